@@ -1,0 +1,35 @@
+"""An MLIR tile compiler and simulator for Ascend NPUs.
+
+`import triton` imports this package, so every name is loaded on first use: importing it starts
+no thread and loads no MLIR.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilenpu._errors import CompileError, DeviceError
+    from tilenpu._program import compile, load
+    from tilenpu._simulator import asarray, device
+
+__all__ = ["CompileError", "DeviceError", "asarray", "compile", "device", "load"]
+
+_HOMES = {
+    "CompileError": "_errors",
+    "DeviceError": "_errors",
+    "asarray": "_simulator",
+    "compile": "_program",
+    "device": "_simulator",
+    "load": "_program",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,79 @@
+"""The base class of passes, and the registry of their names."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import inspect
+from abc import ABC, abstractmethod
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+if TYPE_CHECKING:
+    from tilenpu_dialects.mlir import ir
+
+_T = TypeVar("_T")
+
+_PASS_PACKAGES = ("_frontends", "_passes")
+_REGISTRY: dict[str, type[Pass]] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pass(ABC):
+    """A transformation of a module.
+
+    A subclass is a frozen dataclass whose fields are its options. Naming it registers it:
+
+        @dataclass(frozen=True)
+        class Unroll(Pass, name="unroll"):
+            '''Unrolls loops.'''
+
+            factor: int = option(2, "copies of the body")
+
+            def run(self, module: ir.Operation) -> None: ...
+    """
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is None:
+            return
+        if name in _REGISTRY:
+            raise ValueError(f"there is already a pass named '{name}'")
+        cls.name = name
+        _REGISTRY[name] = cls
+
+    @abstractmethod
+    def run(self, module: ir.Operation) -> None:
+        """Rewrites `module` in place, or raises CompileError."""
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first line of the docstring."""
+        return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+
+    @classmethod
+    def options(cls) -> dict[str, dataclasses.Field[Any]]:
+        """The options, by their name on a command line."""
+        return {field.name.replace("_", "-"): field for field in dataclasses.fields(cls)}
+
+
+def option(default: _T, help: str) -> _T:
+    """Declares an option: a bool, int, float, str or Enum, whichever `default` is."""
+    return dataclasses.field(default=default, metadata={"help": help})
+
+
+def registered_passes() -> dict[str, type[Pass]]:
+    """Our passes and those of loaded plugins, by name."""
+    _import_our_passes()
+    return dict(sorted(_REGISTRY.items()))
+
+
+@cache
+def _import_our_passes() -> None:
+    root = Path(__file__).parents[1]
+    for package in _PASS_PACKAGES:
+        for path in sorted((root / package).rglob("*.py")):
+            module = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+            importlib.import_module(module.removesuffix(".__init__"))
