@@ -1,0 +1,58 @@
+"""MLIR text with its file name: where every input enters."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tilenpu._diagnostics import SourceLine, remember_source
+from tilenpu._errors import CompileError
+
+if TYPE_CHECKING:
+    from tilenpu_dialects.mlir import ir
+
+SPLIT_MARKER = "// -----"
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    file: str
+
+    @classmethod
+    def decode(cls, data: bytes, file: str) -> Source:
+        try:
+            return cls(data.decode("utf-8-sig"), file)
+        except UnicodeDecodeError as error:
+            raise CompileError(f"{file} is not MLIR text in UTF-8: {error}") from None
+
+    @classmethod
+    def from_text(cls, text: str) -> Source:
+        """Text that is in no file. Its name is its own, so that messages quote the right text."""
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        return cls.decode(text.encode(), f"<mlir-{digest[:8]}>")
+
+    def remember(self) -> None:
+        """Makes messages about `file` quote this text."""
+        remember_source(self.file, self.text)
+
+    def split(self) -> Iterator[Source]:
+        """The parts between marker lines, each padded so that it keeps its line numbers."""
+        lines_before = 0
+        for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t\r]*$", self.text):
+            yield Source("\n" * lines_before + part, self.file)
+            lines_before += part.count("\n")
+
+    def parse(self) -> ir.Module:
+        """The verified module. The caller has entered the MLIR context."""
+        from tilenpu_dialects import syntax
+
+        self.remember()
+        try:
+            return syntax.parse(self.text, self.file)
+        except syntax.ParseError as error:
+            position = SourceLine.read(error.file, error.line, error.column)
+            raise CompileError(error.message, (position,)) from None

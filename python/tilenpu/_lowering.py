@@ -1,0 +1,86 @@
+"""Finds the level that a module is at, and lowers it from there through the standard pipeline."""
+
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+
+from tilenpu._driver import run_pipeline, verify
+from tilenpu._driver.runner import Instrument
+from tilenpu._errors import CompileError, UnsupportedError
+from tilenpu._options import Options
+from tilenpu._targets import Target, declare_target, declared_target, environment_target
+from tilenpu_dialects.mlir import ir
+
+
+class Level(IntEnum):
+    TRITON = 0
+    TILE = 1
+    UNFINISHED_HIVM = 2
+    HIVM = 3
+
+
+def level_of(module: ir.Operation) -> tuple[Level, ir.Operation]:
+    """The earliest level that any op of the module is at, and the first such op."""
+    ops: list[ir.Operation] = []
+
+    def collect(op: ir.Operation) -> ir.WalkResult:
+        ops.append(op.operation)
+        return ir.WalkResult.ADVANCE
+
+    module.walk(collect, ir.WalkOrder.PRE_ORDER)
+    if not any(op.name in ("func.func", "tt.func") for op in ops):
+        raise CompileError.at(module, "the module has no kernel")
+    return min(((_level_of_op(op), op) for op in ops), key=lambda pair: pair[0])
+
+
+def _level_of_op(op: ir.Operation) -> Level:
+    dialect = op.name.partition(".")[0]
+    if dialect in ("linalg", "hfusion"):
+        message = f"'{op.name}' cannot be compiled: the input must be Triton, tile or HIVM IR"
+        raise UnsupportedError.at(op, message)
+    if dialect == "tt":
+        return Level.TRITON
+    if dialect == "tile" or "tile.kernel" in op.attributes:
+        return Level.TILE
+    if op.name in ("memref.alloc", "memref_ext.alloc_workspace") or any(
+        isinstance(value.type, ir.RankedTensorType) for value in (*op.operands, *op.results)
+    ):
+        return Level.UNFINISHED_HIVM
+    return Level.HIVM
+
+
+def choose_target(module: ir.Operation, requested: Target | None) -> Target:
+    """The requested chip, or else the module's, or else the environment's."""
+    target = requested or declared_target(module) or environment_target()
+    if target.family != "910B":
+        raise UnsupportedError(f"{target.name} is a 950; only the 910B family is supported so far")
+    return target
+
+
+def lower(
+    module: ir.Operation,
+    target: Target,
+    options: Options,
+    instruments: Iterable[Instrument] = (),
+) -> Iterator[Level]:
+    """Lowers the module in place, yielding the level that it starts at and each that it reaches."""
+    if options.compile_mode != "simd":
+        mode = options.compile_mode
+        raise CompileError(f"compile_mode '{mode}' needs SIMT, which {target.name} does not have")
+    start, _ = level_of(module)
+    declare_target(module, target)
+    yield start
+    if start is Level.HIVM:
+        return
+    from tilenpu import _pipeline  # imports every pass, which finished HIVM does not need
+
+    stages = {
+        Level.TILE: _pipeline.triton_to_tile,
+        Level.UNFINISHED_HIVM: _pipeline.tile_to_hivm,
+        Level.HIVM: _pipeline.finish_hivm,
+    }
+    for level, steps in stages.items():
+        if level > start:
+            run_pipeline(module, steps(options), instruments=instruments)
+            if level is Level.HIVM:
+                verify(module, after="the pipeline")
+            yield level

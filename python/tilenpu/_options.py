@@ -1,0 +1,46 @@
+"""The compiler's options: keywords of `tilenpu.compile` and of a Triton launch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from tilenpu._errors import CompileError
+
+COMPILE_MODES = ("simd", "simt_only", "unstructured_in_simt")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Names are Triton-Ascend's wherever it has the option."""
+
+    multibuffer: bool = True
+    """Give tiles two buffers, so that copies overlap computation."""
+    num_warps: int = 4
+    """Threads of a SIMT function, in warps. SIMD code has no threads."""
+    compile_mode: str = "simd"
+    """Whether vector work runs as SIMD or as SIMT code."""
+    inject_barrier_all: bool = False
+    """Synchronise with a barrier after every op, to rule out a missing flag when debugging."""
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        """The options that a user gave. None stands for the default."""
+        types = {field.name: type(field.default) for field in fields(cls)}
+        values = {}
+        for name, value in keywords.items():
+            if name not in types:
+                raise CompileError(f"unknown option '{name}'; the options are {', '.join(types)}")
+            if value is None:
+                continue
+            wanted = types[name]
+            if not (value in (0, 1) if wanted is bool else isinstance(value, wanted)):
+                raise CompileError(f"option '{name}' must be {wanted.__name__}, not {value!r}")
+            values[name] = wanted(value)
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        if self.compile_mode not in COMPILE_MODES:
+            modes = ", ".join(COMPILE_MODES)
+            raise CompileError(f"unknown compile_mode '{self.compile_mode}'; the modes are {modes}")
+        if self.num_warps < 1:
+            raise CompileError(f"option 'num_warps' must be positive, not {self.num_warps}")

@@ -1,0 +1,93 @@
+"""Runs a kernel, or a Triton script, on the simulator."""
+
+import argparse
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import tilenpu
+from tilenpu._errors import Error
+from tilenpu._options import Options
+from tilenpu._targets import target_named
+from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
+from tilenpu_tools._command import Parser, command, print_diagnostics, python_error, read_input
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of integers like 4,2") from None
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="tilenpu-run",
+        usage="%(prog)s FILE [--grid X,Y,Z] [ARG ...] [FLAG ...]\n"
+        "       %(prog)s SCRIPT.py [FLAG ...] [-- ARGS]",
+        description=__doc__,
+        epilog=SYNTAX,
+    )
+    parser.add_argument("file", help="IR of any level, a saved program or a script; - is stdin")
+    parser.add_argument("arguments", nargs="*", metavar="ARG", help="the kernel's; see below")
+    parser.add_argument("--grid", type=_integers, default=(1,), metavar="X,Y,Z", help="default: 1")
+    parser.add_argument("--print", type=_integers, metavar="I,...", help="default: every array")
+    parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
+    parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
+    return parser
+
+
+@command
+def main(words: list[str]) -> int:
+    end = words.index("--") if "--" in words else len(words)
+    flags, unknown = _parser().parse_flags(words[:end])
+    if unknown:
+        raise Error(f"unknown flag '--{unknown[0][0]}'")
+    arguments = flags.arguments + words[end + 1 :]
+    if flags.file.endswith(".py"):
+        _run_script(flags, arguments)
+    else:
+        _run_kernel(flags, arguments)
+    return 0
+
+
+def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
+    from tilenpu._program import Program, compile_cached, decode_input
+
+    target = None if flags.target is None else target_named(flags.target)
+    arguments = [parse_argument(word) for word in words]
+    arrays = {i: array for i, array in enumerate(arguments) if isinstance(array, np.ndarray)}
+    if missing := set(flags.print or ()) - set(arrays):
+        raise Error(f"cannot print argument {min(missing)}: it is not an array")
+    program = decode_input(*read_input(flags.file))
+    if not isinstance(program, Program):
+        program = compile_cached(program, target, Options())
+        print_diagnostics(program.remarks)
+    check = flags.check or os.environ.get("TILENPU_CHECK") == "1"
+    with tilenpu.device(flags.target or program.target, check=check):
+        try:
+            program.launch(flags.grid, *arguments)
+        except (TypeError, ValueError) as error:
+            raise Error(str(error)) from None
+    for index in flags.print or arrays:
+        print(f"arg{index}: {format_array(arrays[index])}", flush=True)
+
+
+def _run_script(flags: argparse.Namespace, arguments: list[str]) -> None:
+    """Runs the script as `python` would. Its threads and subprocesses share the settings."""
+    os.environ["TRITON_DEFAULT_BACKEND"] = "tilenpu"
+    if flags.target is not None:
+        os.environ["TILENPU_TARGET"] = target_named(flags.target).name
+    if flags.check:
+        os.environ["TILENPU_CHECK"] = "1"
+    sys.path[0] = str(Path(flags.file).resolve(strict=True).parent)
+    sys.argv[1:] = arguments
+    try:
+        runpy.run_path(flags.file, run_name="__main__")
+    except (Error, BrokenPipeError):
+        raise
+    except Exception as error:
+        raise python_error(error) from None
