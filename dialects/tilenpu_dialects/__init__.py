@@ -1,0 +1,52 @@
+"""MLIR dialects defined in Python, and the context that holds them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilenpu_dialects.mlir import bindings, ir
+
+__all__ = ["context", "erase"]
+
+# Each is a module of this package, named after the dialect that it defines.
+_DIALECTS: tuple[str, ...] = ()
+
+_lock = threading.RLock()
+
+
+@contextmanager
+def context() -> Iterator[ir.Context]:
+    """Enters the process's MLIR context and an unknown location, one thread at a time."""
+    with _lock, _shared_context() as shared, ir.Location.unknown():
+        yield shared
+
+
+def erase(op: ir.Operation | ir.OpView) -> None:
+    """Erases an op. Left to MLIR, erasing one that is still used crashes the process."""
+    for result in op.results:
+        for use in result.uses:
+            user = use.owner.operation.name
+            raise ValueError(f"cannot erase '{op.operation.name}': '{user}' still uses its result")
+    op.erase()
+
+
+@functools.cache
+def _shared_context() -> ir.Context:
+    from tilenpu_dialects.base import Dialect
+
+    shared = ir.Context()
+    # Verifiers are Python code: on MLIR's threads they would wait for the GIL forever.
+    shared.enable_multithreading(False)
+    # The bindings import a dialect's module whenever they meet its attributes, and remember
+    # only the imports that succeed.
+    bindings.globals.append_dialect_search_prefix(__name__)
+    for name in _DIALECTS:
+        importlib.import_module(f"{__name__}.{name}")
+    with shared, ir.Location.unknown():
+        for dialect in Dialect.registry.values():
+            dialect.load()
+    return shared

@@ -1,0 +1,67 @@
+"""Dialects: the bindings' `ext.Dialect`, with our ops and with enums written as keywords."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Mapping
+from typing import ClassVar, TypeVar
+
+from tilenpu_dialects.base.attrs import KeywordEnum
+from tilenpu_dialects.base.op import Op
+from tilenpu_dialects.mlir import bindings, ext, ir, irdl
+
+K = TypeVar("K", bound=KeywordEnum)
+
+
+class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
+    """`class Toy(Dialect, name="toy")`. Types and attributes derive from `Toy.Type` and
+    `Toy.Attribute`, as in `ext`."""
+
+    registry: ClassVar[dict[str, type[Dialect]]] = {}
+    name: ClassVar[str]
+    operations: ClassVar[list[type[Op]]]
+    # By full name, such as "hivm.pipe".
+    enums: ClassVar[dict[str, type[KeywordEnum]]]
+    # Ops that are read as an upstream op with the same syntax, both by full name.
+    read_as: ClassVar[Mapping[str, str]] = {}
+
+    def __init_subclass__(cls, name: str) -> None:
+        super().__init_subclass__(name=name)
+        cls.enums = {}
+        Dialect.registry[name] = cls
+
+    @classmethod
+    def enum(cls, name: str) -> Callable[[type[K]], type[K]]:
+        """A decorator that makes an enum the attribute `#dialect.name<keyword>`."""
+
+        def register(members: type[K]) -> type[K]:
+            members.attribute_name = f"{cls.name}.{name}"
+            cls.enums[members.attribute_name] = members
+            # A dynamic attribute's parameters are attributes, so the keyword is kept as a string.
+            types.new_class(
+                f"{members.__name__}Attr",
+                (cls.Attribute,),
+                {"name": name},
+                lambda body: body.update(__annotations__={"keyword": ir.StringAttr}),
+            )
+            return members
+
+        return register
+
+    @classmethod
+    def load(cls) -> None:
+        """As `ext.Dialect.load`, less its run of IRDL's verifier, which rejects `hir.vadd`."""
+        cls._mlir_module = cls._emit_module()
+        irdl.load_dialects(cls._mlir_module)
+        bindings.globals._register_dialect_impl(cls.name, cls, replace=True)
+        for type_class in cls.types:
+            typeid = ir.DynamicType.lookup_typeid(type_class.type_name)
+            bindings.register_type_caster(typeid, replace=True)(type_class)
+        for attribute_class in cls.attributes:
+            typeid = ir.DynamicAttr.lookup_typeid(attribute_class.attr_name)
+            bindings.register_type_caster(typeid, replace=True)(attribute_class)
+        for op_class in cls.operations:
+            op_class._attach_traits()
+            bindings.globals._register_operation_impl(
+                op_class.OPERATION_NAME, op_class, replace=True
+            )

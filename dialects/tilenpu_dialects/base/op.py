@@ -1,0 +1,275 @@
+"""The base class of ops: building, verifying, and registration through IRDL."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from tilenpu_dialects.base.fields import (
+    Arity,
+    AttrField,
+    Field,
+    OperandField,
+    Region,
+    ResultField,
+    ValueField,
+    segment_sizes,
+)
+from tilenpu_dialects.mlir import ext, ir, irdl
+
+if TYPE_CHECKING:
+    from tilenpu_dialects.base.dialect import Dialect
+
+SEGMENT_SIZES = "operandSegmentSizes"
+
+
+class VerifyError(Exception):
+    """An op is invalid. The message continues "'dialect.name' op ..."."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise VerifyError(message)
+
+
+class Effect(enum.Enum):
+    READ = "Read"
+    WRITE = "Write"
+    ALLOCATE = "Allocate"
+
+
+class Definition:
+    """The fields of an op class by kind, those of base classes first."""
+
+    def __init__(self, op_class: type) -> None:
+        self.fields: dict[str, Field] = {
+            name: member
+            for base in reversed(op_class.__mro__)
+            for name, member in vars(base).items()
+            if isinstance(member, Field)
+        }
+        fields = self.fields.values()
+        self.operands = tuple(field for field in fields if isinstance(field, OperandField))
+        self.results = tuple(field for field in fields if isinstance(field, ResultField))
+        self.attributes = tuple(field for field in fields if isinstance(field, AttrField))
+        self.regions = tuple(field for field in fields if isinstance(field, Region))
+        self.operand_positions = {field.name: i for i, field in enumerate(self.operands)}
+        self.has_segments = sum(field.arity is not Arity.SINGLE for field in self.operands) > 1
+
+
+class Op(ir.OpView):  # type: ignore[misc]
+    """An op defined in Python: `class AddOp(Op, dialect=Toy, name="add")`, with fields.
+
+    Calling the class builds the op. Keywords are field names, with values for operands, types for
+    results and plain Python values for attributes; operands may also be given by position.
+
+    Subclasses inherit fields and the dialect; those without a name are abstract.
+    """
+
+    dialect: ClassVar[type[Dialect]]
+    definition: ClassVar[Definition]
+    # MLIR's declarative assembly format. Without one the op is written in generic form.
+    format: ClassVar[str | None] = None
+    # No memory effects, and safe to execute speculatively.
+    pure: ClassVar[bool] = False
+    # Such as `ir.IsTerminatorTrait`.
+    traits: ClassVar[tuple[Any, ...]] = ()
+
+    def __init_subclass__(cls, name: str = "", dialect: type[Dialect] | None = None) -> None:
+        cls.definition = Definition(cls)
+        if dialect:
+            cls.dialect = dialect
+        if name:
+            cls.OPERATION_NAME = f"{cls.dialect.name}.{name}"
+            cls.dialect.operations.append(cls)
+
+    def verify_op(self) -> None:
+        """Raises VerifyError if the op is invalid. Its fields already meet their constraints."""
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        """Each effect, with the operand or result it is on, or None for unknown memory.
+
+        An op that is not `pure` and does not override this may do anything.
+        """
+        return () if self.pure else ((Effect.READ, None), (Effect.WRITE, None))
+
+    @classmethod
+    def infer_results(cls, given: Mapping[str, Any]) -> list[ir.Type]:
+        """The result types of an op that is built from these keywords."""
+        inferred = []
+        for field in cls.definition.results:
+            if given.get(field.name) is not None:
+                inferred += _as_list(field, given[field.name])
+            elif field.arity is not Arity.SINGLE:
+                continue
+            elif field.like:
+                other = given[field.like]
+                inferred.append(field.type_from(getattr(other, "type", other)))
+            elif field.constraint.spelling:
+                inferred.append(ir.Type.parse(field.constraint.spelling))
+            else:
+                raise TypeError(f"{cls.__name__} needs the type of '{field.name}'")
+        return inferred
+
+    def __init__(
+        self,
+        *positional: Any,
+        attributes: Mapping[str, ir.Attribute] | None = None,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+        **given: Any,
+    ) -> None:
+        definition = self.definition
+        given.update(zip(definition.operand_positions, positional, strict=False))
+        if unknown := given.keys() - definition.fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field '{min(unknown)}'")
+        encoded = dict(attributes or {})
+        for attribute in definition.attributes:
+            value = given.get(attribute.name)
+            if not attribute.is_implied(value):
+                encoded[attribute.key] = attribute.codec.encode(value)
+            elif attribute.required:
+                raise TypeError(f"{type(self).__name__} needs '{attribute.name}'")
+        groups = [_operands_for(field, given) for field in definition.operands]
+        for field, group in zip(definition.operands, groups, strict=True):
+            given[field.name] = field.pack(group)
+        if definition.has_segments:
+            encoded[SEGMENT_SIZES] = ir.DenseI32ArrayAttr.get([len(group) for group in groups])
+        operation = ir.Operation.create(
+            self.OPERATION_NAME,
+            results=self.infer_results(given),
+            operands=[value for group in groups for value in group],
+            attributes=encoded,
+            regions=len(definition.regions),
+            loc=loc,
+            ip=ip,
+        )
+        super().__init__(operation)
+
+    def rebuild(self, **changes: Any) -> Self:
+        """Builds a copy with some fields changed, at the current insertion point.
+
+        The location and all other attributes are kept. Result types are inferred as for a new op,
+        and regions are left empty.
+        """
+        definition = self.definition
+        given = {
+            field.name: getattr(self, field.name)
+            for field in (*definition.operands, *definition.attributes)
+        }
+        replaced = {field.key for field in definition.attributes if field.name in changes}
+        kept = {key: value for key, value in self.attributes.items() if key not in replaced}
+        return type(self)(**(given | changes), attributes=kept, loc=self.location)
+
+    def operand_indices(self, field: str) -> range:
+        """Where the operands of a field are in `operands`."""
+        definition = self.definition
+        if definition.has_segments:
+            sizes = _integers(self.attributes[SEGMENT_SIZES])
+        else:
+            sizes = segment_sizes(definition.operands, len(self.operands))
+        position = definition.operand_positions[field]
+        start = sum(sizes[:position])
+        return range(start, start + sizes[position])
+
+    # What follows is called by `Dialect.load` and by MLIR.
+
+    @classmethod
+    def _emit_operation(cls) -> None:
+        """Has IRDL check the numbers of operands, results and regions; Python checks the rest."""
+        definition = cls.definition
+        declaration = irdl.operation_(cls.OPERATION_NAME.partition(".")[2])
+        with ir.InsertionPoint(declaration.body):
+            for declare, fields in (
+                (irdl.operands_, definition.operands),
+                (irdl.results_, definition.results),
+            ):
+                if fields:
+                    declare(
+                        [irdl.any() for _ in fields],
+                        [field.name for field in fields],
+                        [irdl.Variadicity(field.arity.value) for field in fields],
+                    )
+            if regions := definition.regions:
+                irdl.regions_([irdl.region([]) for _ in regions], [r.name for r in regions])
+
+    @classmethod
+    def _attach_traits(cls) -> None:
+        for trait in cls.traits:
+            trait.attach(cls.OPERATION_NAME)
+        ir.DynamicOpTrait.attach(cls.OPERATION_NAME, _Verifier)
+        if cls.pure:
+            ext.Pure.attach(cls.OPERATION_NAME)
+        elif cls.effects is not Op.effects:
+            _EffectsModel.attach(cls.OPERATION_NAME)
+
+
+@functools.cache
+def _integers(array: ir.DenseI32ArrayAttr) -> list[int]:
+    return list(array)
+
+
+def _as_list(field: ValueField, given: Any) -> list[Any]:
+    return list(given) if field.arity is Arity.VARIADIC else [given]
+
+
+def _operands_for(field: OperandField, given: Mapping[str, Any]) -> list[ir.Value]:
+    if given.get(field.name) is None:
+        if field.arity is Arity.SINGLE:
+            raise TypeError(f"the operand '{field.name}' is missing")
+        return []
+    values = _as_list(field, given[field.name])
+    return [value if isinstance(value, ir.Value) else value.result for value in values]
+
+
+def _verify_fields(op: Op) -> None:
+    definition = op.definition
+    attributes = op.attributes
+    for attribute in definition.attributes:
+        value = attributes.get(attribute.key)
+        if value is None:
+            require(not attribute.required, f"requires the attribute '{attribute.key}'")
+        elif not attribute.codec.accepts(value):
+            expected = attribute.codec.description
+            raise VerifyError(f"attribute '{attribute.key}' must be {expected}, but is {value}")
+    fields = (*definition.operands, *definition.results)
+    types = {field.name: [value.type for value in field.values(op)] for field in fields}
+    for field in fields:
+        for type in types[field.name]:
+            if not field.constraint.accepts(type):
+                expected = field.constraint.description
+                raise VerifyError(f"'{field.name}' must be {expected}, but has type {type}")
+    for field in fields:
+        if field.like and types[field.name] and types[field.like]:
+            implied = field.type_from(types[field.like][0])
+            for type in types[field.name]:
+                if type != implied:
+                    raise VerifyError(
+                        f"'{field.name}' must have type {implied} to match '{field.like}', "
+                        f"but has type {type}"
+                    )
+
+
+class _Verifier:
+    # This hook runs after IRDL has counted the operands and after nested ops are verified.
+    @staticmethod
+    def verify_region_invariants(op: Op) -> bool:
+        try:
+            _verify_fields(op)
+            op.verify_op()
+        except VerifyError as error:
+            op.location.emit_error(f"'{op.OPERATION_NAME}' op {error}")
+            return False
+        return True
+
+
+class _EffectsModel(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
+    @staticmethod
+    def get_effects(op: Op, effects: Any) -> None:
+        for effect, value in op.effects():
+            target = value
+            if value is not None and effect is not Effect.ALLOCATE:
+                target = op.op_operands[list(op.operands).index(value)]
+            effects.append(getattr(ir.MemoryEffect, effect.value), target)
