@@ -1,0 +1,74 @@
+"""Ops about the running program: its place in the grid, its ordering and its messages."""
+
+from __future__ import annotations
+
+from tilenpu_dialects.base import Attr, Flag, Operand, Operands, Result, attrs, require, types
+from tilenpu_dialects.tile.dialect import TILE_OR_SCALAR, TileOp, tile_of
+
+
+class GridOp(TileOp):
+    """A question about one of the grid's three axes."""
+
+    result = Result(types.I32)
+    axis = Attr(attrs.I64)
+    pure = True
+    format = "$axis attr-dict"
+
+    def verify_op(self) -> None:
+        require(0 <= self.axis < 3, f"axis must be 0, 1 or 2, but is {self.axis}")
+
+
+class ProgramIdOp(GridOp, name="program_id"):
+    """This program's index along an axis of the grid.
+
+    %row = tile.program_id 0
+    """
+
+
+class NumProgramsOp(GridOp, name="num_programs"):
+    """The grid's size along an axis.
+
+    %rows = tile.num_programs 0
+    """
+
+
+class BarrierOp(TileOp, name="barrier"):
+    """Finishes this program's earlier accesses before any later one starts.
+
+    tile.barrier
+    """
+
+    format = "attr-dict"
+
+
+class GridBarrierOp(TileOp, name="grid_barrier"):
+    """Waits until every program has finished what comes before. All must fit the chip at once.
+
+    tile.grid_barrier
+    """
+
+    format = "attr-dict"
+
+
+class PrintOp(TileOp, name="print"):
+    """Prints the prefix and the values. Integers are signed, except at the `unsigned` positions.
+
+    tile.print "x: " (%x : tensor<4xf32>)
+    """
+
+    values = Operands(TILE_OR_SCALAR)
+    prefix = Attr(attrs.STRING)
+    hex = Flag()
+    unsigned = Attr(attrs.I64_ARRAY, ())
+    format = "$prefix (`(` $values^ `:` type($values) `)`)? attr-dict"
+
+
+class AssertOp(TileOp, name="assert"):
+    """Stops the launch with the message, unless every element of the condition holds.
+
+    tile.assert %in_range, "index out of range" : tensor<64xi1>
+    """
+
+    condition = Operand(tile_of("i1") | types.I1)
+    message = Attr(attrs.STRING)
+    format = "$condition `,` $message attr-dict `:` type($condition)"

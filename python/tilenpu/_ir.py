@@ -1,0 +1,216 @@
+"""Small helpers for reading and rewriting IR, shared by all passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from tilenpu_dialects import erase, tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+Rule: TypeAlias = Callable[[ir.OpView], "ir.Value | Sequence[ir.Value] | None"]
+"""Builds what replaces an op's results, or returns None, having built nothing, to leave it."""
+
+
+def blocks_of(op: ir.Operation | ir.OpView) -> list[ir.Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def walk(op: ir.Operation | ir.OpView) -> Iterator[ir.OpView]:
+    """The ops nested in `op`, each before those inside it."""
+    for block in blocks_of(op):
+        for nested in list(block.operations):
+            yield nested
+            yield from walk(nested)
+
+
+def kernels(module: ir.Operation) -> list[ir.OpView]:
+    """The `tile` kernels of a module."""
+    return [op for op in blocks_of(module)[0].operations if tile.KERNEL in op.attributes]
+
+
+def name_of(op: ir.Operation | ir.OpView | None) -> str:
+    return "" if op is None else str(op.operation.name)
+
+
+def producer(value: ir.Value) -> ir.OpView | None:
+    """The op that `value` is a result of."""
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner.opview
+
+
+def users(value: ir.Value) -> list[ir.OpView]:
+    """The op behind each use."""
+    return [use.owner.opview for use in value.uses]
+
+
+def is_used(value: ir.Value) -> bool:
+    return any(True for _ in value.uses)
+
+
+def is_tile(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def element_type(value: ir.Value) -> ir.Type:
+    type = value.type
+    return type.element_type if isinstance(type, ir.ShapedType) else type
+
+
+def shaped(shape: Sequence[int], element: ir.Type | str) -> ir.Type:
+    """The type of a tile, or of a scalar if the shape is empty."""
+    scalar = ir.Type.parse(element) if isinstance(element, str) else element
+    return ir.RankedTensorType.get(list(shape), scalar) if shape else scalar
+
+
+def with_element(value: ir.Value, element: ir.Type | str) -> ir.Type:
+    """The type of a tile or scalar, with another element type."""
+    return shaped(shape_of(value), element)
+
+
+def build(
+    name: str, operands: Sequence[ir.Value], result: ir.Type, **attributes: ir.Attribute
+) -> ir.Value:
+    """Builds an op of one result by name, and returns that result."""
+    return ir.Operation.create(name, [result], list(operands), attributes).result
+
+
+def constant(number: float, type: ir.Type | str) -> ir.Value:
+    """A scalar constant, or a tile filled with one."""
+    type = ir.Type.parse(type) if isinstance(type, str) else type
+    if isinstance(type, ir.RankedTensorType):
+        return splat(constant(number, type.element_type), type.shape)
+    if isinstance(type, ir.FloatType):
+        return build("arith.constant", [], type, value=ir.FloatAttr.get(type, float(number)))
+    return build("arith.constant", [], type, value=ir.IntegerAttr.get(type, int(number)))
+
+
+def constant_of(value: ir.Value) -> float | None:
+    """The number that a scalar, or every element of a tile, is known to be."""
+    op = producer(value)
+    if name_of(op) == "tensor.splat":
+        return constant_of(value.owner.operands[0])
+    if name_of(op) != "arith.constant":
+        return None
+    attribute = value.owner.attributes["value"]
+    if isinstance(attribute, ir.DenseElementsAttr):
+        return attribute.get_splat_value().value if attribute.is_splat else None
+    number: float = attribute.value
+    return number
+
+
+def splat(scalar: ir.Value, shape: Sequence[int]) -> ir.Value:
+    return build("tensor.splat", [scalar], shaped(shape, scalar.type)) if shape else scalar
+
+
+def is_splat(value: ir.Value) -> bool:
+    return is_tile(value) and (
+        name_of(producer(value)) == "tensor.splat" or constant_of(value) is not None
+    )
+
+
+def splat_scalar(value: ir.Value) -> ir.Value:
+    """The scalar that fills a tile for which `is_splat` holds."""
+    op = value.owner
+    if name_of(op) == "tensor.splat":
+        return op.operands[0]
+    scalar = op.attributes["value"].get_splat_value()
+    return build("arith.constant", [], element_type(value), value=scalar)
+
+
+def reshape(value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    if shape_of(value) == list(shape):
+        return value
+    return tile.ReshapeOp(value, result=shaped(shape, element_type(value))).result
+
+
+def broadcast(value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    if shape_of(value) == list(shape):
+        return value
+    return tile.BroadcastOp(value, result=shaped(shape, element_type(value))).result
+
+
+def is_elementwise(op: ir.OpView | None) -> bool:
+    """Whether the op is upstream arithmetic, which treats tiles and scalars alike."""
+    name = name_of(op)
+    return name.startswith(("arith.", "math.")) and name != "arith.constant"
+
+
+def recreate(
+    op: ir.OpView, operands: Sequence[ir.Value], results: Sequence[ir.Type]
+) -> list[ir.Value]:
+    """Builds an op without regions again, on other operands and with other result types."""
+    attributes = dict(op.attributes.items())
+    return list(ir.Operation.create(name_of(op), list(results), list(operands), attributes).results)
+
+
+def clone(op: ir.OpView, mapping: dict[ir.Value, ir.Value]) -> ir.OpView:
+    """Copies an op to the insertion point, reading through `mapping` and adding its results."""
+    copy = op.operation.clone().opview
+    for nested in (copy, *walk(copy)):
+        operands = nested.operands
+        for position, operand in enumerate(operands):
+            if operand in mapping:
+                operands[position] = mapping[operand]
+    mapping.update(zip(op.results, copy.results, strict=True))
+    return copy
+
+
+def inline(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    """Copies a block to the insertion point, and returns the operands of its terminator."""
+    mapping = dict(zip(block.arguments, arguments, strict=True))
+    *body, terminator = block.operations
+    for op in body:
+        clone(op, mapping)
+    return [mapping.get(value, value) for value in terminator.operands]
+
+
+def replace(op: ir.OpView, values: Sequence[ir.Value]) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    erase(op)
+
+
+@contextmanager
+def before(op: ir.OpView) -> Iterator[None]:
+    """New ops go ahead of `op`, and take its location."""
+    with ir.InsertionPoint(op), op.location:
+        yield
+
+
+def apply_rule(op: ir.OpView, rule: Rule) -> bool:
+    """Replaces the op by what the rule builds, if the rule applies."""
+    with before(op):
+        values = rule(op)
+    if values is not None:
+        replace(op, [values] if isinstance(values, ir.Value) else values)
+    return values is not None
+
+
+def rewrite(root: ir.Operation | ir.OpView, rules: Mapping[str, Sequence[Rule]]) -> None:
+    """Applies rules, by op name, to all ops under `root` and to those that they build."""
+    for block in blocks_of(root):
+        _rewrite_block(block, rules)
+
+
+def _rewrite_block(block: ir.Block, rules: Mapping[str, Sequence[Rule]]) -> None:
+    # The bindings cannot step from an op to its neighbour, so new ops are found by building
+    # them in a block of their own.
+    scratch = ir.Module.create()
+    pending = list(block.operations)[::-1]
+    while pending:
+        op = pending.pop()
+        for rule in rules.get(name_of(op), ()):
+            with ir.InsertionPoint(scratch.body), op.location:
+                values = rule(op)
+            built = list(scratch.body.operations)
+            for new in built:
+                new.move_before(op)
+            if values is not None:
+                replace(op, [values] if isinstance(values, ir.Value) else values)
+                pending += reversed(built)
+                break
+        else:
+            rewrite(op, rules)
