@@ -27,7 +27,16 @@ from tilenpu_dialects.tile.compute import (
     SortOp,
     YieldOp,
 )
-from tilenpu_dialects.tile.dialect import ARGUMENT_NAME, KERNEL, Tile, TileOp, shape_of
+from tilenpu_dialects.tile.dialect import (
+    ARGUMENT_NAME,
+    CUBE,
+    KERNEL,
+    MIXED,
+    SHARED_VECTOR_WORK,
+    Tile,
+    TileOp,
+    shape_of,
+)
 from tilenpu_dialects.tile.program import (
     AssertOp,
     BarrierOp,
@@ -36,6 +45,7 @@ from tilenpu_dialects.tile.program import (
     NumProgramsOp,
     PrintOp,
     ProgramIdOp,
+    SubBlockIdOp,
 )
 from tilenpu_dialects.tile.shape import (
     ArangeOp,
@@ -51,7 +61,10 @@ from tilenpu_dialects.tile.shape import (
 
 __all__ = [
     "ARGUMENT_NAME",
+    "CUBE",
     "KERNEL",
+    "MIXED",
+    "SHARED_VECTOR_WORK",
     "AccessOp",
     "AddressOfOp",
     "ArangeOp",
@@ -83,6 +96,7 @@ __all__ = [
     "SortOp",
     "SplitOp",
     "StoreOp",
+    "SubBlockIdOp",
     "Tile",
     "TileOp",
     "TransposeOp",

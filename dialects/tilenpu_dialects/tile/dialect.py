@@ -10,6 +10,15 @@ from tilenpu_dialects.mlir import ir
 KERNEL = "tile.kernel"
 """The unit attribute that marks a `func.func` as a kernel."""
 
+MIXED = "tile.mixed"
+"""Marks a kernel with work for both the cube and the vector cores."""
+
+CUBE = "tile.cube"
+"""Marks an op that runs on the cube core."""
+
+SHARED_VECTOR_WORK = "tile.shared_vector_work"
+"""Marks a mixed kernel whose vector work every sub-block has a part of."""
+
 ARGUMENT_NAME = "tile.name"
 """A kernel argument's name in the user's source."""
 

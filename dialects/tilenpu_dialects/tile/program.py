@@ -32,6 +32,17 @@ class NumProgramsOp(GridOp, name="num_programs"):
     """
 
 
+class SubBlockIdOp(TileOp, name="sub_block_id"):
+    """Which of the vector sub-blocks that share this program's work is running.
+
+    %half = tile.sub_block_id
+    """
+
+    result = Result(types.I32)
+    pure = True
+    format = "attr-dict"
+
+
 class BarrierOp(TileOp, name="barrier"):
     """Finishes this program's earlier accesses before any later one starts.
 
