@@ -7,12 +7,14 @@ import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
+from tilenpu._diagnostics import Where
 from tilenpu._errors import CompileError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir
 
 _KIB = 1024
+_ATTRIBUTE = "hacc.target"
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,12 @@ TARGETS = {
 DEFAULT_TARGET = _910B
 
 
-def target_named(name: str) -> Target:
+def target_named(name: str, where: Where = None) -> Target:
     if name in TARGETS:
         return TARGETS[name]
     nearest = difflib.get_close_matches(str(name), TARGETS, n=1)
     advice = f"did you mean '{nearest[0]}'?" if nearest else f"try '{DEFAULT_TARGET.name}'"
-    raise CompileError(f"unknown target '{name}'; {advice}")
+    raise CompileError.at(where, f"unknown target '{name}'; {advice}")
 
 
 def environment_target() -> Target:
@@ -92,16 +94,23 @@ def target_of(op: ir.Operation | ir.OpView) -> Target:
 
 def declared_target(op: ir.Operation | ir.OpView) -> Target | None:
     """The chip that the module around `op` names, if any."""
+    from tilenpu_dialects import hacc
+    from tilenpu_dialects.mlir import ir
+
     module = op.operation
     while module.parent is not None:
         module = module.parent.operation
-    if "hacc.target" not in module.attributes:
+    if _ATTRIBUTE not in module.attributes:
         return None
-    return target_named(str(module.attributes["hacc.target"]).split('"')[1])
+    attribute = module.attributes[_ATTRIBUTE]
+    if not isinstance(attribute, hacc.TargetAttr):
+        raise CompileError.at(module, f'{_ATTRIBUTE} must be written #hacc.target<"NAME">')
+    return target_named(ir.StringAttr(attribute.chip).value, where=module)
 
 
 def declare_target(module: ir.Operation, target: Target) -> None:
     """Names the chip in the module's attributes, as the vendor's tools expect."""
+    from tilenpu_dialects import hacc
     from tilenpu_dialects.mlir import ir
 
-    module.attributes["hacc.target"] = ir.Attribute.parse(f'#hacc.target<"{target.name}">')
+    module.attributes[_ATTRIBUTE] = hacc.TargetAttr.get(ir.StringAttr.get(target.name))

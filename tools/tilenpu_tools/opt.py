@@ -108,7 +108,6 @@ def _process(
 
 
 def _load_plugin(path: str) -> None:
-    registered_passes()  # ours come first, so that a clash of names is the plugin's error
     try:
         runpy.run_path(path)
     except Exception as error:

@@ -64,16 +64,28 @@ def option(default: _T, help: str) -> _T:
     return dataclasses.field(default=default, metadata={"help": help})
 
 
+def find_pass(name: str) -> type[Pass] | None:
+    """The pass of this name. To start quickly, only modules that spell the name are imported."""
+    for module, source in _pass_modules().items():
+        if name not in _REGISTRY and f'name="{name}"'.encode() in source:
+            importlib.import_module(module)
+    return _REGISTRY.get(name)
+
+
 def registered_passes() -> dict[str, type[Pass]]:
     """Our passes and those of loaded plugins, by name."""
-    _import_our_passes()
+    for module in _pass_modules():
+        importlib.import_module(module)
     return dict(sorted(_REGISTRY.items()))
 
 
 @cache
-def _import_our_passes() -> None:
+def _pass_modules() -> dict[str, bytes]:
+    """The name and the source of each module that may define a pass."""
     root = Path(__file__).parents[1]
+    modules = {}
     for package in _PASS_PACKAGES:
         for path in sorted((root / package).rglob("*.py")):
-            module = ".".join(path.relative_to(root.parent).with_suffix("").parts)
-            importlib.import_module(module.removesuffix(".__init__"))
+            name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+            modules[name.removesuffix(".__init__")] = path.read_bytes()
+    return modules

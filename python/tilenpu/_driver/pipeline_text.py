@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
-from tilenpu._driver.passes import Pass, registered_passes
+from tilenpu._driver.passes import Pass, find_pass, registered_passes
 from tilenpu._driver.runner import Step
 from tilenpu._errors import CompileError
 
@@ -30,8 +30,8 @@ def parse_pipeline(text: str) -> list[Step]:
 
 def parse_pass(name: str, options: str) -> Step:
     """The step for the flag `--name=options`. As in mlir-opt, function passes nest themselves."""
-    if name in registered_passes():
-        return _our_pass(registered_passes()[name], options)
+    if ours := find_pass(name):
+        return _our_pass(ours, options)
     text = f"{name}{{{options}}}" if options else name
     nested = f"func.func({text})"
     if _upstream_complaint(text) and not _upstream_complaint(nested):
@@ -40,8 +40,8 @@ def parse_pass(name: str, options: str) -> Step:
 
 
 def _step(element: re.Match[str]) -> Step:
-    if element["nested"] is None and element["name"] in registered_passes():
-        return _our_pass(registered_passes()[element["name"]], element["options"] or "")
+    if element["nested"] is None and (ours := find_pass(element["name"])):
+        return _our_pass(ours, element["options"] or "")
     return _upstream_pass(element[0])
 
 
@@ -93,7 +93,7 @@ def _upstream_pass(text: str) -> str:
     if unknown is None:
         raise CompileError(f"cannot run '{text}': {' '.join(complaint.split())}")
     name = unknown[1]
-    if name in registered_passes():
+    if find_pass(name):
         raise CompileError(f"pass '{name}' runs on the top-level module, so it cannot be nested")
     nearest = difflib.get_close_matches(name, registered_passes(), n=1, cutoff=0.75)
     advice = f"; did you mean '{nearest[0]}'?" if nearest else ""
