@@ -84,10 +84,12 @@ class Diagnostic:
 
     @classmethod
     def from_mlir(cls, diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> Diagnostic:
+        from tilenpu_dialects.mlir import ir
+
         return cls(
             diagnostic.severity.name.lower(),
             diagnostic.message,
-            trace_of(diagnostic.location),
+            trace_of(ir.Location.from_attr(diagnostic.location.attr)),  # which downcasts it
             # MLIR attaches the whole op in generic form, which buries the message.
             tuple(
                 cls.from_mlir(attached)
