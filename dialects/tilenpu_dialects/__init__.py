@@ -13,7 +13,16 @@ from tilenpu_dialects.mlir import bindings, ir
 __all__ = ["context", "erase"]
 
 # Each is a module of this package, named after the dialect that it defines.
-_DIALECTS: tuple[str, ...] = ()
+_DIALECTS = (
+    "annotation",
+    "hacc",
+    "hivm",
+    "memref_ext",
+    "scope",
+    "tile",
+    "tt",
+    "ttg",
+)
 
 _lock = threading.RLock()
 

@@ -1,12 +1,21 @@
 """The standard pipeline: one list of passes from each level to the next."""
 
 from tilenpu._driver import Step
+from tilenpu._frontends.triton.convert import ConvertTritonToTile
 from tilenpu._options import Options
+from tilenpu._passes.memory.bufferize import Bufferize
+from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
+from tilenpu._passes.memory.plan import PlanMemory
+from tilenpu._passes.memory.scratch import AllocExtraBuffer
+from tilenpu._passes.memory.workspace import LowerWorkspace
+from tilenpu._passes.sync.block_sync import InjectBlockSync
+from tilenpu._passes.sync.inject import InjectSync
+from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
 
 
 def triton_to_tile(options: Options) -> list[Step]:
     """Tensors of pointers become bounded, strided accesses. No chip is in sight."""
-    return []
+    return [ConvertTritonToTile()]
 
 
 def tile_to_hivm(options: Options) -> list[Step]:
@@ -16,4 +25,16 @@ def tile_to_hivm(options: Options) -> list[Step]:
 
 def finish_hivm(options: Options) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
-    return []
+    return [
+        Bufferize(),
+        AllocExtraBuffer(),  # sized by the layouts of the operands
+        SendScalars(),  # adds workspace buffers
+        *([MarkMultiBuffer()] if options.multibuffer else []),
+        PlanMemory(),
+        InjectBlockSync(options.arguments_alias),  # needs both cores in one function
+        SplitMixKernel(),
+        InjectSync(options.arguments_alias, options.inject_barrier_all),  # needs the addresses
+        EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
+        LowerWorkspace(),
+        "canonicalize,cse",
+    ]

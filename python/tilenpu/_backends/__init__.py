@@ -1,0 +1,1 @@
+"""Adapters through which other frameworks reach the compiler."""

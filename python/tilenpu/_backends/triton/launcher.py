@@ -1,0 +1,54 @@
+"""Turns the arguments of a Triton launch into those in the kernel's IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilenpu._program import Program
+
+Hook = Callable[[object], None] | None
+
+
+class Launcher:
+    def __init__(self, source: Any, metadata: object) -> None:
+        self._signature = tuple(source.signature.values())
+
+    def __call__(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        stream: object,
+        program: Program,
+        packed_metadata: object,
+        launch_metadata: object,
+        enter_hook: Hook,
+        exit_hook: Hook,
+        *args: Any,
+    ) -> None:
+        if enter_hook:
+            enter_hook(launch_metadata)
+        program.launch((x, y, z), *_flatten(self._signature, args))
+        if exit_hook:
+            exit_hook(launch_metadata)
+
+
+def _flatten(signature: Sequence[Any], args: Sequence[Any]) -> Iterator[Any]:
+    if len(args) != len(signature):
+        raise TypeError(f"the kernel takes {len(signature)} arguments, not {len(args)}")
+    for kind, arg in zip(signature, args, strict=True):
+        if isinstance(kind, tuple):
+            yield from _flatten(kind, arg)
+        elif kind.startswith("tensordesc"):
+            yield from _descriptor_fields(arg)
+        elif kind != "constexpr":
+            yield arg
+
+
+def _descriptor_fields(descriptor: Any) -> list[Any]:
+    """What tt-lower-descriptors makes of the argument, then the sizes that Triton adds after it."""
+    sizes = [*descriptor.shape, *descriptor.strides]
+    rounds = getattr(descriptor, "round_f32_to_tf32", False)  # Triton 3.7 lacks it
+    return [descriptor.base, *sizes, descriptor.padding == "nan", rounds, *sizes]

@@ -1,0 +1,1 @@
+"""Passes that turn another compiler's IR into `tile`."""

@@ -1,0 +1,30 @@
+"""The whole frontend."""
+
+from dataclasses import dataclass
+
+from tilenpu._driver import Pass, run_pipeline
+from tilenpu._frontends.triton.calls import Inline, RecognizeStandardCalls
+from tilenpu._frontends.triton.descriptors import LowerDescriptors
+from tilenpu._frontends.triton.pointers import LowerPointers
+from tilenpu._frontends.triton.returns import LiftReturns
+from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class ConvertTritonToTile(Pass, name="convert-triton-to-tile"):
+    """Converts Triton kernels to `tile` kernels.
+
+    Expects: `tt`, before or after Triton's own passes. Each public function is a kernel.
+    Guarantees: `tile` kernels with no calls, no unstructured control flow and no dead code.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        steps = [
+            RecognizeStandardCalls(),  # before inlining loses the names
+            LiftReturns(),  # only a function of one block can be inlined into a loop
+            Inline(),
+            LowerDescriptors(),
+            LowerPointers(),
+            "canonicalize,cse",  # index tiles that only fed addresses are dead now
+        ]
+        run_pipeline(module, steps)

@@ -1,0 +1,95 @@
+"""Translates Triton's loads, stores and atomics."""
+
+from math import prod
+
+from tilenpu import _ir
+from tilenpu._arith import Expr
+from tilenpu._frontends.triton import accesses
+from tilenpu._frontends.triton.analysis import Known
+from tilenpu._frontends.triton.masks import Mask
+from tilenpu._frontends.triton.tiles import only_element
+from tilenpu_dialects import tile, tt
+from tilenpu_dialects.mlir import ir
+
+_RENAMED_KINDS = {"FADD": "ADD", "EXCH": "XCHG"}
+_NANOSECONDS_A_POLL = 256  # about one scalar read of global memory
+
+
+def translate(known: Known, op: tt.MemoryOp) -> list[ir.Value]:
+    access = _Access(known, op)
+    match op:
+        case tt.StoreOp():
+            accesses.store(access.place, access.stored(op.value))
+            return []
+        case tt.AtomicStoreOp():
+            access.update("XCHG", access.stored(op.value))
+            return []
+        case tt.AtomicPollOp():
+            return [access.poll(access.stored(op.expected), op.timeout and known.value(op.timeout))]
+        case tt.LoadOp():
+            # Kernels rely on zeros where there is no `other`, although Triton promises nothing.
+            other = access.zeros() if op.other is None else access.stored(op.other)
+            read = accesses.load(access.place, other, op.mask and known.value(op.mask))
+        case tt.AtomicRMWOp():
+            read = access.update(op.kind.name, access.stored(op.value))
+        case tt.AtomicCASOp():
+            read = access.update("CAS", access.stored(op.value), access.stored(op.expected))
+        case _:
+            read = access.read_atomically()
+    is_bool = str(_ir.element_type(op.results[0])) == "i1"
+    return [Expr(read).differs(0).value if is_bool else read]
+
+
+class _Access:
+    def __init__(self, known: Known, op: tt.MemoryOp) -> None:
+        self._known = known
+        self._is_relaxed = getattr(op, "sem", None) is tt.Ordering.RELAXED
+        pointer, flags = known.form(op.ptr), getattr(op, "mask", None)
+        mask = Mask.uniform(1, pointer.index.shape) if flags is None else known.form(flags)
+        self.place = accesses.Place(pointer, mask)
+        self._element = pointer.base.type.element_type
+
+    def stored(self, old: ir.Value) -> ir.Value:
+        """A value as memory holds it."""
+        return Expr(self._known.value(old)).cast("extui", self._element).value
+
+    def zeros(self) -> ir.Value:
+        return _ir.constant(0, _ir.shaped(self.place.shape, self._element))
+
+    def update(self, kind: str, value: ir.Value, expected: ir.Value | None = None) -> ir.Value:
+        member = tile.AtomicKind[_RENAMED_KINDS.get(kind, kind)]
+        return accesses.atomic(self.place, member, value, expected, self._is_relaxed)
+
+    def read_atomically(self) -> ir.Value:
+        """Replacing zero by zero changes nothing."""
+        return self.update("CAS", self.zeros(), self.zeros())
+
+    def poll(self, expected: ir.Value, timeout: ir.Value | None) -> ir.Value:
+        """Which elements were seen to hold their expected value. Time is counted in polls."""
+        initial = [_ir.constant(0, _ir.with_element(expected, "i1")), _ir.constant(0, "i64")]
+        types = [value.type for value in initial]
+        loop = ir.Operation.create("scf.while", types, initial, regions=2)
+        test, body = (region.blocks.append(*types) for region in loop.regions)
+        with ir.InsertionPoint(test):
+            seen, elapsed = map(Expr, test.arguments)
+            seen |= Expr(self.read_atomically()).equals(Expr(expected))
+            again = ~_all(seen)
+            if timeout is not None:
+                again &= elapsed.compare("ult", Expr(timeout))
+            passed = [seen.value, (elapsed + _NANOSECONDS_A_POLL).value]
+            ir.Operation.create("scf.condition", operands=[again.value, *passed])
+        with ir.InsertionPoint(body):
+            ir.Operation.create("scf.yield", operands=list(body.arguments))
+        return loop.results[0]
+
+
+def _all(flags: Expr) -> Expr:
+    if not _ir.is_tile(flags.value):
+        return flags
+    vector = _ir.reshape(flags.value, [prod(flags.value.type.shape)])
+    reduction = tile.ReduceOp([vector], axis=0)
+    i1 = _ir.element_type(vector)
+    combiner = reduction.body.blocks.append(i1, i1)
+    with ir.InsertionPoint(combiner):
+        tile.YieldOp([(Expr(combiner.arguments[0]) & Expr(combiner.arguments[1])).value])
+    return Expr(only_element(reduction.outputs[0]))
