@@ -21,6 +21,8 @@ class Options:
     """Whether vector work runs as SIMD or as SIMT code."""
     inject_barrier_all: bool = False
     """Synchronise with a barrier after every op, to rule out a missing flag when debugging."""
+    arguments_alias: bool = False
+    """Order accesses through different arguments too. A launch on overlapping arrays asks for it."""
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:

@@ -1,0 +1,64 @@
+"""Which buffers a memref may be a view of."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from tilenpu._analysis.control_flow import slots_of
+from tilenpu._ir import blocks_of, name_of, producer, walk
+from tilenpu_dialects import hivm, memref_ext
+from tilenpu_dialects.mlir import ir
+
+_RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.cast", "hivm.hir.bitcast")
+
+
+class Aliases:
+    """Traces each memref of a function to its roots: arguments, allocations and pointer casts."""
+
+    def __init__(self, function: ir.OpView) -> None:
+        self.all_roots = list(filter(is_memref, blocks_of(function)[0].arguments))
+        views: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+        for op in walk(function):
+            for slot in slots_of(op):
+                for source in slot.sources:
+                    views[source.value] += slot.targets
+            if len(op.regions) or not (results := list(filter(is_memref, op.results))):
+                continue
+            sources = list(filter(is_memref, op.operands))
+            if not sources or isinstance(op, memref_ext.AllocWorkspaceOp):
+                self.all_roots += results
+                continue
+            for value in sources:
+                views[value] += results
+
+        self._roots: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+        for root in self.all_roots:
+            reached, pending = {root}, [root]
+            while pending:
+                value = pending.pop()
+                self._roots[value].append(root)
+                fresh = set(views[value]) - reached
+                reached |= fresh
+                pending += fresh
+
+    def roots(self, memref: ir.Value) -> list[ir.Value]:
+        """More than one if a loop, a branch or a select chooses between them."""
+        return self._roots[memref]
+
+
+def is_memref(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType)
+
+
+def addresses_of(op: ir.OpView) -> list[ir.Value]:
+    """Where each copy of a planned buffer starts, on the chip or in the workspace."""
+    if isinstance(op, memref_ext.AllocWorkspaceOp):
+        return list(op.offset)
+    return list(op.addrs) if isinstance(op, hivm.PointerCastOp) else []
+
+
+def strip_reshapes(memref: ir.Value) -> ir.Value:
+    """The earliest memref that has the same bytes in the same order."""
+    while (op := producer(memref)) is not None and name_of(op) in _RESHAPES:
+        memref = op.operands[0]
+    return memref

@@ -1,0 +1,79 @@
+"""How values flow through structured control flow."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import blocks_of, name_of
+from tilenpu_dialects.mlir import ir
+
+_LOOPS = ("scf.for", "scf.while")
+_BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "scope.scope")
+_FOR_BOUNDS = 3
+
+
+class Use(NamedTuple):
+    op: ir.OpView
+    position: int
+
+    @property
+    def value(self) -> ir.Value:
+        return self.op.operands[self.position]
+
+
+class Slot(NamedTuple):
+    """A value that a loop or branch carries: what is passed in, and the names it goes by."""
+
+    sources: tuple[Use, ...]
+    targets: tuple[ir.Value, ...]
+
+
+def is_loop(op: ir.OpView) -> bool:
+    return name_of(op) in _LOOPS
+
+
+def terminator(block: ir.Block) -> ir.OpView:
+    return block.operations[len(block.operations) - 1]
+
+
+def slots_of(op: ir.OpView) -> list[Slot]:
+    blocks = blocks_of(op)
+    if name_of(op) == "scf.for":
+        (body,) = blocks
+        end = terminator(body)
+        return [
+            Slot((Use(op, _FOR_BOUNDS + i), Use(end, i)), (body.arguments[1 + i], result))
+            for i, result in enumerate(op.results)
+        ]
+    if name_of(op) == "scf.while":
+        before, after = blocks
+        return [
+            Slot((Use(op, i), Use(terminator(after), i)), (argument,))
+            for i, argument in enumerate(before.arguments)
+        ] + [
+            Slot((Use(terminator(before), 1 + i),), (after.arguments[i], result))
+            for i, result in enumerate(op.results)
+        ]
+    if name_of(op) in _BRANCHES:
+        return [
+            Slot(tuple(Use(terminator(block), i) for block in blocks), (result,))
+            for i, result in enumerate(op.results)
+        ]
+    return []
+
+
+def require_structured(op: ir.OpView) -> None:
+    """Refuses an op whose order of execution the analyses cannot follow."""
+    name = name_of(op)
+    if name in ("func.call", "scf.parallel", "scf.forall", "affine.for") or len(op.successors):
+        message = f"'{name}' is not supported in HIVM: inline calls, and use scf.for, while and if"
+        raise UnsupportedError.at(op, message)
+
+
+def enclosing_loop(op: ir.OpView) -> ir.OpView | None:
+    """The innermost loop around the op."""
+    parent = op.operation.parent
+    while parent is not None and not is_loop(parent):
+        parent = parent.operation.parent
+    return None if parent is None else parent.opview

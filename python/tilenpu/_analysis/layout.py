@@ -1,0 +1,138 @@
+"""Where the elements of a memref lie: strides, contiguity and alignment."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+from tilenpu._analysis.aliases import strip_reshapes
+from tilenpu._arith import Index, known
+from tilenpu._ir import name_of, producer
+from tilenpu_dialects.mlir import ir
+
+Extent: TypeAlias = int | None
+"""None is only known at run time."""
+
+_DYNAMIC = ir.ShapedType.get_dynamic_size()
+_INDEX_BITS = 64
+# Bounds the search through index arithmetic, which may share subexpressions.
+_SEARCH_DEPTH = 8
+
+
+def times(a: Extent, b: Extent) -> Extent:
+    if a == 0 or b == 0:
+        return 0
+    return None if a is None or b is None else a * b
+
+
+@dataclass(frozen=True)
+class Layout:
+    """In elements."""
+
+    shape: tuple[Extent, ...]
+    strides: tuple[Extent, ...]
+    offset: Extent
+
+    @classmethod
+    def of(cls, memref: ir.Value) -> Self:
+        strides, offset = memref.type.get_strides_and_offset()
+        return cls(extents(memref.type.shape), extents(strides), *extents([offset]))
+
+    @property
+    def contiguous_axes(self) -> int:
+        """How many of the last axes form one run of adjacent elements."""
+        run: Extent = 1
+        for count, (size, stride) in enumerate(
+            zip(self.shape[::-1], self.strides[::-1], strict=True)
+        ):
+            if size != 1 and (run is None or stride != run):
+                return count
+            run = times(run, size)
+        return len(self.shape)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.contiguous_axes == len(self.shape)
+
+    def type_like(self, memref: ir.Value) -> ir.MemRefType:
+        """A memref type of this layout, with the elements and the address space of `memref`."""
+        layout = ir.StridedLayoutAttr.get(*encode([self.offset]), encode(self.strides))
+        type = memref.type
+        return ir.MemRefType.get(encode(self.shape), type.element_type, layout, type.memory_space)
+
+
+def extents(numbers: Sequence[int]) -> tuple[Extent, ...]:
+    return tuple(None if number == _DYNAMIC else number for number in numbers)
+
+
+def encode(numbers: Sequence[Extent]) -> list[int]:
+    return [_DYNAMIC if number is None else number for number in numbers]
+
+
+def element_bits(type: ir.ShapedType) -> int:
+    """An i1 takes one bit."""
+    element = type.element_type
+    return _INDEX_BITS if isinstance(element, ir.IndexType) else int(element.width)
+
+
+def is_dense(type: ir.MemRefType) -> bool:
+    """Whether the shape is static, and the layout the default one."""
+    return bool(type.has_static_shape) and not isinstance(type.layout, ir.StridedLayoutAttr)
+
+
+def byte_size(type: ir.ShapedType) -> int:
+    return -(-int(math.prod(type.shape)) * element_bits(type) // 8)
+
+
+def slice_of(op: ir.OpView) -> tuple[list[Index], ...]:
+    """The offsets, sizes and strides of a subview, or of a slice of a tensor."""
+    lists = [extents(op.attributes[f"static_{part}"]) for part in ("offsets", "sizes", "strides")]
+    count = sum(numbers.count(None) for numbers in lists)
+    operands = list(op.operands)
+    dynamic = iter(operands[len(operands) - count :])
+    return tuple([next(dynamic) if n is None else n for n in numbers] for numbers in lists)
+
+
+def is_aligned(memref: ir.Value, alignment: int) -> bool:
+    """Whether each run of adjacent elements is known to start at a multiple of that many bytes."""
+    layout = Layout.of(memref)
+    outer = len(layout.shape) - layout.contiguous_axes
+    steps = [
+        step or 1
+        for size, step in zip(layout.shape[:outer], layout.strides, strict=False)
+        if size != 1
+    ]
+    return (
+        math.gcd(_offset_factor(memref), *steps) * element_bits(memref.type) % (8 * alignment) == 0
+    )
+
+
+def _offset_factor(memref: ir.Value) -> int:
+    if (offset := Layout.of(memref).offset) is not None:
+        return offset
+    op = producer(strip_reshapes(memref))
+    if op is None or name_of(op) != "memref.subview":
+        return 1
+    source = op.operands[0]
+    terms = zip(slice_of(op)[0], Layout.of(source).strides, strict=True)
+    return math.gcd(_offset_factor(source), *(_factor(at) * (step or 1) for at, step in terms))
+
+
+def _factor(index: Index, depth: int = _SEARCH_DEPTH) -> int:
+    """A number that is known to divide the index."""
+    if isinstance(value := known(index), int):
+        return value
+    op = producer(value) or value.owner.owner.opview
+    operands = list(op.operands) if depth else []
+    match name_of(op), operands:
+        case "arith.muli", [a, b]:
+            return _factor(a, depth - 1) * _factor(b, depth - 1)
+        case "arith.addi" | "arith.subi" | "arith.minsi" | "arith.maxsi", [a, b]:
+            return math.gcd(_factor(a, depth - 1), _factor(b, depth - 1))
+        case "arith.index_cast", [a]:
+            return _factor(a, depth - 1)
+        case "scf.for", [lower, _, step, *_] if value == op.regions[0].blocks[0].arguments[0]:
+            return math.gcd(_factor(lower, depth - 1), _factor(step, depth - 1))
+    return 1

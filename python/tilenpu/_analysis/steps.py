@@ -1,0 +1,131 @@
+"""Reduces a function with planned addresses to the bodies and steps of dependence analysis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from tilenpu._analysis.aliases import Aliases
+from tilenpu._analysis.arguments import argument_of
+from tilenpu._analysis.control_flow import enclosing_loop, is_loop, require_structured
+from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
+from tilenpu._analysis.effects import effects_of, is_fence
+from tilenpu._analysis.layout import byte_size, is_dense
+from tilenpu._ir import blocks_of, constant_of, name_of, producer
+from tilenpu_dialects import hacc, hivm, memref_ext
+from tilenpu_dialects.mlir import ir
+
+PROGRAM_LOOP = "tilenpu.program_loop"
+_WORKSPACE = "workspace"
+_WHOLE_SPACE = range(-1 << 62, 1 << 62)
+
+
+class Footprints:
+    """Numbers the cells of memory, and tells which cells each root memref covers."""
+
+    def __init__(self, function: ir.OpView, roots: list[ir.Value], arguments_alias: bool) -> None:
+        workspace = argument_of(function, hacc.ArgType.WORKSPACE)
+        self._ranges = {root: _ranges(root, workspace, arguments_alias) for root in roots}
+        edges: defaultdict[Hashable, set[int]] = defaultdict(set)
+        for space, copies in self._ranges.values():
+            edges[space].update(*((copy.start, copy.stop) for copy in copies))
+        edges[hivm.AddressSpace.GM].update((_WHOLE_SPACE.start, _WHOLE_SPACE.stop))
+        ordered = ((space, edge) for space in edges for edge in sorted(edges[space]))
+        self._cell_at = {place: cell for cell, place in enumerate(ordered)}
+        self.device_memory = self._cells(hivm.AddressSpace.GM, _WHOLE_SPACE)
+
+    def copies(self, root: ir.Value) -> tuple[Cells, ...]:
+        space, copies = self._ranges[root]
+        return tuple(self._cells(space, copy) for copy in copies)
+
+    def _cells(self, space: Hashable, addresses: range) -> Cells:
+        first, last = (self._cell_at[space, edge] for edge in (addresses.start, addresses.stop))
+        return frozenset(range(first, last))
+
+
+def _ranges(
+    root: ir.Value, workspace: ir.Value | None, arguments_alias: bool
+) -> tuple[Hashable, list[range]]:
+    """The memory that a root is in, and the addresses of each of its copies."""
+    op, space = producer(root), hivm.space_of(root.type)
+    if isinstance(op, memref_ext.AllocWorkspaceOp) and op.offset:
+        return _WORKSPACE, _placed(root, op.offset)
+    if root == workspace:
+        return _WORKSPACE, [_WHOLE_SPACE]
+    if isinstance(op, hivm.PointerCastOp):
+        return space, [_WHOLE_SPACE] if space is hivm.AddressSpace.GM else _placed(root, op.addrs)
+    if op is None and space is hivm.AddressSpace.GM:
+        # Arguments are kept apart by giving each an address of its own.
+        number = ir.BlockArgument(root).arg_number
+        return space, [_WHOLE_SPACE if arguments_alias else range(number, number + 1)]
+    return root, [_WHOLE_SPACE]
+
+
+def _placed(root: ir.Value, addresses: list[ir.Value]) -> list[range]:
+    starts = [int(start) for start in map(constant_of, addresses) if start is not None]
+    if len(starts) < len(addresses) or not is_dense(root.type):
+        return [_WHOLE_SPACE]
+    return [range(start, start + byte_size(root.type)) for start in starts]
+
+
+class Steps:
+    """The steps of a function, and the way back from them to its ops.
+
+    `cores` tells which cores run an op. Different arguments are taken not to overlap, unless
+    `arguments_alias`. Iterations of the program loop are Triton programs, which GM does not order,
+    unless `order_programs`.
+    """
+
+    def __init__(
+        self,
+        function: ir.OpView,
+        cores: Callable[[ir.OpView], Iterable[str]],
+        *,
+        arguments_alias: bool,
+        order_programs: bool = False,
+    ) -> None:
+        self._cores = cores
+        self._aliases = Aliases(function)
+        self._footprints = Footprints(function, self._aliases.all_roots, arguments_alias)
+        self._order_programs = order_programs
+        self._loop_bodies: dict[ir.OpView, Body] = {}
+        self.ops: dict[Step, ir.OpView] = {}
+        self.owners: dict[Body, ir.OpView] = {}
+        (self.root,) = self._bodies(function)
+
+    def _bodies(self, op: ir.OpView) -> tuple[Body, ...]:
+        if is_loop(op):
+            bodies: tuple[Body, ...] = (self._loop_body(op),)
+        else:
+            bodies = tuple(Body(list(self._steps(block))) for block in blocks_of(op))
+        self.owners.update(dict.fromkeys(bodies, op))
+        return bodies
+
+    def _loop_body(self, loop: ir.OpView) -> Body:
+        body = self._loop_bodies[loop] = Body(repeats=True)
+        if PROGRAM_LOOP in loop.attributes and not self._order_programs:
+            body.unshared = self._footprints.device_memory
+        for number, block in enumerate(blocks_of(loop)):
+            body.exit = len(body.steps) if number else None
+            body.steps += self._steps(block)
+        return body
+
+    def _steps(self, block: ir.Block) -> Iterator[Step]:
+        for op in block.operations:
+            require_structured(op)
+            step = Step(tuple(self._accesses(op)), self._bodies(op) if len(op.regions) else ())
+            if step.own or step.bodies or name_of(op).startswith("hivm."):
+                self.ops[step] = op
+                yield step
+
+    def _accesses(self, op: ir.OpView) -> Iterator[Access]:
+        if is_fence(op):
+            for core in self._cores(op):
+                yield Access(Lane(core, hivm.Pipe.S.name), WRITE, (self._footprints.device_memory,))
+        for memref, mode, pipe in effects_of(op):
+            for root in self._aliases.roots(memref):
+                copies = self._footprints.copies(root)
+                loop = enclosing_loop(root.owner) if len(copies) == 2 else None
+                body = None if loop is None else self._loop_bodies[loop]
+                for core in self._cores(op):
+                    yield Access(Lane(core, pipe.name), mode, copies, body)

@@ -1,0 +1,1 @@
+"""The passes between `tile` and finished HIVM."""

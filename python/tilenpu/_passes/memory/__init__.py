@@ -1,0 +1,1 @@
+"""Turns tensors into buffers, and gives buffers addresses."""

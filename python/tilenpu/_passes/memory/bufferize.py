@@ -1,0 +1,242 @@
+"""The pass that replaces tensors by buffers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tilenpu._analysis.aliases import is_memref
+from tilenpu._analysis.control_flow import slots_of
+from tilenpu._analysis.layout import Layout, extents, is_aligned, slice_of
+from tilenpu._control import branch
+from tilenpu._driver import Pass
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import (
+    before,
+    build,
+    is_splat,
+    is_tile,
+    is_used,
+    name_of,
+    producer,
+    replace,
+    splat_scalar,
+    users,
+    walk,
+)
+from tilenpu._passes.functions import device_functions
+from tilenpu._passes.memory import views
+from tilenpu._passes.memory.parallel_copy import Move, sequence
+from tilenpu._passes.memory.sharing import destinations, keeps_destination, plan_sharing
+from tilenpu._passes.memory.spaces import (
+    bufferize_signature,
+    infer_spaces,
+    space_for,
+    tensors_in_gm,
+)
+from tilenpu._passes.pruning import prune
+from tilenpu._targets import target_of
+from tilenpu_dialects import erase, hivm
+from tilenpu_dialects.mlir import ir
+
+# These take a slice wherever it starts, or align it themselves.
+_ANY_ALIGNMENT = (
+    "hivm.hir.store",
+    "tensor.extract",
+    "tensor.insert_slice",
+    "bufferization.to_buffer",
+)
+
+
+@dataclass(frozen=True)
+class Bufferize(Pass, name="hivm-bufferize"):
+    """Replaces tensors by buffers, writing in place where nothing reads the old value later.
+
+    Expects HIVM ops on tensors or memrefs, `tensor` slices and reshapes, and `scf`.
+    Guarantees no tensors, not even in what loops and branches carry; an address space on every
+    memref; and aligned operands for vector ops. Tensor arguments become memrefs in GM.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for function in device_functions(module):
+            infer_spaces(function)
+            bufferize_signature(function)
+            _branch_instead_of_select(function)
+            _Rewriter(function).run()
+
+
+def _branch_instead_of_select(function: ir.OpView) -> None:
+    for op in list(walk(function)):
+        if name_of(op) == "arith.select" and is_tile(op.result) and not is_tile(op.operands[0]):
+            with before(op):
+                replace(op, _choose(*op.operands))
+
+
+def _choose(condition: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> list[ir.Value]:
+    return branch(condition, [chosen.type], lambda: [chosen], lambda: [otherwise])
+
+
+class _Rewriter:
+    def __init__(self, function: ir.OpView) -> None:
+        self._function = function
+        self._alignment = target_of(function).ub_alignment
+        self._in_gm = tensors_in_gm(function)
+        self._sharing = plan_sharing(function, self._in_gm)
+        self._memrefs: dict[ir.Value, ir.Value] = {}
+        self._passes: defaultdict[ir.OpView, list[tuple[ir.Value, ir.Value]]] = defaultdict(list)
+        """The tensors that an op passes along a loop or a branch, each with its new name."""
+
+    def run(self) -> None:
+        replaced = []
+        for op in list(walk(self._function)):
+            with before(op):
+                self._allocate_for(op)
+                self._pass_carried(op)
+                if self._works_on_tensors(op):
+                    self._rewrite(op)
+                    replaced.append(op)
+        prune(self._function, replaced, is_tile)
+        for op in reversed(list(walk(self._function))):
+            is_buffer = name_of(op).startswith("memref.") and any(map(is_memref, op.results))
+            if is_buffer and not any(map(is_used, op.results)):
+                erase(op)
+
+    def _works_on_tensors(self, op: ir.OpView) -> bool:
+        carries = len(op.regions) or name_of(op) in ("scf.yield", "scf.condition", "scope.return")
+        return not carries and any(map(is_tile, (*op.operands, *op.results)))
+
+    def _allocate_for(self, op: ir.OpView) -> None:
+        for group in self._sharing.groups.get(op, ()):
+            type = group[0].type
+            if not type.has_static_shape:
+                raise UnsupportedError.at(op, f"a tile needs a static shape, but this is {type}")
+            buffer = views.allocate(type.shape, type.element_type, space_for(group))
+            for tensor in group:
+                self._memrefs[tensor] = views.reinterpret(buffer, tensor.type.shape)
+
+    def _pass_carried(self, op: ir.OpView) -> None:
+        """Makes the copies that are left when a loop is entered, or a block ends."""
+        for slot in slots_of(op):
+            for source in slot.sources:
+                if is_tile(source.value) and source.value not in self._sharing.undefined:
+                    self._passes[source.op].append((source.value, slot.targets[0]))
+        pairs = [(self._memrefs[old], self._memrefs[new]) for old, new in self._passes.pop(op, ())]
+        copies = {_root_of(new): (old, new) for old, new in pairs if not _same_bytes(old, new)}
+        for move, buffer in sequence({key: _root_of(old) for key, (old, _) in copies.items()}):
+            source, target = copies[buffer]
+            if move is Move.STAGE:
+                copies[buffer] = self._dense_copy(source, target.type.shape), target
+            else:
+                self._copy(source, target)
+
+    def _rewrite(self, op: ir.OpView) -> None:
+        operands = [self._memrefs.get(value, value) for value in op.operands]
+        for position, result in zip(destinations(op), op.results, strict=False):
+            if result in self._in_gm:
+                self._memrefs[result] = operands[position]
+                continue
+            if keeps_destination(op) and op.operands[position] not in self._sharing.undefined:
+                self._copy(operands[position], self._memrefs[result])
+            operands[position] = self._memrefs[result]
+
+        if isinstance(op, hivm.HIVMOp) and not isinstance(op, hivm.BitcastOp):
+            ir.Operation.create(name_of(op), [], operands, dict(op.attributes.items()))
+        elif (value := self._rewrite_upstream(op, operands)) is None:
+            return
+        elif is_tile(op.result):
+            self._memrefs[op.result] = value
+        else:
+            op.result.replace_all_uses_with(value)
+
+    def _rewrite_upstream(self, op: ir.OpView, operands: list[ir.Value]) -> ir.Value | None:
+        """Returns what the result becomes, unless it has a buffer of its own."""
+        match name_of(op), operands:
+            case "tensor.empty" | "annotation.mark", _:
+                pass
+            case "arith.constant" | "tensor.splat", _ if is_splat(op.result):
+                hivm.VBrcOp(src=splat_scalar(op.result), dst=self._memrefs[op.result])
+            case "tensor.insert", _:
+                ir.Operation.create("memref.store", operands=operands)
+            case "tensor.insert_slice", [source, target, *_]:
+                if op.operands[0] not in self._in_gm:
+                    self._copy(source, views.subview(target, *slice_of(op), source.type.rank))
+            case "tensor.extract", _:
+                return build("memref.load", operands, op.result.type)
+            case "tensor.dim", _:
+                return build("memref.dim", operands, op.result.type)
+            case "tensor.extract_slice", [source, *_]:
+                return self._slice(op, source)
+            case "tensor.collapse_shape", [source]:
+                return views.collapse(self._contiguous(op, source), _groups(op))
+            case "tensor.expand_shape", [source, *sizes]:
+                shape = [sizes.pop(0) if n is None else n for n in extents(op.result.type.shape)]
+                return views.expand(source, _groups(op), shape)
+            case "hivm.hir.bitcast", [source]:
+                return views.bitcast(source, op.result.type.element_type)
+            case "bufferization.to_tensor" | "tensor.cast", [source]:
+                return source
+            case "bufferization.to_buffer", [source]:
+                return views.cast(source, op.result.type)
+            case name, _:
+                raise UnsupportedError.at(op, f"'{name}' on tensors is not supported in HIVM")
+        return None
+
+    def _slice(self, op: ir.OpView, source: ir.Value) -> ir.Value:
+        view = views.subview(source, *slice_of(op), op.result.type.rank)
+        if (
+            op.result in self._in_gm
+            or op.result in self._sharing.undefined
+            or is_aligned(view, self._alignment)
+            or all(name_of(user) in _ANY_ALIGNMENT for user in users(op.result))
+        ):
+            return view
+        return self._dense_copy(view, _bound(op.result))
+
+    def _contiguous(self, op: ir.OpView, source: ir.Value) -> ir.Value:
+        if Layout.of(source).is_contiguous or op.result in self._in_gm:
+            return source
+        return self._dense_copy(source, _bound(op.operands[0]))
+
+    def _dense_copy(self, view: ir.Value, bound: list[int]) -> ir.Value:
+        buffer = views.allocate(bound, view.type.element_type, hivm.AddressSpace.UB)
+        if rank := len(bound) if bound != view.type.shape else 0:
+            buffer = views.subview(buffer, [0] * rank, views.sizes_of(view), [1] * rank, rank)
+        self._copy(view, buffer)
+        return buffer
+
+    def _copy(self, source: ir.Value, target: ir.Value) -> None:
+        if _same_bytes(source, target):
+            return
+        for space in map(hivm.space_of, (source.type, target.type)):
+            if space is not hivm.AddressSpace.UB:
+                message = f"this needs a copy of a tile in {space.value}; only UB can be copied"
+                raise UnsupportedError.at(ir.Location.current, message)
+        views.copy(source, target, self._alignment)
+
+
+def _groups(reshape: ir.OpView) -> list[list[int]]:
+    return [[axis.value for axis in group] for group in reshape.attributes["reassociation"]]
+
+
+def _bound(tensor: ir.Value) -> list[int]:
+    """A static shape that holds the tensor: where a slice is dynamic, that of its source."""
+    if tensor.type.has_static_shape:
+        return list(tensor.type.shape)
+    op = producer(tensor)
+    if op is None or name_of(op) != "tensor.extract_slice":
+        raise UnsupportedError.at(tensor, f"a tile needs a static shape, but this is {tensor.type}")
+    sizes = zip(slice_of(op)[1], _bound(op.operands[0]), strict=True)
+    limits = iter([limit for size, limit in sizes if not isinstance(size, int)])
+    return [next(limits) if n is None else n for n in extents(tensor.type.shape)]
+
+
+def _root_of(view: ir.Value) -> ir.Value:
+    while (op := producer(view)) is not None and len(op.operands) and is_memref(op.operands[0]):
+        view = op.operands[0]
+    return view
+
+
+def _same_bytes(a: ir.Value, b: ir.Value) -> bool:
+    """For two views of one shape."""
+    dense = not any(isinstance(view.type.layout, ir.StridedLayoutAttr) for view in (a, b))
+    return dense and _root_of(a) == _root_of(b)

@@ -1,0 +1,117 @@
+"""Finds a function's allocations, when each is live, and which can be the same bytes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tilenpu._analysis.aliases import Aliases, addresses_of, is_memref, strip_reshapes
+from tilenpu._analysis.control_flow import is_loop, slots_of
+from tilenpu._analysis.effects import effects_of, reusable_sources
+from tilenpu._analysis.layout import byte_size
+from tilenpu._analysis.liveness import Interval, Timeline
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import constant_of, name_of, producer, walk
+from tilenpu_dialects import hivm, memref_ext
+from tilenpu_dialects.mlir import ir
+
+_DMA_PIPES = (hivm.Pipe.MTE2, hivm.Pipe.MTE3, hivm.Pipe.FIX)
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Allocations that take one address: each is written in place over the one before."""
+
+    allocations: list[ir.OpView]
+    loops: tuple[ir.OpView, ...]
+    """Those around the allocations, outermost first."""
+    life: Interval | None = None
+    """None if it is never accessed."""
+    last_user: ir.OpView | None = None
+    movers: set[str] = field(default_factory=set)
+    """The DMA pipes that fill or drain it."""
+
+    @property
+    def type(self) -> ir.MemRefType:
+        return self.allocations[0].result.type
+
+    @property
+    def size(self) -> int:
+        return byte_size(self.type)
+
+    @property
+    def space(self) -> hivm.AddressSpace:
+        return hivm.space_of(self.type)
+
+    def extend(self, life: Interval) -> None:
+        self.life = life if self.life is None else self.life.hull(life)
+
+
+def is_allocation(op: ir.OpView | None) -> bool:
+    """Whether the op makes a buffer that has no address yet."""
+    if isinstance(op, memref_ext.AllocWorkspaceOp):
+        return not op.offset
+    return name_of(op) in ("memref.alloc", "memref.alloca")
+
+
+def find_buffers(function: ir.OpView) -> dict[ir.Value, Buffer]:
+    """A buffer for each allocation's result."""
+    timeline, aliases = Timeline(function), Aliases(function)
+    buffers = {}
+    for op, place in timeline.places.items():
+        if is_allocation(op):
+            buffers[op.result] = Buffer([op], place.loops)
+        for memref, _, pipe in effects_of(op):
+            for root in filter(buffers.__contains__, aliases.roots(memref)):
+                buffers[root].extend(timeline.needed(root, op, place.start))
+                buffers[root].last_user = op
+                if pipe in _DMA_PIPES:
+                    buffers[root].movers.add(pipe.name)
+    for op in timeline.places:
+        if is_loop(op):
+            _refuse_escapes(op, aliases, buffers)
+    return buffers
+
+
+def _refuse_escapes(loop: ir.OpView, aliases: Aliases, buffers: dict[ir.Value, Buffer]) -> None:
+    """One address cannot hold this iteration's allocation and the last one's."""
+    for slot in slots_of(loop):
+        for root in aliases.roots(slot.targets[0]):
+            if root in buffers and loop in buffers[root].loops:
+                message = "a buffer that is allocated in a loop cannot be yielded from it"
+                raise UnsupportedError.at(root, f"{message}: carry a tensor, or copy it")
+
+
+def reserved_bytes(function: ir.OpView) -> Counter[hivm.AddressSpace]:
+    """How much of each memory lies below the end of a buffer that already has an address."""
+    reserved: Counter[hivm.AddressSpace] = Counter()
+    for op in walk(function):
+        for address in map(constant_of, addresses_of(op)):
+            if address is not None and (type := op.result.type).has_static_shape:
+                reserved |= {hivm.space_of(type): int(address) + byte_size(type)}
+    return reserved
+
+
+def reuse_in_place(function: ir.OpView, buffers: dict[ir.Value, Buffer]) -> None:
+    """Joins the buffer that an element-wise op is first to write with one it is last to read."""
+    aliases = Aliases(function)
+    for op, place in Timeline(function).places.items():
+        if not (sources := reusable_sources(op)):
+            continue
+        target = buffers.get(strip_reshapes(op.outputs[0]))
+        if target is None or target.life is None or target.life.start != place.start:
+            continue
+        otherwise_used = {target} | {
+            buffers.get(root)
+            for operand in filter(is_memref, op.operands)
+            if operand not in sources or not is_allocation(producer(strip_reshapes(operand)))
+            for root in aliases.roots(operand)
+        }
+        for source in (buffers.get(strip_reshapes(memref)) for memref in sources):
+            if source and source not in otherwise_used and source.life.end == place.start:
+                source.allocations += target.allocations
+                source.movers |= target.movers
+                source.extend(target.life)
+                source.last_user = target.last_user
+                buffers[target.allocations[0].result] = source
+                break

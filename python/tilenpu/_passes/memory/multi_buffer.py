@@ -1,0 +1,84 @@
+"""The passes that give buffers two copies, which a loop's iterations use in turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._analysis.aliases import addresses_of
+from tilenpu._analysis.control_flow import enclosing_loop
+from tilenpu._arith import Expr
+from tilenpu._driver import Pass
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import before, blocks_of, name_of, replace, users, walk
+from tilenpu._passes.functions import device_functions
+from tilenpu._passes.memory.buffers import Buffer, find_buffers
+from tilenpu._passes.sync.emission import after
+from tilenpu_dialects import annotation, hivm
+from tilenpu_dialects.mlir import ir
+
+_MULTI_BUFFER = "hivm.multi_buffer"
+_COPIES = 2
+
+
+@dataclass(frozen=True)
+class MarkMultiBuffer(Pass, name="hivm-mark-multi-buffer"):
+    """Asks for two copies of each buffer that DMA fills or drains in a loop.
+
+    Expects no tensors. Guarantees an `annotation.mark` with `hivm.multi_buffer = 2` on each such
+    allocation whose innermost loop is an `scf.for`, unless it has a count already. An allocation
+    keeps nothing from one iteration to the next, so this never changes a result.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), _COPIES)
+        for function in device_functions(module):
+            for memref, buffer in find_buffers(function).items():
+                if buffer.movers and _can_alternate(buffer) and not marks_of(memref.owner):
+                    with after(memref.owner):
+                        annotation.MarkOp(memref, attributes={_MULTI_BUFFER: count})
+
+
+def marks_of(allocation: ir.OpView) -> list[ir.OpView]:
+    return [user for user in users(allocation.result) if _MULTI_BUFFER in user.attributes]
+
+
+def wants_two_copies(buffer: Buffer) -> bool:
+    marks = (mark for allocation in buffer.allocations for mark in marks_of(allocation))
+    return _can_alternate(buffer) and any(
+        mark.attributes[_MULTI_BUFFER].value > 1 for mark in marks
+    )
+
+
+def _can_alternate(buffer: Buffer) -> bool:
+    return bool(buffer.loops) and name_of(buffer.loops[-1]) == "scf.for"
+
+
+@dataclass(frozen=True)
+class EnableMultiBuffer(Pass, name="hivm-enable-multi-buffer"):
+    """Makes a buffer with two addresses choose one by the parity of its loop's iteration.
+
+    Expects planned addresses, and synchronisation in place. Guarantees one address for each
+    `pointer_cast` and `alloc_workspace`.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for op in list(walk(module)):
+            if len(addresses_of(op)) > 1:
+                with before(op):
+                    replace(op, [_alternate(op)])
+
+
+def _alternate(op: ir.OpView) -> ir.Value:
+    loop, addresses = enclosing_loop(op), addresses_of(op)
+    if loop is None or name_of(loop) != "scf.for" or len(addresses) != _COPIES:
+        raise UnsupportedError.at(op, "a buffer can only alternate two addresses in an scf.for")
+    field = "addrs" if isinstance(op, hivm.PointerCastOp) else "offset"
+    even, odd = (op.rebuild(**{field: [address]}, result=op.result.type) for address in addresses)
+    return is_odd_iteration(loop).select(Expr(odd.result), Expr(even.result)).value
+
+
+def is_odd_iteration(loop: ir.OpView) -> Expr:
+    """Builds an i1 that is false in the first iteration of an `scf.for`, and then alternates."""
+    lower, _, step = map(Expr, loop.operands[:3])
+    count = (Expr(blocks_of(loop)[0].arguments[0]) - lower).apply("arith.divui", step)
+    return (count & 1).equals(1)

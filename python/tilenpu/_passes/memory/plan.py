@@ -1,0 +1,164 @@
+"""The pass that gives every buffer an address."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+
+from tilenpu import _budget
+from tilenpu._analysis.layout import is_dense
+from tilenpu._diagnostics import trace_of
+from tilenpu._driver import Pass, option, remark
+from tilenpu._errors import CompileError, UnsupportedError
+from tilenpu._ir import before, constant, name_of, replace, users
+from tilenpu._passes.functions import device_functions, function_name
+from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes, reuse_in_place
+from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
+from tilenpu._passes.memory.placement import Request, place
+from tilenpu._passes.memory.workspace import declare_workspace
+from tilenpu._targets import Target, target_of
+from tilenpu_dialects import erase, hivm, memref_ext
+from tilenpu_dialects.mlir import ir
+
+_WORKSPACE_ALIGNMENT = 512
+
+
+@dataclass(frozen=True)
+class _Memory:
+    name: str
+    capacity: int | None
+    alignment: int
+
+
+def _memories(target: Target) -> dict[hivm.AddressSpace, _Memory]:
+    return {
+        hivm.AddressSpace.UB: _Memory("UB", target.ub_size, target.ub_alignment),
+        hivm.AddressSpace.L1: _Memory("L1", target.l1_size, target.l1_alignment),
+        hivm.AddressSpace.L0C: _Memory("L0C", target.l0c_size, target.l0c_alignment),
+        hivm.AddressSpace.GM: _Memory("workspace", None, _WORKSPACE_ALIGNMENT),
+    }
+
+
+@dataclass(frozen=True)
+class PlanMemory(Pass, name="hivm-plan-memory"):
+    """Gives every allocation an address, sharing bytes between those never live together.
+
+    Expects allocations of static shape with address spaces, and no tensors.
+    Guarantees a `pointer_cast` for each one on the chip and an offset for each one in the
+    workspace, with two addresses if it is marked `hivm.multi_buffer` and they fit; and a host
+    function for the size of the workspace. Raises OutOfMemoryError.
+    """
+
+    in_place: bool = option(True, "let element-wise ops overwrite an operand that dies there")
+
+    def run(self, module: ir.Operation) -> None:
+        for function in device_functions(module):
+            plans = self._plan(function)
+            _budget.record_budgets(function_name(function), [budget for _, budget in plans])
+            for buffers, budget in plans:
+                workspace = None if budget.capacity else declare_workspace(function, budget.peak)
+                for buffer, entry in zip(buffers, budget.buffers, strict=True):
+                    _assign(buffer, entry, workspace)
+
+    def _plan(self, function: ir.OpView) -> list[tuple[list[Buffer], _budget.Budget]]:
+        memories = _memories(target_of(function))
+        buffers = find_buffers(function)
+        for buffer in buffers.values():
+            _check(buffer, memories)
+        if self.in_place:
+            reuse_in_place(function, buffers)
+        by_space = defaultdict(list)
+        for buffer in dict.fromkeys(buffers.values()):
+            by_space[buffer.space].append(buffer)
+        reserved = reserved_bytes(function)
+        return [
+            (
+                by_space[space],
+                _fit(function_name(function), memory, by_space[space], reserved[space]),
+            )
+            for space, memory in memories.items()
+            if space in by_space
+        ]
+
+
+def _check(buffer: Buffer, memories: dict[hivm.AddressSpace, _Memory]) -> None:
+    (op,) = buffer.allocations
+    if not is_dense(buffer.type):
+        raise UnsupportedError.at(op, "a buffer needs a static shape and the default layout")
+    in_workspace = isinstance(op, memref_ext.AllocWorkspaceOp)
+    if buffer.space not in memories or in_workspace != (buffer.space is hivm.AddressSpace.GM):
+        message = "memref.alloc must be in ub, cbuf or cc, and memref_ext.alloc_workspace in gm"
+        raise CompileError.at(op, message)
+
+
+def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> _budget.Budget:
+    """Gives up double buffers until the rest fit, in outer loops first."""
+    doubled = set(filter(wants_two_copies, buffers))
+    budget = _lay_out(kernel, memory, buffers, doubled, base)
+    wanted, dropped = budget.peak, []
+    while memory.capacity is not None and budget.peak > memory.capacity:
+        if not doubled:
+            raise _budget.OutOfMemoryError(budget, memory.capacity)
+        depth = min(len(buffer.loops) for buffer in doubled)
+        dropped += [b for b in buffers if b in doubled and len(b.loops) == depth]
+        doubled.difference_update(dropped)
+        budget = _lay_out(kernel, memory, buffers, doubled, base)
+    if dropped:
+        remark(
+            max(dropped, key=lambda buffer: buffer.size).allocations[0],
+            f"using single buffers, so transfers do not overlap computation here: double buffers "
+            f"need {wanted} bytes of {memory.name}, and there are {memory.capacity}",
+        )
+    return budget
+
+
+def _lay_out(
+    kernel: str, memory: _Memory, buffers: list[Buffer], doubled: set[Buffer], base: int
+) -> _budget.Budget:
+    entries = [_entry(buffer, memory, 2 if buffer in doubled else 1) for buffer in buffers]
+    base += -base % memory.alignment
+    if memory.capacity is None:
+        # Sharing workspace would make cores wait for each other, to save memory that is plentiful.
+        offsets = list(accumulate((entry.total for entry in entries[:-1]), initial=0))
+    else:
+        requests = [
+            Request(entry.total, entry.start, entry.end, frozenset(buffer.movers))
+            for buffer, entry in zip(buffers, entries, strict=True)
+        ]
+        offsets = place(requests, memory.capacity - base)
+    placed = (
+        dataclasses.replace(e, address=base + at) for e, at in zip(entries, offsets, strict=True)
+    )
+    return _budget.Budget(kernel, memory.name, memory.capacity, tuple(placed))
+
+
+def _entry(buffer: Buffer, memory: _Memory, copies: int) -> _budget.Buffer:
+    start, end = buffer.life or (0, 0)
+    type = "x".join(map(str, (*buffer.type.shape, buffer.type.element_type)))
+    ends = buffer.allocations[0], buffer.last_user
+    source, last_use = (next(iter(trace_of(op)), None) for op in ends)
+    padding = -buffer.size % memory.alignment
+    return _budget.Buffer(0, buffer.size, padding, copies, start, end, type, source, last_use)
+
+
+def _assign(buffer: Buffer, entry: _budget.Buffer, workspace: ir.Value | None) -> None:
+    addresses = [
+        entry.address + copy * (entry.size + entry.padding) for copy in range(entry.copies)
+    ]
+    for op in buffer.allocations:
+        for obsolete in marks_of(op) + [
+            u for u in users(op.result) if name_of(u) == "memref.dealloc"
+        ]:
+            erase(obsolete)
+        with before(op):
+            if workspace is None:
+                values = [constant(address, "i64") for address in addresses]
+                placed = hivm.PointerCastOp(addrs=values, result=op.result.type)
+            else:
+                values = [constant(address, "index") for address in addresses]
+                placed = memref_ext.AllocWorkspaceOp(
+                    workspace_arg=workspace, offset=values, result=op.result.type
+                )
+        replace(op, placed.results)

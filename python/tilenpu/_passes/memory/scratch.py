@@ -1,0 +1,31 @@
+"""The pass that gives vector ops the scratch buffers that the vendor's library needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._driver import Pass
+from tilenpu._ir import before, walk
+from tilenpu._passes.memory.views import allocate
+from tilenpu_dialects import erase, hivm
+from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class AllocExtraBuffer(Pass, name="hivm-alloc-extra-buffer"):
+    """Allocates a `temp_buffer` for each op that needs one and has none.
+
+    Expects no tensors. Guarantees one of the op's `scratch_type()`, in UB.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for op in list(walk(module)):
+            if isinstance(op, hivm.StructuredOp) and "temp_buffer" in op.definition.fields:
+                _add_scratch(op)
+
+
+def _add_scratch(op: hivm.StructuredOp) -> None:
+    if not op.values_of("temp_buffer") and (type := op.scratch_type()) is not None:
+        with before(op):
+            op.rebuild(temp_buffer=allocate(type.shape, type.element_type, hivm.AddressSpace.UB))
+        erase(op)

@@ -1,0 +1,1 @@
+"""Orders the pipes of a core, and the cores of a mixed kernel."""

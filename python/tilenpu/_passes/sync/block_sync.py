@@ -1,0 +1,106 @@
+"""The pass that orders the cube core and the vector cores of a mixed kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._analysis.arguments import argument_of
+from tilenpu._analysis.cores import CoreSlice
+from tilenpu._analysis.dependences import Lane
+from tilenpu._analysis.effects import CORES
+from tilenpu._analysis.steps import Steps
+from tilenpu._driver import Pass, option
+from tilenpu._errors import CompileError
+from tilenpu._ir import walk
+from tilenpu._passes.functions import mixed_functions
+from tilenpu._passes.sync.emission import emit
+from tilenpu._passes.sync.flag_ids import assign_counters
+from tilenpu._passes.sync.solver import Barrier, Flag, Remedy, Rules, solve
+from tilenpu._targets import target_of
+from tilenpu_dialects import hacc, hivm
+from tilenpu_dialects.hivm import CoreType, Pipe
+from tilenpu_dialects.mlir import ir
+
+_RULES = Rules(
+    issuer=lambda lane: Lane(lane.core, Pipe.S.name),
+    remedy=lambda source, target: Remedy.NONE if source.core == target.core else Remedy.CORE_FLAG,
+)
+
+# The scalar pipe cannot set a cross-core flag, but any other starts after what it has done.
+_FOR_SCALAR_PIPE = Pipe.MTE2
+# What a `sync_block` uses if it names no id.
+_SYNC_ALL_IDS = set(range(11, 15))
+
+
+@dataclass(frozen=True)
+class InjectBlockSync(Pass, name="hivm-inject-block-sync"):
+    """Inserts the cross-core flags that order the cube's and the vector cores' accesses to GM.
+
+    Expects mixed kernels as one function each, with a planned workspace.
+    Guarantees that accesses of different cores to the same workspace buffer or argument are
+    ordered unless they commute, and that no counter overflows or is left above zero.
+    """
+
+    arguments_alias: bool = option(False, "assume that different arguments may overlap")
+
+    def run(self, module: ir.Operation) -> None:
+        for function in mixed_functions(module):
+            self._synchronise(function)
+
+    def _synchronise(self, function: ir.OpView) -> None:
+        slices = {core.name: CoreSlice(function, core).ops for core in CORES}
+        # With programs ordered too, each flag in a loop has an answer, which bounds its count.
+        steps = Steps(
+            function,
+            lambda op: [core for core, ops in slices.items() if op in ops],
+            arguments_alias=self.arguments_alias,
+            order_programs=True,
+        )
+        solutions = {body: solve(body, _RULES, {}) for body in steps.root.inside_out()}
+        counters = _Counters(function)
+        emit(steps, solutions, assign_counters(steps.root, solutions, counters.held_ids), counters)
+
+
+class _Counters:
+    """The cross-core flags that the function does not use yet."""
+
+    def __init__(self, function: ir.OpView) -> None:
+        self._function = function
+        self._base = argument_of(function, hacc.ArgType.FFTS_BASE_ADDRESS)
+        free = set(range(target_of(function).cross_core_flag_ids))
+        for op in walk(function):
+            if isinstance(op, hivm.CrossCoreFlagOp):
+                free -= set(free) if op.static_flag_id is None else {op.static_flag_id}
+            elif isinstance(op, hivm.SyncBlockOp):
+                free -= _SYNC_ALL_IDS if op.flag_id is None else {op.flag_id}
+        ids = sorted(free)
+        self.held_ids = ids[: -len(CORES)]
+        self._handshake = dict(zip(CORES, ids[-len(CORES) :], strict=False))
+
+    def alternate(self, loop: ir.OpView, even: int, odd: int) -> int:
+        return even
+
+    def set(self, flag: Flag, id: int | ir.Value) -> None:
+        self._signal(hivm.SyncBlockSetOp, flag.source, flag, id, ffts_base_addr=self._base)
+
+    def wait(self, flag: Flag, id: int | ir.Value) -> None:
+        self._signal(hivm.SyncBlockWaitOp, flag.target, flag, id)
+
+    def set_and_wait(self, flag: Flag) -> None:
+        """With an answer, so that the setter cannot run ahead and use the id again."""
+        if len(self._handshake) < len(CORES):
+            message = "the kernel's own cross-core flags leave none to order its cores with"
+            raise CompileError.at(self._function, message)
+        for half in (flag, Flag(flag.target, flag.source, flag.consumer, flag.consumer)):
+            id = self._handshake[CoreType[half.source.core]]
+            self.set(half, id)
+            self.wait(half, id)
+
+    def barrier(self, barrier: Barrier) -> None:
+        raise AssertionError("the rules ask for no barrier between cores")
+
+    def _signal(
+        self, op: type[hivm.HIVMOp], lane: Lane, flag: Flag, id: int | ir.Value, **more: object
+    ) -> None:
+        pipe = _FOR_SCALAR_PIPE if flag.source.pipe == Pipe.S.name else Pipe[flag.source.pipe]
+        op(tcore_type=CoreType[lane.core], tpipe=pipe, pipe=Pipe.S, static_flag_id=id, **more)

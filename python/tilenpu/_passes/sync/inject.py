@@ -1,0 +1,135 @@
+"""The pass that orders the pipes of one core."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tilenpu._analysis.dependences import Lane, Step
+from tilenpu._analysis.steps import Steps
+from tilenpu._arith import Expr
+from tilenpu._driver import Pass, option
+from tilenpu._errors import CompileError
+from tilenpu._ir import before, blocks_of, constant
+from tilenpu._passes.functions import core_type_of, device_functions
+from tilenpu._passes.memory.multi_buffer import is_odd_iteration
+from tilenpu._passes.sync.emission import after, emit
+from tilenpu._passes.sync.flag_ids import assign_events
+from tilenpu._passes.sync.solver import Barrier, Flag, Given, Remedy, Rules, Signal, solve
+from tilenpu._targets import target_of
+from tilenpu_dialects import hivm
+from tilenpu_dialects.hivm import Pipe
+from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class InjectSync(Pass, name="hivm-inject-sync"):
+    """Inserts the flags and barriers that order dependent ops within a core.
+
+    Expects planned addresses, and functions that run on one core.
+    Guarantees that accesses to the same bytes are ordered on every path unless they commute, that
+    each set has one wait, and that a kernel ends drained. Flags and barriers that are already
+    there stay, and count.
+    """
+
+    arguments_alias: bool = option(False, "assume that different arguments may overlap")
+    barrier_all: bool = option(False, "drain all pipes after every op instead, for debugging")
+
+    def run(self, module: ir.Operation) -> None:
+        for function in device_functions(module):
+            if core_type_of(function) is hivm.FuncCoreType.MIX:
+                raise CompileError.at(function, "run hivm-split-mix-kernel on a mixed kernel first")
+            self._synchronise(function)
+            _drain_at_end(function)
+
+    def _synchronise(self, function: ir.OpView) -> None:
+        core = core_type_of(function).name
+        steps = Steps(function, lambda _: [core], arguments_alias=self.arguments_alias)
+        if self.barrier_all:
+            _drain_after_each(steps)
+            return
+        events = _Events(steps, target_of(function).event_ids)
+        rules = Rules(lambda lane: _lane(lane.core, Pipe.S), events.remedy)
+        given = _given(steps, core)
+        solutions = {body: solve(body, rules, given) for body in steps.root.inside_out()}
+        emit(steps, solutions, assign_events(steps.root, solutions, events.held_ids), events)
+
+
+class _Events:
+    """The flags of a core that the function does not use yet."""
+
+    def __init__(self, steps: Steps, count: int) -> None:
+        self._free: defaultdict[tuple[str, str], set[int]] = defaultdict(lambda: set(range(count)))
+        for op in steps.ops.values():
+            if isinstance(op, hivm.SetFlagOp | hivm.WaitFlagOp):
+                free = self._free[op.set_pipe.name, op.wait_pipe.name]
+                free -= set(free) if op.static_event_id is None else {op.static_event_id}
+
+    def remedy(self, source: Lane, target: Lane) -> Remedy:
+        if source == target:
+            # The cube's ops bring their own barrier.
+            return Remedy.NONE if source.pipe == Pipe.M.name else Remedy.BARRIER
+        pair = {Pipe[source.pipe], Pipe[target.pipe]}
+        on_cube = source.core == hivm.FuncCoreType.AIC.name
+        has_no_flags = on_cube and (Pipe.S in pair or pair == {Pipe.M, Pipe.MTE3})
+        if has_no_flags or not self._free[source.pipe, target.pipe]:
+            return Remedy.DRAIN
+        return Remedy.FLAG
+
+    def held_ids(self, source: Lane, target: Lane) -> list[int]:
+        """All but the last, which `set_and_wait` uses."""
+        return sorted(self._free[source.pipe, target.pipe])[:-1]
+
+    def alternate(self, loop: ir.OpView, even: int, odd: int) -> ir.Value:
+        return is_odd_iteration(loop).select(Expr(constant(odd, "i64")), even).value
+
+    def set(self, flag: Flag, id: int | ir.Value) -> None:
+        _build(hivm.SetFlagOp, flag, id)
+
+    def wait(self, flag: Flag, id: int | ir.Value) -> None:
+        _build(hivm.WaitFlagOp, flag, id)
+
+    def set_and_wait(self, flag: Flag) -> None:
+        id = max(self._free[flag.source.pipe, flag.target.pipe])
+        self.set(flag, id)
+        self.wait(flag, id)
+
+    def barrier(self, barrier: Barrier) -> None:
+        hivm.PipeBarrierOp(pipe=Pipe[barrier.lane.pipe] if barrier.lane else Pipe.ALL)
+
+
+def _lane(core: str, pipe: Pipe) -> Lane:
+    return Lane(core, pipe.name)
+
+
+def _build(op: type[hivm.SetFlagOp | hivm.WaitFlagOp], flag: Flag, id: int | ir.Value) -> None:
+    event = {"static_event_id" if isinstance(id, int) else "dynamic_event_id": id}
+    op(set_pipe=Pipe[flag.source.pipe], wait_pipe=Pipe[flag.target.pipe], **event)
+
+
+def _given(steps: Steps, core: str) -> Given:
+    given: dict[Step, Barrier | Signal] = {}
+    for step, op in steps.ops.items():
+        if isinstance(op, hivm.PipeBarrierOp):
+            given[step] = Barrier(None if op.pipe is Pipe.ALL else _lane(core, op.pipe))
+        elif isinstance(op, hivm.SetFlagOp | hivm.WaitFlagOp) and op.static_event_id is not None:
+            is_set = isinstance(op, hivm.SetFlagOp)
+            event = op.set_pipe, op.wait_pipe, op.static_event_id
+            given[step] = Signal(
+                _lane(core, op.set_pipe if is_set else op.wait_pipe), event, is_set
+            )
+    return given
+
+
+def _drain_after_each(steps: Steps) -> None:
+    for step, op in steps.ops.items():
+        if any(access.lane.pipe != Pipe.S.name for access in step.own):
+            with after(op):
+                hivm.PipeBarrierOp(pipe=Pipe.ALL)
+
+
+def _drain_at_end(function: ir.OpView) -> None:
+    *earlier, end = blocks_of(function)[0].operations
+    if not any(isinstance(op, hivm.PipeBarrierOp) and op.pipe is Pipe.ALL for op in earlier[-1:]):
+        with before(end):
+            hivm.PipeBarrierOp(pipe=Pipe.ALL)

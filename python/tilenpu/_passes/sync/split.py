@@ -1,0 +1,100 @@
+"""The passes that part a mixed kernel into a function for each kind of core."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._analysis.cores import RECEIVED, CoreSlice, sent_value
+from tilenpu._arith import index_value
+from tilenpu._driver import Pass
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import before, build, replace, walk
+from tilenpu._passes.functions import (
+    add_host_function,
+    function_name,
+    host_function,
+    mixed_functions,
+    set_core_type,
+)
+from tilenpu._passes.memory.views import allocate
+from tilenpu._passes.pruning import prune
+from tilenpu._passes.sync.emission import after
+from tilenpu_dialects import erase, hacc, hivm
+from tilenpu_dialects.mlir import ir
+
+_HALVES = {hivm.CoreType.CUBE: hivm.FuncCoreType.AIC, hivm.CoreType.VECTOR: hivm.FuncCoreType.AIV}
+# The vendor's task types.
+_WITH_ONE_VECTOR_CORE = 31
+_WITH_TWO_VECTOR_CORES = 32
+
+
+@dataclass(frozen=True)
+class SendScalars(Pass, name="hivm-send-scalars"):
+    """Passes scalars from the vector core to the cube core through the workspace.
+
+    Expects mixed kernels as one function each, without tensors.
+    Guarantees that the cube's work needs no result of an op that only the vector core can run,
+    such as a load from UB or an atomic.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for function in mixed_functions(module):
+            for value in CoreSlice(function, hivm.CoreType.CUBE).foreign:
+                with after(value.owner):
+                    _send(value)
+
+
+def _send(value: ir.Value) -> None:
+    uses = [(use.owner, use.operand_number) for use in value.uses]
+    place = [allocate([1], value.type, hivm.AddressSpace.GM), index_value(0)]
+    ir.Operation.create("memref.store", operands=[value, *place])
+    received = build("memref.load", place, value.type, **{RECEIVED: ir.UnitAttr.get()})
+    for user, position in uses:
+        user.operands[position] = received
+
+
+@dataclass(frozen=True)
+class SplitMixKernel(Pass, name="hivm-split-mix-kernel"):
+    """Splits each mixed kernel NAME into NAME_mix_aic and NAME_mix_aiv.
+
+    Expects cross-core flags in place, and no value that only one core can compute but the other
+    needs. Guarantees that each function has the ops of its core, with the scalar code, loops and
+    branches that they need.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for function in mixed_functions(module):
+            _declare_task_type(function)
+            for core, kind in _HALVES.items():
+                with before(function):
+                    half = function.operation.clone().opview
+                name = f"{function_name(function)}_mix_{kind.name.lower()}"
+                half.attributes["sym_name"] = ir.StringAttr.get(name)
+                half.attributes["hivm.part_of_mix"] = ir.UnitAttr.get()
+                set_core_type(half, kind)
+                _keep_only(half, core)
+            erase(function)
+
+
+def _declare_task_type(function: ir.OpView) -> None:
+    """Unless told otherwise, starts a second vector core only if it can tell that it is one."""
+    if not host_function(function, hacc.HostFuncType.TASK_TYPE):
+        shares = any(isinstance(op, hivm.GetSubBlockIdxOp) for op in walk(function))
+        task_type = _WITH_TWO_VECTOR_CORES if shares else _WITH_ONE_VECTOR_CORE
+        add_host_function(function, hacc.HostFuncType.TASK_TYPE, task_type, "i8")
+
+
+def _keep_only(function: ir.OpView, core: hivm.CoreType) -> None:
+    for load in [op for op in walk(function) if RECEIVED in op.attributes]:
+        if core is hivm.CoreType.VECTOR:
+            replace(load, [sent_value(load)])
+        else:
+            del load.attributes[RECEIVED]
+    needed = CoreSlice(function, core)
+    for value in needed.foreign:
+        message = f"the {core.name.lower()} core needs this value, which only the other one has"
+        raise UnsupportedError.at(value, message)
+    others = [
+        op for op in walk(function) if op not in needed.ops and op.parent.opview in needed.ops
+    ]
+    prune(function, others, lambda value: value not in needed.values)
