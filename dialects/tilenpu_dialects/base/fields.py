@@ -35,6 +35,8 @@ class ValueField(Field):
 
     With `like`, their type is that of another field, passed through `derive` if given. Formats
     and builders may then leave the type out, and the verifier checks it.
+
+    A variadic field has room for values of `mixed` types; any further ones are like the last.
     """
 
     arity = Arity.SINGLE
@@ -45,10 +47,13 @@ class ValueField(Field):
         *,
         like: str | None = None,
         derive: Callable[[ir.Type], ir.Type] | None = None,
+        mixed: int = 32,
     ) -> None:
         self.constraint = constraint
         self.like = like
         self.derive = derive
+        is_uniform = self.arity is not Arity.VARIADIC or like or constraint.spelling
+        self.slots = 1 if is_uniform else mixed
 
     def type_from(self, other: ir.Type) -> ir.Type:
         """This field's type, given that of the field it is `like`."""
@@ -97,11 +102,8 @@ class ResultField(ValueField):
 
     def values(self, op: Op) -> list[ir.Value]:
         results = op.operation.results
-        fields = op.definition.results
-        sizes = segment_sizes(fields, len(results))
-        position = fields.index(self)
-        start = sum(sizes[:position])
-        return [results[index] for index in range(start, start + sizes[position])]
+        indices = op.definition.result_segments.indices(self.name, op, len(results))
+        return [results[index] for index in indices]
 
 
 class Result(ResultField):
@@ -121,11 +123,6 @@ class Results(ResultField):
 
     def __get__(self, op: Op, owner: type) -> list[ir.OpResult]:
         return self.values(op)
-
-
-def segment_sizes(fields: tuple[ValueField, ...], total: int) -> list[int]:
-    """How `total` values divide among fields of which at most one varies in size."""
-    return [1 if field.arity is Arity.SINGLE else total - len(fields) + 1 for field in fields]
 
 
 class AttrField(Field, Generic[T]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,14 +14,12 @@ from tilenpu_dialects.base.fields import (
     Region,
     ResultField,
     ValueField,
-    segment_sizes,
 )
+from tilenpu_dialects.base.segments import Segments, sizes_by_count
 from tilenpu_dialects.mlir import ext, ir, irdl
 
 if TYPE_CHECKING:
     from tilenpu_dialects.base.dialect import Dialect
-
-SEGMENT_SIZES = "operandSegmentSizes"
 
 
 class VerifyError(Exception):
@@ -55,8 +52,8 @@ class Definition:
         self.results = tuple(field for field in fields if isinstance(field, ResultField))
         self.attributes = tuple(field for field in fields if isinstance(field, AttrField))
         self.regions = tuple(field for field in fields if isinstance(field, Region))
-        self.operand_positions = {field.name: i for i, field in enumerate(self.operands)}
-        self.has_segments = sum(field.arity is not Arity.SINGLE for field in self.operands) > 1
+        self.operand_segments = Segments("operandSegmentSizes", self.operands)
+        self.result_segments = Segments("resultSegmentSizes", self.results)
 
 
 class Op(ir.OpView):  # type: ignore[misc]
@@ -122,7 +119,7 @@ class Op(ir.OpView):  # type: ignore[misc]
         **given: Any,
     ) -> None:
         definition = self.definition
-        given.update(zip(definition.operand_positions, positional, strict=False))
+        given.update(zip(definition.operand_segments.positions, positional, strict=False))
         if unknown := given.keys() - definition.fields.keys():
             raise TypeError(f"{type(self).__name__} has no field '{min(unknown)}'")
         encoded = dict(attributes or {})
@@ -135,11 +132,16 @@ class Op(ir.OpView):  # type: ignore[misc]
         groups = [_operands_for(field, given) for field in definition.operands]
         for field, group in zip(definition.operands, groups, strict=True):
             given[field.name] = field.pack(group)
-        if definition.has_segments:
-            encoded[SEGMENT_SIZES] = ir.DenseI32ArrayAttr.get([len(group) for group in groups])
+        results = self.infer_results(given)
+        for segments, sizes in (
+            (definition.operand_segments, [len(group) for group in groups]),
+            (definition.result_segments, sizes_by_count(definition.results, len(results))),
+        ):
+            if segments.is_stored:
+                encoded[segments.key] = ir.DenseI32ArrayAttr.get(segments.to_slots(sizes))
         operation = ir.Operation.create(
             self.OPERATION_NAME,
-            results=self.infer_results(given),
+            results=results,
             operands=[value for group in groups for value in group],
             attributes=encoded,
             regions=len(definition.regions),
@@ -165,14 +167,7 @@ class Op(ir.OpView):  # type: ignore[misc]
 
     def operand_indices(self, field: str) -> range:
         """Where the operands of a field are in `operands`."""
-        definition = self.definition
-        if definition.has_segments:
-            sizes = _integers(self.attributes[SEGMENT_SIZES])
-        else:
-            sizes = segment_sizes(definition.operands, len(self.operands))
-        position = definition.operand_positions[field]
-        start = sum(sizes[:position])
-        return range(start, start + sizes[position])
+        return self.definition.operand_segments.indices(field, self, len(self.operands))
 
     # What follows is called by `Dialect.load` and by MLIR.
 
@@ -182,15 +177,15 @@ class Op(ir.OpView):  # type: ignore[misc]
         definition = cls.definition
         declaration = irdl.operation_(cls.OPERATION_NAME.partition(".")[2])
         with ir.InsertionPoint(declaration.body):
-            for declare, fields in (
-                (irdl.operands_, definition.operands),
-                (irdl.results_, definition.results),
+            for declare, slots in (
+                (irdl.operands_, definition.operand_segments.slots),
+                (irdl.results_, definition.result_segments.slots),
             ):
-                if fields:
+                if slots:
                     declare(
-                        [irdl.any() for _ in fields],
-                        [field.name for field in fields],
-                        [irdl.Variadicity(field.arity.value) for field in fields],
+                        [irdl.any() for _ in slots],
+                        [f"slot{index}" for index in range(len(slots))],
+                        [irdl.Variadicity(arity.value) for arity in slots],
                     )
             if regions := definition.regions:
                 irdl.regions_([irdl.region([]) for _ in regions], [r.name for r in regions])
@@ -204,11 +199,6 @@ class Op(ir.OpView):  # type: ignore[misc]
             ext.Pure.attach(cls.OPERATION_NAME)
         elif cls.effects is not Op.effects:
             _EffectsModel.attach(cls.OPERATION_NAME)
-
-
-@functools.cache
-def _integers(array: ir.DenseI32ArrayAttr) -> list[int]:
-    return list(array)
 
 
 def _as_list(field: ValueField, given: Any) -> list[Any]:

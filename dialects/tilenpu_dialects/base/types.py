@@ -16,6 +16,8 @@ class Constraint:
     accepts: Callable[[ir.Type], bool]
     # The only type of the set, if so: formats and builders may then leave it out.
     spelling: str | None = None
+    # The name of the type, if a format may write only its `<parameters>`.
+    prefix: str = ""
 
     def __or__(self, other: Constraint) -> Constraint:
         return Constraint(

@@ -1,0 +1,60 @@
+"""How an op's operands, or its results, divide among its fields.
+
+IRDL demands one type of all the values in a variadic segment. So a field whose values may differ
+in type is declared as a row of optional slots, and the attribute that IRDL reads has a size for
+each slot. The syntax layer shows the usual size for each field instead.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from tilenpu_dialects.base.fields import Arity, ValueField
+from tilenpu_dialects.mlir import ir
+
+
+def sizes_by_count(fields: Sequence[ValueField], total: int) -> list[int]:
+    """How `total` values divide among fields of which at most one varies in size."""
+    return [1 if field.arity is Arity.SINGLE else total - len(fields) + 1 for field in fields]
+
+
+class Segments:
+    def __init__(self, key: str, fields: Sequence[ValueField]) -> None:
+        self.key = key
+        self.fields = fields
+        self.positions = {field.name: index for index, field in enumerate(fields)}
+        self.slots = [
+            arity
+            for field in fields
+            for arity in [*[Arity.OPTIONAL] * (field.slots - 1), field.arity]
+        ]
+        # Whether the op carries the attribute `key`, and whether only that tells the sizes.
+        self.is_stored = sum(arity is not Arity.SINGLE for arity in self.slots) > 1
+        self.is_ambiguous = sum(field.arity is not Arity.SINGLE for field in fields) > 1
+        self._cached_sizes = functools.cache(lambda stored: self.from_slots(list(stored)))
+
+    def to_slots(self, sizes: Sequence[int]) -> list[int]:
+        found = []
+        for field, size in zip(self.fields, sizes, strict=True):
+            optional = field.slots - 1
+            found += [int(slot < size) for slot in range(optional)]
+            found.append(max(size - optional, 0))
+        return found
+
+    def from_slots(self, slots: Sequence[int]) -> list[int]:
+        sizes = []
+        for field in self.fields:
+            sizes.append(sum(slots[: field.slots]))
+            slots = slots[field.slots :]
+        return sizes
+
+    def indices(self, field: str, op: ir.OpView, total: int) -> range:
+        """Where the values of a field are among the op's `total` operands or results."""
+        if self.is_ambiguous:
+            sizes = self._cached_sizes(op.attributes[self.key])
+        else:
+            sizes = sizes_by_count(self.fields, total)
+        position = self.positions[field]
+        start = sum(sizes[:position])
+        return range(start, start + sizes[position])

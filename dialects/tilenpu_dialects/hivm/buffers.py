@@ -1,0 +1,87 @@
+"""Ops that name memory, or view it differently, without touching it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tilenpu_dialects.base import (
+    Effect,
+    Operand,
+    Operands,
+    OptionalOperand,
+    Result,
+    require,
+    types,
+)
+from tilenpu_dialects.hivm import shapes
+from tilenpu_dialects.hivm.base import HIVMOp, require_count
+from tilenpu_dialects.mlir import ir
+
+_BITS = types.Constraint(
+    "made of integers or floats",
+    lambda type: (
+        (types.SHAPED | types.SCALAR).accepts(type)
+        and (types.INTEGER | types.FLOAT).accepts(types.element_of(type))
+    ),
+)
+
+
+class PointerCastOp(HIVMOp, name="hir.pointer_cast"):
+    """The buffer at a byte address of its memory. With several addresses, the iterations of the
+    enclosing loop use them in turn.
+
+    %0 = hivm.hir.pointer_cast(%address) : memref<64xf32, #hivm.address_space<ub>>
+    """
+
+    addrs = Operands(types.I64)
+    dynamic_sizes = Operands(types.INDEX)
+    result = Result(types.MEMREF)
+
+    format = "`(` $addrs `)` (`[` $dynamic_sizes^ `]`)? attr-dict `:` type($result)"
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        return [(Effect.ALLOCATE, self.result)]
+
+    def verify_op(self) -> None:
+        require(self.addrs, "needs an address")
+        require_count("dynamic_sizes", self.dynamic_sizes, shapes.shape_of(self.result).count(None))
+
+
+class BitcastOp(HIVMOp, name="hir.bitcast"):
+    """The same bits, as elements of another type of the same width. A memref aliases its source.
+
+    %1 = hivm.hir.bitcast %0 : memref<64xf32> -> memref<64xi32>
+    """
+
+    src = Operand(_BITS)
+    result = Result(_BITS)
+
+    format = "$src `:` type($src) `->` type($result) attr-dict"
+    pure = True
+
+    def verify_op(self) -> None:
+        before, after = self.src.type, self.result.type
+        old, new = types.element_of(before), types.element_of(after)
+        require(old.width == new.width, f"cannot change the element width, from {old} to {new}")
+        require(_container(before) == _container(after), "can change only the element type")
+
+
+def _container(type: ir.Type) -> tuple[object, ...]:
+    if isinstance(type, ir.MemRefType):
+        return (type.shape, type.get_strides_and_offset(), type.memory_space)
+    return (type.shape,) if isinstance(type, ir.ShapedType) else ()
+
+
+class CreateSyncBlockLockOp(HIVMOp, name="hir.create_sync_block_lock"):
+    """A new lock for `sync_block_lock`, taken from the kernel's lock argument.
+
+    %0 = hivm.hir.create_sync_block_lock from %locks : from memref<?xi8> to memref<1xi64>
+    """
+
+    lock_arg = OptionalOperand(types.MEMREF)
+    result = Result(types.MEMREF)
+
+    format = "(`from` $lock_arg^)? attr-dict `:` (`from` type($lock_arg)^ `to`)? type($result)"
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        return [(Effect.ALLOCATE, self.result)]

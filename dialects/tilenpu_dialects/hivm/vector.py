@@ -1,0 +1,40 @@
+"""The base of the ops that run on the vector unit."""
+
+from __future__ import annotations
+
+from tilenpu_dialects.base import VerifyError
+from tilenpu_dialects.hivm import scratch
+from tilenpu_dialects.hivm.attributes import CoreType, Pipe
+from tilenpu_dialects.hivm.base import StructuredOp
+from tilenpu_dialects.mlir import ir
+
+
+class VectorOp(StructuredOp):
+    @property
+    def pipe(self) -> Pipe:
+        return Pipe.V
+
+    @property
+    def core_type(self) -> CoreType:
+        return CoreType.VECTOR
+
+    def verify_op(self) -> None:
+        super().verify_op()
+        if "temp_buffer" in self.definition.fields and self.temp_buffer is not None:
+            self._verify_scratch(self.temp_buffer)
+
+    def _verify_scratch(self, given: ir.Value) -> None:
+        tiles = [access.operand.type for access in self.accesses()]
+        # The vendor appends an axis of size 1 to strided operands after it has sized the buffer.
+        padded = all(tile.shape[-1:] == [1] for tile in tiles if tile != given.type)
+        if padded or not all(tile.has_static_shape for tile in tiles):
+            return
+        needed = self.scratch_type()
+        if needed is None:
+            return
+        needed_bytes = needed.shape[0] * needed.element_type.width // 8
+        given_bytes = scratch.capacity(given) * scratch.width(given) // 8
+        if given_bytes < needed_bytes:
+            raise VerifyError(
+                f"needs a 'temp_buffer' of {needed_bytes} bytes, but has one of {given_bytes}"
+            )
