@@ -40,7 +40,8 @@ class Effect(enum.Enum):
 class Definition:
     """The fields of an op class by kind, those of base classes first."""
 
-    def __init__(self, op_class: type) -> None:
+    def __init__(self, op_class: type[Op]) -> None:
+        self.format = op_class.format
         self.fields: dict[str, Field] = {
             name: member
             for base in reversed(op_class.__mro__)

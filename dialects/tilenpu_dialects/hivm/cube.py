@@ -146,7 +146,8 @@ class LocalMatmulOp(CubeOp):
     format = f"""attr-dict `ins` `(` $a `,` $b `,` $init_condition `,` $real_m `,` $real_k `,`
         $real_n (`,` $per_channel_bias^)? `:` type($a) `,` type($b) `,` type($init_condition) `,`
         type($real_m) `,` type($real_k) `,` type($real_n) (`,` type($per_channel_bias)^)? `)`
-        `outs` `(` $c `:` type($c) `)` {optional_list("sync_related_args")} {_UNIT_FLAG} {RESULTS}"""
+        `outs` `(` $c `:` type($c) `)` {optional_list("sync_related_args")}
+        {_UNIT_FLAG} {RESULTS}"""
     output_field = "c"
     element_types = tuple(ACCUMULATORS)
     typed_field = "a"

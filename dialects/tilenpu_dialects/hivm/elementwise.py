@@ -20,7 +20,8 @@ from tilenpu_dialects.mlir import ir
 
 
 def elementwise_format(clauses: str = "") -> str:
-    return f"attr-dict {INS} {OUTS} {clauses} {optional('broadcast')} {optional('transpose')} {RESULTS}"
+    axes = optional("broadcast") + optional("transpose")
+    return f"attr-dict {INS} {OUTS} {clauses} {axes} {RESULTS}"
 
 
 class ElementwiseOp(VectorOp):

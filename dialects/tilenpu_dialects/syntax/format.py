@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tilenpu_dialects.base import Op
 from tilenpu_dialects.base.fields import AttrField, Field, OperandField, Region, ValueField
+from tilenpu_dialects.base.op import Definition
 
 _TOKEN = re.compile(r"`[^`]*`|\$\w+|[\w-]+|\S")
 
@@ -112,20 +112,20 @@ class Format:
 
 
 @functools.cache
-def format_of(op_class: type[Op]) -> Format:
-    parser = _FormatParser(op_class)
+def format_of(definition: Definition) -> Format:
+    parser = _FormatParser(definition)
     elements, _ = parser.sequence("")
     return Format(elements, frozenset(parser.placed))
 
 
 class _FormatParser:
-    def __init__(self, op_class: type[Op]) -> None:
-        self.op_class = op_class
-        self.tokens = ["", *reversed(_TOKEN.findall(op_class.format or ""))]
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.tokens = ["", *reversed(_TOKEN.findall(definition.format or ""))]
         self.placed: set[str] = set()
 
     def error(self, token: str) -> ValueError:
-        return ValueError(f"unexpected '{token}' in the format of {self.op_class.__name__}")
+        return ValueError(f"unexpected '{token}' in the format {self.definition.format!r}")
 
     def accept(self, token: str) -> bool:
         if found := self.tokens[-1] == token:
@@ -155,7 +155,7 @@ class _FormatParser:
 
     def element(self) -> Element:
         token = self.tokens.pop()
-        definition = self.op_class.definition
+        definition = self.definition
         match token:
             case _ if token.startswith("`"):
                 return Literal(token[1:-1])

@@ -5,9 +5,10 @@ The two differ in that ops defined in Python have no properties, and in their se
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tilenpu_dialects.base import Op
+from tilenpu_dialects.base.fields import Arity
 from tilenpu_dialects.base.segments import sizes_by_count
 from tilenpu_dialects.syntax.names import names
 from tilenpu_dialects.syntax.reader import Piece, joined, stored_sizes
@@ -66,6 +67,11 @@ class GenericOp:
         segments = self.op_class.definition.operand_segments
         if not segments.is_ambiguous:
             return sizes_by_count(segments.fields, len(self.operands))
+        variadic = [field for field in segments.fields if field.arity is not Arity.SINGLE]
+        if not self.sizes and all(field.arity is Arity.VARIADIC for field in variadic):
+            # MLIR's trait SameVariadicOperandSize.
+            size = (len(self.operands) - len(segments.fields)) // len(variadic) + 1
+            return [size if field in variadic else 1 for field in segments.fields]
         if len(self.sizes) != len(segments.fields) or not all(map(str.isdecimal, self.sizes)):
             raise ScanError(
                 self.start,
@@ -77,7 +83,7 @@ class GenericOp:
     def for_mlir(self) -> list[Piece]:
         definition = self.op_class.definition
         result_sizes = sizes_by_count(definition.results, len(self.outputs))
-        attributes: list[list[Piece]] = [
+        attributes: list[Sequence[Piece]] = [
             *([entry] for _, entry in self.attributes),
             *stored_sizes(definition.operand_segments, self.written_sizes()),
             *stored_sizes(definition.result_segments, result_sizes),
@@ -96,7 +102,7 @@ class GenericOp:
             piece if isinstance(piece, str) else translate(self.scanner[piece]) for piece in pieces
         )
 
-    def _pieces(self, attributes: list[list[Piece]]) -> list[Piece]:
+    def _pieces(self, attributes: Sequence[Sequence[Piece]]) -> list[Piece]:
         operands, regions = (joined([s] for s in spans) for spans in (self.operands, self.regions))
         return [
             *(f'"{self.op_class.OPERATION_NAME}"(', *operands, ")"),

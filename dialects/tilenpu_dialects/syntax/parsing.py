@@ -184,16 +184,22 @@ class _Translation:
         text = self.standalone(Span(body.start + 1, body.end - 1))
         return f"{name}<{self.names.custom[name].lengthen(text)}>"
 
-    def standalone(self, span: Span) -> str:
+    def standalone(self, span: Span, prefix: str = "") -> str:
         """The translation of a type or attribute, with the aliases above it expanded."""
+        text = prefix + self.expanded(span)
+        try:
+            return _Translation(text, Span(0, len(text))).text()
+        except ScanError as error:
+            raise ScanError(span.start, str(error)) from None
 
+    def expanded(self, span: Span) -> str:
         def expand(alias: re.Match[str]) -> str:
-            definition = self.aliases.get(alias[0], span.start)
-            if definition >= span.start or not self.source[definition : span.start].strip():
+            if alias[0] not in self.aliases:
                 return alias[0]
-            return self.standalone(Scanner(self.source, definition).attribute(typed=True))
+            value = Scanner(self.source, self.aliases[alias[0]]).attribute(typed=True)
+            return self.expanded(value) if value.end <= span.start else alias[0]
 
-        return _ALIAS.sub(expand, _Translation(self.source, span).text())
+        return _ALIAS.sub(expand, self.source[span.start : span.end])
 
     @functools.cached_property
     def aliases(self) -> dict[str, int]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from tilenpu_dialects.base import Op, attrs
 from tilenpu_dialects.base.fields import Arity, OperandField, ValueField
@@ -17,18 +16,11 @@ from tilenpu_dialects.syntax.scanner import ScanError, Scanner, Span
 Piece = Span | str
 
 
-class TypeText(NamedTuple):
-    """A type, as finished text that may be followed by a span of the source."""
-
-    prefix: str
-    span: Span | None = None
-
-
-def joined(groups: Iterable[Iterable[Piece | None]]) -> list[Piece]:
+def joined(groups: Iterable[Iterable[Piece]]) -> list[Piece]:
     """The groups with commas between them."""
     pieces: list[Piece] = []
     for group in groups:
-        pieces += [", ", *filter(None, group)]
+        pieces += [", ", *group]
     return pieces[1:]
 
 
@@ -40,10 +32,10 @@ def stored_sizes(segments: Segments, sizes: list[int]) -> list[list[Piece]]:
 
 
 class OpReader:
-    """`standalone` translates a span into text that MLIR can parse outside its file."""
+    """`standalone` translates a span, after a prefix, into text that MLIR can parse outside its file."""
 
     def __init__(
-        self, op_class: type[Op], scanner: Scanner, standalone: Callable[[Span], str]
+        self, op_class: type[Op], scanner: Scanner, standalone: Callable[[Span, str], str]
     ) -> None:
         self.op_class = op_class
         self.definition = op_class.definition
@@ -51,16 +43,16 @@ class OpReader:
         self.standalone = standalone
         self.start = scanner.position - len(op_class.OPERATION_NAME)
         self.operands: dict[str, list[Span]] = {}
-        self.types: dict[str, list[TypeText]] = {}
+        self.types: dict[str, list[Piece]] = {}
         self.attributes: list[list[Piece]] = []
         self.regions: dict[str, Span] = {}
 
     def generic_form(self) -> list[Piece]:
-        self.read_all(fmt.format_of(self.op_class).elements)
+        self.read_all(fmt.format_of(self.definition).elements)
         definition = self.definition
         groups = [self.operands.get(field.name, []) for field in definition.operands]
         inputs, outputs = (
-            [type for field in fields for type in self.types_of(field)]
+            [[type] for field in fields for type in self.types_of(field)]
             for fields in (definition.operands, definition.results)
         )
         attributes = [
@@ -166,7 +158,9 @@ class OpReader:
     def assign_types(self, fields: tuple[ValueField, ...], spans: list[Span]) -> None:
         for field, size in zip(fields, self.divide(fields, len(spans), "types"), strict=True):
             self.types[field.name] = [
-                TypeText(field.constraint.prefix if self.scanner[span][:1] == "<" else "", span)
+                self.standalone(span, field.constraint.prefix)
+                if self.scanner[span][:1] == "<"
+                else span
                 for span in spans[:size]
             ]
             spans = spans[size:]
@@ -204,7 +198,7 @@ class OpReader:
         opening = f"{element.static.field.key} = array<i64{': ' if static else ''}"
         self.attributes.append([opening, *static, ">"])
 
-    def types_of(self, field: ValueField) -> list[TypeText]:
+    def types_of(self, field: ValueField) -> list[Piece]:
         """The types that were written for a field, or else the ones that are implied."""
         if field.name in self.types:
             return self.types[field.name]
@@ -214,9 +208,9 @@ class OpReader:
             count = int(field.arity is Arity.SINGLE)
         return [self.implied_type(field)] * count if count else []
 
-    def implied_type(self, field: ValueField) -> TypeText:
+    def implied_type(self, field: ValueField) -> Piece:
         if field.constraint.spelling:
-            return TypeText(field.constraint.spelling)
+            return field.constraint.spelling
         for other in (*self.definition.operands, *self.definition.results):
             if other.like == field.name and not other.derive and self.types.get(other.name):
                 return self.types[other.name][0]
@@ -225,12 +219,12 @@ class OpReader:
             raise ScanError(self.start, f"expected the type of '{field.name}'")
         if not field.derive:
             return known[0]
-        prefix, span = known[0]
-        derived = _derive(field, source, prefix + (self.standalone(span) if span else ""))
-        if derived is None:
+        written = known[0]
+        text = written if isinstance(written, str) else self.standalone(written, "")
+        if (derived := _derive(field, source, text)) is None:
             expected = f"expected {source.constraint.description} for '{source.name}'"
-            raise ScanError(span.start if span else self.start, expected)
-        return TypeText(derived)
+            raise ScanError(self.start if isinstance(written, str) else written.start, expected)
+        return derived
 
 
 @functools.cache

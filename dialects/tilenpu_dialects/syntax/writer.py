@@ -39,7 +39,7 @@ class OpWriter:
             field.name: translate(scanner[span])
             for field, span in zip(definition.regions, op.regions, strict=True)
         }
-        self.format = fmt.format_of(op.op_class)
+        self.format = fmt.format_of(definition)
         self.pieces = [op.op_class.OPERATION_NAME]
         # MLIR's rules for spaces depend on these two facts about what came last.
         self.wants_space = True
