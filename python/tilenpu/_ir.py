@@ -167,8 +167,9 @@ def inline(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
     return [mapping.get(value, value) for value in terminator.operands]
 
 
-def replace(op: ir.OpView, values: Sequence[ir.Value]) -> None:
-    for result, value in zip(op.results, values, strict=True):
+def replace(op: ir.OpView, values: ir.Value | Sequence[ir.Value]) -> None:
+    replacements = [values] if isinstance(values, ir.Value) else values
+    for result, value in zip(op.results, replacements, strict=True):
         result.replace_all_uses_with(value)
     erase(op)
 
@@ -180,37 +181,33 @@ def before(op: ir.OpView) -> Iterator[None]:
         yield
 
 
-def apply_rule(op: ir.OpView, rule: Rule) -> bool:
-    """Replaces the op by what the rule builds, if the rule applies."""
-    with before(op):
-        values = rule(op)
-    if values is not None:
-        replace(op, [values] if isinstance(values, ir.Value) else values)
-    return values is not None
+def by_name(rules: Mapping[str, Sequence[Rule]]) -> Rule:
+    """One rule that tries, in order, those listed under an op's name."""
+
+    def first_that_applies(op: ir.OpView) -> ir.Value | Sequence[ir.Value] | None:
+        for rule in rules.get(name_of(op), ()):
+            if (values := rule(op)) is not None:
+                return values
+        return None
+
+    return first_that_applies
 
 
-def rewrite(root: ir.Operation | ir.OpView, rules: Mapping[str, Sequence[Rule]]) -> None:
-    """Applies rules, by op name, to all ops under `root` and to those that they build."""
-    for block in blocks_of(root):
-        _rewrite_block(block, rules)
-
-
-def _rewrite_block(block: ir.Block, rules: Mapping[str, Sequence[Rule]]) -> None:
+def rewrite(root: ir.Operation | ir.OpView, rule: Rule) -> None:
+    """Applies a rule to all ops under `root`, and to those that it builds."""
     # The bindings cannot step from an op to its neighbour, so new ops are found by building
     # them in a block of their own.
     scratch = ir.Module.create()
-    pending = list(block.operations)[::-1]
+    pending = [op for block in blocks_of(root) for op in block.operations][::-1]
     while pending:
         op = pending.pop()
-        for rule in rules.get(name_of(op), ()):
-            with ir.InsertionPoint(scratch.body), op.location:
-                values = rule(op)
-            built = list(scratch.body.operations)
-            for new in built:
-                new.move_before(op)
-            if values is not None:
-                replace(op, [values] if isinstance(values, ir.Value) else values)
-                pending += reversed(built)
-                break
+        with ir.InsertionPoint(scratch.body), op.location:
+            values = rule(op)
+        built = list(scratch.body.operations)
+        for new in built:
+            new.move_before(op)
+        if values is None:
+            built = [nested for block in blocks_of(op) for nested in block.operations]
         else:
-            rewrite(op, rules)
+            replace(op, values)
+        pending += reversed(built)

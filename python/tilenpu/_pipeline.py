@@ -3,14 +3,21 @@
 from tilenpu._driver import Step
 from tilenpu._frontends.triton.convert import ConvertTritonToTile
 from tilenpu._options import Options
+from tilenpu._passes.cube.lower_dots import LowerDots
+from tilenpu._passes.cube.place_dots import PlaceDots
+from tilenpu._passes.fold_grid import FoldGrid
+from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
 from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
 from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
+from tilenpu._passes.restrict import RestrictToVendor
+from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
+from tilenpu._passes.to_hivm import ConvertTileToHivm
 
 
 def triton_to_tile(options: Options) -> list[Step]:
@@ -20,7 +27,15 @@ def triton_to_tile(options: Options) -> list[Step]:
 
 def tile_to_hivm(options: Options) -> list[Step]:
     """Tiles are fitted to the chip, and become the ops that it has."""
-    return []
+    return [
+        Simplify(),
+        PlaceDots(),  # before legalisation, which only the vector core's work needs
+        FoldGrid(),  # onto the kind of core that the kernel turned out to need
+        LowerDots(),
+        Legalize(),
+        Simplify(),  # decompositions of uniform tiles are uniform
+        ConvertTileToHivm(),
+    ]
 
 
 def finish_hivm(options: Options) -> list[Step]:
@@ -37,4 +52,5 @@ def finish_hivm(options: Options) -> list[Step]:
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
         LowerWorkspace(),
         "canonicalize,cse",
+        RestrictToVendor(),  # last, as canonicalisation would undo it
     ]

@@ -1,0 +1,1 @@
+"""Passes that put dots on the cube core."""

@@ -1,0 +1,255 @@
+"""Lowers the cube core's side of a kernel to `hivm`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from tilenpu._arith import Index, add, div, index_value, known, mul
+from tilenpu._control import loop, when
+from tilenpu._driver import Pass
+from tilenpu._ir import before, blocks_of, constant, constant_of, element_type, kernels, name_of
+from tilenpu._passes.cube.capabilities import FOR_BOUNDS, is_contiguous_along
+from tilenpu._passes.kernel_abi import place_in_global_memory
+from tilenpu._passes.to_hivm.addressing import Axis, axes_of, global_view, is_partial
+from tilenpu._passes.to_hivm.views import allocate, block_elements, flat_view, round_up, window
+from tilenpu_dialects import erase, hivm, tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_FRACTAL_ROWS = 16
+_NARROWINGS = {"f16": hivm.PreQuant.F322F16, "bf16": hivm.PreQuant.F322BF16}
+
+
+@dataclass(frozen=True)
+class LowerDots(Pass, name="convert-dots-to-hivm"):
+    """Lowers the ops marked `tile.cube` to `nd2nz`, `mmadL1` and `fixpipe`.
+
+    Expects: `tile` kernels after `tile-place-dots`.
+    Guarantees: no marked op remains. Matrices are fractals in L1 and L0C buffers, padded with
+    zeros where they are masked, and loops carry no accumulators.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            if tile.MIXED in kernel.attributes or tile.CUBE in kernel.attributes:
+                place_in_global_memory(kernel)
+                lowering = _Lowering()
+                lowering.lower_nested(kernel)
+                for op in reversed(lowering.replaced):
+                    erase(op)
+                for carried in lowering.flags:
+                    carried.set_type(ir.IntegerType.get_signless(1))
+
+
+@dataclass(frozen=True)
+class _Fractals:
+    """A batch of matrices, one after the other, each as [column blocks, row blocks, 16, c0]."""
+
+    buffer: ir.Value
+    batch: int
+    transposed: bool = False
+
+    @classmethod
+    def allocate(
+        cls, shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace
+    ) -> _Fractals:
+        *batch, rows, columns = shape
+        c0 = _FRACTAL_ROWS if space is hivm.AddressSpace.L0C else block_elements(element)
+        # Bytes are transposed in squares of 32, which may be taller than one fractal.
+        row_blocks = round_up(rows, max(c0, _FRACTAL_ROWS)) // _FRACTAL_ROWS
+        blocks = math.prod(batch) * round_up(columns, c0) // c0
+        buffer = allocate([blocks, row_blocks, _FRACTAL_ROWS, c0], element, space)
+        return cls(buffer, math.prod(batch))
+
+    def matrix(self, index: Index, extent: Sequence[Index] | None = None) -> ir.Value:
+        """One matrix of the batch, or the fractals that hold its first rows and columns."""
+        blocks, row_blocks, height, c0 = shape_of(self.buffer)
+        sizes: list[Index] = [blocks // self.batch, row_blocks]
+        first = mul(index, sizes[0])
+        if extent:
+            sizes = [div(add(extent[1], c0 - 1), c0), div(add(extent[0], height - 1), height)]
+        return window(self.buffer, [first, 0, 0, 0], [*sizes, height, c0])
+
+    def clear(self) -> None:
+        hivm.VBrcOp(src=constant(0, element_type(self.buffer)), dst=flat_view(self.buffer))
+
+
+@dataclass(frozen=True)
+class _Accumulator:
+    fractals: _Fractals
+    shape: list[int]
+    bias: ir.Value | None
+    is_fresh: ir.Value
+    """True until the first product, which overwrites the buffer instead of adding to it."""
+    relu: bool = False
+
+
+@contextmanager
+def _matrices(op: tile.AccessOp, axes: list[Axis]) -> Iterator[tuple[Index, ir.Value, list[Index]]]:
+    """Runs for each matrix that is accessed, given its index, its view and its extent."""
+    *batch, rows, columns = axes
+    with loop(0, batch[0].upper if batch else 1) as index:
+        offset = add(known(op.offset), mul(index, batch[0].stride) if batch else 0)
+        yield index, global_view(op.base, offset, [rows, columns]), [rows.upper, columns.upper]
+
+
+class _Lowering:
+    def __init__(self) -> None:
+        self.replaced: list[ir.OpView] = []
+        self.flags: list[ir.Value] = []
+        self._matrices: dict[ir.Value, _Fractals] = {}
+        self._rows: dict[ir.Value, ir.Value] = {}
+        self._accumulators: dict[ir.Value, _Accumulator] = {}
+        self._starts: dict[ir.Value, ir.Value | None] = {}
+
+    def lower_nested(self, parent: ir.OpView) -> None:
+        for block in blocks_of(parent):
+            for op in list(block.operations):
+                if tile.CUBE in op.attributes:
+                    with before(op):
+                        self._lower(op)
+                    self.replaced.append(op)
+                elif name_of(op) == "scf.for":
+                    self._lower_loop(op)
+                else:
+                    self.lower_nested(op)
+
+    def _lower(self, op: ir.OpView) -> None:
+        match name_of(op):
+            case "tile.load" if self._is_bias(op.result):
+                self._rows[op.result] = self._load_row(op)
+            case "tile.load":
+                self._matrices[op.result] = self._load(op)
+            case "tile.reshape":
+                self._rows[op.result] = self._rows[op.source]
+            case "tile.transpose":
+                source = self._matrices[op.source]
+                self._matrices[op.result] = replace(source, transposed=not source.transposed)
+            case "tile.broadcast":
+                self._starts[op.result] = self._rows[op.source]
+            case "tensor.splat":
+                self._starts[op.result] = None
+            case "tile.dot":
+                self._accumulators[op.result] = self._multiply(op)
+            case "tile.store":
+                self._store(op)
+            case "arith.cmpf":
+                pass  # Half of a ReLU, which the select stands for.
+            case name:
+                [source] = filter(None, map(self._accumulators.get, op.operands))
+                relu = source.relu or name != "arith.truncf"
+                self._accumulators[op.result] = replace(source, relu=relu)
+
+    @staticmethod
+    def _is_bias(value: ir.Value) -> bool:
+        return any(name_of(use.owner) in ("tile.reshape", "tile.broadcast") for use in value.uses)
+
+    def _load(self, op: tile.LoadOp) -> _Fractals:
+        axes, transposed = axes_of(op), not is_contiguous_along(op, -1)
+        if transposed:
+            axes[-2:] = axes[-1], axes[-2]
+        shape = [axis.size for axis in axes]
+        fractals = _Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
+        if (partial := is_partial(axes)) is not None:
+            with when(partial):
+                fractals.clear()
+        with _matrices(op, axes) as (index, source, extent):
+            hivm.ND2NZOp(source, fractals.matrix(index, extent), dst_continuous=True)
+        return replace(fractals, transposed=transposed)
+
+    def _load_row(self, op: tile.LoadOp) -> ir.Value:
+        row, element = axes_of(op)[-1], element_type(op.result)
+        buffer = allocate([1, round_up(row.size, _FRACTAL_ROWS)], element, hivm.AddressSpace.L1)
+        zero = constant(0, element)
+        hivm.VBrcOp(src=zero, dst=flat_view(buffer))
+        source = global_view(op.base, known(op.offset), [Axis(1, row.size, 0, 1, False), row])
+        destination = window(buffer, [0, 0], [1, row.upper])
+        hivm.LoadOp(source, destination, pad_mode=hivm.PadMode.VALUE, pad_value=zero)
+        return buffer
+
+    def _accumulator(self, value: ir.Value) -> _Accumulator:
+        """What a dot or a loop is about to add to. Each use of a start is a new buffer."""
+        if value not in self._starts:
+            return self._accumulators[value]
+        fractals = _Fractals.allocate(shape_of(value), element_type(value), hivm.AddressSpace.L0C)
+        return _Accumulator(fractals, shape_of(value), self._starts[value], constant(1, "i1"))
+
+    def _multiply(self, op: tile.DotOp) -> _Accumulator:
+        total = self._accumulator(op.acc)
+        _mmad(self._matrices[op.lhs], self._matrices[op.rhs], shape_of(op.lhs)[-1], total)
+        return replace(total, is_fresh=constant(0, "i1"))
+
+    def _lower_loop(self, op: ir.OpView) -> None:
+        """In place of an accumulator, the loop carries whether it is still fresh."""
+        body = blocks_of(op)[0]
+        carried = [
+            position
+            for position, initial in enumerate(op.operands[FOR_BOUNDS:])
+            if initial in self._starts or initial in self._accumulators
+        ]
+        for position in carried:
+            with before(op):
+                total = self._accumulator(op.operands[FOR_BOUNDS + position])
+            op.operands[FOR_BOUNDS + position] = total.is_fresh
+            argument = body.arguments[1 + position]
+            self._accumulators[argument] = replace(total, is_fresh=argument)
+        self.lower_nested(op)
+        lower, upper = map(constant_of, op.operands[:2])
+        always_runs = lower is not None and upper is not None and lower < upper
+        end = body.operations[-1]
+        for position in carried:
+            total, result = self._accumulators[end.operands[position]], op.results[position]
+            end.operands[position] = total.is_fresh
+            self.flags += [result, body.arguments[1 + position]]
+            with before(op):
+                settled = always_runs and constant_of(total.is_fresh) == 0
+                is_fresh = constant(0, "i1") if settled else result
+            self._accumulators[result] = replace(total, is_fresh=is_fresh)
+
+    def _store(self, op: tile.StoreOp) -> None:
+        total = self._accumulators[op.value]
+        if constant_of(total.is_fresh) != 0:
+            with when(total.is_fresh):
+                _initialize(total)
+        with _matrices(op, axes_of(op)) as (index, destination, extent):
+            hivm.FixpipeOp(
+                total.fractals.matrix(index, extent),
+                destination,
+                enable_nz2nd=True,
+                pre_quant=_NARROWINGS.get(str(element_type(op.base))),
+                pre_relu=hivm.PreRelu.NORMAL_RELU if total.relu else None,
+            )
+
+
+def _mmad(lhs: _Fractals, rhs: _Fractals, depth: int, total: _Accumulator) -> None:
+    *_, rows, columns = total.shape
+    with loop(0, lhs.batch) as index:
+        hivm.MmadL1Op(
+            a=lhs.matrix(index),
+            b=rhs.matrix(index),
+            c=total.fractals.matrix(index),
+            init_condition=total.is_fresh,
+            real_m=index_value(rows),
+            real_k=index_value(depth),
+            real_n=index_value(columns),
+            per_channel_bias=total.bias,
+            a_transpose=lhs.transposed,
+            b_transpose=rhs.transposed,
+        )
+
+
+def _initialize(total: _Accumulator) -> None:
+    """After a loop that never ran, only a product of zeros can give L0C its starting value."""
+    *batch, rows, columns = total.shape
+    is_float = isinstance(element_type(total.fractals.buffer), ir.FloatType)
+    element = ir.Type.parse("f16" if is_float else "i8")
+    lhs, rhs = (
+        _Fractals.allocate([*batch, *shape], element, hivm.AddressSpace.L1)
+        for shape in ([rows, 1], [1, columns])
+    )
+    lhs.clear()
+    rhs.clear()
+    _mmad(lhs, rhs, 1, total)

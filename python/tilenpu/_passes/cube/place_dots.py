@@ -1,0 +1,221 @@
+"""Decides what runs on the cube core, and makes the traffic to and from it explicit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tilenpu._arith import Expr, index_value
+from tilenpu._driver import Pass, remark, run_pipeline
+from tilenpu._ir import (
+    before,
+    by_name,
+    clone,
+    constant,
+    element_type,
+    is_tile,
+    kernels,
+    name_of,
+    producer,
+    rewrite,
+    users,
+    walk,
+)
+from tilenpu._passes.cube import capabilities as cube
+from tilenpu._passes.to_hivm.views import dense_strides
+from tilenpu_dialects import tile
+from tilenpu_dialects.hivm.cube import ACCUMULATORS
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+
+@dataclass(frozen=True)
+class PlaceDots(Pass, name="tile-place-dots"):
+    """Gives the cube core each dot, with the loads, accumulation and stores that it can do itself.
+
+    Expects: `tile` kernels.
+    Guarantees: the cube's ops are marked `tile.cube`, and tiles pass between them and other ops
+    only through `tile.workspace`. A kernel with dots is marked `tile.mixed`, or `tile.cube` if the
+    vector cores have nothing to do. Dots of types that the cube lacks stay unmarked.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            if not any(isinstance(op, tile.DotOp) for op in walk(kernel)):
+                continue
+            rewrite(kernel, _normalize)
+            run_pipeline(kernel, ["cse"])
+            placer = _Placer()
+            for op in list(walk(kernel)):
+                placer.start_accumulators(op)
+            run_pipeline(kernel, ["cse"])
+            ops = list(walk(kernel))
+            if any(map(_is_on_cube, ops)):
+                mark = tile.MIXED if any(map(_needs_vector_core, ops)) else tile.CUBE
+                kernel.attributes[mark] = ir.UnitAttr.get()
+
+
+def _is_on_cube(op: ir.OpView) -> bool:
+    return tile.CUBE in op.attributes
+
+
+def _on_cube(op: ir.OpView) -> ir.OpView:
+    op.attributes[tile.CUBE] = ir.UnitAttr.get()
+    return op
+
+
+def _needs_vector_core(op: ir.OpView) -> bool:
+    if _is_on_cube(op) or name_of(op).startswith("scf."):
+        return False
+    has_effects = name_of(op) in ("memref.store", "tile.atomic", "tile.print", "tile.assert")
+    return has_effects or any(map(is_tile, (*op.operands, *op.results)))
+
+
+def _in_cube_types(op: tile.DotOp) -> ir.Value | None:
+    """Widens the operands to a type that the cube has, or else to the accumulator's."""
+    lhs, rhs, acc = map(Expr, (op.lhs, op.rhs, op.acc))
+    factors = {"f16" if each.element.startswith("f8") else each.element for each in (lhs, rhs)}
+    common = factors.pop() if len(factors) == 1 else "f32" if acc.is_float else acc.element
+    product = ACCUMULATORS.get(common)
+    if product is None or acc.width > 32:
+        common = product = acc.element
+    if (lhs.element, rhs.element, acc.element) == (common, common, product):
+        return None
+    extend, narrow = ("extf", "truncf") if acc.is_float else ("extsi", "trunci")
+    wide = [lhs.cast(extend, common), rhs.cast(extend, common), acc.cast(extend, product)]
+    if cube.is_zero(op.acc):
+        wide[2] = Expr(constant(0, wide[2].value.type))
+    return Expr(tile.DotOp(*(each.value for each in wide)).result).cast(narrow, acc.element).value
+
+
+def _addition_into_dot(op: ir.OpView) -> ir.Value | None:
+    """`x + dot(a, b, 0)` is `dot(a, b, x)`, which may stay in the accumulator."""
+    for other, product in (op.operands, reversed(op.operands)):
+        dot = producer(product)
+        if cube.is_cube_dot(dot) and cube.is_zero(dot.acc) and cube.only_use(product) is not None:
+            with dot.location:
+                return tile.DotOp(dot.lhs, dot.rhs, other).result
+    return None
+
+
+_normalize = by_name(
+    {
+        "tile.dot": [_in_cube_types],
+        **dict.fromkeys(("arith.addf", "arith.addi"), (_addition_into_dot,)),
+    }
+)
+
+
+@contextmanager
+def _after(value: ir.Value, location: ir.Location) -> Iterator[None]:
+    op = producer(value)
+    point = ir.InsertionPoint.after(op) if op else ir.InsertionPoint.at_block_begin(value.owner)
+    with point, location:
+        yield
+
+
+def _through_workspace(value: ir.Value) -> tuple[tile.StoreOp, tile.LoadOp]:
+    shape = shape_of(value)
+    buffer = ir.MemRefType.get([math.prod(shape)], element_type(value))
+    address = {
+        "base": tile.WorkspaceOp(result=buffer).result,
+        "offset": index_value(0),
+        "strides": list(map(index_value, dense_strides(shape))),
+    }
+    return tile.StoreOp(value=value, **address), tile.LoadOp(result=value.type, **address)
+
+
+class _Placer:
+    """Follows each accumulator from its start, through dots and loops, to where it is read."""
+
+    def __init__(self) -> None:
+        self._in_l1: dict[ir.Value, ir.Value] = {}
+
+    def start_accumulators(self, op: ir.OpView) -> None:
+        if _is_on_cube(op) or not (name_of(op) == "scf.for" or cube.is_cube_dot(op)):
+            return
+        for use in op.op_operands:
+            initial = op.operands[use.operand_number]
+            if not is_tile(initial) or cube.accumulates_into(use) is None:
+                continue
+            if cube.is_zero(initial) or cube.bias_of(initial) is not None:
+                self._start(op, use)
+            elif isinstance(op, tile.DotOp):
+                self._add_afterwards(op)
+                self._start(op, use)
+
+    def _add_afterwards(self, dot: tile.DotOp) -> None:
+        """The cube cannot load an accumulator, so the vector core adds it to the product."""
+        with _after(dot.result, dot.location):
+            total = (Expr(dot.acc) + Expr(dot.result)).value
+        dot.result.replace_all_uses_except(total, total.owner.operation)
+        with before(dot):
+            dot.acc = constant(0, dot.result.type)
+
+    def _start(self, op: ir.OpView, use: ir.OpOperand) -> None:
+        initial = op.operands[use.operand_number]
+        row = cube.bias_of(initial)
+        bias = None if row is None else self._operand(row, op, is_matrix=False)
+        with before(op):
+            zero = constant(0, initial.type) if bias is None else None
+            start = tile.BroadcastOp(bias, result=initial.type) if zero is None else producer(zero)
+        op.operands[use.operand_number] = _on_cube(start).result
+        self._leave(self._follow(use))
+
+    def _follow(self, use: ir.OpOperand) -> ir.Value:
+        """Places the dots that accumulate in place from this use on, and returns their sum."""
+        while (value := cube.accumulates_into(use)) is not None:
+            total, op = value, use.owner.opview
+            if isinstance(op, tile.DotOp):
+                _on_cube(op)
+                op.lhs, op.rhs = self._operand(op.lhs, op), self._operand(op.rhs, op)
+            else:
+                carried = op.regions[0].blocks[0].arguments[1 + value.result_number]
+                self._follow(cube.only_use(carried))
+            use = cube.only_use(value)
+        return total
+
+    def _operand(self, value: ir.Value, user: ir.OpView, is_matrix: bool = True) -> ir.Value:
+        """The same tile, in the cube's L1 buffer."""
+        if value not in self._in_l1:
+            self._in_l1[value] = self._fetch(value, user, is_matrix)
+        return self._in_l1[value]
+
+    def _fetch(self, value: ir.Value, user: ir.OpView, is_matrix: bool) -> ir.Value:
+        op = producer(value)
+        source = producer(op.source) if isinstance(op, tile.ReshapeOp) else op
+        if is_matrix and cube.swaps_rows_and_columns(op):
+            mapping = {op.source: self._operand(op.source, user)}
+            with before(op):
+                return _on_cube(clone(op, mapping)).result
+        if is_matrix and cube.loads_directly(op):
+            with before(op):
+                return _on_cube(clone(op, {})).result
+        if not is_matrix and cube.loads_directly(source) and len(source.strides) == 1:
+            with before(source):
+                return _on_cube(clone(op, {op.source: _on_cube(clone(source, {})).result})).result
+        if isinstance(op, tile.LoadOp):
+            remark(op, "the vector core loads this for the cube, which needs a plain strided tile")
+        with _after(value, user.location):
+            return _on_cube(_through_workspace(value)[1]).result
+
+    def _leave(self, accumulator: ir.Value) -> None:
+        """Writes a finished accumulator out: to its destination, or else for the vector core."""
+        epilogue = cube.epilogue_of(accumulator)
+        value = epilogue[-1].result if epilogue else accumulator
+        for op in epilogue:
+            _on_cube(op)
+            with before(op):
+                for position, operand in enumerate(op.operands):
+                    if cube.is_zero(operand):
+                        op.operands[position] = _on_cube(producer(constant(0, operand.type))).result
+        readers = users(value)
+        if all(cube.stores_directly(op) and op.value == value for op in readers):
+            for op in readers:
+                _on_cube(op)
+            return
+        with _after(value, value.owner.location):
+            store, load = _through_workspace(value)
+        value.replace_all_uses_except(load.result, _on_cube(store).operation)

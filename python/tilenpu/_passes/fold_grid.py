@@ -1,0 +1,58 @@
+"""Turns a Triton-style kernel, run once for each program, into one run once for each core."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._arith import Expr
+from tilenpu._control import loop
+from tilenpu._driver import Pass
+from tilenpu._ir import blocks_of, kernels, replace, walk
+from tilenpu._passes.kernel_abi import add_launch_arguments, core_type_of
+from tilenpu._targets import target_of
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class FoldGrid(Pass, name="tile-fold-grid"):
+    """Deals the programs of any grid out to the chip's cores.
+
+    Expects: `tile` kernels whose dots have been placed.
+    Guarantees: each kernel takes the vendor's launch arguments and runs its programs in a loop
+    marked `tilenpu.program_loop`, on at most `tilenpu.max_blocks` blocks. Nothing asks for a
+    program id or the grid's size.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            target = target_of(kernel)
+            is_vector_only = core_type_of(kernel) is hivm.FuncCoreType.AIV
+            cores = target.vector_cores if is_vector_only else target.cube_cores
+            kernel.attributes["tilenpu.max_blocks"] = ir.IntegerAttr.get(
+                ir.IntegerType.get_signless(64), cores
+            )
+            _loop_over_programs(kernel, add_launch_arguments(kernel))
+
+
+def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
+    *body, end = blocks_of(kernel)[0].operations
+    with ir.InsertionPoint(end), kernel.location:
+        x, y, z = (Expr(size).cast("extsi", "i64") for size in grid)
+        first, blocks = hivm.GetBlockIdxOp().result, hivm.GetBlockNumOp().result
+        if any(isinstance(op, tile.GridBarrierOp) for op in walk(kernel)):
+            message = "a grid-wide barrier would hang: the grid has more programs than cores"
+            tile.AssertOp((x * y * z <= Expr(blocks)).value, message=message)
+        with loop(first, (x * y * z).value, blocks) as index:
+            program = Expr(index)
+            # The vendor's order: z runs fastest.
+            ids = [program / (y * z), (program / z).apply("arith.remsi", y)]
+            ids.append(program.apply("arith.remsi", z))
+            ids = [each.cast("trunci", "i32") for each in ids]
+    programs = program.value.owner
+    programs.owner.attributes["tilenpu.program_loop"] = ir.UnitAttr.get()
+    next_program = programs.operations[-1]
+    for op in body:
+        op.move_before(next_program)
+    for op in [op for op in walk(kernel) if isinstance(op, tile.GridOp)]:
+        replace(op, ids[op.axis].value if isinstance(op, tile.ProgramIdOp) else grid[op.axis])

@@ -1,0 +1,102 @@
+"""The vendor's conventions for a kernel: its arguments, its attributes and its host functions."""
+
+from __future__ import annotations
+
+from tilenpu._ir import blocks_of, constant, walk
+from tilenpu_dialects import hacc, hivm, tile
+from tilenpu_dialects.mlir import ir
+
+# What `infer_task_type_function` returns, by the cube and vector cores that run one block.
+_TASK_TYPES = {(0, 1): 10, (1, 0): 20, (1, 1): 31, (1, 2): 32}
+
+
+def core_type_of(kernel: ir.OpView) -> hivm.FuncCoreType:
+    """The cores that a `tile` kernel needs, once its dots are placed."""
+    if tile.MIXED in kernel.attributes:
+        return hivm.FuncCoreType.MIX
+    return hivm.FuncCoreType.AIC if tile.CUBE in kernel.attributes else hivm.FuncCoreType.AIV
+
+
+def in_global_memory(type: ir.Type) -> ir.Type:
+    space = hivm.AddressSpace.GM.attribute
+    return ir.MemRefType.get(type.shape, type.element_type, memory_space=space)
+
+
+def _update_signature(kernel: ir.OpView) -> None:
+    inputs = list(blocks_of(kernel)[0].arguments.types)
+    kernel.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, []))
+
+
+def place_in_global_memory(kernel: ir.OpView) -> None:
+    """A `tile` kernel's memrefs have no address space, and are all in global memory."""
+    for op in (kernel, *walk(kernel)):
+        for value in (*op.results, *(value for b in blocks_of(op) for value in b.arguments)):
+            if isinstance(value.type, ir.MemRefType) and hivm.space_of(value.type) is None:
+                value.set_type(in_global_memory(value.type))
+    _update_signature(kernel)
+
+
+def add_launch_arguments(kernel: ir.OpView) -> list[ir.Value]:
+    """Puts the runtime's three arguments first and the grid's sizes last, and returns those."""
+    entry = blocks_of(kernel)[0]
+    own = list(entry.arguments)
+    bytes_type = in_global_memory(ir.Type.parse("memref<?xi8>"))
+    supplied = {
+        hacc.ArgType.FFTS_BASE_ADDRESS: ir.Type.parse("i64"),
+        hacc.ArgType.SYNC_BLOCK_LOCK: bytes_type,
+        hacc.ArgType.WORKSPACE: bytes_type,
+    }
+    # Arguments can only be appended, so the kernel's own are made again behind the new ones.
+    for type in supplied.values():
+        entry.add_argument(type, kernel.location)
+    for argument in own:
+        argument.replace_all_uses_with(entry.add_argument(argument.type, argument.location))
+    for _ in own:
+        entry.erase_argument(0)
+    grid = [entry.add_argument(ir.Type.parse("i32"), kernel.location) for _ in range(3)]
+
+    plain = ir.DictAttr.get({})
+    kernel.attributes["arg_attrs"] = ir.ArrayAttr.get(
+        [
+            *(ir.DictAttr.get({"hacc.arg_type": role.attribute}) for role in supplied),
+            *kernel.attributes.get("arg_attrs", [plain] * len(own)),
+            *[plain] * len(grid),
+        ]
+    )
+    _update_signature(kernel)
+    return grid
+
+
+def mark_as_entry(kernel: ir.OpView) -> None:
+    """Replaces the marks of a `tile` kernel by those of an HIVM one."""
+    core_type, attributes = core_type_of(kernel), kernel.attributes
+    cube_cores = int(core_type is not hivm.FuncCoreType.AIV)
+    vector_cores = (core_type is not hivm.FuncCoreType.AIC) + (
+        tile.SHARED_VECTOR_WORK in attributes
+    )
+    for mark in (tile.KERNEL, tile.MIXED, tile.CUBE, tile.SHARED_VECTOR_WORK):
+        if mark in attributes:
+            del attributes[mark]
+    attributes["hacc.entry"] = ir.UnitAttr.get()
+    attributes["hacc.function_kind"] = hacc.FunctionKind.DEVICE.attribute
+    attributes["hivm.func_core_type"] = core_type.attribute
+    module_type = hivm.ModuleCoreType[core_type.name]
+    kernel.parent.attributes["hivm.module_core_type"] = module_type.attribute
+    task_type = _TASK_TYPES[cube_cores, vector_cores]
+    define_host_function(kernel, hacc.HostFuncType.TASK_TYPE, task_type, "i8")
+
+
+def define_host_function(
+    kernel: ir.OpView, role: hacc.HostFuncType, number: int, type: str
+) -> None:
+    """Adds the function through which the launcher learns one number about a kernel."""
+    attributes = {
+        "sym_name": ir.StringAttr.get(f"{kernel.attributes['sym_name'].value}_{role.value}"),
+        "function_type": ir.TypeAttr.get(ir.FunctionType.get([], [ir.Type.parse(type)])),
+        "hacc.function_kind": hacc.FunctionKind.HOST.attribute,
+        "hacc.host_func_type": role.attribute,
+    }
+    with ir.InsertionPoint(kernel), kernel.location:
+        function = ir.Operation.create("func.func", attributes=attributes, regions=1)
+        with ir.InsertionPoint(function.regions[0].blocks.append()):
+            ir.Operation.create("func.return", operands=[constant(number, type)])

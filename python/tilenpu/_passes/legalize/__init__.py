@@ -1,0 +1,53 @@
+"""Rewrites what the vector unit cannot do into what it can."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._arith import Expr
+from tilenpu._driver import Pass
+from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
+from tilenpu._passes import vector_unit
+from tilenpu._passes.legalize import arithmetic, casts, fp8, maths, movement, reductions, widening
+from tilenpu_dialects.mlir import ir
+
+_DECOMPOSITIONS = {**arithmetic.RULES, **casts.RULES, **maths.RULES}
+_STRUCTURAL = {**movement.RULES, **reductions.RULES}
+
+
+@dataclass(frozen=True)
+class Legalize(Pass, name="tile-legalize"):
+    """Decomposes tile arithmetic into the vector unit's instructions and element types.
+
+    Expects: `tile` kernels without dots.
+    Guarantees: no fp8 value and no bf16 arithmetic remains, and each op that a short sequence of
+    vector instructions can compute is that sequence. The rest is left for scalar loops.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            fp8.store_as_bytes(kernel)
+            rewrite(kernel, _legalize)
+
+
+def _legalize(op: ir.OpView) -> ir.Value | list[ir.Value] | None:
+    if is_elementwise(op):
+        result = _legalize_elementwise(op)
+        return result.value if result else None
+    rule = _STRUCTURAL.get(name_of(op))
+    return rule(op) if rule else None
+
+
+def _legalize_elementwise(op: ir.OpView) -> Expr | None:
+    if len(op.results) != 1:
+        return None
+    if not is_tile(op.result):
+        return casts.rounded_scalar(op) or widening.widen_floats(op)
+    if not all(map(is_tile, op.operands)):
+        return arithmetic.select_on_scalar(op)
+    if vector_unit.executes(op):
+        return None
+    widened = widening.widen_floats(op) or widening.widen_integers(op)
+    if widened or name_of(op) not in _DECOMPOSITIONS:
+        return widened
+    return _DECOMPOSITIONS[name_of(op)](op, *map(Expr, op.operands))

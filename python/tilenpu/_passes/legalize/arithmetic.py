@@ -1,0 +1,131 @@
+"""Arithmetic, comparisons and selections that take several vector instructions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from tilenpu._arith import Expr, predicate_of
+from tilenpu._ir import constant_of, is_splat, splat, splat_scalar
+from tilenpu._passes.vector_unit import FLOATS, INTEGERS
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+Decomposition = Callable[..., Expr | None]
+
+
+def only_for(elements: frozenset[str], compute: Decomposition) -> Decomposition:
+    """A rule that builds `compute(*operands)` where the first operand has one of these types."""
+    return lambda op, x, *others: compute(x, *others) if x.element in elements else None
+
+
+def _sign_flipped(x: Expr) -> Expr:
+    """Orders as signed numbers the way that `x` orders as unsigned ones."""
+    return x + -(2 ** (x.width - 1))
+
+
+def _compare_integers(op: ir.OpView, a: Expr, b: Expr) -> Expr | None:
+    predicate = predicate_of(op)
+    unsigned, relation = predicate[0] == "u", predicate[-2:]
+    if a.element == "i1" and relation in ("eq", "ne"):
+        return a ^ b if relation == "ne" else ~(a ^ b)
+    if a.width < 32:
+        cast, exact = "uitofp" if unsigned else "sitofp", "f32" if a.width > 8 else "f16"
+        ordered = "une" if relation == "ne" else f"o{relation}"
+        return a.cast(cast, exact).compare(ordered, b.cast(cast, exact))
+    if a.width > 32:
+        return None
+    if unsigned:
+        a, b = _sign_flipped(a), _sign_flipped(b)
+    extreme = a.maximum(b) if relation in ("lt", "ge") else a.minimum(b)
+    return extreme.differs(a) if relation in ("lt", "gt") else extreme.equals(a)
+
+
+def _compare_floats(op: ir.OpView, a: Expr, b: Expr) -> Expr | None:
+    if a.element not in FLOATS:
+        return None
+    negations = {"ueq": "one", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt", "uno": "ord"}
+    match predicate_of(op):
+        case "one":
+            return (a < b) | (a > b)
+        case "ord":
+            return a.equals(a) & b.equals(b)
+        case predicate if predicate in negations:
+            return ~a.compare(negations[predicate], b)
+    return None
+
+
+def select_on_scalar(op: ir.OpView) -> Expr:
+    condition, chosen, otherwise = op.operands
+    return Expr(splat(condition, shape_of(chosen))).select(Expr(chosen), Expr(otherwise))
+
+
+def _select(op: ir.OpView, condition: Expr, a: Expr, b: Expr) -> Expr | None:
+    match a.element:
+        case "i1":
+            return (condition & a) | (~condition & b)
+        case "i8":
+            wide = condition.select(a.cast("sitofp", "f16"), b.cast("sitofp", "f16"))
+            return wide.cast("fptosi", "i8")
+        case "bf16":
+            bits = condition.select(a.cast("bitcast", "i16"), b.cast("bitcast", "i16"))
+            return bits.cast("bitcast", "bf16")
+    return None
+
+
+def _without_nan(x: Expr, substitute: Expr) -> Expr:
+    number = constant_of(x.value)
+    return x if number is not None and not math.isnan(number) else x.equals(x).select(x, substitute)
+
+
+def _shift_right_unsigned(x: Expr, amount: Expr) -> Expr | None:
+    if not is_splat(amount.value):
+        return None
+    scalar = Expr(splat_scalar(amount.value))
+    kept = scalar.like(-1).apply("arith.shrui", scalar)
+    return (x >> amount) & Expr(splat(kept.value, shape_of(x.value)))
+
+
+def _power_of_two(x: Expr) -> int | None:
+    """The exponent, if `x` is a constant power of two."""
+    number = int(constant_of(x.value) or 0)
+    return number.bit_length() - 1 if number > 0 and number.bit_count() == 1 else None
+
+
+def _divide_signed(x: Expr, divisor: Expr) -> Expr | None:
+    if (shift := _power_of_two(divisor)) is None:
+        return None
+    # A shift rounds down, and the quotient must round towards zero.
+    return (x + ((x >> (x.width - 1)) & (2**shift - 1))) >> shift
+
+
+def _remainder_signed(x: Expr, divisor: Expr) -> Expr | None:
+    return None if _power_of_two(divisor) is None else x - x / divisor * divisor
+
+
+def _divide_unsigned(x: Expr, divisor: Expr) -> Expr | None:
+    return None if (shift := _power_of_two(divisor)) is None else x.apply("arith.shrui", shift)
+
+
+def _remainder_unsigned(x: Expr, divisor: Expr) -> Expr | None:
+    return None if (shift := _power_of_two(divisor)) is None else x & (2**shift - 1)
+
+
+RULES: dict[str, Decomposition] = {
+    "arith.cmpi": _compare_integers,
+    "arith.cmpf": _compare_floats,
+    "arith.select": _select,
+    "arith.xori": lambda op, a, b: (a | b) & ~(a & b),
+    "arith.negf": only_for(FLOATS, lambda x: x * -1),
+    # The instructions propagate NaN, and these two ops must prefer the number.
+    "arith.maxnumf": only_for(FLOATS, lambda a, b: _without_nan(a, b).maximum(_without_nan(b, a))),
+    "arith.minnumf": only_for(FLOATS, lambda a, b: _without_nan(a, b).minimum(_without_nan(b, a))),
+    "arith.maxui": only_for(INTEGERS, lambda a, b: a.compare("ugt", b).select(a, b)),
+    "arith.minui": only_for(INTEGERS, lambda a, b: a.compare("ult", b).select(a, b)),
+    "math.absi": only_for(INTEGERS, lambda x: x.maximum(x * -1)),
+    "arith.shrui": only_for(INTEGERS, _shift_right_unsigned),
+    "arith.divsi": only_for(INTEGERS, _divide_signed),
+    "arith.remsi": only_for(INTEGERS, _remainder_signed),
+    "arith.divui": only_for(INTEGERS, _divide_unsigned),
+    "arith.remui": only_for(INTEGERS, _remainder_unsigned),
+}

@@ -1,0 +1,117 @@
+"""Reductions, scans and sorts that become the vector unit's after a small change."""
+
+from __future__ import annotations
+
+import math
+
+from tilenpu._arith import Expr, predicate_of
+from tilenpu._ir import Rule, broadcast, element_type, name_of, producer
+from tilenpu._passes.vector_unit import FLOATS, NUMBERS
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_PROPAGATING = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
+_OVER_MASKS = {"arith.ori": "arith.maximumf", "arith.andi": "arith.minimumf"}
+
+
+def _combine(like: tile.CombineOp, source: Expr, combiner: str) -> Expr:
+    """The same reduction or scan, of another tile and with another combiner."""
+    op = like.rebuild(inputs=[source.value])
+    element = element_type(source.value)
+    block = op.body.blocks.append(element, element, arg_locs=[op.location] * 2)
+    with ir.InsertionPoint(block):
+        a, b = map(Expr, block.arguments)
+        tile.YieldOp([a.apply(combiner, b).value])
+    return Expr(op.outputs[0])
+
+
+def _in_wider_type(op: tile.CombineOp) -> ir.Value | None:
+    x, combiner = Expr(op.inputs[0]), op.combiner
+    # Sums of f16 also gain from this: each partial sum would round.
+    if combiner and (x.element == "bf16" or (x.element, combiner) == ("f16", "arith.addf")):
+        return _combine(op, x.cast("extf", "f32"), combiner).cast("truncf", x.element).value
+    if x.element == "i1" and combiner in _OVER_MASKS:
+        return _combine(op, x.cast("uitofp", "f16"), _OVER_MASKS[combiner]).differs(0).value
+    return None
+
+
+def _ignoring_nan(op: tile.ReduceOp) -> ir.Value | None:
+    """The instruction propagates NaN; here the result is NaN only if every element is."""
+    x = Expr(op.inputs[0])
+    if op.combiner not in _PROPAGATING or x.element not in FLOATS:
+        return None
+    combiner = _PROPAGATING[op.combiner]
+    is_number = x.equals(x)
+    neutral = -math.inf if combiner == "arith.maximumf" else math.inf
+    extreme = _combine(op, is_number.select(x, neutral), combiner)
+    has_number = _combine(op, is_number.cast("uitofp", "f16"), "arith.maximumf").differs(0)
+    return has_number.select(extreme, math.nan).value
+
+
+def _describe(value: ir.Value) -> str:
+    """How a combiner computes a value from its arguments 0 to 3, as comparable text."""
+    op = producer(value)
+    if op is None:
+        return str(value.arg_number)
+    name = predicate_of(op)[-2:] if name_of(op) in ("arith.cmpf", "arith.cmpi") else name_of(op)[6:]
+    if name_of(op) == "arith.cmpi" and predicate_of(op)[0] == "u":
+        name = f"u{name}"
+    operands = [_describe(operand) for operand in op.operands]
+    return f"{name}({','.join(sorted(operands) if name in ('ori', 'andi') else operands)})"
+
+
+def _arg_extreme(op: tile.ReduceOp) -> list[ir.Value] | None:
+    """argmax and argmin: the extreme, then the least index among the elements equal to it."""
+    if len(op.inputs) != 2 or len(op.block.operations) > 8:
+        return None
+    values, indices = map(Expr, op.inputs)
+    if values.element not in NUMBERS or indices.element != "i32":
+        return None
+    if any(operand not in _defined_in(op.block) for o in op.block for operand in o.operands):
+        return None
+    yielded = [_describe(value) for value in op.block.operations[-1].operands]
+    for relation, float_op, integer_op in (
+        ("gt", "maximumf", "maxsi"),
+        ("lt", "minimumf", "minsi"),
+    ):
+        wins = f"{relation}(0,2)"
+        for first in (wins, f"ori(andi(eq(0,2),lt(1,3)),{wins})"):
+            if yielded == [f"select({first},0,2)", f"select({first},1,3)"]:
+                combiner = f"arith.{float_op if values.is_float else integer_op}"
+                return _extreme_and_index(op, values, indices, combiner)
+    return None
+
+
+def _defined_in(block: ir.Block) -> set[ir.Value]:
+    return {*block.arguments, *(result for op in block for result in op.results)}
+
+
+def _extreme_and_index(
+    op: tile.ReduceOp, values: Expr, indices: Expr, combiner: str
+) -> list[ir.Value]:
+    extreme = _combine(op, values, combiner)
+    matches = values.equals(Expr(broadcast(extreme.value, shape_of(values.value))))
+    if values.is_float:
+        matches |= values.differs(values)
+    return [extreme.value, _combine(op, matches.select(indices, 2**31 - 1), "arith.minsi").value]
+
+
+def _reduce(op: tile.ReduceOp) -> ir.Value | list[ir.Value] | None:
+    if shape_of(op.inputs[0])[op.axis] == 1:
+        return op.inputs
+    for rule in (_in_wider_type, _ignoring_nan, _arg_extreme):
+        if (values := rule(op)) is not None:
+            return values
+    return None
+
+
+def _sort(op: tile.SortOp) -> ir.Value | None:
+    x = Expr(op.source)
+    if x.element != "bf16":
+        return None
+    wide = op.rebuild(source=x.cast("extf", "f32").value).result
+    return Expr(wide).cast("truncf", "bf16").value
+
+
+RULES: dict[str, Rule] = {"tile.reduce": _reduce, "tile.scan": _in_wider_type, "tile.sort": _sort}

@@ -1,0 +1,66 @@
+"""Keeps finished HIVM within what the vendor's tools, which are built on LLVM 19, can read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilenpu._arith import Expr
+from tilenpu._driver import Pass
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import constant, name_of, rewrite
+from tilenpu._passes.to_hivm.scalar_loops import slice_list
+from tilenpu._passes.to_hivm.views import strided_view
+from tilenpu_dialects.mlir import ir
+
+_DIALECTS = {
+    *("affine", "annotation", "arith", "builtin", "cf", "func", "hivm", "llvm", "math"),
+    *("memref", "memref_ext", "scf", "scope"),
+}
+# Only promises to an optimiser, so that dropping them changes no result.
+_NEWER_HINTS = ("isExact", "nonNeg", "overflowFlags")
+_NEWER_OPS: dict[str, Callable[..., Expr]] = {
+    "math.isnan": lambda x: x.differs(x),
+    "math.isinf": lambda x: x.apply("math.absf").equals(math.inf),
+    "math.isfinite": lambda x: x.apply("math.absf") < math.inf,
+    "math.clampf": lambda x, low, high: x.minimum(high).maximum(low),
+}
+
+
+@dataclass(frozen=True)
+class RestrictToVendor(Pass, name="hivm-restrict-to-vendor"):
+    """Respells what upstream MLIR has gained since LLVM 19.
+
+    Expects: finished HIVM, which is not canonicalised again.
+    Guarantees: `bishengir-opt` reads every op, attribute and layout.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        rewrite(module, _restrict)
+
+
+def _restrict(op: ir.OpView) -> ir.Value | None:
+    name = name_of(op)
+    dialect = name.partition(".")[0]
+    if name in _NEWER_OPS:
+        return _NEWER_OPS[name](*map(Expr, op.operands)).value
+    if name == "ub.poison":
+        return constant(0, op.result.type)
+    if name == "memref.reinterpret_cast":
+        return _with_plain_layout(op)
+    if dialect not in _DIALECTS or "unsignedCmp" in op.attributes:
+        raise UnsupportedError.at(op, f"'{name}' has no form that the vendor's tools can read")
+    if dialect == "arith":
+        for hint in _NEWER_HINTS:
+            if hint in op.attributes:
+                del op.attributes[hint]
+    return None
+
+
+def _with_plain_layout(op: ir.OpView) -> ir.Value | None:
+    [offset], sizes, strides = (slice_list(op, kind) for kind in ("offsets", "sizes", "strides"))
+    has_low_stride = any(isinstance(stride, int) and stride < 1 for stride in strides)
+    if has_low_stride or (isinstance(offset, int) and offset < 0):
+        return strided_view(op.source, offset, sizes, strides)
+    return None

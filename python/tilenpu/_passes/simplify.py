@@ -1,0 +1,127 @@
+"""The folds of the `tile` dialect, which MLIR's canonicalizer cannot know."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._arith import index_value
+from tilenpu._driver import Pass, run_pipeline
+from tilenpu._ir import (
+    broadcast,
+    build,
+    by_name,
+    element_type,
+    is_elementwise,
+    is_splat,
+    is_tile,
+    producer,
+    recreate,
+    reshape,
+    rewrite,
+    shaped,
+    splat,
+    splat_scalar,
+)
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+
+@dataclass(frozen=True)
+class Simplify(Pass, name="tile-simplify"):
+    """Computes on as few elements as possible, and drops shape ops that change nothing.
+
+    Expects: `tile` kernels.
+    Guarantees: arithmetic on uniform tiles is scalar, arithmetic on broadcast tiles comes before
+    the broadcast, and no op is dead.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        rewrite(module, _simplify)
+        run_pipeline(module, ["cse"])
+
+
+def _scalar_from_splats(op: ir.OpView) -> ir.Value | None:
+    tiles = [operand for operand in op.operands if is_tile(operand)]
+    if not tiles or len(op.results) != 1 or not all(map(is_splat, tiles)):
+        return None
+    scalars = [splat_scalar(value) if is_tile(value) else value for value in op.operands]
+    [scalar] = recreate(op, scalars, [element_type(op.result)])
+    return splat(scalar, shape_of(op.result))
+
+
+def _narrow_from_broadcasts(op: ir.OpView) -> ir.Value | None:
+    varying = [value for value in op.operands if is_tile(value) and not is_splat(value)]
+    producers = [producer(value) for value in varying]
+    sources = [each.source for each in producers if isinstance(each, tile.BroadcastOp)]
+    if not sources or len(sources) != len(varying) or len(op.results) != 1:
+        return None
+    shape = [max(sizes) for sizes in zip(*map(shape_of, sources), strict=True)]
+    if shape == shape_of(op.result):
+        return None
+
+    def narrowed(value: ir.Value) -> ir.Value:
+        if is_splat(value):
+            return splat(splat_scalar(value), shape)
+        return broadcast(sources[varying.index(value)], shape) if is_tile(value) else value
+
+    operands = [narrowed(value) for value in op.operands]
+    [result] = recreate(op, operands, [shaped(shape, element_type(op.result))])
+    return broadcast(result, shape_of(op.result))
+
+
+def _rearranged_splat(op: ir.OpView) -> ir.Value | None:
+    return splat(splat_scalar(op.source), shape_of(op.result)) if is_splat(op.source) else None
+
+
+def _merged_broadcasts(op: tile.BroadcastOp) -> ir.Value | None:
+    if isinstance(earlier := producer(op.source), tile.BroadcastOp):
+        return broadcast(earlier.source, shape_of(op.result))
+    return op.source if op.source.type == op.result.type else None
+
+
+def merged_reshapes(op: tile.ReshapeOp) -> ir.Value | None:
+    if isinstance(earlier := producer(op.source), tile.ReshapeOp):
+        return reshape(earlier.source, shape_of(op.result))
+    return op.source if op.source.type == op.result.type else None
+
+
+def _transpose_of_unit_axes(op: tile.TransposeOp) -> ir.Value | None:
+    shape = shape_of(op.source)
+    moved = [axis for axis in op.permutation if shape[axis] > 1]
+    return reshape(op.source, shape_of(op.result)) if moved == sorted(moved) else None
+
+
+def _merged_transposes(op: tile.TransposeOp) -> ir.Value | None:
+    if not isinstance(earlier := producer(op.source), tile.TransposeOp):
+        return None
+    order = [earlier.permutation[axis] for axis in op.permutation]
+    return tile.TransposeOp(earlier.source, permutation=order).result
+
+
+def _only_element(op: ir.OpView) -> ir.Value | None:
+    source = op.operands[0]
+    if is_splat(source):
+        return splat_scalar(source)
+    if isinstance(earlier := producer(source), tile.ReshapeOp) and set(shape_of(source)) == {1}:
+        zeros = [index_value(0)] * len(shape_of(earlier.source))
+        return build("tensor.extract", [earlier.source, *zeros], op.result.type)
+    return None
+
+
+_simplify_shapes = by_name(
+    {
+        "tile.broadcast": [_rearranged_splat, _merged_broadcasts],
+        "tile.reshape": [_rearranged_splat, merged_reshapes],
+        "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],
+        "tile.flip": [_rearranged_splat],
+        "tensor.extract": [_only_element],
+    }
+)
+
+
+def _simplify(op: ir.OpView) -> ir.Value | None:
+    if not is_elementwise(op):
+        return _simplify_shapes(op)
+    scalar = _scalar_from_splats(op)
+    return _narrow_from_broadcasts(op) if scalar is None else scalar

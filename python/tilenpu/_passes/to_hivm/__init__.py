@@ -1,0 +1,83 @@
+"""Lowers `tile` to `hivm`: a vector or DMA instruction where the chip has one, else a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tilenpu._driver import Pass, run_pipeline
+from tilenpu._errors import UnsupportedError
+from tilenpu._ir import (
+    Rule,
+    before,
+    blocks_of,
+    by_name,
+    is_elementwise,
+    is_tile,
+    is_used,
+    kernels,
+    name_of,
+    replace,
+    rewrite,
+)
+from tilenpu._passes.kernel_abi import mark_as_entry, place_in_global_memory
+from tilenpu._passes.simplify import merged_reshapes
+from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions, views
+from tilenpu_dialects import erase, tile
+from tilenpu_dialects.mlir import ir
+
+_RULES: Mapping[str, Rule] = {**access.RULES, **movement.RULES, **program.RULES, **reductions.RULES}
+
+
+@dataclass(frozen=True)
+class ConvertTileToHivm(Pass, name="convert-tile-to-hivm"):
+    """Chooses the instructions for the vector core.
+
+    Expects: legalised `tile` kernels whose grid is folded and whose dots are lowered.
+    Guarantees: `hivm` ops on dense tensors, each with element types and row alignment that the
+    chip has. Everything else is a scalar loop, with a remark that says why.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            place_in_global_memory(kernel)
+            _lower_nested(kernel)
+            # The rules reshape freely. Most of those reshapes cancel.
+            rewrite(kernel, by_name({"tile.reshape": [merged_reshapes]}))
+            rewrite(kernel, by_name({"tile.reshape": [views.lower_reshape]}))
+            mark_as_entry(kernel)
+        run_pipeline(module, ["cse"])
+
+
+def _lower_nested(parent: ir.OpView) -> None:
+    """Goes backwards, so that an op can absorb its operands' producers, which are then dead."""
+    for block in blocks_of(parent):
+        for op in reversed(list(block.operations)):
+            if _is_dead(op):
+                erase(op)
+            elif rule := _rule_for(op):
+                with before(op):
+                    values = rule(op)
+                if values is not None:
+                    replace(op, values)
+            else:
+                _lower_nested(op)
+
+
+def _is_dead(op: ir.OpView) -> bool:
+    is_pure = op.pure if isinstance(op, tile.TileOp) else not op.regions and _makes_tile(op)
+    return bool(is_pure and op.results and not any(map(is_used, op.results)))
+
+
+def _makes_tile(op: ir.OpView) -> bool:
+    is_upstream = name_of(op).startswith(("arith.", "math.", "tensor."))
+    return is_upstream and any(map(is_tile, op.results))
+
+
+def _rule_for(op: ir.OpView) -> Rule | None:
+    if is_elementwise(op):
+        return elementwise.lower if _makes_tile(op) else None
+    rule = _RULES.get(name_of(op))
+    if rule is None and isinstance(op, tile.TileOp) and not isinstance(op, tile.ReshapeOp):
+        raise UnsupportedError.at(op, f"'{name_of(op)}' must be lowered before the vector code")
+    return rule

@@ -1,0 +1,202 @@
+"""Lowers loads, stores and atomics: to DMA where rows are regular, else element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilenpu._arith import (
+    Expr,
+    Index,
+    add,
+    div,
+    dot,
+    index_value,
+    is_number,
+    minimum,
+    mul,
+    rem,
+)
+from tilenpu._control import loop_nest, when
+from tilenpu._ir import Rule, constant, element_type, is_tile, is_used, reshape, shaped
+from tilenpu._passes.to_hivm import scalar_loops
+from tilenpu._passes.to_hivm.addressing import Addressing, Axis, global_view, is_partial
+from tilenpu._passes.to_hivm.movement import SHORT_ROWS
+from tilenpu._passes.to_hivm.scalar_loops import Output, everywhere, explain, generate, reader
+from tilenpu._passes.to_hivm.views import (
+    allocate,
+    as_buffer,
+    as_tile,
+    block_elements,
+    flat_view,
+    round_up,
+    window,
+)
+from tilenpu_dialects import hivm, mlir, tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import AtomicKind, shape_of
+
+_DMA_ATOMICS = {
+    AtomicKind.ADD: hivm.AtomicKind.ADD,
+    AtomicKind.MAX: hivm.AtomicKind.MAX,
+    AtomicKind.MIN: hivm.AtomicKind.MIN,
+}
+_DMA_ATOMIC_ELEMENTS = {"f16", "bf16", "f32", "i8", "i16", "i32"}
+
+
+def _staged_shape(axes: Sequence[Axis], element: ir.Type) -> list[int]:
+    """The shape of the buffer that DMA reaches, in which each row starts a 32-byte block."""
+    *rows, length = (axis.size for axis in axes)
+    return [*rows, round_up(length, block_elements(element)) if rows else length]
+
+
+def _part(buffer: ir.Value, axes: Sequence[Axis]) -> ir.Value:
+    return window(buffer, [axis.lower for axis in axes], [axis.count() for axis in axes])
+
+
+def _fill_gaps(op: tile.LoadOp, buffer: ir.Value, axes: Sequence[Axis]) -> None:
+    partial = None if op.mask is not None else is_partial(axes)
+    if op.other is not None and (op.mask is not None or partial is not None):
+        with when(partial):
+            hivm.VBrcOp(src=op.other, dst=flat_view(buffer))
+
+
+def _load(op: tile.LoadOp) -> ir.Value:
+    addressing, element = Addressing(op), element_type(op.result)
+    if addressing.by_element:
+        output = Output(op.result.type)
+        _fill_gaps(op, output.buffer, addressing.block_axes)
+        with addressing.elements() as (indices, offset):
+            output.write(scalar_loops.load(op.base, [offset]), indices)
+        return output.finish()
+
+    buffer = allocate(_staged_shape(addressing.block_axes, element), element)
+    _fill_gaps(op, buffer, addressing.block_axes)
+    with addressing.blocks() as (axes, offset):
+        source = global_view(op.base, offset, axes)
+        hivm.LoadOp(src=source, dst=_part(buffer, axes), **_padding(op, axes[-1]))
+    value, shape = as_tile(buffer), [axis.size for axis in addressing.block_axes]
+    if shape_of(value) != shape:
+        explain(op, SHORT_ROWS)
+        value = generate(shaped(shape, element), scalar_loops.stored(value))
+    return reshape(value, shape_of(op.result))
+
+
+def _padding(op: tile.LoadOp, row: Axis) -> dict[str, object]:
+    """DMA writes whole blocks, so that it must be told what goes beside a row's ends."""
+    if row.is_whole or (op.other is None and is_number(row.lower, 0)):
+        return {}
+    element = element_type(op.result)
+    return {
+        "pad_mode": hivm.PadMode.VALUE,
+        "pad_value": constant(0, element) if op.other is None else op.other,
+        "left_padding_num": index_value(rem(row.lower, block_elements(element))),
+    }
+
+
+def _store(op: tile.StoreOp) -> list[ir.Value]:
+    addressing = Addressing(op)
+    if addressing.by_element:
+        read = reader(op.value)
+        with addressing.elements() as (indices, offset):
+            scalar_loops.store(read(indices), op.base, [offset])
+    else:
+        _store_blocks(op, addressing, None)
+    return []
+
+
+def _store_blocks(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | None) -> None:
+    element = element_type(op.value)
+    value = reshape(op.value, [axis.size for axis in addressing.block_axes])
+    staged = _staged_shape(addressing.block_axes, element)
+    if staged != shape_of(value):
+        explain(op, SHORT_ROWS)
+        padded, read = Output(shaped(staged, element)), scalar_loops.stored(value)
+        with loop_nest(everywhere(shape_of(value))) as indices:
+            padded.write(read(indices), indices)
+        value = padded.finish()
+    buffer = as_buffer(value)
+    with addressing.blocks() as (axes, offset):
+        if not is_number(axes[-1].lower, 0):
+            axes = _store_row_heads(op.base, buffer, axes, offset, kind)
+        destination = global_view(op.base, offset, axes)
+        atomic = _DMA_ATOMICS[kind] if kind else None
+        hivm.StoreOp(src=_part(buffer, axes), dst=destination, atomic_kind=atomic)
+
+
+def _store_row_heads(
+    base: ir.Value, buffer: ir.Value, axes: list[Axis], offset: Index, kind: AtomicKind | None
+) -> list[Axis]:
+    """DMA reads from the start of a block: stores what comes before, and returns the rest."""
+    *rows, row = axes
+    block = block_elements(element_type(buffer))
+    aligned = minimum(mul(div(add(row.lower, block - 1), block), block), row.upper)
+    heads = [*rows, replace(row, upper=aligned)]
+    with loop_nest((axis.lower, axis.upper) for axis in heads) as indices:
+        value = scalar_loops.load(buffer, indices)
+        address = dot(indices, [axis.stride for axis in axes], offset)
+        if kind:
+            _atomic_element(kind, base, address, value, None)
+        else:
+            scalar_loops.store(value, base, [address])
+    return [*rows, replace(row, lower=aligned)]
+
+
+def _atomic(op: tile.AtomicOp) -> ir.Value:
+    addressing, needs_old = Addressing(op), is_used(op.result)
+    has_dma = op.kind in _DMA_ATOMICS and str(element_type(op.value)) in _DMA_ATOMIC_ELEMENTS
+    if has_dma and not needs_old and not addressing.by_element:
+        if not op.relaxed:
+            hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
+        _store_blocks(op, addressing, op.kind)
+        return op.value  # Nothing uses the result, which only needs the right type.
+
+    if not addressing.by_element:
+        explain(op, "DMA has atomic add, max and min only, and does not return old values")
+    read, expect = reader(op.value), None if op.expected is None else reader(op.expected)
+    output = Output(op.result.type) if needs_old and is_tile(op.result) else None
+    if not op.relaxed:
+        hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
+    with addressing.elements() as (at, offset):
+        old = _atomic_element(op.kind, op.base, offset, read(at), expect(at) if expect else None)
+        if output:
+            output.write(old, at)
+    return output.finish() if output else old if needs_old else op.value
+
+
+# The kind of `memref.atomic_rmw` for integers, then for floats.
+_SCALAR_ATOMICS = {
+    AtomicKind.ADD: ("addi", "addf"),
+    AtomicKind.MAX: ("maxs", "maximumf"),
+    AtomicKind.MIN: ("mins", "minimumf"),
+    AtomicKind.UMAX: ("maxu",),
+    AtomicKind.UMIN: ("minu",),
+    AtomicKind.AND: ("andi",),
+    AtomicKind.OR: ("ori",),
+    AtomicKind.XCHG: ("assign", "assign"),
+}
+
+
+def _atomic_element(
+    kind: AtomicKind, base: ir.Value, offset: Index, value: ir.Value, expected: ir.Value | None
+) -> ir.Value:
+    """Updates one element, and returns what it was."""
+    new, index = Expr(value), index_value(offset)
+    if kind in _SCALAR_ATOMICS:
+        code = getattr(mlir.arith.AtomicRMWKind, _SCALAR_ATOMICS[kind][new.is_float])
+        return mlir.memref.AtomicRMWOp(code, value, base, [index]).result
+    op = ir.Operation.create("memref.generic_atomic_rmw", [value.type], [base, index], regions=1)
+    body = op.regions[0].blocks.append(value.type, arg_locs=[op.location])
+    with ir.InsertionPoint(body):
+        old = Expr(body.arguments[0])
+        if expected is None:
+            updated = old ^ new
+        else:
+            bits = f"i{old.width}"
+            is_expected = old.cast("bitcast", bits).equals(Expr(expected).cast("bitcast", bits))
+            updated = is_expected.select(new, old)
+        ir.Operation.create("memref.atomic_yield", operands=[updated.value])
+    return op.result
+
+
+RULES: dict[str, Rule] = {"tile.atomic": _atomic, "tile.load": _load, "tile.store": _store}

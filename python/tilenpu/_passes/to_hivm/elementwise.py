@@ -1,0 +1,79 @@
+"""Lowers upstream arithmetic on tiles."""
+
+from __future__ import annotations
+
+from tilenpu._ir import element_type, is_splat, name_of, producer, recreate, reshape, splat_scalar
+from tilenpu._passes import vector_unit
+from tilenpu._passes.to_hivm import scalar_loops
+from tilenpu._passes.to_hivm.instructions import bitcast, merge_axes, on_elements
+from tilenpu._passes.to_hivm.views import empty, fills_blocks
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+
+def lower(op: ir.OpView) -> ir.Value | list[ir.Value]:
+    operands, type = list(op.operands), op.results[0].type
+    if instruction := vector_unit.instruction_for(op):
+        return _arithmetic(op, instruction)
+    if mode := vector_unit.comparison_for(op):
+        return on_elements(hivm.VCmpOp, _with_scalars(operands, (1,)), type, compare_mode=mode)
+    if vector_unit.is_conversion(op):
+        return on_elements(hivm.VCastOp, operands, type, round_mode=vector_unit.rounding_of(op))
+    if vector_unit.is_not(op):
+        return on_elements(hivm.VNotOp, operands[:1], type)
+    if name_of(op) == "arith.bitcast":
+        return bitcast(operands[0], type.element_type)
+    scalar_loops.explain(op, scalar_loops.missing_instruction(op))
+    readers, elements = (
+        list(map(scalar_loops.reader, operands)),
+        list(map(element_type, op.results)),
+    )
+    return scalar_loops.generate_all(
+        [result.type for result in op.results],
+        lambda indices: recreate(op, [read(indices) for read in readers], elements),
+    )
+
+
+def _with_scalars(operands: list[ir.Value], positions: tuple[int, ...]) -> list[ir.Value]:
+    """Passes uniform tiles as scalars where that is allowed, keeping at least one tile."""
+    chosen = [position for position in positions if is_splat(operands[position])]
+    if len(chosen) == len(operands):
+        chosen.pop(0)
+    return [splat_scalar(value) if k in chosen else value for k, value in enumerate(operands)]
+
+
+def _arithmetic(op: ir.OpView, instruction: vector_unit.Instruction) -> ir.Value:
+    operands = list(op.operands)
+    if instruction.commutes and is_splat(operands[0]):
+        operands.reverse()
+    if len(operands) == 2 and not any(map(is_splat, operands)):
+        broadcasting = _broadcasting(instruction, operands, op.result.type)
+        if broadcasting is not None:
+            return broadcasting
+    return on_elements(instruction.op, _with_scalars(operands, instruction.scalars), op.result.type)
+
+
+def _broadcasting(
+    instruction: vector_unit.Instruction, operands: list[ir.Value], type: ir.Type
+) -> ir.Value | None:
+    """An instruction can repeat a row or a column as it reads, which saves making the tile."""
+    sources = [
+        op.source if isinstance(op := producer(value), tile.BroadcastOp) else value
+        for value in operands
+    ]
+    shape, *shapes = merge_axes(type.shape, *map(shape_of, sources))
+    if (
+        len(shape) != 2
+        or shape not in shapes
+        or str(type.element_type) not in vector_unit.NUMBERS
+        or not fills_blocks(shape[1], type.element_type)
+    ):
+        return None
+    repeated = [axis for axis in (0, 1) if any(each[axis] == 1 for each in shapes)]
+    op = instruction.op(
+        src=[reshape(source, each) for source, each in zip(sources, shapes, strict=True)],
+        dst=[empty(shape, type.element_type)],
+        broadcast=repeated,
+    )
+    return reshape(op.results[0], type.shape)

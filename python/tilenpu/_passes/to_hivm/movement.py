@@ -1,0 +1,228 @@
+"""Lowers the ops that make tiles, or move their elements about."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tilenpu._arith import index_value, is_number, to_index
+from tilenpu._control import loop_nest
+from tilenpu._ir import (
+    Rule,
+    constant,
+    element_type,
+    inline,
+    is_splat,
+    is_tile,
+    reshape,
+    splat_scalar,
+)
+from tilenpu._passes.to_hivm.instructions import around_axis, fill, flat, merge_axes
+from tilenpu._passes.to_hivm.scalar_loops import (
+    Output,
+    as_loop,
+    everywhere,
+    explain,
+    generate_all,
+    reader,
+    slice_indices,
+    slice_list,
+)
+from tilenpu._passes.to_hivm.views import empty, fills_blocks
+from tilenpu._passes.vector_unit import NUMBERS
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+SHORT_ROWS = "its rows are not a multiple of 32 bytes"
+_SHUFFLED = NUMBERS | {"bf16"}
+# The instruction needs ten times its input as scratch space.
+_LONGEST_INTERLEAVE = 1024
+
+
+def _uniform(op: ir.OpView) -> ir.Value | None:
+    if not is_tile(op.result):
+        return None
+    if is_splat(op.result):
+        return fill(splat_scalar(op.result), shape_of(op.result))
+    numbers, element = op.attributes["value"], element_type(op.result)
+    output = Output(ir.RankedTensorType.get([len(numbers)], element))
+    for index, number in enumerate(numbers):
+        output.write(constant(number, element), [index])
+    return reshape(output.finish(), shape_of(op.result))
+
+
+def _arange(op: tile.ArangeOp) -> ir.Value:
+    destination = empty(shape_of(op.result), "i32")
+    start = index_value(to_index(op.start))
+    return hivm.VArangeOp(dst=destination, offset=start, strides=[index_value(1)]).results[0]
+
+
+def _broadcast(op: tile.BroadcastOp) -> ir.Value:
+    """One instruction for each run of repeated axes, the innermost first."""
+    element = element_type(op.result)
+    full, shape = merge_axes(shape_of(op.result), shape_of(op.source))
+    if len(full) > 1 and not fills_blocks(full[-1], element):
+        return as_loop(op, SHORT_ROWS)
+    if shape[-1] == 1 and str(element) not in _SHUFFLED | {"i64"}:
+        return as_loop(op, f"the vector unit cannot repeat single {element} elements")
+    value = op.source
+    for axis in reversed(range(len(full))):
+        if shape[axis] != full[axis]:
+            narrow, repeated = around_axis(shape, axis)
+            shape[axis] = full[axis]
+            destination = empty(around_axis(shape, axis)[0], element)
+            source = reshape(value, narrow)
+            [value] = hivm.VBrcOp(src=source, dst=destination, broadcast_dims=[repeated]).results
+    return reshape(value, shape_of(op.result))
+
+
+def _merged_permutation(shape: Sequence[int], order: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The same transposition, without unit axes and with axes that stay together merged."""
+    long = [axis for axis in range(len(shape)) if shape[axis] > 1]
+    runs: list[list[int]] = []
+    for axis in (axis for axis in order if axis in long):
+        if runs and long.index(axis) == long.index(runs[-1][-1]) + 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    in_source = sorted(runs)
+    sizes = [math.prod(shape[axis] for axis in run) for run in in_source]
+    return sizes, [in_source.index(run) for run in runs]
+
+
+def _transpose(op: tile.TransposeOp) -> ir.Value:
+    element = element_type(op.result)
+    shape, order = _merged_permutation(shape_of(op.source), op.permutation)
+    if order not in ([1, 0], [0, 2, 1], [1, 0, 2]) or element.width == 64:
+        return as_loop(op, "the vector unit only swaps neighbouring axes of up to 32-bit elements")
+    swapped = [shape[axis] for axis in order]
+    if not (fills_blocks(shape[-1], element) and fills_blocks(swapped[-1], element)):
+        return as_loop(op, SHORT_ROWS)
+    source, destination = reshape(op.source, shape), empty(swapped, element)
+    [result] = hivm.VTransposeOp(src=source, dst=destination, permutation=order).results
+    return reshape(result, shape_of(op.result))
+
+
+def along_rows(value: ir.Value, axis: int) -> str | None:
+    """Why an instruction that works along the last axis cannot be used, if it cannot."""
+    shape, merged_axis = around_axis(shape_of(value), axis)
+    if merged_axis != len(shape) - 1:
+        return "the vector unit does this only along the last axis"
+    return None if len(shape) == 1 or fills_blocks(shape[-1], element_type(value)) else SHORT_ROWS
+
+
+def _flip(op: tile.FlipOp) -> ir.Value:
+    if reason := along_rows(op.source, op.axis):
+        return as_loop(op, reason)
+    shape, axis = around_axis(shape_of(op.source), op.axis)
+    source, destination = reshape(op.source, shape), empty(shape, element_type(op.source))
+    [result] = hivm.VFlipOp(src=source, dst=destination, flip_axis=axis).results
+    return reshape(result, shape_of(op.result))
+
+
+def _gather(op: tile.GatherOp) -> ir.Value:
+    element = element_type(op.result)
+    if str(element) not in _SHUFFLED or str(element_type(op.indices)) != "i32":
+        return as_loop(op, "the vector unit gathers 16- and 32-bit elements, by i32 indices")
+    if reason := along_rows(op.source, op.axis) or along_rows(op.result, op.axis):
+        return as_loop(op, reason)
+    source, indices = (
+        reshape(value, around_axis(shape_of(value), op.axis)[0]) for value in op.operands
+    )
+    destination = empty(shape_of(indices), element)
+    [result] = hivm.VGatherOp(src=source, indices=indices, dst=destination).results
+    return reshape(result, shape_of(op.result))
+
+
+def _join(op: tile.JoinOp) -> ir.Value:
+    element, count = element_type(op.result), math.prod(shape_of(op.lhs))
+    if str(element) in _SHUFFLED and count <= _LONGEST_INTERLEAVE:
+        halves, destination = [flat(op.lhs), flat(op.rhs)], empty([2 * count], element)
+        [result] = hivm.VInterleaveOp(
+            src=halves, dst=destination, interleave_channel_nums=2
+        ).results
+        return reshape(result, shape_of(op.result))
+    explain(op, f"the vector unit interleaves up to {_LONGEST_INTERLEAVE} 16- or 32-bit elements")
+    output, halves = Output(op.result.type), [reader(op.lhs), reader(op.rhs)]
+    with loop_nest(everywhere(shape_of(op.lhs))) as indices:
+        for channel, read in enumerate(halves):
+            output.write(read(indices), [*indices, channel])
+    return output.finish()
+
+
+def _split(op: tile.SplitOp) -> list[ir.Value]:
+    element, shape = element_type(op.source), shape_of(op.lhs)
+    if str(element) not in _SHUFFLED:
+        explain(op, "the vector unit separates only 16- and 32-bit elements")
+        read = reader(op.source)
+        return generate_all([op.lhs.type] * 2, lambda at: [read([*at, 0]), read([*at, 1])])
+    halves = []
+    for channel in (hivm.DeinterleaveMode.CHANNEL_0, hivm.DeinterleaveMode.CHANNEL_1):
+        destination = empty([math.prod(shape)], element)
+        halves += hivm.VDeinterleaveOp(
+            src=flat(op.source), dst=[destination], channel_num=2, index_mode=channel
+        ).results
+    return [reshape(half, shape) for half in halves]
+
+
+def _is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
+    """Whether a slice is itself a dense tile, which starts and ends on 32-byte blocks."""
+    first, *_ = slice_list(op, "offsets")
+    rows, *row = shape_of(part)
+    steps = (first if isinstance(first, int) else 1, rows)
+    return (
+        row == shape_of(whole)[1:]
+        and all(is_number(stride, 1) for stride in slice_list(op, "strides"))
+        and all(fills_blocks(step * math.prod(row), element_type(part)) for step in steps)
+    )
+
+
+def _extract_slice(op: ir.OpView) -> ir.Value | None:
+    if _is_whole_blocks(op, op.result, op.operands[0]):
+        return None
+    return as_loop(op, "the slice is not a run of whole 32-byte blocks")
+
+
+def _insert_slice(op: ir.OpView) -> ir.Value | None:
+    part, whole = op.operands[0], op.operands[1]
+    if _is_whole_blocks(op, part, whole):
+        return None
+    explain(op, "the slice is not a run of whole 32-byte blocks")
+    output, read_part, read_whole = Output(whole.type), reader(part), reader(whole)
+    with loop_nest(everywhere(shape_of(whole))) as indices:
+        output.write(read_whole(indices), indices)
+    with loop_nest(everywhere(shape_of(part))) as indices:
+        output.write(read_part(indices), slice_indices(op, indices))
+    return output.finish()
+
+
+def _extract(op: ir.OpView) -> ir.Value | None:
+    source, *indices = op.operands
+    return reader(source)(indices) if str(op.result.type) == "i1" else None
+
+
+def _map(op: tile.MapOp) -> list[ir.Value]:
+    explain(op, "it applies scalar code to each element")
+    readers = list(map(reader, op.inputs))
+    return generate_all(
+        [output.type for output in op.outputs],
+        lambda indices: inline(op.block, [read(indices) for read in readers]),
+    )
+
+
+RULES: dict[str, Rule] = {
+    "arith.constant": _uniform,
+    "tensor.splat": _uniform,
+    "tensor.extract": _extract,
+    "tensor.extract_slice": _extract_slice,
+    "tensor.insert_slice": _insert_slice,
+    "tile.arange": _arange,
+    "tile.broadcast": _broadcast,
+    "tile.flip": _flip,
+    "tile.gather": _gather,
+    "tile.join": _join,
+    "tile.map": _map,
+    "tile.split": _split,
+    "tile.transpose": _transpose,
+}

@@ -1,0 +1,86 @@
+"""Lowers the ops on addresses, ordering and messages, which map one to one."""
+
+from __future__ import annotations
+
+from tilenpu._arith import Expr, index_value
+from tilenpu._ir import Rule, blocks_of, build, constant, element_type, is_tile, with_element
+from tilenpu._passes.kernel_abi import core_type_of
+from tilenpu._passes.to_hivm.instructions import on_elements
+from tilenpu_dialects import hivm, memref_ext, tile
+from tilenpu_dialects.mlir import ir
+
+# Stands for "as far as device memory goes": the simulator bounds such a base by that alone.
+_UNBOUNDED = 2**47
+_GRID_BARRIER_FLAG = 14
+
+
+def _address_of(op: tile.AddressOfOp) -> ir.Value:
+    address = build("memref.extract_aligned_pointer_as_index", [op.base], ir.IndexType.get())
+    return Expr(address).cast("index_cast", "i64").value
+
+
+def _from_address(op: tile.FromAddressOp) -> ir.Value:
+    type = op.result.type
+    sizes = [] if type.has_static_shape else [index_value(_UNBOUNDED)]
+    return hivm.PointerCastOp(addrs=[op.address], dynamic_sizes=sizes, result=type).result
+
+
+def _barrier(op: tile.BarrierOp) -> list[ir.Value]:
+    hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
+    return []
+
+
+def _grid_barrier(op: tile.GridBarrierOp) -> list[ir.Value]:
+    kernel = op.operation
+    while tile.KERNEL not in kernel.attributes:
+        kernel = kernel.parent
+    cores = core_type_of(kernel)
+    modes = {"AIV": "ALL_VECTOR", "AIC": "ALL_CUBE", "MIX": "ALL"}
+    hivm.SyncBlockOp(
+        ffts_base_addr=blocks_of(kernel)[0].arguments[0],
+        sync_block_mode=hivm.SyncBlockMode[modes[cores.name]],
+        flag_id=_GRID_BARRIER_FLAG,
+        tcube_pipe=None if cores is hivm.FuncCoreType.AIV else hivm.Pipe.FIX,
+        tvector_pipe=None if cores is hivm.FuncCoreType.AIC else hivm.Pipe.MTE3,
+    )
+    return []
+
+
+def _unpacked(value: ir.Value) -> ir.Value:
+    """The scalar unit cannot address the bits of a mask."""
+    if is_tile(value) and str(element_type(value)) == "i1":
+        return on_elements(hivm.VCastOp, [value], with_element(value, "i16"))
+    return value
+
+
+def _print(op: tile.PrintOp) -> list[ir.Value]:
+    def show(value: ir.Value, prefix: str, *marks: str) -> None:
+        attributes = dict.fromkeys(marks, ir.UnitAttr.get())
+        hivm.DebugOp(value, debugtype="print", prefix=prefix, hex=op.hex, attributes=attributes)
+
+    if not op.values:
+        show(constant(0, "i32"), op.prefix, "tilenpu.no_value")
+    for position, value in enumerate(op.values):
+        prefix = f"{op.prefix}(operand {position}) " if len(op.values) > 1 else op.prefix
+        show(_unpacked(value), prefix, *(["tilenpu.unsigned"] if position in op.unsigned else []))
+    return []
+
+
+def _assert(op: tile.AssertOp) -> list[ir.Value]:
+    hivm.DebugOp(_unpacked(op.condition), debugtype="assert", prefix=op.message, hex=False)
+    return []
+
+
+RULES: dict[str, Rule] = {
+    "tile.address_of": _address_of,
+    "tile.assert": _assert,
+    "tile.barrier": _barrier,
+    "tile.from_address": _from_address,
+    "tile.grid_barrier": _grid_barrier,
+    "tile.print": _print,
+    "tile.reinterpret": lambda op: hivm.BitcastOp(op.base, result=op.result.type).result,
+    "tile.sub_block_id": lambda op: (
+        Expr(hivm.GetSubBlockIdxOp().result).cast("trunci", "i32").value
+    ),
+    "tile.workspace": lambda op: memref_ext.AllocWorkspaceOp(result=op.result.type).result,
+}

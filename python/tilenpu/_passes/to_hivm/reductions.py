@@ -1,0 +1,183 @@
+"""Lowers the ops that combine a tile's elements: reductions, scans, sorts and the like."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilenpu._arith import Expr, Index, index_expr, sub, to_index
+from tilenpu._control import carrying_loop, loop, loop_nest, when
+from tilenpu._ir import Rule, constant, element_type, inline, reshape
+from tilenpu._passes.to_hivm.instructions import around_axis
+from tilenpu._passes.to_hivm.movement import SHORT_ROWS, along_rows
+from tilenpu._passes.to_hivm.scalar_loops import (
+    Output,
+    everywhere,
+    explain,
+    generate,
+    load,
+    reader,
+    replaced,
+    store,
+)
+from tilenpu._passes.to_hivm.views import empty, fills_blocks
+from tilenpu._passes.vector_unit import FLOATS, NUMBERS
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_REDUCTIONS = {
+    **dict.fromkeys(("arith.addf", "arith.addi"), hivm.ReduceKind.SUM),
+    **dict.fromkeys(("arith.mulf", "arith.muli"), hivm.ReduceKind.PROD),
+    **dict.fromkeys(("arith.maximumf", "arith.maxsi"), hivm.ReduceKind.MAX),
+    **dict.fromkeys(("arith.minimumf", "arith.minsi"), hivm.ReduceKind.MIN),
+}
+_SCANS = {
+    **dict.fromkeys(("arith.addf", "arith.addi"), hivm.VCumsumOp),
+    **dict.fromkeys(("arith.mulf", "arith.muli"), hivm.VCumprodOp),
+}
+
+
+def _reduce(op: tile.ReduceOp) -> list[ir.Value]:
+    source = op.inputs[0]
+    element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
+    if op.combiner not in _REDUCTIONS or str(element) not in NUMBERS:
+        return _combine_in_loop(op, f"the vector unit has no such reduction of {element}")
+    if len(shape) > 1 and not fills_blocks(shape[-1], element):
+        return _combine_in_loop(op, SHORT_ROWS)
+    [result] = hivm.VReduceOp(
+        src=reshape(source, shape),
+        dst=[empty(op.output_shape(shape, axis), element)],
+        arith=_REDUCTIONS[op.combiner],
+        reduce_dims=[axis],
+    ).results
+    return [reshape(result, shape_of(op.outputs[0]))]
+
+
+def _scan(op: tile.ScanOp) -> list[ir.Value]:
+    source = op.inputs[0]
+    element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
+    if op.combiner not in _SCANS or str(element) not in NUMBERS:
+        return _combine_in_loop(op, f"the vector unit has no such scan of {element}")
+    if axis == len(shape) - 1:
+        return _combine_in_loop(op, "the vector unit cannot scan along the last axis")
+    if not fills_blocks(shape[-1], element):
+        return _combine_in_loop(op, SHORT_ROWS)
+    [result] = _SCANS[op.combiner](
+        src=reshape(source, shape), dst=empty(shape, element), cum_dims=[axis], reverse=op.reverse
+    ).results
+    return [reshape(result, shape_of(source))]
+
+
+def _lines(shape: Sequence[int], axis: int) -> list[tuple[Index, Index]]:
+    """The ranges of a loop nest that visits the start of each line along an axis."""
+    return everywhere(tile.ReduceOp.output_shape(list(shape), axis))
+
+
+def _combine_in_loop(op: tile.CombineOp, reason: str) -> list[ir.Value]:
+    explain(op, reason)
+    shape, is_scan = shape_of(op.inputs[0]), isinstance(op, tile.ScanOp)
+    readers, outputs = list(map(reader, op.inputs)), [Output(each.type) for each in op.outputs]
+
+    def write(values: Sequence[ir.Value], indices: Sequence[Index]) -> None:
+        for output, value in zip(outputs, values, strict=True):
+            output.write(value, indices)
+
+    with loop_nest(_lines(shape, op.axis)) as line:
+
+        def advance(step: Index, so_far: Sequence[ir.Value]) -> list[ir.Value]:
+            position = sub(shape[op.axis] - 1, step) if is_scan and op.reverse else step
+            indices = replaced(line, op.axis, position)
+            values = [read(indices) for read in readers]
+            combined = inline(op.block, [*so_far, *values]) if so_far else values
+            if is_scan:
+                write(combined, indices)
+            return combined
+
+        total = carrying_loop(1, shape[op.axis], advance(0, []), advance)
+        if not is_scan:
+            write(total, line)
+    return [output.finish() for output in outputs]
+
+
+def _sort(op: tile.SortOp) -> ir.Value:
+    element, (shape, axis) = element_type(op.source), around_axis(shape_of(op.source), op.axis)
+    if str(element) not in FLOATS:
+        return _sort_in_loop(op, "the vector unit sorts only f16 and f32")
+    if reason := along_rows(op.source, op.axis):
+        return _sort_in_loop(op, reason)
+    [result] = hivm.VSortOp(
+        src=reshape(op.source, shape),
+        dst=[empty(shape, element)],
+        descending=op.descending,
+        sort_axis=axis,
+    ).results
+    return reshape(result, shape_of(op.source))
+
+
+def _sort_in_loop(op: tile.SortOp, reason: str) -> ir.Value:
+    """A bitonic network whose comparators all point one way, so that it sorts any length."""
+    explain(op, reason)
+    shape, output, read = shape_of(op.source), Output(op.result.type), reader(op.source)
+    length = shape[op.axis]
+    with loop_nest(everywhere(shape)) as indices:
+        output.write(read(indices), indices)
+    stages = (length - 1).bit_length()
+    with loop_nest(_lines(shape, op.axis)) as line, loop(0, stages) as stage:
+        one = index_expr(1)
+        with loop(0, (index_expr(stage) + 1).value) as step, loop(0, length) as low:
+            distance = one << index_expr(sub(stage, step))
+            flips = index_expr(step).equals(0).select(distance * 2 - 1, distance)
+            high = index_expr(low) ^ flips
+            with when(((high > index_expr(low)) & (high < length)).value):
+                pair = [replaced(line, op.axis, index) for index in (low, high.value)]
+                _put_in_order(op, output.buffer, *pair)
+    return output.finish()
+
+
+def _put_in_order(
+    op: tile.SortOp, buffer: ir.Value, first: Sequence[Index], second: Sequence[Index]
+) -> None:
+    small, large = (second, first) if op.descending else (first, second)
+    a, b = Expr(load(buffer, small)), Expr(load(buffer, large))
+    with when((a.compare("ugt", b) if op.unsigned and not a.is_float else a > b).value):
+        store(b.value, buffer, small)
+        store(a.value, buffer, large)
+
+
+def _histogram(op: tile.HistogramOp) -> ir.Value:
+    explain(op, "the vector unit has no histogram")
+    [bins], [length] = shape_of(op.result), shape_of(op.source)
+    counts, read = Output(op.result.type), reader(op.source)
+    is_counted = reader(constant(1, "i1") if op.mask is None else op.mask)
+    hivm.VBrcOp(src=constant(0, "i32"), dst=counts.buffer)
+    with loop(0, length) as index:
+        bin = index_expr(to_index(read([index])))
+        with when((bin.compare("ult", bins) & Expr(is_counted([index]))).value):
+            counts.write((Expr(load(counts.buffer, [bin.value])) + 1).value, [bin.value])
+    return counts.finish()
+
+
+def _dot(op: tile.DotOp) -> ir.Value:
+    """A product that was not placed on the cube."""
+    explain(op, f"the cube cannot multiply {element_type(op.lhs)}")
+    lhs, rhs, start = map(reader, (op.lhs, op.rhs, op.acc))
+
+    def element(indices: Sequence[Index]) -> ir.Value:
+        *batch, row, column = indices
+
+        def accumulate(k: Index, total: list[ir.Value]) -> list[ir.Value]:
+            product = Expr(lhs([*batch, row, k])) * Expr(rhs([*batch, k, column]))
+            return [(Expr(total[0]) + product).value]
+
+        return carrying_loop(0, shape_of(op.lhs)[-1], [start(indices)], accumulate)[0]
+
+    return generate(op.result.type, element)
+
+
+RULES: dict[str, Rule] = {
+    "tile.dot": _dot,
+    "tile.histogram": _histogram,
+    "tile.reduce": _reduce,
+    "tile.scan": _scan,
+    "tile.sort": _sort,
+}

@@ -1,0 +1,201 @@
+"""The fallback that can compute anything: a loop on the scalar unit, one element at a time."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tilenpu._arith import Expr, Index, dot, index_expr, index_value, sub, to_index
+from tilenpu._control import loop_nest
+from tilenpu._driver import remark
+from tilenpu._ir import (
+    build,
+    element_type,
+    is_elementwise,
+    is_splat,
+    is_tile,
+    name_of,
+    producer,
+    recreate,
+    splat_scalar,
+    users,
+)
+from tilenpu._passes import vector_unit
+from tilenpu._passes.to_hivm.instructions import halves_to_mask, mask_to_halves
+from tilenpu._passes.to_hivm.views import allocate, as_tile
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+Reader: TypeAlias = Callable[[Sequence[Index]], ir.Value]
+"""Builds the element at some indices. It is made ahead of a loop, and called inside."""
+
+
+def explain(op: ir.OpView, reason: str) -> None:
+    tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
+    if any(math.prod(shape_of(each)) > 1 for each in tiles):
+        remark(op, f"this runs as a scalar loop: {reason}")
+
+
+def load(buffer: ir.Value, indices: Sequence[Index]) -> ir.Value:
+    return build("memref.load", [buffer, *map(index_value, indices)], element_type(buffer))
+
+
+def store(value: ir.Value, buffer: ir.Value, indices: Sequence[Index]) -> None:
+    ir.Operation.create("memref.store", operands=[value, buffer, *map(index_value, indices)])
+
+
+def everywhere(shape: Sequence[int]) -> list[tuple[Index, Index]]:
+    return [(0, size) for size in shape]
+
+
+def replaced(indices: Sequence[Index], axis: int, index: Index) -> list[Index]:
+    return [*indices[:axis], index, *indices[axis + 1 :]]
+
+
+class Output:
+    """A tile that scalar code writes, element by element."""
+
+    def __init__(self, type: ir.Type) -> None:
+        self._is_mask = str(type.element_type) == "i1"
+        stored = ir.F16Type.get() if self._is_mask else type.element_type
+        self.buffer = allocate(type.shape, stored)
+
+    def write(self, value: ir.Value, indices: Sequence[Index]) -> None:
+        stored = Expr(value).cast("uitofp", "f16").value if self._is_mask else value
+        store(stored, self.buffer, indices)
+
+    def finish(self) -> ir.Value:
+        return halves_to_mask(as_tile(self.buffer)) if self._is_mask else as_tile(self.buffer)
+
+
+def generate_all(
+    types: Sequence[ir.Type], compute: Callable[[Sequence[Index]], Sequence[ir.Value]]
+) -> list[ir.Value]:
+    """Tiles of one shape, from code that builds an element of each."""
+    outputs = [Output(type) for type in types]
+    with loop_nest(everywhere(types[0].shape)) as indices:
+        for output, value in zip(outputs, compute(indices), strict=True):
+            output.write(value, indices)
+    return [output.finish() for output in outputs]
+
+
+def generate(type: ir.Type, read: Reader) -> ir.Value:
+    return generate_all([type], lambda indices: [read(indices)])[0]
+
+
+def as_loop(op: ir.OpView, reason: str) -> ir.Value:
+    """The result of an op that `computed` knows."""
+    explain(op, reason)
+    return generate(op.result.type, computed(op))
+
+
+def reader(value: ir.Value) -> Reader:
+    """Reads a tile, or computes its elements on the spot where that saves making it."""
+    if not is_tile(value) or is_splat(value):
+        scalar = splat_scalar(value) if is_tile(value) else value
+        return lambda indices: scalar
+    op = producer(value)
+    if op is not None and _is_absorbed(op):
+        if is_elementwise(op) and not vector_unit.executes(op):
+            explain(op, missing_instruction(op))
+        return computed(op)
+    if str(element_type(value)) == "i1":
+        halves = stored(mask_to_halves(value))
+        return lambda indices: Expr(halves(indices)).cast("fptosi", "i32").differs(0).value
+    return stored(value)
+
+
+def stored(value: ir.Value) -> Reader:
+    element = element_type(value)
+    return lambda indices: build("tensor.extract", [value, *map(index_value, indices)], element)
+
+
+def broadcast_reader(value: ir.Value) -> Reader:
+    """Reads a tile at the indices of a larger one that it broadcasts to."""
+    read, shape = reader(value), shape_of(value)
+    return lambda at: read([0 if size == 1 else i for size, i in zip(shape, at, strict=True)])
+
+
+def missing_instruction(op: ir.OpView) -> str:
+    source, result = element_type(op.operands[-1]), element_type(op.results[0])
+    types = source if source == result or "cmp" in name_of(op) else f"{source} to {result}"
+    return f"the vector unit has no '{name_of(op)}' for {types}"
+
+
+def _is_absorbed(op: ir.OpView) -> bool:
+    if isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp | tile.FlipOp):
+        return True
+    if isinstance(op, tile.ReshapeOp):
+        return _long_axes(op.source) == _long_axes(op.result)
+    if not is_elementwise(op) or len(op.results) != 1 or vector_unit.executes(op):
+        return False
+    [user, *others] = users(op.result)
+    return not others and user.operation.block == op.operation.block
+
+
+def _long_axes(value: ir.Value) -> list[int]:
+    return [size for size in shape_of(value) if size > 1]
+
+
+def computed(op: ir.OpView) -> Reader:
+    """Computes the elements of an op's result from those of its operands."""
+    if is_elementwise(op):
+        operands, element = list(map(reader, op.operands)), element_type(op.result)
+        return lambda indices: recreate(op, [read(indices) for read in operands], [element])[0]
+    if isinstance(op, tile.ArangeOp):
+        return lambda at: (index_expr(at[0]).cast("index_cast", "i32") + Expr(op.start)).value
+    if isinstance(op, tile.BroadcastOp):
+        return broadcast_reader(op.source)
+    read, source_of = reader(op.operands[0]), _source_indices(op)
+    return lambda indices: read(source_of(indices))
+
+
+@functools.singledispatch
+def _source_indices(op: ir.OpView) -> Callable[[Sequence[Index]], Sequence[Index]]:
+    """Where in its source an op that moves elements finds each."""
+    return lambda indices: slice_indices(op, indices)
+
+
+@_source_indices.register
+def _(op: tile.TransposeOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+    order = op.permutation
+    return lambda indices: [indices[order.index(axis)] for axis in range(len(order))]
+
+
+@_source_indices.register
+def _(op: tile.FlipOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+    last = shape_of(op.source)[op.axis] - 1
+    return lambda indices: replaced(indices, op.axis, sub(last, indices[op.axis]))
+
+
+@_source_indices.register
+def _(op: tile.GatherOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+    picks = reader(op.indices)
+    return lambda indices: replaced(indices, op.axis, to_index(picks(indices)))
+
+
+@_source_indices.register
+def _(op: tile.ReshapeOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+    """Only axes of size 1 come and go."""
+
+    def source_of(indices: Sequence[Index]) -> list[Index]:
+        kept = (i for i, size in zip(indices, shape_of(op.result), strict=True) if size > 1)
+        return [next(kept) if size > 1 else 0 for size in shape_of(op.source)]
+
+    return source_of
+
+
+def slice_list(op: ir.OpView, kind: str) -> list[Index]:
+    """The offsets, sizes or strides of a `tensor.extract_slice` or `tensor.insert_slice`."""
+    dynamic = iter(getattr(op, kind))
+    is_dynamic = ir.ShapedType.is_dynamic_size
+    return [next(dynamic) if is_dynamic(n) else n for n in op.attributes[f"static_{kind}"]]
+
+
+def slice_indices(op: ir.OpView, indices: Sequence[Index]) -> list[Index]:
+    """Where an element of a slice is in the whole tile."""
+    axes = zip(slice_list(op, "offsets"), indices, slice_list(op, "strides"), strict=True)
+    return [dot([index], [stride], offset) for offset, index, stride in axes]
