@@ -19,7 +19,7 @@ _DIALECTS = {
     *("memref", "memref_ext", "scf", "scope"),
 }
 # Only promises to an optimiser, so that dropping them changes no result.
-_NEWER_HINTS = ("isExact", "nonNeg", "overflowFlags")
+_NEWER_HINTS = ("isExact", "nonNeg")
 _NEWER_OPS: dict[str, Callable[..., Expr]] = {
     "math.isnan": lambda x: x.differs(x),
     "math.isinf": lambda x: x.apply("math.absf").equals(math.inf),
@@ -55,6 +55,8 @@ def _restrict(op: ir.OpView) -> ir.Value | None:
         for hint in _NEWER_HINTS:
             if hint in op.attributes:
                 del op.attributes[hint]
+        if name == "arith.trunci":
+            op.attributes["overflowFlags"] = ir.Attribute.parse("#arith.overflow<none>")
     return None
 
 
