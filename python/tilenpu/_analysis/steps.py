@@ -50,7 +50,7 @@ def _ranges(
     op, space = producer(root), hivm.space_of(root.type)
     if isinstance(op, memref_ext.AllocWorkspaceOp) and op.offset:
         return _WORKSPACE, _placed(root, op.offset)
-    if root == workspace:
+    if workspace is not None and root == workspace:
         return _WORKSPACE, [_WHOLE_SPACE]
     if isinstance(op, hivm.PointerCastOp):
         return space, [_WHOLE_SPACE] if space is hivm.AddressSpace.GM else _placed(root, op.addrs)

@@ -33,11 +33,13 @@ def _drop_slots(op: ir.OpView, slots: Sequence[Slot], stand_in: ir.Value) -> Non
     for slot in slots:
         for user, position in slot.sources:
             positions.setdefault(user, set()).add(position)
+    # An op's hash follows its operands, so the keys do not survive what comes next.
+    users = list(positions.items())
     for target in targets:
         target.replace_all_uses_with(stand_in)
     arguments = [ir.BlockArgument(t) for t in targets if isinstance(t.owner, ir.Block)]
-    for user in reversed(positions):
-        _rebuild(user, positions[user], targets)
+    for user, dropped in reversed(users):
+        _rebuild(user, dropped, targets)
     for argument in reversed(arguments):
         argument.owner.erase_argument(argument.arg_number)
 

@@ -82,7 +82,7 @@ class _Rewriter:
         self._alignment = target_of(function).ub_alignment
         self._in_gm = tensors_in_gm(function)
         self._sharing = plan_sharing(function, self._in_gm)
-        self._memrefs: dict[ir.Value, ir.Value] = {}
+        self._becomes: dict[ir.Value, ir.Value] = {}
         self._passes: defaultdict[ir.OpView, list[tuple[ir.Value, ir.Value]]] = defaultdict(list)
         """The tensors that an op passes along a loop or a branch, each with its new name."""
 
@@ -95,6 +95,9 @@ class _Rewriter:
                 if self._works_on_tensors(op):
                     self._rewrite(op)
                     replaced.append(op)
+        for old, new in self._becomes.items():
+            if not is_tile(old):
+                old.replace_all_uses_with(new)
         prune(self._function, replaced, is_tile)
         for op in reversed(list(walk(self._function))):
             is_buffer = name_of(op).startswith("memref.") and any(map(is_memref, op.results))
@@ -112,7 +115,7 @@ class _Rewriter:
                 raise UnsupportedError.at(op, f"a tile needs a static shape, but this is {type}")
             buffer = views.allocate(type.shape, type.element_type, space_for(group))
             for tensor in group:
-                self._memrefs[tensor] = views.reinterpret(buffer, tensor.type.shape)
+                self._becomes[tensor] = views.reinterpret(buffer, tensor.type.shape)
 
     def _pass_carried(self, op: ir.OpView) -> None:
         """Makes the copies that are left when a loop is entered, or a block ends."""
@@ -120,7 +123,7 @@ class _Rewriter:
             for source in slot.sources:
                 if is_tile(source.value) and source.value not in self._sharing.undefined:
                     self._passes[source.op].append((source.value, slot.targets[0]))
-        pairs = [(self._memrefs[old], self._memrefs[new]) for old, new in self._passes.pop(op, ())]
+        pairs = [(self._becomes[old], self._becomes[new]) for old, new in self._passes.pop(op, ())]
         copies = {_root_of(new): (old, new) for old, new in pairs if not _same_bytes(old, new)}
         for move, buffer in sequence({key: _root_of(old) for key, (old, _) in copies.items()}):
             source, target = copies[buffer]
@@ -130,23 +133,19 @@ class _Rewriter:
                 self._copy(source, target)
 
     def _rewrite(self, op: ir.OpView) -> None:
-        operands = [self._memrefs.get(value, value) for value in op.operands]
+        operands = [self._becomes.get(value, value) for value in op.operands]
         for position, result in zip(destinations(op), op.results, strict=False):
             if result in self._in_gm:
-                self._memrefs[result] = operands[position]
+                self._becomes[result] = operands[position]
                 continue
             if keeps_destination(op) and op.operands[position] not in self._sharing.undefined:
-                self._copy(operands[position], self._memrefs[result])
-            operands[position] = self._memrefs[result]
+                self._copy(operands[position], self._becomes[result])
+            operands[position] = self._becomes[result]
 
         if isinstance(op, hivm.HIVMOp) and not isinstance(op, hivm.BitcastOp):
             ir.Operation.create(name_of(op), [], operands, dict(op.attributes.items()))
-        elif (value := self._rewrite_upstream(op, operands)) is None:
-            return
-        elif is_tile(op.result):
-            self._memrefs[op.result] = value
-        else:
-            op.result.replace_all_uses_with(value)
+        elif (value := self._rewrite_upstream(op, operands)) is not None:
+            self._becomes[op.result] = value
 
     def _rewrite_upstream(self, op: ir.OpView, operands: list[ir.Value]) -> ir.Value | None:
         """Returns what the result becomes, unless it has a buffer of its own."""
@@ -154,7 +153,7 @@ class _Rewriter:
             case "tensor.empty" | "annotation.mark", _:
                 pass
             case "arith.constant" | "tensor.splat", _ if is_splat(op.result):
-                hivm.VBrcOp(src=splat_scalar(op.result), dst=self._memrefs[op.result])
+                hivm.VBrcOp(src=splat_scalar(op.result), dst=self._becomes[op.result])
             case "tensor.insert", _:
                 ir.Operation.create("memref.store", operands=operands)
             case "tensor.insert_slice", [source, target, *_]:
