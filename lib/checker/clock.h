@@ -1,0 +1,82 @@
+// Happens-before. Inside a block it is a vector clock over the pipes of the block's cores. Between
+// programs it is a graph of releases, which is searched only when two programs do conflict.
+#pragma once
+
+#include "machine/instruction.h"
+
+#include <array>
+#include <deque>
+
+namespace tilenpu {
+
+constexpr int kCoresInBlock = 3;
+
+/// A pipe of one of a block's cores.
+struct Lane {
+  uint8_t core;
+  Pipe pipe;
+
+  int index() const { return core * kPipes + static_cast<int>(pipe); }
+  bool operator==(const Lane&) const = default;
+};
+
+/// For each lane, how many of its instructions are known to have finished.
+using Ticks = std::array<uint64_t, kCoresInBlock * kPipes>;
+
+struct Agent {
+  int64_t block;
+  int64_t program;
+
+  /// Programs that share a block are ordered only by accident, so their block's clock does not
+  /// count between them, unless the memory is the block's own. Code outside any program belongs
+  /// with all of them.
+  bool sharesClockWith(Agent other, bool inMemoryOfBlock = false) const {
+    return block == other.block && (inMemoryOfBlock || program == other.program ||
+                                    program == kNoProgram || other.program == kNoProgram);
+  }
+  bool operator==(const Agent&) const = default;
+};
+
+/// One instruction's use of one operand.
+struct Access {
+  const Site* site;
+  Agent agent;
+  uint64_t tick;
+  Lane lane;
+  Role role;
+};
+
+/// What an agent had finished when it made that known, and the releases that came before.
+struct Release {
+  Agent agent;
+  Ticks ticks;
+  const Release* earlier[2];
+  mutable uint64_t lastSearch = 0;
+};
+
+struct Clock {
+  Ticks ticks = {};
+  const Release* known = nullptr;
+
+  bool covers(const Access& access) const { return ticks[access.lane.index()] >= access.tick; }
+};
+
+/// Owns the releases of a launch.
+class Releases {
+public:
+  /// Publishes `clock`, after `earlier`.
+  const Release* add(Agent agent, const Clock& clock, const Release* earlier);
+  const Release* merge(const Release* a, const Release* b);
+  void join(Clock& clock, const Clock& other);
+  /// Whether `access` happened before `known`.
+  bool covers(const Release* known, const Access& access);
+
+private:
+  std::deque<Release> all;
+  uint64_t searches = 0;
+  // The rows of a tile ask one question many times over.
+  const Release* lastRoot = nullptr;
+  const Release* lastFound = nullptr;
+};
+
+} // namespace tilenpu

@@ -1,0 +1,50 @@
+// Which bits are uninitialised. Each on-chip buffer, and the workspace, has a shadow of its own
+// size in which those bits are set.
+#pragma once
+
+#include "machine/core.h"
+#include "machine/launch.h"
+
+namespace tilenpu {
+
+/// The shadow of GM. Arguments have none: they are always initialised.
+class GlobalShadow {
+public:
+  explicit GlobalShadow(const GlobalMemory& memory);
+  std::byte* of(int64_t region) {
+    return shadows[region].empty() ? nullptr : shadows[region].data();
+  }
+
+private:
+  std::vector<std::vector<std::byte>> shadows;
+};
+
+/// Follows uninitialised bits through one core's instructions, and throws when they reach an
+/// argument, an address or a branch.
+class Definedness {
+public:
+  void reset(Core& newCore, GlobalShadow& newGlobal);
+  void forgetOrigin() { origin = nullptr; }
+
+  /// Runs before `instruction` does.
+  void propagate(const Instruction& instruction);
+  /// For a scalar access. Returns whether the element was uninitialised.
+  bool access(const Site& site, const Operand& element);
+  [[noreturn]] void reportUse(const Site& site) const;
+
+private:
+  /// Points `shadow`, a copy of an operand, at the shadow. False if there is none.
+  bool redirect(Operand& shadow);
+  bool isUndefined(const Operand& operand);
+  void mark(const Operand& operand, bool undefined);
+  void propagateLanes(const Instruction& instruction);
+  void requireDefined(const Site& site, const Operand& argument, const View& shadow) const;
+  [[noreturn]] void report(std::string message) const;
+
+  Core* core;
+  GlobalShadow* global;
+  Buffer shadows[kOnChipSpaces];
+  const Site* origin; ///< The first site of this program that read uninitialised bits.
+};
+
+} // namespace tilenpu

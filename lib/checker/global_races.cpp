@@ -1,0 +1,161 @@
+#include "checker/global_races.h"
+
+#include "checker/race_report.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilenpu {
+namespace {
+
+/// A range that many programs read keeps this many of them: the first, and the latest.
+constexpr size_t kSharersKept = 16;
+
+bool isAtomic(Role role) { return role == Role::Atomic || role == Role::Poll; }
+
+bool conflict(Role a, Role b) { return (writes(a) || writes(b)) && !(isAtomic(a) && isAtomic(b)); }
+
+bool sameCore(const Access& a, const Access& b) {
+  return a.agent.sharesClockWith(b.agent) && a.lane.core == b.lane.core;
+}
+
+void addSharer(std::vector<Access>& sharers, const Access& access) {
+  auto same = std::ranges::find_if(sharers, [&](const Access& other) {
+    return other.agent == access.agent && other.lane == access.lane && other.role == access.role;
+  });
+  if (same != sharers.end())
+    sharers.erase(same);
+  else if (sharers.size() == kSharersKept)
+    sharers.erase(sharers.begin() + kSharersKept / 2);
+  sharers.push_back(access);
+}
+
+} // namespace
+
+bool acquires(const Site& site) {
+  if (site.operands.size() != 1)
+    return false;
+  // The parameter of a scalar atomic says whether its result is used.
+  Role role = site.operands[0].role;
+  return role == Role::Poll || (role == Role::Atomic && site.parameters.at(0));
+}
+
+GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases)
+    : launch(launch), releases(releases) {
+  const std::vector<Region>& regions = launch.memory.regions;
+  bool writesAnywhere = false;
+  std::vector<Range> targets;
+  for (const Site& site : launch.kernel.sites) {
+    anySiteAcquires |= acquires(site);
+    for (const OperandSite& operand : site.operands) {
+      if (operand.space != Space::GM || !writes(operand.role))
+        continue;
+      int64_t region = operand.words[0];
+      if (region < 0 || regions[region].kind == Region::Kind::Address)
+        writesAnywhere = true;
+      else
+        targets.push_back(regions[region].onHost(regions[region].storage));
+    }
+  }
+  for (const Region& region : regions) {
+    auto overlaps = [&](Range target) { return !(target & region.onHost(region.storage)).empty(); };
+    isWritten.push_back(writesAnywhere || std::ranges::any_of(targets, overlaps));
+  }
+}
+
+void GlobalAccesses::access(const Operand& operand, const Access& access, Clock& clock,
+                            bool acquires) {
+  if (!isWritten[operand.region])
+    return;
+  Visit visit{launch.memory.regions[operand.region], access, clock};
+  forEachRun(operand, [&](Range run) {
+    Range bytes = visit.region.onHost({operand.address + run.begin, operand.address + run.end});
+    if (writes(access.role) && !isAtomic(access.role))
+      overwrite(visit, bytes);
+    else
+      share(visit, bytes, acquires);
+  });
+}
+
+/// Makes no segment straddle `address`, and returns the first one from there on.
+GlobalAccesses::Segments::iterator GlobalAccesses::splitAt(int64_t address) {
+  auto next = segments.lower_bound(address);
+  if (next == segments.begin() || std::prev(next)->second.end <= address)
+    return next;
+  Segment& straddler = std::prev(next)->second;
+  next = segments.emplace_hint(next, address, straddler);
+  straddler.end = address;
+  return next;
+}
+
+void GlobalAccesses::overwrite(const Visit& visit, Range bytes) {
+  auto at = splitAt(bytes.begin);
+  while (at != segments.end() && at->first < bytes.end) {
+    if (at->second.end > bytes.end)
+      splitAt(bytes.end);
+    check(visit, at->second, {at->first, at->second.end});
+    at = segments.erase(at);
+  }
+  segments.emplace_hint(at, bytes.begin, Segment{bytes.end, visit.access, {}, nullptr});
+}
+
+void GlobalAccesses::share(const Visit& visit, Range bytes, bool acquires) {
+  auto at = splitAt(bytes.begin);
+  for (int64_t address = bytes.begin; address < bytes.end; address = at++->second.end) {
+    if (at == segments.end() || at->first > address) {
+      int64_t end = at == segments.end() ? bytes.end : std::min(at->first, bytes.end);
+      at = segments.emplace_hint(at, address, Segment{end, std::nullopt, {}, nullptr});
+    } else if (at->second.end > bytes.end) {
+      splitAt(bytes.end);
+    }
+    Segment& segment = at->second;
+    if (acquires)
+      visit.clock.known = releases.merge(visit.clock.known, segment.published);
+    check(visit, segment, {address, segment.end});
+    addSharer(segment.since, visit.access);
+    if (visit.access.role == Role::Atomic && anySiteAcquires)
+      segment.published = releases.add(visit.access.agent, visit.clock, segment.published);
+  }
+}
+
+void GlobalAccesses::check(const Visit& visit, const Segment& segment, Range bytes) {
+  const Access& later = visit.access;
+  const Access* twin = nullptr;
+  if (segment.write && !isOrdered(visit, *segment.write)) {
+    if (later.role != Role::Write || sameCore(*segment.write, later))
+      report(visit.region, *segment.write, later, bytes);
+    twin = &*segment.write;
+    auto* before = reinterpret_cast<const std::byte*>(bytes.begin);
+    doubts.push_back({&visit.region, *twin, later, bytes, {before, before + bytes.size()}});
+  }
+  for (const Access& earlier : segment.since) {
+    // A core that has read back its own write is not disturbed by the same value again.
+    bool readsOwnTwin = twin && earlier.role == Role::Read && sameCore(earlier, *twin);
+    if (conflict(earlier.role, later.role) && !readsOwnTwin && !isOrdered(visit, earlier))
+      report(visit.region, earlier, later, bytes);
+  }
+}
+
+bool GlobalAccesses::isOrdered(const Visit& visit, const Access& earlier) {
+  const Access& later = visit.access;
+  bool sameClock = earlier.agent.sharesClockWith(later.agent, visit.region.isWorkspace());
+  bool sameInstruction = earlier.lane == later.lane && earlier.tick == later.tick;
+  if (sameClock && (sameInstruction || visit.clock.covers(earlier)))
+    return true;
+  return releases.covers(visit.clock.known, earlier);
+}
+
+void GlobalAccesses::settle(const Doubt& doubt, const std::byte* now) const {
+  auto changed = std::mismatch(doubt.before.begin(), doubt.before.end(), now).first;
+  if (changed != doubt.before.end())
+    report(*doubt.region, doubt.earlier, doubt.later, doubt.bytes);
+}
+
+void GlobalAccesses::report(const Region& region, const Access& earlier, const Access& later,
+                            Range bytes) const {
+  auto start = static_cast<int64_t>(region.pointer);
+  throw describeRace(launch, earlier, later, region.name, {bytes.begin - start, bytes.end - start},
+                     region.isWorkspace());
+}
+
+} // namespace tilenpu

@@ -1,0 +1,74 @@
+// Races in global memory: between pipes, between the cores of a block, and between programs.
+#pragma once
+
+#include "checker/clock.h"
+#include "machine/launch.h"
+
+#include <map>
+#include <optional>
+
+namespace tilenpu {
+
+/// Keeps, for each range of bytes, its last plain write and the reads and atomics since.
+class GlobalAccesses {
+public:
+  GlobalAccesses(const Launch& launch, Releases& releases);
+
+  /// Throws if the access races with an earlier one, and records it. An atomic publishes `clock`,
+  /// and if `acquires` it adds to `clock` what earlier atomics on its bytes have published.
+  void access(const Operand& operand, const Access& access, Clock& clock, bool acquires);
+
+  /// Two unordered writes are no race if the second changes nothing. Throws if one that `access`
+  /// has let pass did. `now(address)` gives the new bytes.
+  template <typename Now>
+  void settleWrites(Now now) {
+    for (const Doubt& doubt : doubts)
+      settle(doubt, now(doubt.bytes.begin));
+    doubts.clear();
+  }
+
+private:
+  struct Segment {
+    int64_t end;
+    std::optional<Access> write;
+    std::vector<Access> since;
+    const Release* published;
+  };
+  using Segments = std::map<int64_t, Segment>;
+
+  /// An access in the making.
+  struct Visit {
+    const Region& region;
+    const Access& access;
+    Clock& clock;
+  };
+
+  struct Doubt {
+    const Region* region;
+    Access earlier;
+    Access later;
+    Range bytes;
+    std::vector<std::byte> before;
+  };
+
+  Segments::iterator splitAt(int64_t address);
+  void overwrite(const Visit& visit, Range bytes);
+  void share(const Visit& visit, Range bytes, bool acquires);
+  void check(const Visit& visit, const Segment& segment, Range bytes);
+  bool isOrdered(const Visit& visit, const Access& earlier);
+  void settle(const Doubt& doubt, const std::byte* now) const;
+  [[noreturn]] void report(const Region& region, const Access& earlier, const Access& later,
+                           Range bytes) const;
+
+  const Launch& launch;
+  Releases& releases;
+  std::vector<bool> isWritten; ///< By region. What the kernel never writes cannot race.
+  bool anySiteAcquires = false;
+  Segments segments; ///< By host address, since arguments may overlap.
+  std::vector<Doubt> doubts;
+};
+
+/// Whether a scalar access at `site` learns from the atomics before it.
+bool acquires(const Site& site);
+
+} // namespace tilenpu

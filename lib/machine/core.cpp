@@ -1,0 +1,353 @@
+#include "machine/core.h"
+
+#include "data/copy.h"
+#include "data/scratch.h"
+#include "machine/launch.h"
+#include "machine/observer.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilenpu {
+namespace {
+
+// A core's turn, in loop iterations: about a millisecond. The first is short, because the
+// scheduler starts more host threads only between turns.
+constexpr int64_t kFirstTurn = 1 << 10;
+constexpr int64_t kTurn = 1 << 16;
+constexpr int64_t kInstructionCost = 32;
+
+std::atomic_ref<int64_t> lockWord(const Instruction& instruction) {
+  return std::atomic_ref(*reinterpret_cast<int64_t*>(instruction.slots[0].first()));
+}
+
+/// Rejects views whose size or reach would overflow the arithmetic on them.
+void requireSaneShape(const Operand& operand, const Site& site) {
+  constexpr double kFarthest = 0x1p58;
+  double count = 1;
+  double reach = std::abs(double(operand.offset)) + std::abs(double(operand.address));
+  for (const Axis& axis : std::span(operand.axes, operand.rank)) {
+    if (axis.size < 0)
+      throw Fault{FaultKind::OutOfBounds,
+                  text("an operand of '", site.name, "' has the negative size ", axis.size)};
+    count *= double(axis.size);
+    reach += double(axis.size - 1) * std::abs(double(axis.stride));
+  }
+  if (count > 0x1p28 || reach > kFarthest)
+    throw Fault{FaultKind::OutOfBounds, text("an operand of '", site.name, "' reaches far outside ",
+                                             nameOf(operand.space))};
+}
+
+bool isEmpty(const Operand& operand) {
+  return std::any_of(operand.axes, operand.axes + operand.rank,
+                     [](Axis axis) { return axis.size == 0; });
+}
+
+bool hasEmptyOperand(const Instruction& instruction) {
+  return std::ranges::any_of(instruction.operands(), [](const Operand& operand) {
+    return operand.role != Role::Scratch && isEmpty(operand);
+  });
+}
+
+} // namespace
+
+thread_local Core* Core::running = nullptr;
+
+Flag Flag::of(const Instruction& instruction) {
+  auto other = static_cast<Pipe>(instruction.parameters[0]);
+  bool sets = instruction.control() == Control::SetFlag;
+  return {sets ? instruction.pipe() : other, sets ? other : instruction.pipe(),
+          instruction.parameters[1], instruction.parameters[2] != 0};
+}
+
+int Flag::index() const {
+  int pair = static_cast<int>(from) * kPipes + static_cast<int>(to);
+  return pair * (kEventIds + 1) + (internal ? kInternalEvent : id & (kEventIds - 1));
+}
+
+std::string Flag::name() const {
+  return text("[<PIPE_", nameOf(from), ">, <PIPE_", nameOf(to), ">, <EVENT_ID", id, ">]");
+}
+
+void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
+  launch = &newLaunch;
+  block = &newBlock;
+  observer = launch->observer;
+  position = newPosition;
+  isCube = launch->kernel.cube && position == 0;
+  program = launch->kernel.folded ? kNoProgram : block->index;
+  state = State::Ready;
+  failure = nullptr;
+  for (int space = 0; space < kOnChipSpaces; ++space) {
+    bool present = isCube != (static_cast<Space>(space) == Space::UB);
+    buffers[space].reset(present ? launch->chip.size[space] : 0);
+  }
+  crossCore = {};
+  spin = {};
+  for (Staging& staging : staged)
+    staging.clear();
+  fuel = block->index == 0 ? kFirstTurn : kTurn;
+  awaited = nullptr;
+  for (auto& queue : held)
+    queue.clear();
+  heldCount = 0;
+  std::memset(flags, 0, sizeof flags);
+  if (!isIdle)
+    fiber.restart(run);
+  isIdle = false;
+}
+
+void Core::run() {
+  Core& core = current();
+  for (;;) {
+    const Kernel& kernel = core.launch->kernel;
+    (core.isCube ? kernel.cube : kernel.vector)(nullptr);
+    core.guarded(nullptr, [&] { core.finish(); });
+    core.isIdle = true;
+    core.suspend(State::Done);
+  }
+}
+
+void Core::finish() {
+  if (heldCount > 0)
+    throwDeadlock();
+  if (observer)
+    observer->coreFinished(*this);
+}
+
+void Core::resume() {
+  running = this;
+  fiber.resume();
+}
+
+bool Core::canResume() const {
+  return state == State::Waiting ? !isBlocked(*awaited) : state < State::Failed;
+}
+
+void Core::suspend(State reason) {
+  state = reason;
+  fiber.suspend();
+  if (fuel < 0)
+    fuel = kTurn;
+}
+
+void Core::enterProgram(int64_t next) {
+  int64_t previous = std::exchange(program, next);
+  if (observer)
+    observer->programChanged(*this, previous);
+}
+
+void Core::issue(Instruction& instruction) {
+  instruction.program = program;
+  Pipe pipe = instruction.pipe();
+  if (pipe == Pipe::S || pipe == Pipe::ALL) {
+    if (observer)
+      observer->issued(*this, instruction);
+    if (instruction.control() == Control::Lock || instruction.control() == Control::Unlock)
+      bind(instruction.slots[0], *instruction.site);
+    waitUntilReady(instruction);
+  } else {
+    auto& queue = held[static_cast<int>(pipe)];
+    instruction.wasHeld = !queue.empty() || isBlocked(instruction);
+    if (observer)
+      observer->issued(*this, instruction);
+    if (instruction.wasHeld) {
+      queue.push_back(instruction);
+      ++heldCount;
+      return;
+    }
+  }
+  execute(instruction);
+  if (heldCount > 0 && instruction.control() == Control::SetFlag)
+    releaseHeld();
+  spend(kInstructionCost);
+}
+
+bool Core::isBlocked(const Instruction& instruction) const {
+  switch (instruction.control()) {
+  case Control::WaitFlag:
+    return flags[Flag::of(instruction).index()] == 0;
+  case Control::Barrier:
+    return instruction.pipe() == Pipe::ALL && heldCount > 0;
+  case Control::WaitCrossCore:
+    return crossCoreCount(*this, instruction.parameters[0]) == 0;
+  case Control::Lock:
+    return lockWord(instruction).load() != block->index;
+  default:
+    return false;
+  }
+}
+
+void Core::waitUntilReady(const Instruction& instruction) {
+  awaited = &instruction;
+  while (isBlocked(instruction)) {
+    // The other pipes have run as far as they can, and only this one could give them more to do.
+    if (instruction.control() == Control::WaitFlag || instruction.control() == Control::Barrier)
+      throwDeadlock();
+    suspend(State::Waiting);
+  }
+  awaited = nullptr;
+}
+
+void Core::releaseHeld() {
+  for (int64_t before = 0; before != heldCount;) {
+    before = heldCount;
+    for (auto& queue : held) {
+      for (; !queue.empty() && !isBlocked(queue.front()); queue.pop_front(), --heldCount) {
+        try {
+          execute(queue.front());
+        } catch (...) {
+          recordFailure(queue.front().site, queue.front().program);
+          throw;
+        }
+      }
+    }
+  }
+}
+
+void Core::execute(Instruction& instruction) {
+  if (observer)
+    observer->started(*this, instruction);
+  std::optional<Signal> signal;
+  switch (instruction.control()) {
+  case Control::None:
+    return compute(instruction);
+  case Control::SetFlag:
+    ++flags[Flag::of(instruction).index()];
+    return;
+  case Control::WaitFlag:
+    --flags[Flag::of(instruction).index()];
+    return;
+  case Control::SetCrossCore:
+    signal = setCrossCore(*this, instruction.parameters[0],
+                          static_cast<SyncMode>(instruction.parameters[1]));
+    break;
+  case Control::WaitCrossCore:
+    signal = takeCrossCore(*this, instruction.parameters[0]);
+    break;
+  case Control::Unlock:
+    lockWord(instruction).store(block->index + 1);
+    break;
+  case Control::Barrier:
+  case Control::Lock:
+    return;
+  }
+  spin.changedSharedState = true;
+  if (observer && signal)
+    observer->signalled(*this, instruction, *signal);
+}
+
+void Core::compute(Instruction& instruction) {
+  const Site& site = *instruction.site;
+  if (hasEmptyOperand(instruction))
+    return;
+  for (const Operand& operand : instruction.operands())
+    requireSaneShape(operand, site);
+  if (site.operation->shape) {
+    site.operation->shape(instruction);
+    if (hasEmptyOperand(instruction))
+      return;
+  }
+  for (Operand& operand : instruction.operands()) {
+    if (!isEmpty(operand))
+      bind(operand, site);
+    spin.changedSharedState |= operand.space == Space::GM && writes(operand.role);
+  }
+  releaseScratch();
+  if (observer)
+    observer->executing(*this, instruction);
+  site.operation->execute(*this, instruction);
+  for (const Operand& operand : instruction.operands()) {
+    if (operand.role == Role::Scratch)
+      fill(operand, ~uint64_t{0});
+  }
+  if (observer)
+    observer->executed(*this, instruction);
+}
+
+bool Core::access(const Site& site, Operand& element) {
+  bind(element, site);
+  return observer && observer->accessing(*this, site, element);
+}
+
+void Core::bind(Operand& operand, const Site& site) {
+  if (operand.space == Space::Immediate) {
+    operand.base = reinterpret_cast<std::byte*>(&operand.bits);
+    return;
+  }
+  requireSaneShape(operand, site);
+  if (operand.space == Space::GM) {
+    spin.readGlobalMemory |= reads(operand.role);
+    return launch->memory.bind(operand, site);
+  }
+  Buffer& buffer = buffers[static_cast<int>(operand.space)];
+  Range span = operand.span();
+  if (!contains({0, buffer.size()}, span)) {
+    const char* space = nameOf(operand.space);
+    throw Fault{FaultKind::OutOfBounds,
+                text("'", site.name, "' ", verbFor(operand.role), " bytes [", span.begin, ", ",
+                     span.end, ") of ", space, ", ",
+                     buffer.size() ? text("which has ", buffer.size(), " bytes")
+                                   : text("which a ", isCube ? "cube" : "vector", " core lacks"))};
+  }
+  if (writes(operand.role))
+    buffer.markWritten(span);
+  operand.base = buffer.data() + operand.address;
+}
+
+void Core::recordFailure(const Site* site, int64_t inProgram) {
+  if (failure)
+    return;
+  try {
+    throw;
+  } catch (Fault& fault) {
+    fault.site = fault.site ? fault.site : site;
+    fault.core = name();
+    fault.block = block->index;
+    if (inProgram != kNoProgram && fault.kind != FaultKind::Race)
+      fault.message += text(" (program id ", launch->programId(inProgram), ")");
+    failure = std::make_exception_ptr(fault);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+}
+
+std::string Core::name() const { return launch->coreName(block->index, position); }
+
+std::vector<Note> Core::describeWaits() const {
+  std::vector<Note> notes;
+  auto describe = [&](const Instruction& wait) {
+    std::string what;
+    if (wait.control() == Control::WaitFlag && Flag::of(wait).internal)
+      what = "its operands from MTE1";
+    else if (wait.control() == Control::WaitFlag)
+      what = "flag " + Flag::of(wait).name();
+    else if (wait.control() == Control::WaitCrossCore)
+      what = text("cross-core flag ", wait.parameters[0]);
+    else if (wait.control() == Control::Lock)
+      what = "its turn at the lock";
+    else
+      what = "all pipes to finish";
+    Pipe pipe = wait.pipe() == Pipe::ALL ? Pipe::S : wait.pipe();
+    notes.push_back({wait.site, text("pipe ", nameOf(pipe), " waits for ", what)});
+  };
+  // The earliest wait is the likeliest cause, so it comes first.
+  for (const auto& queue : held) {
+    if (!queue.empty())
+      describe(queue.front());
+  }
+  if (awaited)
+    describe(*awaited);
+  std::ranges::stable_sort(notes, {}, [](const Note& note) { return note.site->index; });
+  if (state == State::Stuck)
+    notes.push_back({spin.loop, "pipe S spins on global memory that no running core changes"});
+  return notes;
+}
+
+void Core::throwDeadlock() const {
+  std::vector<Note> waits = describeWaits();
+  throw Fault{FaultKind::Deadlock, waits[0].message + ", which nothing can set",
+              std::vector(waits.begin() + 1, waits.end()), waits[0].site};
+}
+
+} // namespace tilenpu

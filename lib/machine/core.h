@@ -1,0 +1,125 @@
+// One cube or vector core: a scalar unit that runs the kernel's code and feeds the other pipes.
+#pragma once
+
+#include "machine/buffer.h"
+#include "machine/cross_core.h"
+#include "machine/fault.h"
+#include "machine/fiber.h"
+#include "machine/instruction.h"
+#include "machine/spin.h"
+#include "machine/staging.h"
+
+#include <deque>
+#include <exception>
+
+namespace tilenpu {
+
+struct Block;
+struct Launch;
+class Observer;
+
+constexpr int kEventIds = 8;
+
+/// The flag from MTE1 to M inside a matrix multiplication. No id in a kernel reaches it.
+constexpr int kInternalEvent = kEventIds;
+
+/// The flag that a SetFlag or WaitFlag instruction names.
+struct Flag {
+  Pipe from;
+  Pipe to;
+  int64_t id;
+  bool internal;
+
+  static constexpr int kCount = kPipes * kPipes * (kEventIds + 1);
+
+  static Flag of(const Instruction& instruction);
+  /// Below kCount. The chip keeps only the low bits of the id.
+  int index() const;
+  bool operator==(const Flag&) const = default;
+  std::string name() const;
+};
+
+class Core {
+public:
+  enum class State {
+    Ready,    ///< It can go on.
+    Waiting,  ///< For a cross-core flag or a lock.
+    Spinning, ///< It is in a loop that reads GM, and lets the others run.
+    Stuck,    ///< Likewise, and the loop has stopped changing anything.
+    Failed,
+    Done
+  };
+
+  /// The core whose code is running on this thread.
+  static Core& current() { return *running; }
+
+  // For the scheduler.
+  void start(Launch& launch, Block& block, int position);
+  /// Runs until the core has to wait, or has had its turn.
+  void resume();
+  bool canResume() const;
+  /// What each of its pipes is waiting for.
+  std::vector<Note> describeWaits() const;
+
+  // For the kernel's code. Each may suspend the core.
+  void issue(Instruction& instruction);
+  /// Binds one element for the scalar unit, and returns whether it is uninitialised.
+  bool access(const Site& site, Operand& element);
+  void enterProgram(int64_t next);
+  void spend(int64_t work) {
+    if ((fuel -= work) < 0)
+      suspend(State::Ready);
+  }
+  void suspend(State reason);
+  /// Runs `body`. If it throws, the core fails at `site` and this never returns.
+  template <typename Body>
+  auto guarded(const Site* site, Body&& body) {
+    try {
+      return body();
+    } catch (...) {
+      recordFailure(site, program);
+    }
+    for (;;)
+      suspend(State::Failed);
+  }
+
+  std::string name() const;
+  bool hasHeldInstructions() const { return heldCount > 0; }
+
+  Launch* launch;
+  Block* block;
+  Observer* observer;
+  int position; ///< In its block.
+  bool isCube;
+  int64_t program;
+  State state;
+  std::exception_ptr failure;
+  Buffer buffers[kOnChipSpaces];
+  CrossCoreCounts crossCore;
+  SpinDetector spin;
+  Staging staged[3]; ///< L0A, L0B and the bias table.
+
+private:
+  static void run();
+  void finish();
+  bool isBlocked(const Instruction& instruction) const;
+  void waitUntilReady(const Instruction& instruction);
+  void releaseHeld();
+  void execute(Instruction& instruction);
+  void compute(Instruction& instruction);
+  void bind(Operand& operand, const Site& site);
+  void recordFailure(const Site* site, int64_t inProgram);
+  [[noreturn]] void throwDeadlock() const;
+
+  static thread_local Core* running;
+
+  Fiber fiber;
+  bool isIdle = false; ///< The fiber is between two blocks.
+  int64_t fuel;
+  const Instruction* awaited; ///< What holds the scalar unit.
+  std::deque<Instruction> held[kPipes];
+  int64_t heldCount;
+  int32_t flags[Flag::kCount];
+};
+
+} // namespace tilenpu

@@ -1,0 +1,51 @@
+// What the machine throws when a kernel does something that the chip does not allow.
+#pragma once
+
+#include "data/types.h"
+
+#include <concepts>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilenpu {
+
+struct Site;
+
+enum class FaultKind {
+  OutOfBounds,
+  Deadlock,
+  Assertion,
+  Race,
+  Uninitialized,
+  Misaligned,
+  FlagMisuse
+};
+
+struct Note {
+  const Site* site; ///< Null for advice that has no source line.
+  std::string message;
+};
+
+struct Fault {
+  FaultKind kind;
+  std::string message;
+  std::vector<Note> notes = {};
+  // The core that was running fills in what the thrower leaves out.
+  const Site* site = nullptr;
+  std::string core = {};
+  int64_t block = -1;
+};
+
+void append(std::string& text, std::string_view part);
+void append(std::string& text, int64_t part);
+
+/// Strings and integers, joined.
+template <typename... Parts>
+std::string text(const Parts&... parts) {
+  std::string result;
+  (append(result, parts), ...);
+  return result;
+}
+
+} // namespace tilenpu

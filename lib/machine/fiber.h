@@ -1,0 +1,28 @@
+// A function that can be suspended, with a stack of its own.
+#pragma once
+
+#include <ucontext.h>
+
+namespace tilenpu {
+
+class Fiber {
+public:
+  Fiber();
+  ~Fiber();
+  Fiber(const Fiber&) = delete;
+  Fiber& operator=(const Fiber&) = delete;
+
+  /// Makes the next `resume` call `body`, which never returns. What was suspended is abandoned
+  /// without unwinding, so a fiber owns nothing while it is suspended.
+  void restart(void (*body)());
+  /// Runs the fiber until it suspends itself.
+  void resume() { swapcontext(&caller, &own); }
+  void suspend() { swapcontext(&own, &caller); }
+
+private:
+  void* stack;
+  ucontext_t own;
+  ucontext_t caller;
+};
+
+} // namespace tilenpu

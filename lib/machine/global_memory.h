@@ -1,0 +1,50 @@
+// Global memory: the host's own arrays, and the bounds of each.
+#pragma once
+
+#include "machine/instruction.h"
+
+namespace tilenpu {
+
+/// An array that the kernel can reach.
+struct Region {
+  enum class Kind {
+    Array,
+    ReadOnly,
+    Workspace,
+    Address, ///< An argument that was given as an integer. It has no storage of its own.
+  };
+
+  std::string name;
+  uintptr_t pointer; ///< What the kernel was given.
+  Range storage;     ///< The bytes that it may touch, counted from `pointer`.
+  Kind kind;
+
+  bool isWorkspace() const { return kind == Kind::Workspace; }
+
+  /// The host's addresses of `bytes`, which are counted from `pointer`.
+  Range onHost(Range bytes) const {
+    auto start = static_cast<int64_t>(pointer);
+    return {start + bytes.begin, start + bytes.end};
+  }
+};
+
+inline bool contains(Range outer, Range inner) {
+  return outer.begin <= inner.begin && inner.end <= outer.end;
+}
+
+struct GlobalMemory {
+  /// The kernel's arrays in order, then whatever else integer addresses may reach.
+  std::vector<Region> regions;
+
+  /// Sets the base of a GM operand, and its region if that was unknown. Throws a Fault if the
+  /// operand is not wholly inside.
+  void bind(Operand& operand, const Site& site) const;
+
+private:
+  void findRegion(Operand& operand, const Site& site) const;
+};
+
+/// "reads" or "writes".
+const char* verbFor(Role role);
+
+} // namespace tilenpu

@@ -1,0 +1,141 @@
+// Sites, which describe the ops of a kernel, and instructions, which are their executions.
+#pragma once
+
+#include "data/view.h"
+
+#include <cstdarg>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilenpu {
+
+class Core;
+struct Instruction;
+
+enum class Pipe : uint8_t { S, V, M, MTE1, MTE2, MTE3, FIX, ALL };
+
+constexpr int kPipes = static_cast<int>(Pipe::ALL);
+
+constexpr const char* nameOf(Pipe pipe) {
+  constexpr const char* names[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL"};
+  return names[static_cast<int>(pipe)];
+}
+
+/// What an instruction does with an operand.
+enum class Role : uint8_t {
+  Read,
+  Write,
+  Update,  ///< Reads, then writes.
+  Scratch, ///< Leaves garbage.
+  Atomic,  ///< Reads and writes in one step.
+  Poll,    ///< Reads what another core may be changing atomically.
+};
+
+constexpr bool reads(Role role) { return role != Role::Write && role != Role::Scratch; }
+constexpr bool writes(Role role) { return role != Role::Read && role != Role::Poll; }
+
+/// The instructions that the core itself carries out. Their parameters are listed.
+enum class Control : uint8_t {
+  None,
+  SetFlag,  ///< The other pipe, the event id, and whether it is internal to an op.
+  WaitFlag, ///< Likewise.
+  Barrier,
+  SetCrossCore,  ///< The flag id, and the SyncMode.
+  WaitCrossCore, ///< The flag id.
+  Lock,          ///< Waits until its operand holds the block's index.
+  Unlock,
+};
+
+/// One entry of the device library.
+struct Operation {
+  const char* name;
+  void (*execute)(Core&, const Instruction&) = nullptr;
+  /// Makes the operands describe exactly the elements touched. Runs before they are checked.
+  void (*shape)(Instruction&) = nullptr;
+  /// Given an instruction and its shadow, whose operands have bits set where the values are
+  /// uninitialised, writes the shadows of the outputs. Runs only if some input is uninitialised.
+  /// Without it, all outputs then are.
+  void (*propagate)(Core&, const Instruction& values, const Instruction& shadow) = nullptr;
+  /// `propagate` runs even if every input is initialised.
+  bool alwaysPropagates = false;
+  /// Only its buffers must be aligned: it may start anywhere inside them.
+  bool startsAnywhere = false;
+  Control control = Control::None;
+};
+
+/// Marks a word of a site whose value is passed when the site is issued.
+constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
+
+/// The region of a GM operand that was made from an integer address.
+constexpr int64_t kAnyRegion = -1;
+
+struct OperandSite {
+  Role role;
+  Type type;
+  Space space;
+  /// An immediate: its bits, and whether they are uninitialised. Otherwise: the region, the address
+  /// in it, the offset, then the size and stride of each axis.
+  std::vector<int64_t> words;
+};
+
+struct Site {
+  int index;
+  std::string name; ///< Of the op in the IR.
+  const Operation* operation;
+  Pipe pipe;
+  std::vector<OperandSite> operands; ///< Inputs, then outputs, then scratch buffers.
+  std::vector<int64_t> parameters;
+  std::string text; ///< What a print or an assertion says.
+  int inputs;
+  int outputs;
+};
+
+struct Operand : View {
+  Role role;
+  Space space;
+  int64_t region;  ///< In GM: which argument.
+  int64_t address; ///< Of `base`, in bytes from the start of its buffer or argument.
+  int64_t bits;    ///< Of an immediate.
+  int64_t undefined;
+
+  /// Its bytes, counted from the start of its buffer or argument.
+  Range span() const {
+    Range range = bytes();
+    return {address + range.begin, address + range.end};
+  }
+};
+
+constexpr int kMaxOperands = 6;
+constexpr int kMaxParameters = kMaxRank + 4;
+
+/// What `program` is outside the loop over the programs of a folded grid.
+constexpr int64_t kNoProgram = -1;
+
+struct Instruction {
+  const Site* site;
+  int64_t program;
+  bool wasHeld; ///< It has been in its pipe's queue.
+  int64_t parameters[kMaxParameters];
+  Operand slots[kMaxOperands];
+
+  /// Fills in the site's dynamic words from `words`.
+  void decode(const Site& from, va_list& words);
+
+  Pipe pipe() const { return site->pipe; }
+  Control control() const { return site->operation->control; }
+  std::span<Operand> operands() { return {slots, site->operands.size()}; }
+  std::span<const Operand> operands() const { return {slots, site->operands.size()}; }
+  std::span<Operand> inputs() { return operands().first(site->inputs); }
+  std::span<const Operand> inputs() const { return operands().first(site->inputs); }
+  std::span<const Operand> outputs() const {
+    return operands().subspan(site->inputs, site->outputs);
+  }
+  Operand& in(int index = 0) { return slots[index]; }
+  const Operand& in(int index = 0) const { return slots[index]; }
+  Operand& out(int index = 0) { return slots[site->inputs + index]; }
+  const Operand& out(int index = 0) const { return slots[site->inputs + index]; }
+};
+
+} // namespace tilenpu

@@ -1,0 +1,28 @@
+#include "machine/kernel.h"
+
+#include "ops/library.h"
+
+#include <stdexcept>
+
+namespace tilenpu {
+
+int Kernel::addSite(std::string name, const std::string& operation, Pipe pipe,
+                    std::vector<OperandSite> operands, std::vector<int64_t> parameters,
+                    std::string text) {
+  if (operands.size() > kMaxOperands || parameters.size() > kMaxParameters)
+    throw std::invalid_argument("it has too many operands");
+  int inputs = 0;
+  int outputs = 0;
+  for (const OperandSite& operand : operands) {
+    if (operand.words.size() > 3 + 2 * kMaxRank)
+      throw std::invalid_argument("its rank is above " + std::to_string(kMaxRank));
+    if (operand.role != Role::Scratch)
+      ++(writes(operand.role) ? outputs : inputs);
+  }
+  int index = static_cast<int>(sites.size());
+  sites.push_back({index, std::move(name), &findOperation(operation), pipe, std::move(operands),
+                   std::move(parameters), std::move(text), inputs, outputs});
+  return index;
+}
+
+} // namespace tilenpu

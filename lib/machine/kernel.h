@@ -1,0 +1,37 @@
+// A compiled kernel, and a chip to run it on.
+#pragma once
+
+#include "machine/instruction.h"
+
+#include <array>
+#include <deque>
+
+namespace tilenpu {
+
+struct Chip {
+  int64_t cubeCores;
+  int64_t vectorCores;
+  std::array<int64_t, kOnChipSpaces> size;
+  std::array<int64_t, kOnChipSpaces> alignment;
+  int64_t eventIds;
+  int64_t crossCoreIds;
+  int64_t crossCoreLimit;
+  bool vectorPipeIsOrdered; ///< Dependent vector instructions need no barrier.
+};
+
+/// As MLIR's JIT wraps a function. A kernel asks for its arguments, so it is passed none.
+using Entry = void (*)(void** arguments);
+
+struct Kernel {
+  std::deque<Site> sites;
+  Entry cube = nullptr;
+  Entry vector = nullptr;
+  int subBlocks = 1;   ///< How many vector cores run `vector` for each block.
+  bool folded = false; ///< Each block runs several programs, and says where each starts.
+
+  /// Adds a site that runs the library's `operation`, and returns its index.
+  int addSite(std::string name, const std::string& operation, Pipe pipe,
+              std::vector<OperandSite> operands, std::vector<int64_t> parameters, std::string text);
+};
+
+} // namespace tilenpu

@@ -1,0 +1,44 @@
+// What the cores of one launch share.
+#pragma once
+
+#include "machine/cross_core.h"
+#include "machine/global_memory.h"
+#include "machine/kernel.h"
+
+#include <array>
+
+namespace tilenpu {
+
+class Observer;
+
+struct Launch {
+  const Kernel& kernel;
+  const Chip& chip;
+  std::array<int64_t, 3> grid;
+  int64_t blocks;
+  std::vector<int64_t> arguments; ///< The words that the kernel's code asks for.
+  GlobalMemory memory;
+  Observer* observer = nullptr;
+
+  GridFlags gridFlags = {};
+  std::mutex atomics = {};
+  std::mutex printing = {};
+  std::map<int64_t, std::string> printed = {}; ///< By program, so that threads do not show.
+
+  int64_t programs() const { return grid[0] * grid[1] * grid[2]; }
+
+  /// "(x, y, z)". As on the chip, z varies fastest.
+  std::string programId(int64_t program) const;
+  /// How many blocks the chip runs at once.
+  int64_t residentBlocks() const { return kernel.cube ? chip.cubeCores : chip.vectorCores; }
+  /// "AIC 3" or "AIV 7": the core at a position in a block.
+  std::string coreName(int64_t block, int position) const;
+};
+
+/// A block while it runs: a cube core, a vector core, or a cube core and its vector cores.
+struct Block {
+  int64_t index;
+  std::vector<Core*> cores;
+};
+
+} // namespace tilenpu

@@ -1,0 +1,40 @@
+// The hooks through which the checker, or a timing model, watches a launch.
+#pragma once
+
+#include "machine/cross_core.h"
+#include "machine/instruction.h"
+
+namespace tilenpu {
+
+struct Block;
+
+/// An observed launch runs on one host thread, in the same order every time. Any hook may throw a
+/// Fault. Without an observer, each hook costs one test of a pointer.
+class Observer {
+public:
+  virtual ~Observer() = default;
+
+  virtual void blockStarted(Block& block) = 0;
+  virtual void blockFinished(Block& block) = 0;
+  /// The core has changed to another program of a folded grid, or has left the last one.
+  virtual void programChanged(Core& core, int64_t previous) = 0;
+  virtual void coreFinished(Core& core) = 0;
+
+  /// The scalar unit has issued `instruction`, which runs now unless it `wasHeld`.
+  virtual void issued(Core& core, const Instruction& instruction) = 0;
+  /// Its turn on its pipe has come.
+  virtual void started(Core& core, const Instruction& instruction) = 0;
+  /// These two surround its effect on memory, if it has one. Its operands are in bounds.
+  virtual void executing(Core& core, const Instruction& instruction) = 0;
+  virtual void executed(Core& core, const Instruction& instruction) = 0;
+  /// It has set or taken a cross-core flag.
+  virtual void signalled(Core& core, const Instruction& instruction, Signal signal) = 0;
+
+  /// The scalar unit is about to access one element. To write, `element` has the new bits and says
+  /// if they are uninitialised. Returns whether the element was uninitialised.
+  virtual bool accessing(Core& core, const Site& site, const Operand& element) = 0;
+  /// An uninitialised scalar has reached the branch or the address at `site`.
+  virtual void usedUndefined(Core& core, const Site& site) = 0;
+};
+
+} // namespace tilenpu

@@ -1,0 +1,29 @@
+// Telling a loop that waits for another core from one that is getting somewhere.
+#pragma once
+
+#include "machine/instruction.h"
+
+namespace tilenpu {
+
+/// Watches the `while` loops of one core. A core that keeps reading GM in one gives up its turn. If
+/// it has come back to the same state and changed nothing, only another core can end the loop.
+struct SpinDetector {
+  bool readGlobalMemory = false;
+  bool changedSharedState = false;
+  const Site* loop = nullptr; ///< Where the core last gave up its turn.
+
+  void enterLoop(const Site& site) {
+    if (loop == &site)
+      loop = nullptr;
+  }
+
+  /// Called on each iteration, with a hash of the values that the loop carries.
+  void iterate(Core& core, const Site& site, uint64_t carried);
+
+private:
+  int iterations = 0;
+  uint64_t lastCarried = 0;
+  uint64_t lastBuffers = 0;
+};
+
+} // namespace tilenpu

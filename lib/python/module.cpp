@@ -1,0 +1,123 @@
+// tilenpu._native: what the Python side of the simulator calls.
+#include "checker/checker.h"
+#include "machine/entry_points.h"
+#include "machine/fault.h"
+#include "machine/scheduler.h"
+#include "ops/cube.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace tilenpu;
+
+namespace {
+
+using OperandTuple = std::tuple<Role, Type, Space, std::vector<int64_t>>;
+using RegionTuple = std::tuple<std::string, uintptr_t, int64_t, int64_t, Region::Kind>;
+using PerSpace = std::array<int64_t, kOnChipSpaces>;
+
+int addSite(Kernel& kernel, std::string name, const std::string& operation, Pipe pipe,
+            const std::vector<OperandTuple>& operands, std::vector<int64_t> parameters,
+            std::string text) {
+  std::vector<OperandSite> sites;
+  for (const auto& [role, type, space, words] : operands)
+    sites.push_back({role, type, space, words});
+  return kernel.addSite(std::move(name), operation, pipe, std::move(sites), std::move(parameters),
+                        std::move(text));
+}
+
+void setCode(Kernel& kernel, uintptr_t cube, uintptr_t vector, int subBlocks, bool folded) {
+  kernel.cube = reinterpret_cast<Entry>(cube);
+  kernel.vector = reinterpret_cast<Entry>(vector);
+  kernel.subBlocks = subBlocks;
+  kernel.folded = folded;
+}
+
+nb::object indexOf(const Site* site) { return site ? nb::cast(site->index) : nb::none(); }
+
+nb::tuple toPython(const Fault& fault) {
+  constexpr const char* kinds[] = {"out-of-bounds", "deadlock",   "assertion",  "race",
+                                   "uninitialized", "misaligned", "flag-misuse"};
+  nb::list notes;
+  for (const Note& note : fault.notes)
+    notes.append(nb::make_tuple(indexOf(note.site), note.message));
+  return nb::make_tuple(kinds[static_cast<int>(fault.kind)], fault.message, indexOf(fault.site),
+                        fault.core, fault.block, notes);
+}
+
+void raiseIfInterrupted() {
+  nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0)
+    throw nb::python_error();
+}
+
+/// Appends what the kernel prints to `printed`, however it ends. Returns its fault, or None.
+nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64_t, 3> grid,
+                        int64_t blocks, std::vector<int64_t> arguments,
+                        const std::vector<RegionTuple>& regions, bool check, int threads,
+                        nb::list printed) {
+  Launch launch{kernel, chip, grid, blocks, std::move(arguments), {}};
+  for (const auto& [name, pointer, begin, end, kind] : regions)
+    launch.memory.regions.push_back({name, pointer, {begin, end}, kind});
+  std::exception_ptr failure;
+  try {
+    nb::gil_scoped_release noGil;
+    std::unique_ptr<Observer> checker = check ? makeChecker(launch) : nullptr;
+    launch.observer = checker.get();
+    run(launch, threads, raiseIfInterrupted);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  for (const auto& [program, lines] : launch.printed)
+    printed.append(lines);
+  try {
+    if (failure)
+      std::rethrow_exception(failure);
+  } catch (const Fault& fault) {
+    return toPython(fault);
+  }
+  return nb::none();
+}
+
+template <typename Enum>
+void bindEnum(nb::module_& module, const char* name, std::initializer_list<const char*> members) {
+  nb::enum_<Enum> bound(module, name, nb::is_arithmetic());
+  int value = 0;
+  for (const char* member : members)
+    bound.value(member, static_cast<Enum>(value++));
+}
+
+} // namespace
+
+NB_MODULE(_native, module) {
+  // Kernels that are cached until the interpreter exits are no leak.
+  nb::set_leak_warnings(false);
+  bindEnum<Type>(
+      module, "Type",
+      {"I1", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"});
+  bindEnum<Space>(module, "Space", {"UB", "L1", "L0C", "GM", "IMMEDIATE"});
+  bindEnum<Pipe>(module, "Pipe", {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL"});
+  bindEnum<Role>(module, "Role", {"READ", "WRITE", "UPDATE", "SCRATCH", "ATOMIC", "POLL"});
+  bindEnum<Region::Kind>(module, "RegionKind", {"ARRAY", "READ_ONLY", "WORKSPACE", "ADDRESS"});
+  module.attr("DYNAMIC") = kDynamic;
+  module.attr("ANY_REGION") = kAnyRegion;
+  module.attr("NO_PROGRAM") = kNoProgram;
+  module.def("entry_points", entryPoints);
+  module.def("use_sgemm", useSgemm);
+
+  using namespace nb::literals;
+  nb::class_<Chip>(module, "Chip")
+      .def(nb::init<int64_t, int64_t, PerSpace, PerSpace, int64_t, int64_t, int64_t, bool>(),
+           "cube_cores"_a, "vector_cores"_a, "sizes"_a, "alignments"_a, "event_ids"_a,
+           "cross_core_ids"_a, "cross_core_limit"_a, "vector_pipe_is_ordered"_a);
+  nb::class_<Kernel>(module, "Kernel")
+      .def(nb::init<>())
+      .def("add_site", addSite)
+      .def("set_code", setCode)
+      .def("launch", launchKernel);
+}

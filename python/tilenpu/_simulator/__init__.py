@@ -1,0 +1,16 @@
+"""Runs finished HIVM: lowers it to LLVM IR, compiles that, and launches it on the native core."""
+
+from tilenpu._simulator.devices import Device, Launch, current_device, device
+from tilenpu._simulator.executable import Executable, llvm_ir
+from tilenpu._simulator.memory import asarray, register
+
+__all__ = [
+    "Device",
+    "Executable",
+    "Launch",
+    "asarray",
+    "current_device",
+    "device",
+    "llvm_ir",
+    "register",
+]

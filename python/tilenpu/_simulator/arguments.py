@@ -1,0 +1,184 @@
+"""Checks the arguments of a launch, and turns them into words and regions of memory.
+
+A kernel's code asks for its arguments by word. A scalar is one word. An array is a region, and a
+word for each dynamic size and then for each dynamic stride of its type.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tilenpu._native import RegionKind
+from tilenpu._simulator.memory import Region, is_tensor, region_of
+from tilenpu._simulator.signature import SUPPLIED, Parameter, Signature
+from tilenpu_dialects.hacc import ArgType
+
+_FLOATS: dict[str, Any] = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32,
+    "f64": np.float64,
+}
+_BYTES = ("int8", "uint8", "bool", "int1")
+# For each element type, the names that NumPy, torch and Triton have for what it accepts. Integers
+# in the IR have no sign.
+_DTYPES: dict[str, tuple[str, ...]] = {
+    "f16": ("float16", "fp16"),
+    "bf16": ("bfloat16", "bf16"),
+    "f32": ("float32", "fp32"),
+    "f64": ("float64", "fp64"),
+    "f8E4M3FN": ("float8_e4m3fn", "fp8e4nv"),
+    "f8E5M2": ("float8_e5m2", "fp8e5"),
+    "i1": _BYTES[2:] + _BYTES[:2],
+    "i8": _BYTES,
+    "ui8": _BYTES[1:],
+    "index": ("int64",),
+    **{f"i{bits}": (f"int{bits}", f"uint{bits}") for bits in (16, 32, 64)},
+    **{f"ui{bits}": (f"uint{bits}",) for bits in (16, 32, 64)},
+}
+_MAX_PROGRAMS = 2**31 - 1
+
+
+@dataclass
+class Bound:
+    words: list[int] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
+    owners: list[Any] = field(default_factory=list)
+    """Keeps the memory of the regions alive."""
+
+
+def normalize_grid(grid: int | Sequence[int]) -> tuple[int, int, int]:
+    try:
+        sizes = [operator.index(size) for size in (grid if isinstance(grid, Sequence) else [grid])]
+    except TypeError:
+        raise TypeError(f"the grid must be one to three integers, not {grid!r}") from None
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
+        raise ValueError(f"the grid must be one to three sizes, none negative, not {grid!r}")
+    if max(*sizes, math.prod(sizes)) > _MAX_PROGRAMS:
+        raise ValueError(f"the grid {grid!r} has more than {_MAX_PROGRAMS} programs")
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z
+
+
+class Binder:
+    """Binds arguments to one signature."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._signature = signature
+        given = [parameter for parameter in signature.parameters if parameter.supplied is None]
+        self._may_end_in_grid = len(given) >= 3 and all(
+            last.element == "i32" and not last.is_array and last.name is None for last in given[-3:]
+        )
+        # The vendor's convention always ends in the grid. A kernel written by hand may, or not.
+        follows_vendor = len(signature.parameters) - len(given) == len(SUPPLIED)
+        self.parameters = given[:-3] if self._may_end_in_grid and follows_vendor else given
+        self._given = len(given)
+
+    def bind(self, args: Sequence[Any], grid: tuple[int, int, int], blocks: int) -> Bound:
+        if self._may_end_in_grid and len(args) == self._given - 3:
+            args = (*args, *grid)
+        elif len(args) != len(self.parameters):
+            count = len(self.parameters)
+            raise TypeError(
+                f"'{self._signature.name}' takes {count} argument{'s' * (count != 1)}"
+                f" ({', '.join(map(_describe, self.parameters))}), but got {len(args)}"
+            )
+        bound = Bound()
+        values = enumerate(args)
+        for parameter in self._signature.parameters:
+            if parameter.supplied is not None:
+                self._supply(bound, parameter, blocks)
+                continue
+            position, value = next(values)
+            name = f"argument {repr(parameter.name) if parameter.name else position}"
+            if parameter.is_array:
+                _bind_array(bound, parameter, value, name)
+            else:
+                bound.words.append(_scalar_bits(parameter.element, value, name))
+        return bound
+
+    def _supply(self, bound: Bound, parameter: Parameter, blocks: int) -> None:
+        signature = self._signature
+        if parameter.shape is None:
+            bound.words.append(0)
+            return
+        memory: np.ndarray[Any, Any]
+        if parameter.supplied is ArgType.WORKSPACE:
+            name, kind = "the workspace", RegionKind.WORKSPACE
+            memory = np.zeros(signature.workspace_bytes * blocks, np.uint8)
+        else:
+            name, kind = "the lock buffer", RegionKind.ARRAY
+            memory = np.full(signature.lock_words, signature.lock_value, np.int64)
+        bound.owners.append(memory)
+        pointer = memory.ctypes.data if memory.size else 0
+        bound.regions.append(Region(name, pointer, 0, memory.nbytes, kind))
+        bound.words += [memory.nbytes] * parameter.shape.count(None)
+        bound.words += [1] * parameter.strides.count(None)
+
+
+def _describe(parameter: Parameter) -> str:
+    type = f"{parameter.element} array" if parameter.is_array else parameter.element
+    return f"{parameter.name}: {type}" if parameter.name else type
+
+
+def _scalar_bits(element: str, value: Any, name: str) -> int:
+    if element in _FLOATS:
+        if not isinstance(value, numbers.Real | np.bool_ | ml_dtypes.bfloat16):
+            raise TypeError(f"{name} must be a number ({element}), not {type(value).__name__}")
+        with np.errstate(over="ignore"):
+            rounded = np.array(float(value)).astype(_FLOATS[element])
+        return int.from_bytes(rounded.tobytes(), "little", signed=True)
+    if not isinstance(value, int | np.integer | np.bool_):
+        raise TypeError(f"{name} must be an integer ({element}), not {type(value).__name__}")
+    bits = 64 if element == "index" else int(element.lstrip("sui"))
+    number = int(value)
+    if not -(1 << bits - 1) <= number < 1 << bits:
+        raise ValueError(f"{name} is {number}, which does not fit in {element}")
+    return number - (1 << 64) if number >= 1 << 63 else number
+
+
+def _bind_array(bound: Bound, parameter: Parameter, value: Any, name: str) -> None:
+    assert parameter.shape is not None
+    if value is None or type(value) is int:
+        if not 0 <= (address := value or 0) < 1 << 63:
+            raise ValueError(f"{name} is {value}, which is not an address")
+        bound.regions.append(Region(name, address, 0, 0, RegionKind.ADDRESS))
+        bound.words += [0] * (parameter.shape + parameter.strides).count(None)
+        return
+    array = value
+    while not (isinstance(array, np.ndarray) or is_tensor(array)):
+        # Triton's `reinterpret` wraps a tensor with another dtype.
+        if not (hasattr(array, "base") and hasattr(array, "data_ptr")):
+            wanted = f"an array of {parameter.element}"
+            raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+        array = array.base
+    dtype = str(value.dtype).removeprefix("torch.")
+    if dtype not in (accepted := _DTYPES[parameter.element]):
+        raise TypeError(f"{name} must have the dtype {accepted[0]}, not {dtype}")
+    bound.regions.append(region_of(array, name))
+    bound.words += _dynamic_layout(parameter, array, name)
+
+
+def _dynamic_layout(parameter: Parameter, array: Any, name: str) -> list[int]:
+    """The dynamic sizes and strides of the parameter's type. A static type is just a pointer."""
+    shape, strides = parameter.shape or (), parameter.strides
+    if None not in shape and None not in strides:
+        return []
+    if shape == (None,) and None not in strides:
+        return [math.prod(array.shape)]
+    if len(shape) != array.ndim:
+        raise ValueError(f"{name} must have {len(shape)} dimensions, not {array.ndim}")
+    if isinstance(array, np.ndarray):
+        steps = [step // array.itemsize for step in array.strides]
+    else:
+        steps = array.stride()
+    actual = [*array.shape, *steps]
+    return [actual[i] for i, static in enumerate(shape + strides) if static is None]

@@ -1,0 +1,119 @@
+"""A kernel that is ready to launch."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import tilenpu_dialects
+from tilenpu import _native
+from tilenpu._diagnostics import Diagnostic, Trace, trace_of
+from tilenpu._errors import DeviceError, UnsupportedError
+from tilenpu._native import RegionKind
+from tilenpu._simulator import memory
+from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
+from tilenpu._simulator.devices import Device, Launch, current_device
+from tilenpu._simulator.jit import MachineCode, load_blas
+from tilenpu._simulator.lowering import lower
+from tilenpu._targets import Target, target_of
+from tilenpu_dialects import mlir
+from tilenpu_dialects.mlir import ir
+
+_L0C_ALIGNMENT = 64  # What the chip needs. Compilers align more.
+
+
+def llvm_ir(module: ir.Module) -> str:
+    """The LLVM IR that finished HIVM runs as. Consumes the module."""
+    return str(mlir.llvm.translate_module_to_llvmir(lower(module).module.operation))
+
+
+class Executable:
+    """Made inside the MLIR context from finished HIVM, which it consumes."""
+
+    def __init__(self, module: ir.Module) -> None:
+        self._target = target_of(module.operation)
+        lowered = lower(module)
+        self._signature = lowered.signature
+        self._binder = Binder(lowered.signature)
+        self._kernel = lowered.sites.kernel
+        self._locations = lowered.sites.locations
+        self._uses_addresses = lowered.sites.uses_addresses
+        self._code = MachineCode(lowered.module, lowered.sites.symbols)
+        cube, vector = (self._code.address_of(name) if name else 0 for name in lowered.entries)
+        self._kernel.set_code(cube, vector, self._signature.sub_blocks, lowered.sites.is_folded)
+        if "mmad" in lowered.sites.operations:
+            load_blas()
+        self.name = self._signature.name
+        self.parameters = self._binder.parameters
+
+    def launch(self, grid: int | Sequence[int], args: Sequence[Any]) -> Launch:
+        """Runs the kernel on the current device, and returns when it has finished."""
+        device = current_device()
+        sizes = normalize_grid(grid)
+        programs = math.prod(sizes)
+        launch = Launch(self.name, sizes, min(programs, self._signature.max_blocks or programs))
+        bound = self._binder.bind(args, sizes, launch.blocks)
+        if programs:
+            self._add_registered_memory(bound)
+            self._run(device, launch, bound)
+        device.launches.append(launch)
+        return launch
+
+    def _add_registered_memory(self, bound: Bound) -> None:
+        if self._uses_addresses or any(r.kind is RegionKind.ADDRESS for r in bound.regions):
+            for storage in memory.registered():
+                bound.owners.append(storage)
+                bound.regions.append(memory.region_of(storage, "a registered array"))
+
+    def _run(self, device: Device, launch: Launch, bound: Bound) -> None:
+        target = device.chosen or self._target
+        if target.family != self._target.family:
+            message = f"'{self.name}' is compiled for {self._target.name}, not for {target.name}"
+            raise UnsupportedError(message)
+        printed: list[str] = []
+        try:
+            fault = self._kernel.launch(
+                _chip(target),
+                launch.grid,
+                launch.blocks,
+                bound.words,
+                bound.regions,
+                device.check,
+                _host_threads() if launch.blocks > 1 else 1,
+                printed,
+            )
+        finally:
+            if printed:
+                print("".join(printed), end="", file=sys.stdout, flush=True)
+        if fault is not None:
+            kind, message, site, core, block, notes = fault
+            attached = tuple(Diagnostic("note", text, self._trace(at)) for at, text in notes)
+            raise DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
+
+    def _trace(self, site: int | None) -> Trace:
+        with tilenpu_dialects.context():
+            return trace_of(None if site is None else self._locations[site])
+
+
+@functools.cache
+def _chip(target: Target) -> _native.Chip:
+    return _native.Chip(
+        cube_cores=target.cube_cores,
+        vector_cores=target.vector_cores,
+        sizes=(target.ub_size, target.l1_size, target.l0c_size),
+        alignments=(target.ub_alignment, target.l1_alignment, _L0C_ALIGNMENT),
+        event_ids=target.event_ids,
+        cross_core_ids=target.cross_core_flag_ids,
+        cross_core_limit=target.cross_core_flag_limit,
+        vector_pipe_is_ordered=target.family == "950",
+    )
+
+
+def _host_threads() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

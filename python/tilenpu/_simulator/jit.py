@@ -1,0 +1,47 @@
+"""Compiles a module of the LLVM dialect for the host."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Mapping
+
+from tilenpu import _native
+from tilenpu_dialects import mlir
+from tilenpu_dialects.mlir import ir
+
+
+class MachineCode:
+    """Owns the code of a module whose external functions are at `symbols`."""
+
+    def __init__(self, module: ir.Module, symbols: Mapping[str, int]) -> None:
+        # A kernel spends its time in the library, so optimising it would only delay the launch.
+        self._engine = mlir.execution_engine.ExecutionEngine(
+            module, opt_level=0, enable_object_dump=False, enable_pic=True
+        )
+        compiler_runtime = {
+            name: address for name, address in entry_points().items() if name.startswith("__")
+        }
+        for name, address in (compiler_runtime | dict(symbols)).items():
+            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
+
+    def address_of(self, function: str) -> int:
+        address: int = self._engine.raw_lookup(function)
+        assert address, f"the JIT could not compile {function}"
+        return address
+
+
+entry_points = functools.cache(_native.entry_points)
+
+
+@functools.cache
+def load_blas() -> None:
+    """Gives the cube its GEMM. Only kernels that multiply pay for loading it."""
+    import scipy_openblas32
+
+    blas = scipy_openblas32.dll
+    # Blocks already run on all the host's cores.
+    blas.scipy_openblas_set_num_threads(1)
+    address = ctypes.cast(blas.scipy_cblas_sgemm, ctypes.c_void_p).value
+    assert address is not None
+    _native.use_sgemm(address)

@@ -1,0 +1,51 @@
+"""Lowers finished HIVM to the LLVM dialect.
+
+Scalar arithmetic and control flow stay as they are, for MLIR's own conversions. Every other op has
+a rule, in the module for its kind. A memref disappears into the words that describe it. A tile op
+becomes a site, which is a record in the native kernel of all that is known now, and one call with
+the words that are not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._driver import run_pipeline
+from tilenpu._simulator.lowering import control, cube, memrefs, scalar, sync, tiles
+from tilenpu._simulator.lowering.function import FunctionLowering
+from tilenpu._simulator.lowering.sites import Sites
+from tilenpu._simulator.signature import Signature, entries_of, signature_of
+from tilenpu_dialects.mlir import ir
+
+__all__ = ["Lowered", "control", "cube", "lower", "memrefs", "scalar", "sync", "tiles"]
+
+_TO_LLVM = (
+    "cse,convert-math-to-funcs,convert-math-to-llvm,convert-math-to-libm,arith-expand,"
+    "convert-scf-to-cf,convert-arith-to-llvm,convert-index-to-llvm,convert-ub-to-llvm,"
+    "convert-func-to-llvm,convert-cf-to-llvm,reconcile-unrealized-casts"
+)
+
+
+@dataclass(frozen=True)
+class Lowered:
+    module: ir.Module
+    signature: Signature
+    sites: Sites
+    entries: tuple[str | None, str | None]
+    """The symbols that a cube core and a vector core run."""
+
+
+def lower(source: ir.Module) -> Lowered:
+    """Consumes `source`. Raises UnsupportedError for an op that cannot be executed."""
+    entries = entries_of(source.operation)
+    signature = signature_of(source.operation, entries)
+    # First, so that the divisions in affine maps are guarded like any other.
+    run_pipeline(source.operation, ["lower-affine"])
+    module = ir.Module.create()
+    sites = Sites(module)
+    cube_entry, vector_entry = (
+        None if function is None else FunctionLowering(function, sites).run()
+        for function in (entries.cube, entries.vector)
+    )
+    run_pipeline(module.operation, [_TO_LLVM])
+    return Lowered(module, signature, sites, (cube_entry, vector_entry))

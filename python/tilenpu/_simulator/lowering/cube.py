@@ -1,0 +1,95 @@
+"""Rules for the cube."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tilenpu._arith import Expr
+from tilenpu._native import Role
+from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
+from tilenpu._simulator.lowering.sync import set_flag, wait_flag
+from tilenpu._simulator.lowering.words import Word, product
+from tilenpu_dialects import hivm
+from tilenpu_dialects.hivm import Pipe
+from tilenpu_dialects.mlir import ir
+
+_NO_EVENT = -1
+
+
+@rule(hivm.ND2NZOp)
+def _nd2nz(lowering: FunctionLowering, op: hivm.ND2NZOp) -> None:
+    if op.init_out_buffer:
+        raise refuse(op, "with init_out_buffer; fill the buffer with hivm.hir.vbrc")
+    _require_ranks(op, "from 2-D to 4-D", (op.src, 2), (op.dst, 4))
+    lowering.compute(op, "nd2nz", [op.src], [op.dst])
+
+
+@rule(hivm.MmadL1Op)
+def _mmad(lowering: FunctionLowering, op: hivm.MmadL1Op) -> None:
+    """MTE1 moves each operand out of L1 between its two flags, and then M multiplies."""
+    _require_ranks(op, "on 4-D fractals", (op.a, 4), (op.b, 4), (op.c, 4))
+    _refuse_unit_flags(op)
+    accumulator = lowering.views[op.c]
+    parameters: list[Word] = [
+        *(lowering.parameter(op, size) for size in (op.real_m, op.real_k, op.real_n)),
+        product(accumulator.sizes[1:3]),
+        int(op.a_transpose),
+        int(op.b_transpose),
+        lowering.parameter(op, op.init_condition),
+        int(op.per_channel_bias is not None),
+    ]
+
+    def stage(operation: str, matrix: ir.Value) -> None:
+        operands = [(Role.READ, lowering.operand(matrix))]
+        lowering.issue(op, operation, operands, parameters, pipe=Pipe.MTE1)
+
+    events = [lowering.parameter(op, event) for event in op.sync_related_args] or [_NO_EVENT] * 4
+    for operation, matrix, filled, freed in (
+        ("load_l0a", op.a, events[0], events[2]),
+        ("load_l0b", op.b, events[1], events[3]),
+    ):
+        _if_given(filled, lambda event: wait_flag(lowering, op, Pipe.MTE2, Pipe.MTE1, event))
+        stage(operation, matrix)
+        _if_given(freed, lambda event: set_flag(lowering, op, Pipe.MTE1, Pipe.MTE2, event))
+    if op.per_channel_bias is not None:
+        stage("load_bias", op.per_channel_bias)
+    set_flag(lowering, op, Pipe.MTE1, Pipe.M, None)
+    wait_flag(lowering, op, Pipe.MTE1, Pipe.M, None)
+    lowering.issue(op, "mmad", [(Role.UPDATE, accumulator)], parameters, pipe=Pipe.M)
+
+
+@rule(hivm.FixpipeOp)
+def _fixpipe(lowering: FunctionLowering, op: hivm.FixpipeOp) -> None:
+    """The cast follows from the element types."""
+    if op.layout is not hivm.FixpipeLayout.NZ2ND or op.channel_split:
+        raise refuse(op, "unless it converts NZ to ND")
+    if op.pre_relu not in (hivm.PreRelu.NO_RELU, hivm.PreRelu.NORMAL_RELU):
+        raise refuse(op, f"with {op.pre_relu.value}")
+    if op.quant_scale is not None:
+        raise refuse(op, "with a scale")
+    _require_ranks(op, "from 4-D to 2-D", (op.src, 4), (op.dst, 2))
+    _refuse_unit_flags(op)
+    relu = op.pre_relu is hivm.PreRelu.NORMAL_RELU
+    lowering.compute(op, "fixpipe", [op.src], [op.dst], [int(relu)])
+
+
+def _if_given(event: Word, build: Callable[[Word], None]) -> None:
+    if isinstance(event, int):
+        if event != _NO_EVENT:
+            build(event)
+        return
+    given = Expr(event).compare("ne", _NO_EVENT).value
+    branch = ir.Operation.create("scf.if", operands=[given], regions=2)
+    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+        build(event)
+        ir.Operation.create("scf.yield")
+
+
+def _require_ranks(op: ir.OpView, what: str, *ranks: tuple[ir.Value, int]) -> None:
+    if any(value.type.rank != rank for value, rank in ranks):
+        raise refuse(op, f"unless it is {what}")
+
+
+def _refuse_unit_flags(op: hivm.MmadL1Op | hivm.FixpipeOp) -> None:
+    if any(mode is not hivm.UnitFlag.DISABLED for mode in op.unit_flag_mode or ()):
+        raise refuse(op, "with unit flags")

@@ -1,0 +1,96 @@
+"""Device memory, which is the host's own: the storage of arrays and tensors."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from tilenpu._native import RegionKind
+
+
+class Region(NamedTuple):
+    """Memory that a kernel can reach: the bytes [begin, end), counted from `pointer`."""
+
+    name: str
+    pointer: int
+    begin: int
+    end: int
+    kind: RegionKind
+
+
+class DeviceArray(np.ndarray[Any, Any]):
+    """A NumPy array that Triton takes for a tensor."""
+
+    def data_ptr(self) -> int:
+        return _pointer_of(self)
+
+
+_registered: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def asarray(array: Any) -> Any:
+    """Makes a NumPy array or a torch tensor device memory for as long as its storage lives.
+
+    Nothing is copied. An array comes back as a view that Triton launches accept, and a tensor as
+    it is.
+    """
+    if isinstance(array, np.ndarray):
+        register(_owner_of(array))
+        return array.view(DeviceArray)
+    if not is_tensor(array):
+        raise TypeError(f"asarray takes a NumPy array or a tensor, not {type(array).__name__}")
+    register(_storage_of(array, "the tensor"))
+    return array
+
+
+def register(storage: Any) -> None:
+    """Lets integer addresses reach an array, or a torch storage, while it lives."""
+    _registered[id(storage)] = storage
+
+
+def registered() -> list[Any]:
+    return list(_registered.values())
+
+
+def is_tensor(value: Any) -> bool:
+    return hasattr(value, "untyped_storage")
+
+
+def region_of(value: Any, name: str) -> Region:
+    """The whole storage behind an array, a tensor or a torch storage, seen from its start."""
+    if isinstance(value, np.ndarray):
+        pointer = _pointer_of(value)
+        begin, end = byte_bounds(_owner_of(value)) if value.size else (pointer, pointer)
+        kind = RegionKind.ARRAY if value.flags.writeable else RegionKind.READ_ONLY
+        return Region(name, pointer, begin - pointer, end - pointer, kind)
+    storage = _storage_of(value, name) if is_tensor(value) else value
+    pointer = value.data_ptr()
+    begin = storage.data_ptr() - pointer
+    # An empty view has a null pointer, whatever its storage.
+    begin, end = (begin, begin + storage.nbytes()) if pointer else (0, 0)
+    return Region(name, pointer, begin, end, RegionKind.ARRAY)
+
+
+def _pointer_of(array: np.ndarray[Any, Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _owner_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The outermost array that `array` is a view of."""
+    owner, base = array, array.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            owner = base
+        base = getattr(base, "base", None)
+    return owner
+
+
+def _storage_of(tensor: Any, name: str) -> Any:
+    storage = tensor.untyped_storage()
+    # The compatibility modes make tensors that claim another device but live on the host.
+    if not (tensor.is_cpu or hasattr(storage, "tilenpu_host")):
+        raise ValueError(f"{name} is on the device '{tensor.device}', not in host memory")
+    return storage

@@ -1,0 +1,147 @@
+"""How a module of finished HIVM is launched: its entry functions and their parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._errors import CompileError, UnsupportedError
+from tilenpu._ir import blocks_of, constant_of, name_of
+from tilenpu_dialects import hacc, hivm
+from tilenpu_dialects.mlir import ir
+
+SUPPLIED = (hacc.ArgType.FFTS_BASE_ADDRESS, hacc.ArgType.SYNC_BLOCK_LOCK, hacc.ArgType.WORKSPACE)
+"""The parameters that the launcher fills in."""
+
+_ONE_VECTOR_CORE_PER_CUBE = 31  # The vendor's task type for a 1:1 mixed kernel.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str | None
+    element: str
+    shape: tuple[int | None, ...] | None
+    """None for a scalar. A size is None if it is dynamic."""
+    strides: tuple[int | None, ...]
+    """Empty if the layout is row-major."""
+    supplied: hacc.ArgType | None
+
+    @property
+    def is_array(self) -> bool:
+        return self.shape is not None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Plain data, which outlives the module."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    sub_blocks: int
+    max_blocks: int | None
+    workspace_bytes: int
+    """For each block."""
+    lock_words: int
+    lock_value: int
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The functions that the cube core and the vector cores of a block run."""
+
+    cube: ir.OpView | None
+    vector: ir.OpView | None
+
+    @property
+    def functions(self) -> list[ir.OpView]:
+        return [function for function in (self.cube, self.vector) if function is not None]
+
+
+def entries_of(module: ir.Operation) -> Entries:
+    functions = [op for op in _functions(module) if "hacc.host_func_type" not in op.attributes]
+    marked = [op for op in functions if "hacc.entry" in op.attributes] or functions
+    if not marked:
+        raise CompileError.at(module, "the module has no kernel")
+    found: dict[bool, ir.OpView] = {}
+    for function in marked:
+        if function.function_type.value.results:
+            raise CompileError.at(function, "a kernel returns nothing; it writes to its arguments")
+        if found.setdefault(_runs_on_cube(function), function) != function:
+            raise CompileError.at(function, "the module has more than one kernel")
+        if function.function_type != marked[0].function_type:
+            raise CompileError.at(function, "the halves of a mixed kernel take the same arguments")
+    return Entries(found.get(True), found.get(False))
+
+
+def signature_of(module: ir.Operation, entries: Entries) -> Signature:
+    function = entries.functions[0]
+    name = function.attributes["sym_name"].value
+    is_mixed = len(entries.functions) == 2
+    host = _host_constants(module)
+    shares_vector_work = host.get(hacc.HostFuncType.TASK_TYPE) != _ONE_VECTOR_CORE_PER_CUBE
+    limit = function.attributes.get("tilenpu.max_blocks")
+    if limit is not None and not (isinstance(limit, ir.IntegerAttr) and limit.value > 0):
+        raise CompileError.at(function, "'tilenpu.max_blocks' must be a positive integer")
+    return Signature(
+        name=name.removesuffix("_mix_aic") if is_mixed else name,
+        parameters=tuple(map(_parameter, function.regions[0].blocks[0].arguments)),
+        sub_blocks=2 if is_mixed and shares_vector_work else 1,
+        max_blocks=None if limit is None else limit.value,
+        workspace_bytes=host.get(hacc.HostFuncType.WORKSPACE_SHAPE, 0),
+        lock_words=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_NUM, 0),
+        lock_value=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_INIT, 0),
+    )
+
+
+def static_layout(type: ir.MemRefType) -> tuple[list[int | None], list[int | None], int | None]:
+    """The sizes, the strides and the offset of a memref type, with None for what is dynamic."""
+    strides, offset = type.get_strides_and_offset()
+    dynamic = ir.ShapedType.get_dynamic_size()
+    offset, *rest = (None if n == dynamic else n for n in (offset, *type.shape, *strides))
+    return rest[: type.rank], rest[type.rank :], offset
+
+
+def is_row_major(type: ir.MemRefType) -> bool:
+    return not isinstance(type.layout, ir.StridedLayoutAttr)
+
+
+def _functions(module: ir.Operation) -> list[ir.OpView]:
+    ops = blocks_of(module)[0].operations
+    return [op for op in ops if name_of(op) == "func.func" and blocks_of(op)]
+
+
+def _runs_on_cube(function: ir.OpView) -> bool:
+    attribute = function.attributes.get("hivm.func_core_type")
+    if attribute == hivm.FuncCoreType.MIX.attribute:
+        raise CompileError.at(function, "a mixed kernel must be split first; use tilenpu.compile")
+    return bool(attribute == hivm.FuncCoreType.AIC.attribute)
+
+
+def _host_constants(module: ir.Operation) -> dict[hacc.HostFuncType, int]:
+    """What each host function returns."""
+    constants = {}
+    for function in _functions(module):
+        if (kind := function.attributes.get("hacc.host_func_type")) is None:
+            continue
+        *_, terminator = blocks_of(function)[-1].operations
+        values = [constant_of(value) for value in terminator.operands]
+        if len(values) != 1 or values[0] is None or values[0] < 0:
+            message = "a host function must return one constant that is not negative"
+            raise UnsupportedError.at(function, message)
+        constants[hacc.HostFuncType.of(kind)] = int(values[0])
+    return constants
+
+
+def _parameter(argument: ir.BlockArgument) -> Parameter:
+    listed = argument.owner.owner.attributes.get("arg_attrs")
+    attributes = {named.name: named.attr for named in listed[argument.arg_number]} if listed else {}
+    name = attributes["tile.name"].value if "tile.name" in attributes else None
+    kind = hacc.ArgType.of(attributes["hacc.arg_type"]) if "hacc.arg_type" in attributes else None
+    supplied = kind if kind in SUPPLIED else None
+    type = argument.type
+    if not isinstance(type, ir.MemRefType):
+        return Parameter(name, str(type), None, (), supplied)
+    if hivm.space_of(type) not in (None, hivm.AddressSpace.GM):
+        raise CompileError.at(argument, "the arrays of a kernel are in global memory")
+    sizes, strides, _ = static_layout(type)
+    layout = () if is_row_major(type) else tuple(strides)
+    return Parameter(name, str(type.element_type), tuple(sizes), layout, supplied)
