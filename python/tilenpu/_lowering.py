@@ -72,15 +72,19 @@ def lower(
     if start is Level.HIVM:
         return
     from tilenpu import _pipeline  # imports every pass, which finished HIVM does not need
+    from tilenpu._passes.fit.limits import Limits
+    from tilenpu._passes.fit.retry import lower_until_it_fits
 
-    stages = {
-        Level.TILE: _pipeline.triton_to_tile,
-        Level.UNFINISHED_HIVM: _pipeline.tile_to_hivm,
-        Level.HIVM: _pipeline.finish_hivm,
-    }
-    for level, steps in stages.items():
-        if level > start:
-            run_pipeline(module, steps(options), instruments=instruments)
-            if level is Level.HIVM:
-                verify(module, after="the pipeline")
-            yield level
+    def to_hivm(tiles: ir.Operation, limits: Limits) -> None:
+        steps = [*_pipeline.tile_to_hivm(options, limits), *_pipeline.finish_hivm(options)]
+        run_pipeline(tiles, steps, instruments=instruments)
+
+    if start is Level.TRITON:
+        run_pipeline(module, _pipeline.triton_to_tile(options), instruments=instruments)
+        yield Level.TILE
+    if start is Level.UNFINISHED_HIVM:
+        run_pipeline(module, _pipeline.finish_hivm(options), instruments=instruments)
+    else:
+        lower_until_it_fits(module, to_hivm, options.split_tiles)
+    verify(module, after="the pipeline")
+    yield Level.HIVM

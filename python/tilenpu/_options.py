@@ -15,6 +15,8 @@ class Options:
 
     multibuffer: bool = True
     """Give tiles two buffers, so that copies overlap computation."""
+    split_tiles: bool = True
+    """Split tiles that do not fit the chip's buffers. Otherwise they are an error."""
     num_warps: int = 4
     """Threads of a SIMT function, in warps. SIMD code has no threads."""
     compile_mode: str = "simd"
@@ -27,7 +29,7 @@ class Options:
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:
         """The options that a user gave. None stands for the default."""
-        types = {field.name: type(field.default) for field in fields(cls)}
+        types: dict[str, Any] = {field.name: type(field.default) for field in fields(cls)}
         values = {}
         for name, value in keywords.items():
             if name not in types:

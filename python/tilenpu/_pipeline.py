@@ -5,6 +5,9 @@ from tilenpu._frontends.triton.convert import ConvertTritonToTile
 from tilenpu._options import Options
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
+from tilenpu._passes.fit.fit_to_chip import FitToChip
+from tilenpu._passes.fit.limits import Limits
+from tilenpu._passes.fit.share_vector_work import ShareVectorWork
 from tilenpu._passes.fold_grid import FoldGrid
 from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
@@ -25,11 +28,13 @@ def triton_to_tile(options: Options) -> list[Step]:
     return [ConvertTritonToTile()]
 
 
-def tile_to_hivm(options: Options) -> list[Step]:
+def tile_to_hivm(options: Options, limits: Limits) -> list[Step]:
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
+        FitToChip(limits.ub, limits.l0c, limits.l1, options.arguments_alias),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
+        ShareVectorWork(options.arguments_alias),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         LowerDots(),
         Legalize(),

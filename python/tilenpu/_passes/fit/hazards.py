@@ -1,0 +1,206 @@
+"""Whether two accesses to global memory may be reordered, or done a part at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tilenpu._analysis.aliases import Aliases
+from tilenpu._analysis.axes import Dimension
+from tilenpu._analysis.control_flow import is_loop
+from tilenpu._arith import Index, known
+from tilenpu._ir import blocks_of, name_of, producer, walk
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """A tile or scalar access. Without a base it is a fence: other programs may write anything."""
+
+    op: ir.OpView
+    writes: bool
+    base: ir.Value | None = None
+    offset: ir.Value | None = None
+    """None if the addresses are not strided."""
+    shape: tuple[int, ...] = ()
+    strides: tuple[Index, ...] = ()
+
+
+def accesses_in(ops: Iterable[ir.OpView]) -> list[Access]:
+    """The accesses of the ops, and of those nested in them."""
+    return [access for op in ops for each in (op, *walk(op)) for access in _accesses_of(each)]
+
+
+def _accesses_of(op: ir.OpView) -> Iterator[Access]:
+    if isinstance(op, tile.AccessOp):
+        shape, strides = tuple(shape_of(op.tile)), tuple(map(known, op.strides))
+        offset = op.offset if op.indirect is None else None
+        yield Access(op, not isinstance(op, tile.LoadOp), op.base, offset, shape, strides)
+        if isinstance(op, tile.AtomicOp) and not op.relaxed and not any(n > 1 for n in shape):
+            yield Access(op, writes=True)
+    elif isinstance(op, tile.GridBarrierOp):
+        yield Access(op, writes=True)
+    elif name_of(op) in ("memref.load", "memref.store"):
+        *_, base, offset = op.operands
+        yield Access(op, name_of(op) == "memref.store", base, offset)
+
+
+def ancestors(op: ir.OpView) -> list[ir.OpView]:
+    """The op, then each op around it."""
+    chain = [op]
+    while (parent := chain[-1].operation.parent) is not None:
+        chain.append(parent.opview)
+    return chain
+
+
+class Hazards:
+    """Answers for one kernel, as it was when this was made."""
+
+    def __init__(self, kernel: ir.OpView, arguments_alias: bool) -> None:
+        self._arguments_alias = arguments_alias
+        self._aliases = Aliases(kernel)
+
+    def conflict(self, a: Access, b: Access, across: Iterable[ir.OpView] = ()) -> bool:
+        """Whether their order matters, taking any two iterations of the loops in `across`."""
+        if not ((a.writes or b.writes) and self._may_share_array(a, b)):
+            return False
+        distance = _distance(a, b, across)
+        return distance is None or not _apart(a, b, distance)
+
+    def parts_conflict(
+        self, a: Access, b: Access, axes: Mapping[ir.OpView, int], across: Iterable[ir.OpView] = ()
+    ) -> bool:
+        """Whether a part of one may touch another part of the other.
+
+        `axes` gives the axis that each op is cut along. An op that is not in it runs whole.
+        """
+        if not self.conflict(a, b, across):
+            return False
+        distance = _distance(a, b, across)
+        if distance is None or a.op not in axes or b.op not in axes:
+            return True
+        return not _same_parts(a, axes[a.op], b, axes[b.op], distance)
+
+    def is_overwritten(self, load: tile.LoadOp, by: ir.OpView) -> bool:
+        """Whether other ops may change what `load` read, before `by` has last run."""
+        [read] = accesses_in([load])
+        block = list(load.operation.block.operations)
+        chain = ancestors(by)
+        depth = next(k for k, op in enumerate(chain) if op in block)
+        between = block[block.index(load) + 1 : block.index(chain[depth])]
+        for inner, outer in itertools.pairwise(chain[: depth + 1]):
+            siblings = list(inner.operation.block.operations)
+            between += [outer] if is_loop(outer) else siblings[: siblings.index(inner)]
+        return any(self.conflict(read, access) for access in accesses_in(between))
+
+    def _may_share_array(self, a: Access, b: Access) -> bool:
+        first, second = self._roots(a), self._roots(b)
+        return any(
+            (x is not None and y is not None and x == y)
+            or (self._is_anywhere(x) and not _is_private(y))
+            or (self._is_anywhere(y) and not _is_private(x))
+            for x in first
+            for y in second
+        )
+
+    def _is_anywhere(self, root: ir.Value | None) -> bool:
+        if root is None or isinstance(producer(root), tile.FromAddressOp):
+            return True
+        return self._arguments_alias and not _is_private(root)
+
+    def _roots(self, access: Access) -> list[ir.Value | None]:
+        if access.base is None:
+            return [None]
+        return list(self._aliases.roots(access.base) or [access.base])
+
+
+def cut_axes(found: Iterable[Dimension]) -> dict[ir.OpView, int]:
+    """The axis that these dimensions cut each access along."""
+    return {each.op: each.axes[0].number for each in found if isinstance(each.op, tile.AccessOp)}
+
+
+def _is_private(root: ir.Value | None) -> bool:
+    return root is not None and isinstance(producer(root), tile.WorkspaceOp)
+
+
+_Sum: TypeAlias = "Counter[ir.Value | None]"
+"""The coefficient of each term of an integer. None is the constant term."""
+
+
+def _terms(value: ir.Value, factor: int, terms: _Sum) -> None:
+    op, number = producer(value), known(value)
+    operands = [] if op is None else list(op.operands)
+    if isinstance(number, int):
+        terms[None] += factor * number
+    elif name_of(op) in ("arith.addi", "arith.index_cast", "arith.extsi"):
+        for operand in operands:
+            _terms(operand, factor, terms)
+    elif name_of(op) == "arith.muli" and isinstance(scale := known(operands[1]), int):
+        _terms(operands[0], factor * scale, terms)
+    else:
+        terms[value] += factor
+
+
+def _distance(a: Access, b: Access, across: Iterable[ir.OpView]) -> int | None:
+    """How many elements `b` starts after `a`, if that is a constant."""
+    if a.offset is None or b.offset is None or a.base != b.base:
+        return None
+    first: _Sum = Counter()
+    second: _Sum = Counter()
+    _terms(a.offset, 1, first)
+    _terms(b.offset, 1, second)
+    distance = second.pop(None, 0) - first.pop(None, 0)
+    used = [value for value in (a.base, *first, *a.strides) if isinstance(value, ir.Value)]
+    loops = [op for op in across if is_loop(op)]
+    varies = any(_is_defined_in(value, loop) for value in used for loop in loops)
+    return distance if first == second and not varies else None
+
+
+def _is_defined_in(value: ir.Value, loop: ir.OpView) -> bool:
+    op = producer(value)
+    if op is None:
+        return value.owner in blocks_of(loop) or loop in ancestors(value.owner.owner)
+    return loop in ancestors(op)[1:]
+
+
+def _span(access: Access, start: int, without: int | None = None) -> range | None:
+    """The addresses that the access may touch, if it is known, with one axis held at 0."""
+    low = high = start
+    for k, (size, stride) in enumerate(zip(access.shape, access.strides, strict=True)):
+        if k != without and size > 1:
+            if not isinstance(stride, int):
+                return None
+            low, high = low + min(0, stride * (size - 1)), high + max(0, stride * (size - 1))
+    return range(low, high + 1)
+
+
+def _apart(a: Access, b: Access, distance: int) -> bool:
+    first, second = _span(a, 0), _span(b, distance)
+    if first is None or second is None:
+        return False
+    return first.stop <= second.start or second.stop <= first.start
+
+
+def _same_parts(a: Access, i: int, b: Access, j: int, distance: int) -> bool:
+    """Whether index `n` along the cut axis of one only meets index `n` of the other."""
+    stride = a.strides[i]
+    if not _equal([stride], [b.strides[j]]) or a.shape[i] != b.shape[j]:
+        return False
+    if (distance, i, a.shape) == (0, j, b.shape) and _equal(a.strides, b.strides):
+        return True
+    first, second = _span(a, 0, without=i), _span(b, distance, without=j)
+    if first is None or second is None or not isinstance(stride, int):
+        return False
+    return max(first.stop, second.stop) - min(first.start, second.start) <= abs(stride)
+
+
+def _equal(first: Iterable[Index], second: Iterable[Index]) -> bool:
+    return all(
+        isinstance(a, int) == isinstance(b, int) and a == b
+        for a, b in zip(first, second, strict=True)
+    )

@@ -1,0 +1,118 @@
+"""Gives each vector sub-block of a mixed kernel its part of the vector work."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tilenpu._analysis.axes import AxisClass, Role, axis_classes, generated_tiles
+from tilenpu._arith import to_index
+from tilenpu._driver import Pass, option, remark, run_pipeline
+from tilenpu._ir import blocks_of, kernels, name_of, walk
+from tilenpu._passes.fit.hazards import Hazards, accesses_in, ancestors, cut_axes
+from tilenpu._passes.fit.narrowing import Window, narrow_together
+from tilenpu._targets import target_of
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class ShareVectorWork(Pass, name="tile-share-vector-work"):
+    """Halves the vector tiles of a mixed kernel, so that both sub-blocks work.
+
+    Expects: kernels whose dots are placed, so that tiles cross between cores only in memory.
+    Guarantees: in a kernel marked `tile.shared_vector_work`, each sub-block stores its own part of
+    every vector tile and reads nothing that the other writes. Any other mixed kernel is unchanged,
+    and has a remark with the reason.
+    """
+
+    arguments_alias: bool = option(False, "whether two arguments may overlap in memory")
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            if tile.MIXED not in kernel.attributes:
+                continue
+            try:
+                _share(kernel, Hazards(kernel, self.arguments_alias))
+            except _CannotShareError as refusal:
+                remark(refusal.op, f"one vector sub-block does all the work: {refusal}")
+
+
+class _CannotShareError(Exception):
+    def __init__(self, op: ir.OpView, reason: str) -> None:
+        super().__init__(reason)
+        self.op = op
+
+
+def _share(kernel: ir.OpView, hazards: Hazards) -> None:
+    parts = target_of(kernel).vector_cores_per_cube
+    generated = generated_tiles(kernel)
+    ops = [op for op in walk(kernel) if tile.CUBE not in op.attributes]
+    _require_no_single_effects(ops)
+    classes = axis_classes(
+        ops, lambda each: not any(axis.value in generated for axis in each.outputs)
+    )
+    chosen = _choose_classes(ops, classes, parts)
+    found = [each for axis_class in chosen for each in axis_class.dimensions]
+    _require_separate_memory(hazards, ops, cut_axes(found))
+    with ir.InsertionPoint.at_block_begin(blocks_of(kernel)[0]), kernel.location:
+        window = Window(to_index(tile.SubBlockIdOp().result), 1, parts)
+    narrow_together(found, window, generated.__contains__)
+    kernel.attributes[tile.SHARED_VECTOR_WORK] = ir.UnitAttr.get()
+    run_pipeline(kernel, ["cse"])
+
+
+def _require_no_single_effects(ops: list[ir.OpView]) -> None:
+    for op in ops:
+        if name_of(op) in ("memref.store", "tile.atomic", "tile.print"):
+            effect = "scalar store" if name_of(op) == "memref.store" else name_of(op)[5:]
+            raise _CannotShareError(op, f"this {effect} must happen once")
+
+
+def _choose_classes(ops: list[ir.OpView], classes: list[AxisClass], parts: int) -> list[AxisClass]:
+    """For each store, the class of its outermost axis that can be cut."""
+    of_store: defaultdict[ir.OpView, dict[int, AxisClass]] = defaultdict(dict)
+    for each in classes:
+        for access, axis in cut_axes(each.dimensions).items():
+            of_store[access][axis] = each
+    chosen: list[AxisClass] = []
+    for store in (op for op in ops if isinstance(op, tile.StoreOp)):
+        candidates = [each for _, each in sorted(of_store[store].items())]
+        if any(each in chosen for each in candidates):
+            continue
+        refusals = []
+        for candidate in candidates:
+            refusal = _obstacle(candidate, chosen, parts)
+            if refusal is None:
+                chosen.append(candidate)
+                break
+            refusals.append(refusal)
+        else:
+            raise refusals[0] if refusals else _CannotShareError(store, "this stores one element")
+    return chosen
+
+
+def _obstacle(
+    candidate: AxisClass, chosen: list[AxisClass], parts: int
+) -> _CannotShareError | None:
+    for each in candidate.dimensions:
+        if each.role is not Role.PARALLEL:
+            return _CannotShareError(each.op, f"the axis to share {each.role.value} here")
+    together = AxisClass([each for other in (*chosen, candidate) for each in other.dimensions])
+    if crossing := together.self_crossing():
+        return _CannotShareError(crossing.op, "this tile would be cut along two axes")
+    if candidate.size % parts:
+        reason = f"an axis of {candidate.size} does not divide by {parts}"
+        return _CannotShareError(candidate.dimensions[-1].op, reason)
+    return None
+
+
+def _require_separate_memory(
+    hazards: Hazards, ops: list[ir.OpView], axes: dict[ir.OpView, int]
+) -> None:
+    accesses = [each for each in accesses_in(op for op in ops if not op.regions) if each.base]
+    # A store is not paired with itself: Triton gives the lanes of one store no order.
+    for a, b in itertools.combinations(accesses, 2):
+        if (a.writes or b.writes) and hazards.parts_conflict(a, b, axes, ancestors(a.op)):
+            raise _CannotShareError(b.op, "this may access memory that the other one would write")
