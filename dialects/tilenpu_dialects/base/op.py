@@ -42,12 +42,13 @@ class Definition:
 
     def __init__(self, op_class: type[Op]) -> None:
         self.format = op_class.format
-        self.fields: dict[str, Field] = {
+        declared = {
             name: member
             for base in reversed(op_class.__mro__)
             for name, member in vars(base).items()
             if isinstance(member, Field)
         }
+        self.fields = {name: declared[name] for name in (*op_class.leading_fields, *declared)}
         fields = self.fields.values()
         self.operands = tuple(field for field in fields if isinstance(field, OperandField))
         self.results = tuple(field for field in fields if isinstance(field, ResultField))
@@ -72,6 +73,8 @@ class Op(ir.OpView):  # type: ignore[misc]
     format: ClassVar[str | None] = None
     # No memory effects, and safe to execute speculatively.
     pure: ClassVar[bool] = False
+    # Fields that come first, where the order of declaration is not the one needed.
+    leading_fields: ClassVar[tuple[str, ...]] = ()
     # Such as `ir.IsTerminatorTrait`.
     traits: ClassVar[tuple[Any, ...]] = ()
 

@@ -310,10 +310,10 @@ class VMulExtUIOp(ElementwiseOp, name="hir.vmulextui"):
 
 
 class VMulExtendedOp(VectorOp, name="hir.vmulextended"):
-    """The whole product of 16-bit integers: its lower half, then its upper half.
+    """The whole product of 16-bit integers: its upper half, then its lower half.
 
     hivm.hir.vmulextended ins(%a, %b : memref<16xi16>, memref<16xi16>)
-        outs(%low, %high : memref<16xi16>, memref<16xi16>)
+        outs(%high, %low : memref<16xi16>, memref<16xi16>)
     """
 
     src = Operands(types.SHAPED, mixed=3)

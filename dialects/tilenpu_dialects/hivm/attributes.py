@@ -242,6 +242,38 @@ class VFMode(KeywordEnum):
     MIX = "MIX"
 
 
+@HIVM.enum("cache_modifier")
+class CacheModifier(KeywordEnum):
+    NONE = "none"
+    CA = "ca"
+    CG = "cg"
+    WB = "wb"
+    CS = "cs"
+    WT = "wt"
+    CV = "cv"
+
+
+@HIVM.enum("eviction_policy")
+class EvictionPolicy(KeywordEnum):
+    NORMAL = "EvictNormal"
+    FIRST = "EvictFirst"
+    LAST = "EvictLast"
+
+
+class DataLayoutAttr(HIVM.Attribute, name="data_layout"):  # type: ignore[misc, name-defined, call-arg]
+    """A layout and its options, kept as written: `#hivm.data_layout<dotA_ND, transpose = true>`."""
+
+    spelling: ir.StringAttr
+
+    @staticmethod
+    def lengthen(body: str) -> str:
+        return str(ir.StringAttr.get(body))
+
+    @staticmethod
+    def shorten(body: str) -> str:
+        return str(ir.Attribute.parse(body).value)
+
+
 PIPE = attrs.keyword_enum(Pipe)
 CORE_TYPE = attrs.keyword_enum(CoreType)
 ATOMIC_KIND = attrs.keyword_enum(AtomicKind)

@@ -54,6 +54,9 @@ class Access:
 class HIVMOp(Op, dialect=HIVM):
     """`pipe` executes the op, on a core of `core_type`. Some ops derive them from operands."""
 
+    # Whether it stands for several instructions that only a compiler can choose.
+    is_composite: ClassVar[bool] = False
+
     @property
     def pipe(self) -> Pipe:
         return Pipe.S

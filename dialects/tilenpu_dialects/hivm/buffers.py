@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 
 from tilenpu_dialects.base import (
+    Attr,
     Effect,
     Operand,
     Operands,
     OptionalOperand,
     Result,
+    attrs,
     require,
     types,
 )
 from tilenpu_dialects.hivm import shapes
-from tilenpu_dialects.hivm.base import HIVMOp, require_count
+from tilenpu_dialects.hivm.attributes import DataLayoutAttr
+from tilenpu_dialects.hivm.base import HIVMOp, require_count, require_one_element_type
 from tilenpu_dialects.mlir import ir
 
 _BITS = types.Constraint(
@@ -72,6 +76,40 @@ def _container(type: ir.Type) -> tuple[object, ...]:
     return (type.shape,) if isinstance(type, ir.ShapedType) else ()
 
 
+_LAYOUT = dataclasses.replace(
+    attrs.ANY,
+    description="a #hivm.data_layout",
+    accepts=lambda attribute: isinstance(attribute, DataLayoutAttr),
+)
+
+
+class ConvertLayoutOp(HIVMOp, name="hir.convert_layout"):
+    """The same matrix, seen in another layout. It tells a compiler how to lay out the buffer.
+
+    %1 = hivm.hir.convert_layout %0 output_shape [2, 2, 16, 16]
+        {srcLayout = #hivm.data_layout<ND>, dstLayout = #hivm.data_layout<zN>}
+        : (memref<32x32xf16>) -> memref<2x2x16x16xf16>
+    """
+
+    source = Operand(types.SHAPED)
+    output_shape = Operands(types.INDEX)
+    result = Result(types.SHAPED)
+    static_output_shape = Attr(attrs.I64_ARRAY)
+    src_layout = Attr(_LAYOUT, key="srcLayout")
+    dst_layout = Attr(_LAYOUT, key="dstLayout")
+
+    format = """$source `output_shape` custom<DynamicIndexList>($output_shape, $static_output_shape)
+        attr-dict `:` `(` type($source) `)` `->` type($result)"""
+    pure = True
+    is_composite = True
+
+    def verify_op(self) -> None:
+        require_one_element_type(self.source, self.result)
+        shape = shapes.from_static(self.static_output_shape)
+        require_count("output_shape", self.output_shape, shape.count(None))
+        shapes.require_shape("result", self.result, shape)
+
+
 class CreateSyncBlockLockOp(HIVMOp, name="hir.create_sync_block_lock"):
     """A new lock for `sync_block_lock`, taken from the kernel's lock argument.
 
@@ -82,6 +120,7 @@ class CreateSyncBlockLockOp(HIVMOp, name="hir.create_sync_block_lock"):
     result = Result(types.MEMREF)
 
     format = "(`from` $lock_arg^)? attr-dict `:` (`from` type($lock_arg)^ `to`)? type($result)"
+    is_composite = True
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
         return [(Effect.ALLOCATE, self.result)]

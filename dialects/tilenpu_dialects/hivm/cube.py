@@ -194,6 +194,7 @@ class BatchMmadL1Op(LocalMatmulOp, name="hir.batchMmadL1"):
     """
 
     plain_rank = 3
+    is_composite = True
 
 
 class FixpipeOp(CubeOp, name="hir.fixpipe"):

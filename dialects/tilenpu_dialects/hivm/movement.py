@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from tilenpu_dialects.base import Attr, Operand, Operands, OptionalOperand, attrs, require, types
+from tilenpu_dialects.base import (
+    Attr,
+    Operand,
+    Operands,
+    OptionalOperand,
+    Results,
+    attrs,
+    require,
+    types,
+)
 from tilenpu_dialects.hivm import scratch, shapes
 from tilenpu_dialects.hivm.attributes import (
     AddressSpace,
@@ -225,6 +234,34 @@ class VGatherOp(VectorOp, name="hir.vgather"):
 
     def scratch_type(self) -> ir.MemRefType | None:
         return scratch.buffer(scratch.capacity(self.indices), self.indices)
+
+
+class VGatherMaskOp(VectorOp, name="hir.vgathermask"):
+    """Packs the elements whose mask bit is set at the start of the first output, and writes how
+    many there are to the second.
+
+    hivm.hir.vgathermask ins(%a : memref<64xf32>) mask(%m : memref<64xi1>)
+        outs(%d, %count : memref<64xf32>, memref<1xi64>)
+    """
+
+    src = Operand(types.SHAPED)
+    mask = Operand(types.SHAPED)
+    dst = Operands(types.SHAPED, mixed=3)
+    result_tensors = Results(types.TENSOR, mixed=2)
+
+    format = f"attr-dict {INS} `mask` `(` $mask `:` type($mask) `)` {OUTS} {RESULTS}"
+    element_types = _GATHERED
+
+    def verify_operands(self) -> None:
+        require_count("dst", self.dst, 2)
+        packed, count = self.dst
+        require_one_element_type(self.src, packed)
+        require_element_type("mask", self.mask, ("i1",))
+        require_element_type("the count", count, ("i32", "i64"))
+        shapes.require_rank("src", self.src, 1)
+        shapes.require_shape("mask", self.mask, shapes.shape_of(self.src))
+        shapes.require_shape("dst", packed, shapes.shape_of(self.src))
+        shapes.require_shape("the count", count, [1])
 
 
 class VConcatOp(VectorOp, name="hir.vconcat"):

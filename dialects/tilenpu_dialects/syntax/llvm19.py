@@ -1,6 +1,7 @@
 """Upstream ops and attributes that the vendor, on LLVM 19, spells differently.
 
-Both spellings are read; the vendor's is written. A rule gets a scanner that is past the name.
+Both spellings are read; the vendor's is written, except for `linalg`, which is only input.
+A rule gets a scanner that is past the name.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ def _read_elementwise(scanner: Scanner) -> list[Piece]:
     entries = scanner.items("{") if scanner.peek("{") else []
     for entry in entries:
         if function := _FUNCTION.match(scanner[entry]):
-            return [f"linalg.elementwise <{function[1]}>"]
+            return [f"linalg.elementwise kind=#linalg.elementwise_kind<{function[1]}>"]
     raise scanner.error("expected the attribute 'fun'")
 
 

@@ -32,7 +32,7 @@ def stored_sizes(segments: Segments, sizes: list[int]) -> list[list[Piece]]:
 
 
 class OpReader:
-    """`standalone` translates a span, after a prefix, into text that MLIR can parse outside its file."""
+    """`standalone` translates a prefix and a span into text that needs nothing from its file."""
 
     def __init__(
         self, op_class: type[Op], scanner: Scanner, standalone: Callable[[Span, str], str]
@@ -157,13 +157,12 @@ class OpReader:
 
     def assign_types(self, fields: tuple[ValueField, ...], spans: list[Span]) -> None:
         for field, size in zip(fields, self.divide(fields, len(spans), "types"), strict=True):
-            self.types[field.name] = [
-                self.standalone(span, field.constraint.prefix)
-                if self.scanner[span][:1] == "<"
-                else span
-                for span in spans[:size]
-            ]
+            self.types[field.name] = [self.whole_type(field, span) for span in spans[:size]]
             spans = spans[size:]
+
+    def whole_type(self, field: ValueField, span: Span) -> Piece:
+        is_stripped = self.scanner[span].startswith("<")
+        return self.standalone(span, field.constraint.prefix) if is_stripped else span
 
     def divide(self, fields: tuple[ValueField, ...], total: int, what: str) -> list[int]:
         if all(field.name in self.operands for field in fields):
