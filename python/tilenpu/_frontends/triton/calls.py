@@ -42,12 +42,12 @@ class RecognizeStandardCalls(Pass, name="tt-recognize-standard-calls"):
 
     def run(self, module: ir.Operation) -> None:
         if any(map(_STANDARD_CALL.match, functions_of(module))):
-            _ir.rewrite(module, {"func.call": [_replace_standard_call]})
+            _ir.rewrite(module, _replace_standard_call)
             run_pipeline(module, ["symbol-dce"])
 
 
 def _replace_standard_call(call: ir.OpView) -> ir.Value | None:
-    match = _STANDARD_CALL.fullmatch(_callee(call))
+    match = _ir.name_of(call) == "func.call" and _STANDARD_CALL.fullmatch(_callee(call))
     if not match or len(call.operands) != 1 or tt.is_pointer(call.operands[0].type):
         return None
     source, last = call.operands[0], match["rest"].rpartition("_c")[2]

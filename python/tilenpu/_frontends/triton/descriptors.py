@@ -184,7 +184,7 @@ class _Function(Translator):
             attributes = dict(op.attributes.items())
             new = ir.Operation.create(op.name, op.results.types, operands, attributes, regions=1)
             (block,) = _ir.blocks_of(op)
-            self.translate_region(block, new.regions[0], block.operations[-1].name)
+            self.translate_region(block, new.regions[0], type(block.operations[-1]))
             self.values.update(zip(op.results, new.results, strict=True))
         else:
             _ir.clone(op, self.values)

@@ -160,7 +160,7 @@ def _fill(translator: Translator, old: ir.OpView, new: tile.RegionOp) -> list[ir
     if any(tt.is_pointer(source.type) for source in old.srcs):
         message = f"'{old.name}' cannot take pointers; cast them to integers"
         raise UnsupportedError.at(old, message)
-    translator.translate_region(old.body.blocks[0], new.body, "tile.yield")
+    translator.translate_region(old.body.blocks[0], new.body, tile.YieldOp)
     return new.outputs
 
 

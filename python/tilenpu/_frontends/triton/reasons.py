@@ -17,6 +17,7 @@ _CAUSES = {
         "values loaded from memory",
         "if the indices stay in a small range, load it whole and use tl.gather",
     ),
+    "tt.scan": ("a scan", ""),
     "tt.reshape": ("a reshape", "access the tile in its first shape, and reshape the values"),
     "arith.divsi": _DIVISION,
     "arith.divui": _DIVISION,

@@ -22,10 +22,12 @@ class LiftReturns(Pass, name="tt-lift-returns"):
         run_pipeline(module, ["canonicalize"])  # drops the unreachable block after each return
         if any(len(_ir.blocks_of(function)) > 1 for function in functions_of(module).values()):
             run_pipeline(module, ["lift-cf-to-scf,canonicalize"])
-            _ir.rewrite(module, {"scf.index_switch": [_switch_to_branches]})
+            _ir.rewrite(module, _switch_to_branches)
 
 
-def _switch_to_branches(switch: ir.OpView) -> list[ir.Value]:
+def _switch_to_branches(switch: ir.OpView) -> list[ir.Value] | None:
+    if _ir.name_of(switch) != "scf.index_switch":
+        return None
     default, *blocks = _ir.blocks_of(switch)
 
     def choose(cases: list[tuple[int, ir.Block]]) -> list[ir.Value]:

@@ -9,6 +9,7 @@ from tilenpu import _ir
 from tilenpu._errors import CompileError
 from tilenpu._frontends.triton.forms import Form, Layout
 from tilenpu_dialects import erase
+from tilenpu_dialects.base import Op
 from tilenpu_dialects.mlir import ir
 
 
@@ -46,13 +47,13 @@ class Translator(ABC):
                 structured.get(_ir.name_of(op), self.translate_op)(op)
         return terminator
 
-    def translate_region(self, old: ir.Block, region: ir.Region, end: str) -> None:
+    def translate_region(self, old: ir.Block, region: ir.Region, end: type[Op]) -> None:
         """Fills a region that takes and gives plain values, and ends in the op `end`."""
         block = _append_block(region, old.arguments.types)
         self.values.update(zip(old.arguments, block.arguments, strict=True))
         with ir.InsertionPoint(block):
             terminator = self.translate_block(old)
-            ir.Operation.create(end, operands=list(map(self.value, terminator.operands)))
+            end(list(map(self.value, terminator.operands)), loc=terminator.location)
 
     def _for(self, op: ir.OpView) -> None:
         (old,) = _ir.blocks_of(op)
