@@ -45,7 +45,7 @@ class PlaceDots(Pass, name="tile-place-dots"):
         for kernel in kernels(module):
             if not any(isinstance(op, tile.DotOp) for op in walk(kernel)):
                 continue
-            rewrite(kernel, _normalize)
+            rewrite(kernel, normalize_dots)
             run_pipeline(kernel, ["cse"])
             placer = _Placer()
             for op in list(walk(kernel)):
@@ -100,7 +100,7 @@ def _addition_into_dot(op: ir.OpView) -> ir.Value | None:
     return None
 
 
-_normalize = by_name(
+normalize_dots = by_name(
     {
         "tile.dot": [_in_cube_types],
         **dict.fromkeys(("arith.addf", "arith.addi"), (_addition_into_dot,)),

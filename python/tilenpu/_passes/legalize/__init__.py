@@ -9,6 +9,7 @@ from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
 from tilenpu._passes import vector_unit
 from tilenpu._passes.legalize import arithmetic, casts, fp8, maths, movement, reductions, widening
+from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
 _DECOMPOSITIONS = {**arithmetic.RULES, **casts.RULES, **maths.RULES}
@@ -42,6 +43,9 @@ def _legalize_elementwise(op: ir.OpView) -> Expr | None:
     if len(op.results) != 1:
         return None
     if not is_tile(op.result):
+        parent = op.parent.opview
+        if isinstance(parent, tile.CombineOp) and parent.combiner:
+            return None  # It names an instruction, and is not run as scalar code.
         return casts.rounded_scalar(op) or widening.widen_floats(op)
     if not all(map(is_tile, op.operands)):
         return arithmetic.select_on_scalar(op)

@@ -69,7 +69,7 @@ def store_as_bytes(kernel: ir.OpView) -> None:
         for base in entry.arguments:
             if _format_of(base) and isinstance(base.type, ir.MemRefType):
                 view = reinterpreted(base, "i8")
-                base.replace_all_uses_except(view, view.owner)
+                base.replace_all_uses_except(view, view.owner.operation)
 
 
 def _format_of(value: ir.Value) -> _Format | None:

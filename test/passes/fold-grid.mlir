@@ -1,0 +1,41 @@
+// RUN: tilenpu-opt %s --tile-fold-grid --split-input-file | FileCheck %s
+
+// CHECK-LABEL: @vector_kernel
+// CHECK-SAME: ffts_base_address{{.*}}sync_block_lock{{.*}}workspace
+// CHECK-SAME: %[[OUT:\w+]]: memref<?xi32> {tile.name = "out"}, %[[X:\w+]]: i32, %{{\w+}}: i32, %{{\w+}}: i32)
+// CHECK-SAME: tilenpu.max_blocks = 48
+// CHECK: %[[FIRST:.*]] = hivm.hir.get_block_idx
+// CHECK: %[[BLOCKS:.*]] = hivm.hir.get_block_num
+// CHECK: scf.for %[[PROGRAM:.*]] = %[[FIRST]] to %{{.*}} step %[[BLOCKS]]
+// CHECK: %[[WIDE:.*]] = arith.divsi %[[PROGRAM]]
+// CHECK: %[[ID:.*]] = arith.trunci %[[WIDE]]
+// CHECK: %[[AT:.*]] = arith.index_cast %[[ID]]
+// CHECK: memref.store %[[X]], %[[OUT]][%[[AT]]]
+// CHECK-NEXT: } {tilenpu.program_loop}
+func.func @vector_kernel(%out: memref<?xi32> {tile.name = "out"}) attributes {tile.kernel} {
+  %id = tile.program_id 0
+  %count = tile.num_programs 0
+  %at = arith.index_cast %id : i32 to index
+  memref.store %count, %out[%at] : memref<?xi32>
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @mixed_kernel
+// CHECK-SAME: tilenpu.max_blocks = 20
+module attributes {hacc.target = #hacc.target<"Ascend910B4">} {
+  func.func @mixed_kernel() attributes {tile.kernel, tile.mixed} {
+    return
+  }
+}
+
+// -----
+
+// CHECK-LABEL: @programs_that_share_a_core_cannot_meet
+// CHECK: tile.assert %{{.*}}, "a grid-wide barrier would hang
+// CHECK: scf.for
+func.func @programs_that_share_a_core_cannot_meet() attributes {tile.kernel} {
+  tile.grid_barrier
+  return
+}
