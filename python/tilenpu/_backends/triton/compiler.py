@@ -49,7 +49,7 @@ class LaunchOptions(Options):
         return repr(self)
 
 
-class Backend(BaseBackend):  # type: ignore[misc]
+class Backend(BaseBackend):
     """Takes Triton's IR before any of Triton's passes, which refuse some tiles that are valid."""
 
     binary_ext = "program"
@@ -73,7 +73,8 @@ class Backend(BaseBackend):  # type: ignore[misc]
         values = _fields_of(LaunchOptions, given) | vars(Options.parse(_fields_of(Options, given)))
         # Overflow checks are assertions, so without `debug` they would only be dead code.
         sanitize = bool(given.get("debug")) and given.get("sanitize_overflow", True)
-        return LaunchOptions(**values | {"arch": self.chip, "sanitize_overflow": sanitize})
+        values.update(arch=self.chip, sanitize_overflow=sanitize)
+        return LaunchOptions(**values)
 
     def add_stages(
         self, stages: dict[str, Callable[..., Any]], options: LaunchOptions, language: Language
@@ -124,10 +125,15 @@ def _fields_of(cls: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _compile(ttir: str, chip: str, options: LaunchOptions) -> Program:
+    from tilenpu._backends.triton.overflow import TileOverflowError
+    from tilenpu._budget import OutOfMemoryError
     from tilenpu._program import compile
 
-    # Triton caches the result itself.
-    program = compile(ttir, chip, cache=False, **_fields_of(Options, vars(options)))
+    try:
+        # Triton caches the result itself.
+        program = compile(ttir, chip, cache=False, **_fields_of(Options, vars(options)))
+    except OutOfMemoryError as overflow:
+        raise TileOverflowError(overflow) from None
     if "remarks" in os.environ.get("MLIR_ENABLE_DIAGNOSTICS", ""):
         for remark in program.remarks:
             print(remark, file=sys.stderr)

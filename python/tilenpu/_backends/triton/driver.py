@@ -49,7 +49,7 @@ class Utilities:
         """A program is freed with its last reference."""
 
 
-class Driver(DriverBase):  # type: ignore[misc]
+class Driver(DriverBase):
     launcher_cls = Launcher
     utils = Utilities()
 

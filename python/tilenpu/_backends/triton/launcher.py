@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from tilenpu._program import Program
 
 Hook = Callable[[object], None] | None
+
+_VENDOR_MAX_PROGRAMS = 65535
 
 
 class Launcher:
@@ -30,9 +33,21 @@ class Launcher:
     ) -> None:
         if enter_hook:
             enter_hook(launch_metadata)
+        _note_portability(x * y * z)
         program.launch((x, y, z), *_flatten(self._signature, args))
         if exit_hook:
             exit_hook(launch_metadata)
+
+
+def _note_portability(programs: int) -> None:
+    if programs == 0:
+        warnings.warn("the grid is empty, which the vendor's runtime rejects", stacklevel=5)
+    elif programs > _VENDOR_MAX_PROGRAMS:
+        warnings.warn(
+            f"the grid has more than {_VENDOR_MAX_PROGRAMS} programs, for which the vendor's stack "
+            "may need TRITON_ALL_BLOCKS_PARALLEL=1",
+            stacklevel=5,
+        )
 
 
 def _flatten(signature: Sequence[Any], args: Sequence[Any]) -> Iterator[Any]:

@@ -38,11 +38,14 @@ _TYPES = {
 _ROUNDINGS = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}
 
 
-@cache
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    name = _SYNONYMS.get(name, name)
+    return _function(_SYNONYMS.get(name, name))
+
+
+@cache
+def _function(name: str) -> Any:
     if name in FLOAT_FUNCTIONS:
         return _builtin(name, partial(_call_on_floats, name))
     if name in INTEGER_FUNCTIONS:

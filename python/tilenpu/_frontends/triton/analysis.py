@@ -47,7 +47,7 @@ def _make_range(known: Known, op: tt.MakeRangeOp) -> Form:
     return Affine((size,), _ir.element_type(op.result), op.start, (int(size > 1),))
 
 
-def _splat(known: Known, op: tt.SplatOp) -> Form:
+def _splat(known: Known, op: tt.SplatOp) -> Any:
     form, shape = known.form(op.src), shape_of(op.result)
     if isinstance(form, Mask):
         return Mask.uniform(form.condition, shape)
@@ -75,7 +75,7 @@ def _reshape(known: Known, op: tt.ReshapeOp) -> Any:
     return Mask.uniform(source.condition, shape) if source.is_uniform else None
 
 
-def _add(known: Known, op: ir.OpView) -> Form:
+def _add(known: Known, op: ir.OpView) -> Any:
     lhs, rhs = map(known.form, op.operands)
     return lhs.plus(rhs.times(-1) if _ir.name_of(op) == "arith.subi" else rhs)
 
@@ -85,7 +85,7 @@ def _multiply(known: Known, op: ir.OpView) -> Form | None:
     return other.times(factor.offset) if factor.is_uniform else None
 
 
-def _shift_left(known: Known, op: ir.OpView) -> Form | None:
+def _shift_left(known: Known, op: ir.OpView) -> Any:
     source, amount = map(known.form, op.operands)
     is_constant = amount.is_uniform and isinstance(amount.offset, int)
     if is_constant and 0 <= amount.offset < source.type.width - 1:
@@ -117,7 +117,7 @@ def _on_scalars(known: Known, op: ir.OpView) -> Form:
     return Affine.uniform(result, result.type, forms[0].shape)
 
 
-def _convert(known: Known, op: ir.OpView) -> Form | None:
+def _convert(known: Known, op: ir.OpView) -> Any:
     if _is_mask(op.operands[0]):
         return None
     return known.form(op.operands[0]).converted(_ir.element_type(op.result))
@@ -204,7 +204,7 @@ def _bitcast(known: Known, op: tt.BitcastOp) -> Any:
     return Pointer(base, pointer.index)
 
 
-RULES: dict[str, Callable[[Known, Any], Form | None]] = {
+RULES: dict[str, Callable[[Known, Any], Any]] = {
     "arith.addi": _add,
     "arith.andi": _and,
     "arith.cmpi": _compare,

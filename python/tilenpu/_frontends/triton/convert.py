@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass, run_pipeline
+from tilenpu._driver import Pass, Step, run_pipeline
 from tilenpu._frontends.triton.calls import Inline, RecognizeStandardCalls
 from tilenpu._frontends.triton.descriptors import LowerDescriptors
 from tilenpu._frontends.triton.pointers import LowerPointers
@@ -19,7 +19,7 @@ class ConvertTritonToTile(Pass, name="convert-triton-to-tile"):
     """
 
     def run(self, module: ir.Operation) -> None:
-        steps = [
+        steps: list[Step] = [
             RecognizeStandardCalls(),  # before inlining loses the names
             LiftReturns(),  # only a function of one block can be inlined into a loop
             Inline(),

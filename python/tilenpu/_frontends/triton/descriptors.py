@@ -237,8 +237,8 @@ class _Function(Translator):
         type = _ir.shaped(pointers.type.shape, _ir.element_type(source))
         block = tt.ReshapeOp(source, result=type).result
         if isinstance(op, tt.DescriptorReduceOp):
-            ordering = {"sem": tt.Ordering.RELAXED, "scope": tt.Scope.GPU}
-            tt.AtomicRMWOp(pointers, block, mask, kind=_atomic_kind(op), **ordering)
+            kind, relaxed = _atomic_kind(op), tt.Ordering.RELAXED
+            tt.AtomicRMWOp(pointers, block, mask, kind=kind, sem=relaxed, scope=tt.Scope.GPU)
         else:
             tt.StoreOp(pointers, block, mask)
 

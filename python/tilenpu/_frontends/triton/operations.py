@@ -109,7 +109,8 @@ def _histogram(op: tt.HistogramOp, source: ir.Value, mask: ir.Value | None = Non
 def _print(op: tt.PrintOp, *values: ir.Value) -> Sequence[ir.Value]:
     unsigned = tuple(position for position, signed in enumerate(op.is_signed) if not signed)
     unsigned = tuple(position for position in unsigned if not Expr(values[position]).is_float)
-    return tile.PrintOp(values, prefix=op.prefix, hex=op.hex, unsigned=unsigned).results
+    tile.PrintOp(values, prefix=op.prefix, hex=op.hex, unsigned=unsigned)
+    return ()
 
 
 def _to_address(op: tt.PtrToIntOp, address: ir.Value) -> ir.Value:

@@ -1,0 +1,132 @@
+"""How the backend meets Triton: imports, caches, errors and the autotuner."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from numpy.testing import assert_array_equal
+
+import tilenpu
+
+
+@triton.jit
+def fill(out, value, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), value)
+
+
+def run_script(tmp_path, text):
+    script = tmp_path / "script.py"
+    script.write_text(textwrap.dedent(text))
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["triton", "tilenpu", "tilenpu._backends.triton.compiler", "tilenpu._backends.triton.driver"],
+)
+def test_any_import_order_finds_the_backend_and_loads_no_mlir(tmp_path, first):
+    run_script(
+        tmp_path,
+        f"""
+        import sys, threading
+        import {first}
+        import triton
+        assert "tilenpu" in triton.backends.backends
+        assert not {{"torch_mlir", "torch"}} & sys.modules.keys()
+        assert threading.active_count() == 1
+        """,
+    )
+
+
+def test_is_the_default_without_a_gpu_and_needs_no_torch(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRITON_DEFAULT_BACKEND")
+    run_script(
+        tmp_path,
+        """
+        import sys
+        sys.modules["torch"] = None
+        import numpy, tilenpu, triton
+
+        @triton.jit
+        def mark(out):
+            triton.language.store(out, 7)
+
+        out = numpy.zeros(1, numpy.int32)
+        mark[(1,)](tilenpu.asarray(out))
+        assert out[0] == 7
+        """,
+    )
+
+
+def test_stages_are_kept(launch):
+    asm = launch(fill, np.zeros(8, np.float32), 2.0, BLOCK=8).asm
+    assert "tt.store" in asm["ttir"]
+    assert 'tile.name = "value"' in asm["tile"]
+    out = np.zeros(8, np.float32)
+    tilenpu.load(asm["hivm"]).launch(1, out, 3.0)
+    assert_array_equal(out, 3)
+
+
+def test_each_chip_has_its_own_compiled_kernel():
+    out = tilenpu.asarray(np.zeros(8, np.float32))
+    for chip in ("Ascend910B1", "Ascend910B4", "Ascend910B1"):
+        with tilenpu.device(chip):
+            assert chip in fill[(1,)](out, 2.0, BLOCK=8).asm["hivm"]
+
+
+def test_options_are_checked_and_keep_kernels_apart(launch):
+    out = np.zeros(8, np.float32)
+    assert launch(fill, out, 2.0, 8, multibuffer=False).hash != launch(fill, out, 2.0, 8).hash
+    with pytest.raises(tilenpu.CompileError, match="unknown compile_mode 'fast'"):
+        launch(fill, out, 2.0, 8, compile_mode="fast")
+
+
+@triton.jit
+def with_ptx(out):
+    tl.store(out, tl.inline_asm_elementwise("mov.b32 $0, 1;", "=r", [], tl.int32, True, 1))
+
+
+def test_compile_error_is_at_the_kernels_line(launch):
+    with pytest.raises(tilenpu.CompileError, match="inline assembly") as caught:
+        launch(with_ptx, np.zeros(1, np.int32))
+    assert caught.value.file == __file__
+    assert "mov.b32" in caught.value.trace[0].text
+
+
+@triton.jit
+def fill_small(out, n, BLOCK: tl.constexpr, IS_EVEN: tl.constexpr):
+    tl.static_assert(BLOCK < 64, "block too large")
+    tl.store(out + tl.arange(0, BLOCK), IS_EVEN + 1, mask=tl.arange(0, BLOCK) < n)
+
+
+def test_autotuning_explains_each_config_that_it_skips(launch):
+    configs = [triton.Config({"BLOCK": block}) for block in (128, 16, 64)]
+    kernel = triton.heuristics({"IS_EVEN": lambda args: args["n"] % 2 == 0})(fill_small)
+    kernel = triton.autotune(configs, key=["n"])(kernel)
+    out = np.zeros(10, np.int32)
+    with pytest.warns(UserWarning, match="block too large") as warned:
+        launch(kernel, out, 10)
+    assert [str(warning.message).split("BLOCK: ")[1][:2] for warning in warned] == ["12", "64"]
+    assert kernel.best_config is configs[1]
+    assert_array_equal(out, 2)
+
+
+def test_overflow_is_out_of_resources_and_skipped_by_the_autotuner(launch):
+    out = np.zeros(2**17, np.float32)
+    with pytest.raises(triton.OutOfResources, match="would fit") as caught:
+        launch(fill, out, 2.0, out.size, split_tiles=False)
+    assert caught.value.required == out.nbytes
+    configs = [triton.Config({"BLOCK": block}) for block in (out.size, 8)]
+    with pytest.warns(UserWarning, match="overflow"):
+        launch(triton.autotune(configs, key=[])(fill), out, 2.0, split_tiles=False)
+    assert out.sum() == 16
+
+
+def test_do_bench_measures_host_time(launch):
+    out = np.zeros(8, np.float32)
+    assert triton.testing.do_bench(lambda: launch(fill, out, 2.0, 8), warmup=1, rep=1) > 0
