@@ -8,11 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tilenpu import compat
     from tilenpu._errors import CompileError, DeviceError
     from tilenpu._program import compile, load
     from tilenpu._simulator import asarray, device
 
-__all__ = ["CompileError", "DeviceError", "asarray", "compile", "device", "load"]
+__all__ = ["CompileError", "DeviceError", "asarray", "compat", "compile", "device", "load"]
 
 _HOMES = {
     "CompileError": "_errors",
@@ -25,6 +26,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "compat":
+        return import_module(f"{__name__}.compat")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

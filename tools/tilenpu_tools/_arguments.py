@@ -78,8 +78,8 @@ def _fill(fill: str, count: int, dtype: np.dtype[Any]) -> list[Any]:
     if kind == "random" and len(parameters) <= 1:
         generator = np.random.default_rng(int(parameters[0]) if parameters else 0)
         if dtype.kind in "biu":
-            return generator.integers(2 if dtype.kind == "b" else 100, size=count).tolist()
-        return generator.standard_normal(count).tolist()
+            return list(generator.integers(2 if dtype.kind == "b" else 100, size=count))
+        return list(generator.standard_normal(count))
     values = [_scalar(value) for value in fill.split(",")]
     if len(values) > max(count, 1):
         raise ValueError(f"{len(values)} values do not fit in {count} elements")

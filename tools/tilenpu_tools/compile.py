@@ -1,10 +1,13 @@
 """Compiles Triton, tile or unfinished HIVM IR, as bishengir-compile does."""
 
 import argparse
+import sys
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import tilenpu_dialects
+from tilenpu._budget import collect_budgets, format_budgets
 from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.pipeline_text import BOOLEANS
@@ -59,6 +62,11 @@ def _parser() -> Parser:
         metavar="OUT",
         help="default: standard output with --emit, and otherwise NAME.tnpu for NAME.mlir",
     )
+    parser.add_argument(
+        "--report",
+        action="store_true",
+        help="list each buffer, and the peak of each memory",
+    )
     parser.add_argument("--compile-mode", choices=COMPILE_MODES, help="default: simd")
     parser.add_argument("--num-warps", type=int, metavar="N", help="warps of a SIMT function")
     parser.add_printing_flags()
@@ -77,12 +85,18 @@ def main(words: list[str]) -> int:
     source = Source.decode(*read_input(flags.file))
     printing = Printing(flags)
     if flags.emit in ("tile", "hivm"):
-        output = _stage(source, target, options, Level[flags.emit.upper()], printing).encode()
+        with collect_budgets() as planned:
+            output = _stage(source, target, options, Level[flags.emit.upper()], printing).encode()
+        report = format_budgets(chain(*planned.values()))
     else:
         program = compile_source(source, target, options, printing.instruments)
         print_diagnostics(program.remarks)
         output = program.ir("llvm").encode() if flags.emit else program.to_bytes()
-    write_output(_output_path(flags), output)
+        report = program.report()
+    path = _output_path(flags)
+    write_output(path, output)
+    if flags.report:
+        print(report, file=sys.stderr if path == STANDARD_STREAM else sys.stdout)
     printing.finish()
     return 0
 

@@ -1,6 +1,7 @@
 """Runs a kernel, or a Triton script, on the simulator."""
 
 import argparse
+import ast
 import os
 import runpy
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import tilenpu
+from tilenpu import compat
 from tilenpu._errors import Error
 from tilenpu._options import Options
 from tilenpu._targets import target_named
@@ -37,6 +39,11 @@ def _parser() -> Parser:
     parser.add_argument("--print", type=_integers, metavar="I,...", help="default: every array")
     parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
     parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
+    parser.add_argument(
+        "--compat",
+        choices=["npu", "cuda", "off"],
+        help="the device that a script is written for; default: the one that it names",
+    )
     return parser
 
 
@@ -86,8 +93,25 @@ def _run_script(flags: argparse.Namespace, arguments: list[str]) -> None:
     sys.path[0] = str(Path(flags.file).resolve(strict=True).parent)
     sys.argv[1:] = arguments
     try:
+        mode = flags.compat or os.environ.get("TILENPU_COMPAT") or _device_named_in(flags.file)
+        if mode != "off":
+            compat.enable(mode)
         runpy.run_path(flags.file, run_name="__main__")
     except (Error, BrokenPipeError):
         raise
     except Exception as error:
         raise python_error(error) from None
+
+
+def _device_named_in(script: str) -> str:
+    """The compatibility mode that the script's imports, attributes or strings call for."""
+    names = set()
+    for node in ast.walk(ast.parse(Path(script).read_bytes(), script)):
+        match node:
+            case ast.alias(name=path) | ast.ImportFrom(module=str(path)) | ast.Attribute(attr=path):
+                names.update(path.split("."))
+            case ast.Constant(value=str(text)):
+                names.add(text.partition(":")[0])
+    if names & {"npu", "torch_npu", "cann"}:
+        return "npu"
+    return "cuda" if names & {"cuda", "is_cuda"} else "off"

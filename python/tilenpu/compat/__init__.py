@@ -1,0 +1,30 @@
+"""Runs code that was written for a real device, unedited. Nothing here acts until `enable`."""
+
+import threading
+
+__all__ = ["enable"]
+
+_MODES = ("npu", "cuda")
+_lock = threading.Lock()
+_enabled: str | None = None
+
+
+def enable(mode: str) -> None:
+    """Makes torch and Triton look, for the rest of the process, as they do on that device.
+
+    `mode` is "npu" (torch_npu and Triton-Ascend) or "cuda". Call it before the code is imported.
+    """
+    global _enabled
+    if mode not in _MODES:
+        raise ValueError(f"unknown compatibility mode {mode!r}; the modes are 'npu' and 'cuda'")
+    with _lock:
+        if _enabled == mode:
+            return
+        if _enabled is not None:
+            raise RuntimeError(f"cannot enable '{mode}': the '{_enabled}' mode is already enabled")
+        if mode == "npu":
+            from tilenpu.compat._npu import install
+        else:
+            from tilenpu.compat._cuda import install
+        install()
+        _enabled = mode

@@ -1,0 +1,108 @@
+"""The calls that `torch.npu` and `torch.cuda` have in common, for one synchronous device."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tilenpu._backends.triton import timing
+from tilenpu._simulator import current_device
+from tilenpu._targets import Target
+
+_HBM_BYTES = 64 << 30
+
+
+def chip() -> Target:
+    """The chip that a launch would run on now."""
+    return current_device().target
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    cube_core_num: int
+    vector_core_num: int
+    multi_processor_count: int
+    total_memory: int = _HBM_BYTES
+    # For code written for CUDA: the last generation without TMA or warp specialisation.
+    major: int = 8
+    minor: int = 0
+
+
+def get_device_properties(device: object = None) -> DeviceProperties:
+    target = chip()
+    return DeviceProperties(
+        target.name, target.cube_cores, target.vector_cores, target.vector_cores
+    )
+
+
+def _already_done(*args: Any, **kwargs: Any) -> None:
+    """Work is finished when a call returns, and memory is not cached: nothing is left to do."""
+
+
+def _same_device(choice: object) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+class Event(timing.Event):
+    def query(self) -> bool:
+        return True
+
+    synchronize = wait = _already_done
+
+
+class Stream:
+    """Every stream is the host's own order."""
+
+    npu_stream = cuda_stream = 0
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record()
+        return event
+
+    def query(self) -> bool:
+        return True
+
+    __init__ = synchronize = wait_event = wait_stream = _already_done
+
+
+_DEFAULT_STREAM = Stream()
+
+# Random numbers come from the CPU's generator, which `torch.manual_seed` seeds.
+CALLS: dict[str, Any] = {
+    "Event": Event,
+    "Stream": Stream,
+    "current_device": lambda: 0,
+    "current_stream": lambda device=None: _DEFAULT_STREAM,
+    "default_stream": lambda device=None: _DEFAULT_STREAM,
+    "device": _same_device,
+    "device_count": lambda: 1,
+    "empty_cache": _already_done,
+    "get_device_name": lambda device=None: chip().name,
+    "get_device_properties": get_device_properties,
+    "get_rng_state": lambda device=None: torch.get_rng_state(),
+    "init": _already_done,
+    "is_available": lambda: True,
+    "is_bf16_supported": lambda including_emulation=True: True,
+    "is_current_stream_capturing": lambda: False,
+    "is_initialized": lambda: True,
+    "manual_seed": torch.default_generator.manual_seed,
+    "manual_seed_all": torch.default_generator.manual_seed,
+    "mem_get_info": lambda device=None: (_HBM_BYTES, _HBM_BYTES),
+    "reset_peak_memory_stats": _already_done,
+    "set_device": _already_done,
+    "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+    "set_stream": _already_done,
+    "stream": _same_device,
+    "synchronize": _already_done,
+    # There is no caching allocator to hold anything.
+    "max_memory_allocated": lambda device=None: 0,
+    "max_memory_reserved": lambda device=None: 0,
+    "memory_allocated": lambda device=None: 0,
+    "memory_reserved": lambda device=None: 0,
+    # What torch itself asks of a device's module.
+    "_is_in_bad_fork": lambda: False,
+    "get_amp_supported_dtype": lambda: [torch.float16, torch.bfloat16],
+}

@@ -1,0 +1,40 @@
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def scale(x, out, factor):
+    i = tl.arange(0, 8)
+    tl.store(out + i, tl.load(x + i) * factor)
+
+
+class Triple(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        out = torch.empty(8, device="cuda")
+        scale[(1,)](x.contiguous(), out, 3.0, num_warps=8, num_stages=2)
+        return out
+
+    backward = forward
+
+
+def test_tensors_report_cuda():
+    device = triton.runtime.driver.active.get_active_torch_device()
+    for x in (torch.ones(2).cuda(), torch.ones(2).to("cuda:0"), torch.ones(2, device=device)):
+        assert (x.device, x.is_cuda, x.cpu().is_cuda) == (torch.device("cuda", 0), True, False)
+    assert torch.nn.Linear(2, 2).to("cuda").weight.is_cuda
+
+
+def test_queries():
+    target = triton.runtime.driver.active.get_current_target()
+    assert (target.backend, target.arch, torch.cuda.get_device_capability()) == ("cuda", 80, (8, 0))
+    assert torch.cuda.is_available()
+    assert torch.cuda.get_device_properties("cuda").multi_processor_count == 48
+
+
+def test_kernels_run_forward_and_backward():
+    x = torch.arange(8.0, device="cuda", requires_grad=True)
+    y = Triple.apply(x)
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([0, 3, 6, 9, 12, 15, 18, 21], [3] * 8)

@@ -1,0 +1,82 @@
+import copy
+import gc
+import io
+import threading
+
+import pytest
+import torch
+import triton
+
+import tilenpu.compat
+
+
+def test_operators_keep_the_device_and_the_values():
+    x = torch.arange(6.0).npu()
+    y = (x.view(2, 3).t() @ torch.ones(2, 1, device="npu"))[x[:3] > 0]
+    assert (y.device, y.is_npu, y.tolist()) == (torch.device("npu", 0), True, [[5.0], [7.0]])
+    assert y.cpu().device.type == "cpu"
+
+
+def test_a_transfer_copies_and_a_view_shares():
+    host = torch.zeros(4)
+    x = host.npu()
+    x[1:3].add_(1)
+    assert (host.tolist(), x.tolist()) == ([0] * 4, [0, 1, 1, 0])
+
+
+def test_a_view_keeps_its_bytes_alive():
+    view = torch.full((1 << 20,), 7, device="npu")[-2:]
+    gc.collect()
+    torch.zeros(1 << 20, dtype=torch.int64, device="npu")
+    assert view.tolist() == [7, 7]
+
+
+def test_resizing():
+    x = torch.tensor([1.0, 2.0], device="npu")
+    assert torch.add(x, x, out=torch.empty(0, device="npu")).tolist() == [2, 4]
+    assert x.resize_(100)[:2].tolist() == [1, 2]
+
+
+def test_copying_and_saving():
+    x, file = torch.arange(3, device="npu"), io.BytesIO()
+    torch.save(x, file)
+    file.seek(0)
+    for twin in (copy.deepcopy(x), torch.load(file)):
+        assert (twin.device, twin.tolist()) == (x.device, [0, 1, 2])
+
+
+def test_seeds_and_generators():
+    torch.npu.manual_seed(3)
+    generator = torch.Generator(device="npu").manual_seed(3)
+    assert torch.equal(
+        torch.randn(4, device="npu"), torch.randn(4, device="npu", generator=generator)
+    )
+
+
+def test_backward_runs_on_the_calling_thread():
+    x, threads = torch.ones(2, device="npu", requires_grad=True), []
+    x.register_hook(lambda _: threads.append(threading.current_thread()))
+    (3 * x).sum().backward()
+    assert (x.grad.tolist(), x.grad.device, threads) == (
+        [3, 3],
+        x.device,
+        [threading.current_thread()],
+    )
+
+
+def test_queries_follow_the_chip():
+    from tbe.common.platform import get_soc_spec, set_current_compile_soc_info
+
+    driver = triton.runtime.driver.active
+    with tilenpu.device("Ascend910B4"):
+        properties, target = driver.utils.get_device_properties(0), driver.get_current_target()
+        set_current_compile_soc_info(torch.npu.get_device_name(0))
+    assert (properties["num_aicore"], properties["num_vectorcore"]) == (20, 40)
+    assert (target.backend, target.arch) == ("npu", "Ascend910B4")
+    assert get_soc_spec("UB_SIZE") == 192 * 1024
+
+
+def test_one_mode_a_process():
+    tilenpu.compat.enable("npu")
+    with pytest.raises(RuntimeError, match="already enabled"):
+        tilenpu.compat.enable("cuda")
