@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from tilenpu_dialects import erase, tile
+from tilenpu_dialects.base import Effect
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -172,6 +173,25 @@ def replace(op: ir.OpView, values: ir.Value | Sequence[ir.Value]) -> None:
     for result, value in zip(op.results, replacements, strict=True):
         result.replace_all_uses_with(value)
     erase(op)
+
+
+def is_dead(op: ir.OpView) -> bool:
+    """Whether the op only makes values, none of which is used."""
+    if not op.results or any(map(is_used, op.results)):
+        return False
+    if isinstance(op, tile.TileOp):
+        return all(effect is not Effect.WRITE for effect, _ in op.effects())
+    return name_of(op).startswith(("arith.", "math.", "tensor."))
+
+
+def erase_dead_ops(root: ir.Operation | ir.OpView) -> None:
+    """Unlike `cse`, which goes forwards, this also erases what only dead ops use."""
+    for block in blocks_of(root):
+        for op in reversed(list(block.operations)):
+            if is_dead(op):
+                erase(op)
+            else:
+                erase_dead_ops(op)
 
 
 @contextmanager

@@ -9,6 +9,9 @@ from tilenpu._passes.fit.fit_to_chip import FitToChip
 from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
 from tilenpu._passes.fold_grid import FoldGrid
+from tilenpu._passes.handwritten.data_layout import InferDataLayout
+from tilenpu._passes.handwritten.decompose import Decompose
+from tilenpu._passes.handwritten.matmul import TileMatmul
 from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
 from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
@@ -46,7 +49,10 @@ def tile_to_hivm(options: Options, limits: Limits) -> list[Step]:
 def finish_hivm(options: Options) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
     return [
+        Decompose(),  # its loops and buffers need address spaces too
         Bufferize(),
+        TileMatmul(),  # slices its operands, so they must be memrefs
+        InferDataLayout(),  # once it is known which buffers are the cube's
         AllocExtraBuffer(),  # sized by the layouts of the operands
         SendScalars(),  # adds workspace buffers
         *([MarkMultiBuffer()] if options.multibuffer else []),

@@ -78,7 +78,7 @@ class AccessOp(TileOp):
 class LoadOp(AccessOp, name="load"):
     """Reads a tile. Elements that are not accessed are `other`, or undefined without it.
 
-    %t = tile.load %x[%start] strides [%c1] upper [%left] other(%zero : f32)
+    %t = tile.load %x[%start] strides[%c1] upper[%left] other(%zero : f32)
            : memref<?xf32> -> tensor<1024xf32>
     """
 
@@ -103,7 +103,7 @@ class LoadOp(AccessOp, name="load"):
 class StoreOp(AccessOp, name="store"):
     """Writes a tile.
 
-    tile.store %t, %out[%start] strides [%c1] upper [%left] : tensor<1024xf32>, memref<?xf32>
+    tile.store %t, %out[%start] strides[%c1] upper[%left] : tensor<1024xf32>, memref<?xf32>
     """
 
     value = Operand(TILE)
@@ -139,7 +139,7 @@ class AtomicOp(AccessOp, name="atomic"):
     `cas` writes only where memory has the bits of `expected`. Unless `relaxed`, the program's
     earlier accesses finish first. `value` may be a scalar, which has no axes.
 
-    %old = tile.atomic <add> %t, %sums[%c0] strides [%c1] : tensor<64xf32>, memref<?xf32>
+    %old = tile.atomic <add> %t, %sums[%c0] strides[%c1] : tensor<64xf32>, memref<?xf32>
     """
 
     value = Operand(TILE_OR_SCALAR)

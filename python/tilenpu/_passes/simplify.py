@@ -11,6 +11,7 @@ from tilenpu._ir import (
     build,
     by_name,
     element_type,
+    erase_dead_ops,
     is_elementwise,
     is_splat,
     is_tile,
@@ -38,6 +39,7 @@ class Simplify(Pass, name="tile-simplify"):
 
     def run(self, module: ir.Operation) -> None:
         rewrite(module, _simplify)
+        erase_dead_ops(module)
         run_pipeline(module, ["cse"])
 
 

@@ -2,7 +2,7 @@
 
 func.func @f(%x: memref<?xf32>, %i: index) {
   // expected-error @below {{needs 2 strides, but has 1}}
-  %t = tile.load %x[%i] strides [%i] : memref<?xf32> -> tensor<8x16xf32>
+  %t = tile.load %x[%i] strides[%i] : memref<?xf32> -> tensor<8x16xf32>
   return
 }
 
@@ -10,7 +10,7 @@ func.func @f(%x: memref<?xf32>, %i: index) {
 
 func.func @f(%x: memref<?xf32>, %i: index) {
   // expected-error @below {{needs 1 upper bounds, but has 2}}
-  %t = tile.load %x[%i] strides [%i] upper [%i, %i] : memref<?xf32> -> tensor<8xf32>
+  %t = tile.load %x[%i] strides[%i] upper[%i, %i] : memref<?xf32> -> tensor<8xf32>
   return
 }
 
@@ -18,7 +18,7 @@ func.func @f(%x: memref<?xf32>, %i: index) {
 
 func.func @f(%x: memref<?xf32>, %i: index) {
   // expected-error @below {{accesses f16 elements in a memref of f32}}
-  %t = tile.load %x[%i] strides [%i] : memref<?xf32> -> tensor<8xf16>
+  %t = tile.load %x[%i] strides[%i] : memref<?xf32> -> tensor<8xf16>
   return
 }
 
@@ -26,7 +26,7 @@ func.func @f(%x: memref<?xf32>, %i: index) {
 
 func.func @f(%x: memref<?xf32>, %i: index) {
   // expected-error @below {{'result' must be a tile}}
-  %t = tile.load %x[%i] strides [%i] : memref<?xf32> -> tensor<?xf32>
+  %t = tile.load %x[%i] strides[%i] : memref<?xf32> -> tensor<?xf32>
   return
 }
 
@@ -34,7 +34,7 @@ func.func @f(%x: memref<?xf32>, %i: index) {
 
 func.func @f(%x: memref<?xf32>, %i: index, %m: tensor<4xi1>) {
   // expected-error @below {{'mask' of shape [4] does not broadcast to [8]}}
-  %t = tile.load %x[%i] strides [%i] mask(%m : tensor<4xi1>) : memref<?xf32> -> tensor<8xf32>
+  %t = tile.load %x[%i] strides[%i] mask(%m : tensor<4xi1>) : memref<?xf32> -> tensor<8xf32>
   return
 }
 
@@ -42,7 +42,7 @@ func.func @f(%x: memref<?xf32>, %i: index, %m: tensor<4xi1>) {
 
 func.func @f(%x: memref<?xf32>, %i: index, %o: f16) {
   // expected-error @below {{'other' must be f32}}
-  %t = tile.load %x[%i] strides [%i] other(%o : f16) : memref<?xf32> -> tensor<8xf32>
+  %t = tile.load %x[%i] strides[%i] other(%o : f16) : memref<?xf32> -> tensor<8xf32>
   return
 }
 

@@ -2,15 +2,15 @@
 
 // CHECK-LABEL: @accesses
 func.func @accesses(%x: memref<?xf32>, %i: index, %rows: tensor<8x1xi32>, %keep: tensor<8x1xi1>, %f: f32) {
-  // CHECK: tile.load %arg0[%arg1] strides [%arg1, %arg1] : memref<?xf32> -> tensor<8x16xf32>
-  %plain = tile.load %x[%i] strides [%i, %i] : memref<?xf32> -> tensor<8x16xf32>
-  // CHECK: tile.load {{.*}} lower [%arg1, %arg1] upper [%arg1, %arg1] indirect(%arg2 : tensor<8x1xi32>) mask(%arg3 : tensor<8x1xi1>) other(%arg4 : f32)
-  %t = tile.load %x[%i] strides [%i, %i] lower [%i, %i] upper [%i, %i] indirect(%rows : tensor<8x1xi32>)
+  // CHECK: tile.load %arg0[%arg1] strides[%arg1, %arg1] : memref<?xf32> -> tensor<8x16xf32>
+  %plain = tile.load %x[%i] strides[%i, %i] : memref<?xf32> -> tensor<8x16xf32>
+  // CHECK: tile.load {{.*}} lower[%arg1, %arg1] upper[%arg1, %arg1] indirect(%arg2 : tensor<8x1xi32>) mask(%arg3 : tensor<8x1xi1>) other(%arg4 : f32)
+  %t = tile.load %x[%i] strides[%i, %i] lower[%i, %i] upper[%i, %i] indirect(%rows : tensor<8x1xi32>)
       mask(%keep : tensor<8x1xi1>) other(%f : f32) : memref<?xf32> -> tensor<8x16xf32>
-  // CHECK: tile.store %{{.*}}, %arg0[%arg1] strides [%arg1, %arg1] : tensor<8x16xf32>, memref<?xf32>
-  tile.store %t, %x[%i] strides [%i, %i] : tensor<8x16xf32>, memref<?xf32>
+  // CHECK: tile.store %{{.*}}, %arg0[%arg1] strides[%arg1, %arg1] : tensor<8x16xf32>, memref<?xf32>
+  tile.store %t, %x[%i] strides[%i, %i] : tensor<8x16xf32>, memref<?xf32>
   // CHECK: tile.atomic <add> {{.*}} {relaxed} : tensor<8x16xf32>, memref<?xf32>
-  %old = tile.atomic <add> %t, %x[%i] strides [%i, %i] {relaxed} : tensor<8x16xf32>, memref<?xf32>
+  %old = tile.atomic <add> %t, %x[%i] strides[%i, %i] {relaxed} : tensor<8x16xf32>, memref<?xf32>
   // CHECK: tile.atomic <cas> %arg4, %arg0[%arg1] expected(%arg4) : f32, memref<?xf32>
   %was = tile.atomic <cas> %f, %x[%i] expected(%f) : f32, memref<?xf32>
   // CHECK: %[[ADDRESS:.*]] = tile.address_of %arg0 : memref<?xf32>

@@ -21,7 +21,7 @@ func.func @accumulates_in_l0c(%x: memref<?xf16>, %n: index) attributes {tile.ker
   %c1 = arith.constant 1 : index
   %zero = arith.constant dense<0.0> : !sum
   %total = scf.for %k = %c0 to %n step %c1 iter_args(%acc = %zero) -> !sum {
-    %a = tile.load %x[%k] strides [%n, %c1] : memref<?xf16> -> !half
+    %a = tile.load %x[%k] strides[%n, %c1] : memref<?xf16> -> !half
     %b = tile.transpose %a [1, 0] : !half -> !half
     %product = tile.dot %a, %b, %zero : !half, !half -> !sum
     %next = arith.addf %acc, %product : !sum
@@ -29,7 +29,7 @@ func.func @accumulates_in_l0c(%x: memref<?xf16>, %n: index) attributes {tile.ker
   }
   %positive = arith.maxnumf %total, %zero : !sum
   %narrow = arith.truncf %positive : !sum to !half
-  tile.store %narrow, %x[%c0] strides [%n, %c1] : !half, memref<?xf16>
+  tile.store %narrow, %x[%c0] strides[%n, %c1] : !half, memref<?xf16>
   return
 }
 
@@ -67,12 +67,12 @@ func.func @crosses_both_ways(%x: !tile) attributes {tile.kernel} {
 // CHECK: hivm.hir.mmadL1 {a_transpose, b_transpose} ins({{.*}}, %[[BIAS]] :
 func.func @ragged_edges_and_bias(%x: memref<?xf32>, %n: index) attributes {tile.kernel} {
   %c1 = arith.constant 1 : index
-  %columns = tile.load %x[%n] strides [%c1, %n] upper [%n, %n] : memref<?xf32> -> !tile
-  %bias = tile.load %x[%n] strides [%c1] : memref<?xf32> -> tensor<16xf32>
+  %columns = tile.load %x[%n] strides[%c1, %n] upper[%n, %n] : memref<?xf32> -> !tile
+  %bias = tile.load %x[%n] strides[%c1] : memref<?xf32> -> tensor<16xf32>
   %row = tile.reshape %bias : tensor<16xf32> -> tensor<1x16xf32>
   %start = tile.broadcast %row : tensor<1x16xf32> -> !tile
   %y = tile.dot %columns, %columns, %start : !tile, !tile -> !tile
-  tile.store %y, %x[%n] strides [%n, %c1] : !tile, memref<?xf32>
+  tile.store %y, %x[%n] strides[%n, %c1] : !tile, memref<?xf32>
   return
 }
 
@@ -82,7 +82,7 @@ func.func @ragged_edges_and_bias(%x: memref<?xf32>, %n: index) attributes {tile.
 
 func.func @unknown_strides(%x: memref<?xf32>, %n: index, %c: !tile) attributes {tile.kernel} {
   // expected-remark @below {{the vector core loads this for the cube, which needs a plain strided tile}}
-  %a = tile.load %x[%n] strides [%n, %n] : memref<?xf32> -> !tile
+  %a = tile.load %x[%n] strides[%n, %n] : memref<?xf32> -> !tile
   %y = tile.dot %a, %a, %c : !tile, !tile -> !tile
   tile.print "" (%y : !tile)
   return

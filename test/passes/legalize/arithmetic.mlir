@@ -68,7 +68,7 @@ func.func @masks_move_as_halves(%m: tensor<8x1xi1>) -> tensor<8x16xi1> attribute
 // CHECK: tile.load %[[BYTES]]{{.*}} -> tensor<8xi8>
 // CHECK-NOT: f8E5M2
 func.func @fp8_is_kept_as_bytes(%x: memref<?xf8E5M2>, %i: index) -> tensor<8xf32> attributes {tile.kernel} {
-  %t = tile.load %x[%i] strides [%i] : memref<?xf8E5M2> -> tensor<8xf8E5M2>
+  %t = tile.load %x[%i] strides[%i] : memref<?xf8E5M2> -> tensor<8xf8E5M2>
   %y = arith.extf %t : tensor<8xf8E5M2> to tensor<8xf32>
   return %y : tensor<8xf32>
 }

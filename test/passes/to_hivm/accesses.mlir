@@ -14,8 +14,8 @@
 func.func @bounded(%x: memref<?xf32>, %n: index, %other: f32) attributes {tile.kernel} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %t = tile.load %x[%c0] strides [%c1] upper [%n] other(%other : f32) : memref<?xf32> -> tensor<64xf32>
-  tile.store %t, %x[%c0] strides [%c1] : tensor<64xf32>, memref<?xf32>
+  %t = tile.load %x[%c0] strides[%c1] upper[%n] other(%other : f32) : memref<?xf32> -> tensor<64xf32>
+  tile.store %t, %x[%c0] strides[%c1] : tensor<64xf32>, memref<?xf32>
   return
 }
 
@@ -28,8 +28,8 @@ func.func @bounded(%x: memref<?xf32>, %n: index, %other: f32) attributes {tile.k
 func.func @contiguous_short_rows_are_one_row(%x: memref<?xf32>, %at: index) attributes {tile.kernel} {
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
-  %t = tile.load %x[%at] strides [%c2, %c1] : memref<?xf32> -> tensor<64x2xf32>
-  tile.store %t, %x[%c1] strides [%c2, %c1] : tensor<64x2xf32>, memref<?xf32>
+  %t = tile.load %x[%at] strides[%c2, %c1] : memref<?xf32> -> tensor<64x2xf32>
+  tile.store %t, %x[%c1] strides[%c2, %c1] : tensor<64x2xf32>, memref<?xf32>
   return
 }
 
@@ -41,7 +41,7 @@ func.func @contiguous_short_rows_are_one_row(%x: memref<?xf32>, %at: index) attr
 func.func @other_short_rows_are_padded(%x: memref<?xf32>, %pitch: index) attributes {tile.kernel} {
   %c1 = arith.constant 1 : index
   // expected-remark @below {{this runs as a scalar loop: its rows are not a multiple of 32 bytes}}
-  %t = tile.load %x[%c1] strides [%pitch, %c1] : memref<?xf32> -> tensor<64x2xf32>
+  %t = tile.load %x[%c1] strides[%pitch, %c1] : memref<?xf32> -> tensor<64x2xf32>
   tile.print "" (%t : tensor<64x2xf32>)
   return
 }
@@ -55,7 +55,7 @@ func.func @other_short_rows_are_padded(%x: memref<?xf32>, %pitch: index) attribu
 func.func @row_gather_is_a_dma_a_row(%x: memref<?xf32>, %rows: tensor<4x1xi32>) attributes {tile.kernel} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %t = tile.load %x[%c0] strides [%c0, %c1] indirect(%rows : tensor<4x1xi32>) : memref<?xf32> -> tensor<4x64xf32>
+  %t = tile.load %x[%c0] strides[%c0, %c1] indirect(%rows : tensor<4x1xi32>) : memref<?xf32> -> tensor<4x64xf32>
   tile.print "" (%t : tensor<4x64xf32>)
   return
 }
@@ -71,7 +71,7 @@ func.func @masked_lanes_are_not_accessed(%x: memref<?xf32>, %t: tensor<8xf32>, %
     attributes {tile.kernel} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  tile.store %t, %x[%c0] strides [%c1] mask(%keep : tensor<8xi1>) : tensor<8xf32>, memref<?xf32>
+  tile.store %t, %x[%c0] strides[%c1] mask(%keep : tensor<8xi1>) : tensor<8xf32>, memref<?xf32>
   return
 }
 
@@ -83,9 +83,9 @@ func.func @masked_lanes_are_not_accessed(%x: memref<?xf32>, %t: tensor<8xf32>, %
 // CHECK: memref.atomic_rmw addf
 func.func @atomics(%x: memref<?xf32>, %t: tensor<8xf32>) attributes {tile.kernel} {
   %c1 = arith.constant 1 : index
-  %unused = tile.atomic <add> %t, %x[%c1] strides [%c1] {relaxed} : tensor<8xf32>, memref<?xf32>
+  %unused = tile.atomic <add> %t, %x[%c1] strides[%c1] {relaxed} : tensor<8xf32>, memref<?xf32>
   // expected-remark @below {{DMA has atomic add, max and min only, and does not return old values}}
-  %old = tile.atomic <add> %t, %x[%c1] strides [%c1] : tensor<8xf32>, memref<?xf32>
+  %old = tile.atomic <add> %t, %x[%c1] strides[%c1] : tensor<8xf32>, memref<?xf32>
   tile.print "" (%old : tensor<8xf32>)
   return
 }

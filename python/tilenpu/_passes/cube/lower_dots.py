@@ -20,7 +20,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _FRACTAL_ROWS = 16
-_NARROWINGS = {"f16": hivm.PreQuant.F322F16, "bf16": hivm.PreQuant.F322BF16}
+NARROWINGS = {"f16": hivm.PreQuant.F322F16, "bf16": hivm.PreQuant.F322BF16}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
 
 
 @dataclass(frozen=True)
-class _Fractals:
+class Fractals:
     """A batch of matrices, one after the other, each as [column blocks, row blocks, 16, c0]."""
 
     buffer: ir.Value
@@ -53,9 +53,7 @@ class _Fractals:
     transposed: bool = False
 
     @classmethod
-    def allocate(
-        cls, shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace
-    ) -> _Fractals:
+    def allocate(cls, shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace) -> Fractals:
         *batch, rows, columns = shape
         c0 = _FRACTAL_ROWS if space is hivm.AddressSpace.L0C else block_elements(element)
         # Bytes are transposed in squares of 32, which may be taller than one fractal.
@@ -79,7 +77,7 @@ class _Fractals:
 
 @dataclass(frozen=True)
 class _Accumulator:
-    fractals: _Fractals
+    fractals: Fractals
     shape: list[int]
     bias: ir.Value | None
     is_fresh: ir.Value
@@ -100,7 +98,7 @@ class _Lowering:
     def __init__(self) -> None:
         self.replaced: list[ir.OpView] = []
         self.flags: list[ir.Value] = []
-        self._matrices: dict[ir.Value, _Fractals] = {}
+        self._matrices: dict[ir.Value, Fractals] = {}
         self._rows: dict[ir.Value, ir.Value] = {}
         self._accumulators: dict[ir.Value, _Accumulator] = {}
         self._starts: dict[ir.Value, ir.Value | None] = {}
@@ -147,12 +145,12 @@ class _Lowering:
     def _is_bias(value: ir.Value) -> bool:
         return any(name_of(use.owner) in ("tile.reshape", "tile.broadcast") for use in value.uses)
 
-    def _load(self, op: tile.LoadOp) -> _Fractals:
+    def _load(self, op: tile.LoadOp) -> Fractals:
         axes, transposed = axes_of(op), not is_contiguous_along(op, -1)
         if transposed:
             axes[-2:] = axes[-1], axes[-2]
         shape = [axis.size for axis in axes]
-        fractals = _Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
+        fractals = Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
         if (partial := is_partial(axes)) is not None:
             with when(partial):
                 fractals.clear()
@@ -174,7 +172,7 @@ class _Lowering:
         """What a dot or a loop is about to add to. Each use of a start is a new buffer."""
         if value not in self._starts:
             return self._accumulators[value]
-        fractals = _Fractals.allocate(shape_of(value), element_type(value), hivm.AddressSpace.L0C)
+        fractals = Fractals.allocate(shape_of(value), element_type(value), hivm.AddressSpace.L0C)
         return _Accumulator(fractals, shape_of(value), self._starts[value], constant(1, "i1"))
 
     def _multiply(self, op: tile.DotOp) -> _Accumulator:
@@ -219,12 +217,12 @@ class _Lowering:
                 total.fractals.matrix(index, extent),
                 destination,
                 enable_nz2nd=True,
-                pre_quant=_NARROWINGS.get(str(element_type(op.base))),
+                pre_quant=NARROWINGS.get(str(element_type(op.base))),
                 pre_relu=hivm.PreRelu.NORMAL_RELU if total.relu else None,
             )
 
 
-def _mmad(lhs: _Fractals, rhs: _Fractals, depth: int, total: _Accumulator) -> None:
+def _mmad(lhs: Fractals, rhs: Fractals, depth: int, total: _Accumulator) -> None:
     *_, rows, columns = total.shape
     with loop(0, lhs.batch) as index:
         hivm.MmadL1Op(
@@ -247,7 +245,7 @@ def _initialize(total: _Accumulator) -> None:
     is_float = isinstance(element_type(total.fractals.buffer), ir.FloatType)
     element = ir.Type.parse("f16" if is_float else "i8")
     lhs, rhs = (
-        _Fractals.allocate([*batch, *shape], element, hivm.AddressSpace.L1)
+        Fractals.allocate([*batch, *shape], element, hivm.AddressSpace.L1)
         for shape in ([rows, 1], [1, columns])
     )
     lhs.clear()

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tilenpu._arith import Expr, index_value
-from tilenpu._driver import Pass, remark, run_pipeline
+from tilenpu._driver import Pass, remark
 from tilenpu._ir import (
     before,
     by_name,
     clone,
     constant,
     element_type,
+    erase_dead_ops,
     is_tile,
     kernels,
     name_of,
@@ -46,11 +47,11 @@ class PlaceDots(Pass, name="tile-place-dots"):
             if not any(isinstance(op, tile.DotOp) for op in walk(kernel)):
                 continue
             rewrite(kernel, normalize_dots)
-            run_pipeline(kernel, ["cse"])
+            erase_dead_ops(kernel)
             placer = _Placer()
             for op in list(walk(kernel)):
                 placer.start_accumulators(op)
-            run_pipeline(kernel, ["cse"])
+            erase_dead_ops(kernel)
             ops = list(walk(kernel))
             if any(map(_is_on_cube, ops)):
                 mark = tile.MIXED if any(map(_needs_vector_core, ops)) else tile.CUBE

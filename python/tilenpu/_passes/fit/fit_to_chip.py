@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tilenpu._driver import Pass, option, run_pipeline
 from tilenpu._errors import CompileError
 from tilenpu._ir import kernels, rewrite
-from tilenpu._passes.cube.place_dots import _normalize as normalize_dots
+from tilenpu._passes.cube.place_dots import normalize_dots
 from tilenpu._passes.fit.crossings import separate_cores
 from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.fit.limits import Limits

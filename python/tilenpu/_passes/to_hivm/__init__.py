@@ -12,9 +12,10 @@ from tilenpu._ir import (
     before,
     blocks_of,
     by_name,
+    erase_dead_ops,
+    is_dead,
     is_elementwise,
     is_tile,
-    is_used,
     kernels,
     name_of,
     replace,
@@ -45,6 +46,7 @@ class ConvertTileToHivm(Pass, name="convert-tile-to-hivm"):
             # The rules reshape freely. Most of those reshapes cancel.
             rewrite(kernel, by_name({"tile.reshape": [merged_reshapes]}))
             rewrite(kernel, by_name({"tile.reshape": [views.lower_reshape]}))
+            erase_dead_ops(kernel)
             mark_as_entry(kernel)
         run_pipeline(module, ["cse"])
 
@@ -53,7 +55,7 @@ def _lower_nested(parent: ir.OpView) -> None:
     """Goes backwards, so that an op can absorb its operands' producers, which are then dead."""
     for block in blocks_of(parent):
         for op in reversed(list(block.operations)):
-            if _is_dead(op):
+            if is_dead(op):
                 erase(op)
             elif rule := _rule_for(op):
                 with before(op):
@@ -64,19 +66,9 @@ def _lower_nested(parent: ir.OpView) -> None:
                 _lower_nested(op)
 
 
-def _is_dead(op: ir.OpView) -> bool:
-    is_pure = op.pure if isinstance(op, tile.TileOp) else not op.regions and _makes_tile(op)
-    return bool(is_pure and op.results and not any(map(is_used, op.results)))
-
-
-def _makes_tile(op: ir.OpView) -> bool:
-    is_upstream = name_of(op).startswith(("arith.", "math.", "tensor."))
-    return is_upstream and any(map(is_tile, op.results))
-
-
 def _rule_for(op: ir.OpView) -> Rule | None:
     if is_elementwise(op):
-        return elementwise.lower if _makes_tile(op) else None
+        return elementwise.lower if is_tile(op.results[0]) else None
     rule = _RULES.get(name_of(op))
     if rule is None and isinstance(op, tile.TileOp) and not isinstance(op, tile.ReshapeOp):
         raise UnsupportedError.at(op, f"'{name_of(op)}' must be lowered before the vector code")

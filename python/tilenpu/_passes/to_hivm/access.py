@@ -136,7 +136,7 @@ def _store_row_heads(
         value = scalar_loops.load(buffer, indices)
         address = dot(indices, [axis.stride for axis in axes], offset)
         if kind:
-            _atomic_element(kind, base, address, value, None)
+            atomic_element(kind, base, address, value, None)
         else:
             scalar_loops.store(value, base, [address])
     return [*rows, replace(row, lower=aligned)]
@@ -158,7 +158,7 @@ def _atomic(op: tile.AtomicOp) -> ir.Value:
     if not op.relaxed:
         hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
     with addressing.elements() as (at, offset):
-        old = _atomic_element(op.kind, op.base, offset, read(at), expect(at) if expect else None)
+        old = atomic_element(op.kind, op.base, offset, read(at), expect(at) if expect else None)
         if output:
             output.write(old, at)
     return output.finish() if output else old if needs_old else op.value
@@ -177,7 +177,7 @@ _SCALAR_ATOMICS = {
 }
 
 
-def _atomic_element(
+def atomic_element(
     kind: AtomicKind, base: ir.Value, offset: Index, value: ir.Value, expected: ir.Value | None
 ) -> ir.Value:
     """Updates one element, and returns what it was."""
