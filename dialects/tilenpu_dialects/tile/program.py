@@ -64,7 +64,7 @@ class GridBarrierOp(TileOp, name="grid_barrier"):
 class PrintOp(TileOp, name="print"):
     """Prints the prefix and the values. Integers are signed, except at the `unsigned` positions.
 
-    tile.print "x: " (%x : tensor<4xf32>)
+    tile.print "x: "(%x : tensor<4xf32>)
     """
 
     values = Operands(TILE_OR_SCALAR)

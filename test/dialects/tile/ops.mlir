@@ -80,7 +80,7 @@ func.func @program(%ok: tensor<4xi1>) {
   %id = tile.program_id 1
   // CHECK: tile.num_programs 2
   %count = tile.num_programs 2
-  // CHECK: tile.print "id: " (%[[ID]] : i32)
+  // CHECK: tile.print "id: "(%[[ID]] : i32)
   tile.print "id: " (%id : i32)
   // CHECK: tile.assert %arg0, "in range" : tensor<4xi1>
   tile.assert %ok, "in range" : tensor<4xi1>
