@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -92,6 +92,10 @@ class OutOfMemoryError(CompileError):
             (live[0].source,) if live[0].source else (),
             (Diagnostic("note", f"{which} buffers are live at once:\n{_table(shown)}"),),
         )
+
+
+def format_budgets(budgets: Iterable[Budget]) -> str:
+    return "\n\n".join(map(str, budgets)) or "no buffer was planned"
 
 
 def _table(buffers: Sequence[Buffer]) -> str:

@@ -6,11 +6,13 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tilenpu_dialects
 from tilenpu import _cache, _saved
+from tilenpu._budget import Budget, collect_budgets, format_budgets
 from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.runner import Instrument
@@ -41,6 +43,15 @@ class Program:
         """What the compiler had to do that may cost time. Each prints with its source line."""
         return self._contents.remarks
 
+    @property
+    def budgets(self) -> tuple[Budget, ...]:
+        """The buffers in each memory that the compiler planned: none for finished HIVM."""
+        return self._contents.budgets
+
+    def report(self) -> str:
+        """A table for each memory: its peak, and each buffer's bytes, lifetime and source line."""
+        return format_budgets(self.budgets)
+
     def ir(self, stage: str) -> str:
         """The text of a stage: "tile", "hivm" or "llvm" (LLVM IR)."""
         if stage in self._contents.stages:
@@ -58,7 +69,9 @@ class Program:
 
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
         """Runs the kernel on the current device. It writes into the arrays that it is given."""
-        return self._executable.launch(grid, args)
+        if self._contents.recipe is None:
+            return self._executable.launch(grid, args)
+        return self._executable.launch(grid, args, lambda: self._for_overlaps._executable)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file that `tilenpu.load` reopens."""
@@ -72,6 +85,14 @@ class Program:
     def from_bytes(cls, data: bytes, file: str = "<bytes>") -> Program:
         """The program that `to_bytes` gave. Errors call it `file`."""
         return cls(_saved.decode(data, file))
+
+    @cached_property
+    def _for_overlaps(self) -> Program:
+        """The same kernel, with accesses through different arguments ordered too."""
+        recipe = self._contents.recipe
+        assert recipe is not None
+        options = Options.parse(recipe.options | {"arguments_alias": True})
+        return compile_cached(recipe.source, target_named(self.target), options)
 
     @cached_property
     def _executable(self) -> Executable:
@@ -117,7 +138,7 @@ def load(source: str | os.PathLike[str]) -> Program:
 def compile_source(
     source: Source, target: Target | None, options: Options, instruments: Iterable[Instrument] = ()
 ) -> Program:
-    with tilenpu_dialects.context(), collect_remarks() as remarks:
+    with tilenpu_dialects.context(), collect_remarks() as remarks, collect_budgets() as budgets:
         module = source.parse().operation
         target = choose_target(module, target)
         stages = {
@@ -126,7 +147,11 @@ def compile_source(
             if level in (Level.TILE, Level.HIVM)
         }
         hivm = Source.from_text(syntax.print_op(module, locations=True))
-    return Program(_saved.Contents(hivm, target.name, stages, tuple(remarks)))
+    recipe = (
+        _saved.Recipe(source, vars(options)) if budgets and not options.arguments_alias else None
+    )
+    planned = tuple(chain(*budgets.values()))
+    return Program(_saved.Contents(hivm, target.name, stages, tuple(remarks), planned, recipe))
 
 
 def compile_cached(source: Source, target: Target | None, options: Options) -> Program:

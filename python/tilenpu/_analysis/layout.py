@@ -86,13 +86,14 @@ def byte_size(type: ir.ShapedType) -> int:
     return -(-int(math.prod(type.shape)) * element_bits(type) // 8)
 
 
-def slice_of(op: ir.OpView) -> tuple[list[Index], ...]:
+def slice_of(op: ir.OpView) -> tuple[list[Index], list[Index], list[Index]]:
     """The offsets, sizes and strides of a subview, or of a slice of a tensor."""
     lists = [extents(op.attributes[f"static_{part}"]) for part in ("offsets", "sizes", "strides")]
     count = sum(numbers.count(None) for numbers in lists)
     operands = list(op.operands)
     dynamic = iter(operands[len(operands) - count :])
-    return tuple([next(dynamic) if n is None else n for n in numbers] for numbers in lists)
+    offsets, sizes, steps = ([next(dynamic) if n is None else n for n in part] for part in lists)
+    return offsets, sizes, steps
 
 
 def is_aligned(memref: ir.Value, alignment: int) -> bool:

@@ -6,7 +6,7 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tilenpu_dialects
@@ -50,13 +50,23 @@ class Executable:
         self.name = self._signature.name
         self.parameters = self._binder.parameters
 
-    def launch(self, grid: int | Sequence[int], args: Sequence[Any]) -> Launch:
-        """Runs the kernel on the current device, and returns when it has finished."""
+    def launch(
+        self,
+        grid: int | Sequence[int],
+        args: Sequence[Any],
+        if_overlapping: Callable[[], Executable] | None = None,
+    ) -> Launch:
+        """Runs the kernel on the current device, and returns when it has finished.
+
+        `if_overlapping` gives what to run instead when the arguments may share memory.
+        """
         device = current_device()
         sizes = normalize_grid(grid)
         programs = math.prod(sizes)
         launch = Launch(self.name, sizes, min(programs, self._signature.max_blocks or programs))
         bound = self._binder.bind(args, sizes, launch.blocks)
+        if if_overlapping and memory.may_overlap(bound.regions):
+            return if_overlapping().launch(grid, args)
         if programs:
             self._add_registered_memory(bound)
             self._run(device, launch, bound)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,14 @@ def register(storage: Any) -> None:
 
 def registered() -> list[Any]:
     return list(_registered.values())
+
+
+def may_overlap(regions: list[Region]) -> bool:
+    """Whether two share a byte. A bare address may point into any."""
+    if any(region.kind is RegionKind.ADDRESS and region.pointer for region in regions):
+        return True
+    spans = sorted((r.pointer + r.begin, r.pointer + r.end) for r in regions if r.begin < r.end)
+    return any(end > begin for (_, end), (begin, _) in pairwise(spans))
 
 
 def is_tensor(value: Any) -> bool:

@@ -143,7 +143,7 @@ class _Rewriter:
             operands[position] = self._becomes[result]
 
         if isinstance(op, hivm.HIVMOp) and not isinstance(op, hivm.BitcastOp):
-            ir.Operation.create(name_of(op), [], operands, dict(op.attributes.items()))
+            _rebuild_on(op, operands)
         elif (value := self._rewrite_upstream(op, operands)) is not None:
             self._becomes[op.result] = value
 
@@ -207,10 +207,18 @@ class _Rewriter:
         if _same_bytes(source, target):
             return
         for space in map(hivm.space_of, (source.type, target.type)):
-            if space is not hivm.AddressSpace.UB:
+            if space and space is not hivm.AddressSpace.UB:
                 message = f"this needs a copy of a tile in {space.value}; only UB can be copied"
                 raise UnsupportedError.at(ir.Location.current, message)
         views.copy(source, target, self._alignment)
+
+
+def _rebuild_on(op: hivm.HIVMOp, operands: list[ir.Value]) -> None:
+    fields = {
+        field.name: field.pack([operands[i] for i in op.operand_indices(field.name)])
+        for field in op.definition.operands
+    }
+    op.rebuild(**fields)
 
 
 def _groups(reshape: ir.OpView) -> list[list[int]]:

@@ -40,8 +40,11 @@ class Buffer:
         return byte_size(self.type)
 
     @property
-    def space(self) -> hivm.AddressSpace:
+    def space(self) -> hivm.AddressSpace | None:
         return hivm.space_of(self.type)
+
+    def dies_at(self, time: int) -> bool:
+        return self.life is not None and self.life.end == time
 
     def extend(self, life: Interval) -> None:
         self.life = life if self.life is None else self.life.hull(life)
@@ -82,9 +85,9 @@ def _refuse_escapes(loop: ir.OpView, aliases: Aliases, buffers: dict[ir.Value, B
                 raise UnsupportedError.at(root, f"{message}: carry a tensor, or copy it")
 
 
-def reserved_bytes(function: ir.OpView) -> Counter[hivm.AddressSpace]:
+def reserved_bytes(function: ir.OpView) -> Counter[hivm.AddressSpace | None]:
     """How much of each memory lies below the end of a buffer that already has an address."""
-    reserved: Counter[hivm.AddressSpace] = Counter()
+    reserved: Counter[hivm.AddressSpace | None] = Counter()
     for op in walk(function):
         for address in map(constant_of, addresses_of(op)):
             if address is not None and (type := op.result.type).has_static_shape:
@@ -108,7 +111,7 @@ def reuse_in_place(function: ir.OpView, buffers: dict[ir.Value, Buffer]) -> None
             for root in aliases.roots(operand)
         }
         for source in (buffers.get(strip_reshapes(memref)) for memref in sources):
-            if source and source not in otherwise_used and source.life.end == place.start:
+            if source and source.dies_at(place.start) and source not in otherwise_used:
                 source.allocations += target.allocations
                 source.movers |= target.movers
                 source.extend(target.life)

@@ -25,13 +25,16 @@ def declare_workspace(function: ir.OpView, size: int) -> ir.Value:
     if old := host_function(function, hacc.HostFuncType.WORKSPACE_SHAPE):
         erase(old)
     add_host_function(function, hacc.HostFuncType.WORKSPACE_SHAPE, size, "index")
-    return argument_of(function, hacc.ArgType.WORKSPACE) or _add_argument(function)
+    return supplied_argument(function, hacc.ArgType.WORKSPACE)
 
 
-def _add_argument(function: ir.OpView) -> ir.Value:
+def supplied_argument(function: ir.OpView, kind: hacc.ArgType) -> ir.Value:
+    """The bytes that a launch supplies for a purpose. The argument is added if there is none."""
+    if found := argument_of(function, kind):
+        return found
     body = blocks_of(function)[0]
     attributes = function.attributes.get("arg_attrs", [ir.DictAttr.get()] * len(body.arguments))
-    role = ir.DictAttr.get({ROLE: hacc.ArgType.WORKSPACE.attribute})
+    role = ir.DictAttr.get({ROLE: kind.attribute})
     function.attributes["arg_attrs"] = ir.ArrayAttr.get([*attributes, role])
     type = ir.MemRefType.get(
         [ir.ShapedType.get_dynamic_size()],

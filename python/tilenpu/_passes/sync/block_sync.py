@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._analysis.cores import CoreSlice
@@ -100,7 +101,7 @@ class _Counters:
         raise AssertionError("the rules ask for no barrier between cores")
 
     def _signal(
-        self, op: type[hivm.HIVMOp], lane: Lane, flag: Flag, id: int | ir.Value, **more: object
+        self, op: type[hivm.HIVMOp], lane: Lane, flag: Flag, id: int | ir.Value, **more: Any
     ) -> None:
         pipe = _FOR_SCALAR_PIPE if flag.source.pipe == Pipe.S.name else Pipe[flag.source.pipe]
         op(tcore_type=CoreType[lane.core], tpipe=pipe, pipe=Pipe.S, static_flag_id=id, **more)

@@ -103,8 +103,9 @@ def _lane(core: str, pipe: Pipe) -> Lane:
 
 
 def _build(op: type[hivm.SetFlagOp | hivm.WaitFlagOp], flag: Flag, id: int | ir.Value) -> None:
-    event = {"static_event_id" if isinstance(id, int) else "dynamic_event_id": id}
-    op(set_pipe=Pipe[flag.source.pipe], wait_pipe=Pipe[flag.target.pipe], **event)
+    static, dynamic = (id, None) if isinstance(id, int) else (None, id)
+    source, target = Pipe[flag.source.pipe], Pipe[flag.target.pipe]
+    op(dynamic, set_pipe=source, wait_pipe=target, static_event_id=static)
 
 
 def _given(steps: Steps, core: str) -> Given:
