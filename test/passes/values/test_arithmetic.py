@@ -45,9 +45,16 @@ def test_integer_arithmetic(evaluate, dtype):
     a, b = pairs(edge_integers(dtype), dtype)
     ua, ub, remainder = unsigned(a), unsigned(b), np.fmod(a, 8)
     binary = {
-        **{"addi": a + b, "subi": a - b, "muli": a * b, "andi": a & b, "ori": a | b, "xori": a ^ b},
-        **{"maxsi": np.maximum(a, b), "minsi": np.minimum(a, b)},
-        **{"maxui": np.maximum(ua, ub), "minui": np.minimum(ua, ub)},
+        "addi": a + b,
+        "subi": a - b,
+        "muli": a * b,
+        "andi": a & b,
+        "ori": a | b,
+        "xori": a ^ b,
+        "maxsi": np.maximum(a, b),
+        "minsi": np.minimum(a, b),
+        "maxui": np.maximum(ua, ub),
+        "minui": np.minimum(ua, ub),
     }
     by_eight = {
         "divsi": (a - remainder) // 8,
@@ -88,9 +95,15 @@ def test_mask_arithmetic(evaluate):
 def test_float_arithmetic(evaluate, dtype):
     a, b = pairs([-np.inf, -7.5, -0.3, 0, 0.5, 1.5, 3, 1000, np.inf, np.nan], dtype)
     binary = {
-        **{"addf": a + b, "subf": a - b, "mulf": a * b, "divf": a / b, "remf": np.fmod(a, b)},
-        **{"maximumf": np.maximum(a, b), "minimumf": np.minimum(a, b)},
-        **{"maxnumf": np.fmax(a, b), "minnumf": np.fmin(a, b)},
+        "addf": a + b,
+        "subf": a - b,
+        "mulf": a * b,
+        "divf": a / b,
+        "remf": np.fmod(a, b),
+        "maximumf": np.maximum(a, b),
+        "minimumf": np.minimum(a, b),
+        "maxnumf": np.fmax(a, b),
+        "minnumf": np.fmin(a, b),
     }
     unary = {"absf": abs(a), "floor": np.floor(a), "ceil": np.ceil(a), "roundeven": np.rint(a)}
     cases = {f"arith.{name} %x0, %x1 : !x0": want for name, want in binary.items()}

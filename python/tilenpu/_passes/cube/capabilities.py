@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from tilenpu._arith import predicate_of
 from tilenpu._ir import blocks_of, constant_of, element_type, name_of, producer, users
 from tilenpu_dialects import tile
@@ -13,7 +15,7 @@ from tilenpu_dialects.tile import shape_of
 FOR_BOUNDS = 3
 
 
-def is_cube_dot(op: ir.OpView | None) -> bool:
+def is_cube_dot(op: ir.OpView | None) -> TypeGuard[tile.DotOp]:
     return isinstance(op, tile.DotOp) and ACCUMULATORS.get(str(element_type(op.lhs))) == str(
         element_type(op.result)
     )
@@ -23,7 +25,7 @@ def is_zero(value: ir.Value | None) -> bool:
     return value is not None and constant_of(value) == 0
 
 
-def swaps_rows_and_columns(op: ir.OpView | None) -> bool:
+def swaps_rows_and_columns(op: ir.OpView | None) -> TypeGuard[tile.TransposeOp]:
     return isinstance(op, tile.TransposeOp) and tuple(op.permutation) in ((1, 0), (0, 2, 1))
 
 
@@ -36,7 +38,7 @@ def is_contiguous_along(op: tile.AccessOp, axis: int) -> bool:
     return constant_of(op.strides[axis]) == 1
 
 
-def loads_directly(op: ir.OpView | None) -> bool:
+def loads_directly(op: ir.OpView | None) -> TypeGuard[tile.LoadOp]:
     """`nd2nz` takes rows or columns that are contiguous, and pads them with zeros."""
     return (
         isinstance(op, tile.LoadOp)
@@ -119,9 +121,6 @@ def accumulates_into(use: ir.OpOperand | None) -> ir.Value | None:
     has_dot = False
     while (value := accumulates_into(inner)) is not None:
         inner, has_dot = only_use(value), True
-    is_yielded = inner is not None and name_of(inner.owner) == "scf.yield"
-    return (
-        op.results[position]
-        if has_dot and is_yielded and inner.operand_number == position
-        else None
-    )
+    if not has_dot or inner is None or name_of(inner.owner) != "scf.yield":
+        return None
+    return op.results[position] if inner.operand_number == position else None

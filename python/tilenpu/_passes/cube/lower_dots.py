@@ -137,9 +137,9 @@ class _Lowering:
             case "arith.cmpf":
                 pass  # Half of a ReLU, which the select stands for.
             case name:
-                [source] = filter(None, map(self._accumulators.get, op.operands))
-                relu = source.relu or name != "arith.truncf"
-                self._accumulators[op.result] = replace(source, relu=relu)
+                [total] = filter(None, map(self._accumulators.get, op.operands))
+                relu = total.relu or name != "arith.truncf"
+                self._accumulators[op.result] = replace(total, relu=relu)
 
     @staticmethod
     def _is_bias(value: ir.Value) -> bool:

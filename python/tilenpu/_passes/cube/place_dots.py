@@ -67,6 +67,12 @@ def _on_cube(op: ir.OpView) -> ir.OpView:
     return op
 
 
+def _copy_to_cube(op: ir.OpView, operands: dict[ir.Value, ir.Value]) -> ir.Value:
+    """The original stays for as long as the vector core needs it."""
+    with before(op):
+        return _on_cube(clone(op, operands)).result
+
+
 def _needs_vector_core(op: ir.OpView) -> bool:
     if _is_on_cube(op) or name_of(op).startswith("scf."):
         return False
@@ -186,17 +192,14 @@ class _Placer:
 
     def _fetch(self, value: ir.Value, user: ir.OpView, is_matrix: bool) -> ir.Value:
         op = producer(value)
-        source = producer(op.source) if isinstance(op, tile.ReshapeOp) else op
         if is_matrix and cube.swaps_rows_and_columns(op):
-            mapping = {op.source: self._operand(op.source, user)}
-            with before(op):
-                return _on_cube(clone(op, mapping)).result
+            return _copy_to_cube(op, {op.source: self._operand(op.source, user)})
         if is_matrix and cube.loads_directly(op):
-            with before(op):
-                return _on_cube(clone(op, {})).result
-        if not is_matrix and cube.loads_directly(source) and len(source.strides) == 1:
-            with before(source):
-                return _on_cube(clone(op, {op.source: _on_cube(clone(source, {})).result})).result
+            return _copy_to_cube(op, {})
+        if not is_matrix and isinstance(op, tile.ReshapeOp):
+            row = producer(op.source)
+            if cube.loads_directly(row) and len(row.strides) == 1:
+                return _copy_to_cube(op, {op.source: _copy_to_cube(row, {})})
         if isinstance(op, tile.LoadOp):
             remark(op, "the vector core loads this for the cube, which needs a plain strided tile")
         with _after(value, user.location):

@@ -21,7 +21,7 @@ def only_for(elements: frozenset[str], compute: Decomposition) -> Decomposition:
 
 def _sign_flipped(x: Expr) -> Expr:
     """Orders as signed numbers the way that `x` orders as unsigned ones."""
-    return x + -(2 ** (x.width - 1))
+    return x + -(1 << (x.width - 1))
 
 
 def _compare_integers(op: ir.OpView, a: Expr, b: Expr) -> Expr | None:
@@ -96,7 +96,7 @@ def _divide_signed(x: Expr, divisor: Expr) -> Expr | None:
     if (shift := _power_of_two(divisor)) is None:
         return None
     # A shift rounds down, and the quotient must round towards zero.
-    return (x + ((x >> (x.width - 1)) & (2**shift - 1))) >> shift
+    return (x + ((x >> (x.width - 1)) & ((1 << shift) - 1))) >> shift
 
 
 def _remainder_signed(x: Expr, divisor: Expr) -> Expr | None:
@@ -108,7 +108,7 @@ def _divide_unsigned(x: Expr, divisor: Expr) -> Expr | None:
 
 
 def _remainder_unsigned(x: Expr, divisor: Expr) -> Expr | None:
-    return None if (shift := _power_of_two(divisor)) is None else x & (2**shift - 1)
+    return None if (shift := _power_of_two(divisor)) is None else x & ((1 << shift) - 1)
 
 
 RULES: dict[str, Decomposition] = {

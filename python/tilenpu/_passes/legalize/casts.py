@@ -25,7 +25,7 @@ def _extend_signed(op: ir.OpView, x: Expr) -> Expr | None:
 def _extend_unsigned(op: ir.OpView, x: Expr) -> Expr | None:
     to = _target(op)
     if x.element != "i1":
-        return x.cast("extsi", to) & (2**x.width - 1)
+        return x.cast("extsi", to) & ((1 << x.width) - 1)
     if to == "i8":
         return x.cast("uitofp", "f16").cast("fptosi", to)
     return x.cast("extui", "i32").cast("extsi", to)

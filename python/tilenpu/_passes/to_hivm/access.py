@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from tilenpu._arith import (
     Expr,
@@ -82,7 +83,7 @@ def _load(op: tile.LoadOp) -> ir.Value:
     return reshape(value, shape_of(op.result))
 
 
-def _padding(op: tile.LoadOp, row: Axis) -> dict[str, object]:
+def _padding(op: tile.LoadOp, row: Axis) -> dict[str, Any]:
     """DMA writes whole blocks, so that it must be told what goes beside a row's ends."""
     if row.is_whole or (op.other is None and is_number(row.lower, 0)):
         return {}
