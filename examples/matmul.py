@@ -13,11 +13,9 @@ def matmul_sigmoid(a, b, out, M, N, K, TILE: tl.constexpr):
     columns = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
     total = tl.zeros((TILE, TILE), tl.float32)
     for start in range(0, K, TILE):
-        k = start + tl.arange(0, TILE)
-        left = tl.load(a + rows * K + k[None, :], mask=(rows < M) & (k[None, :] < K), other=0)
-        right = tl.load(
-            b + k[:, None] * N + columns, mask=(k[:, None] < K) & (columns < N), other=0
-        )
+        across, down = start + tl.arange(0, TILE)[None, :], start + tl.arange(0, TILE)[:, None]
+        left = tl.load(a + rows * K + across, mask=(rows < M) & (across < K), other=0)
+        right = tl.load(b + down * N + columns, mask=(down < K) & (columns < N), other=0)
         total += tl.dot(left, right)
     tl.store(out + rows * N + columns, tl.sigmoid(total), mask=(rows < M) & (columns < N))
 
