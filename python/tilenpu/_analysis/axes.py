@@ -78,6 +78,11 @@ def dimensions(op: ir.OpView) -> list[Dimension]:
     return found
 
 
+def is_control(op: ir.OpView) -> bool:
+    """Whether the op is a loop, a branch or the terminator of one."""
+    return name_of(op).startswith("scf.")
+
+
 def _long_axes(value: ir.Value) -> list[int]:
     return [k for k, size in enumerate(shape_of(value)) if size > 1] if is_tile(value) else []
 

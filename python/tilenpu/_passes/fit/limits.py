@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tilenpu._analysis.axes import Axis, Dimension
 from tilenpu._analysis.control_flow import Use
-from tilenpu._ir import element_type, is_elementwise, is_splat, is_tile
-from tilenpu._passes.fit.spaces import Space, space_of_result, space_of_use
+from tilenpu._ir import element_type, is_elementwise, is_splat, is_tile, producer
+from tilenpu._passes.fit.spaces import Space, is_loadable, space_of_result, space_of_use
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -90,6 +90,12 @@ class Limits:
 
     def exceeds_as_result(self, value: ir.Value) -> bool:
         return is_tile(value) and self.exceeds(value, space_of_result(value))
+
+    def is_recomputed(self, value: ir.Value, for_cube: bool) -> bool:
+        """Whether a chunk of the tile is computed afresh, and not sliced from the whole in UB."""
+        return (for_cube and is_loadable(value)) or (
+            self.exceeds(value) and is_lazy(producer(value))
+        )
 
     def excesses(self, dimension: Dimension) -> Iterator[Excess]:
         """The results of a lazy op are judged where they are used."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from tilenpu._analysis.axes import (
     AxisClass,
@@ -13,10 +13,11 @@ from tilenpu._analysis.axes import (
     axis_classes,
     dimensions,
     generated_tiles,
+    is_control,
 )
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._driver import remark
-from tilenpu._ir import before, blocks_of, clone, name_of, users, walk
+from tilenpu._ir import before, blocks_of, clone, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
 from tilenpu._passes.fit.chunks import (
     Tiles,
@@ -29,8 +30,9 @@ from tilenpu._passes.fit.chunks import (
 )
 from tilenpu._passes.fit.hazards import Hazards, accesses_in, cut_axes
 from tilenpu._passes.fit.limits import Excess, Limits, chunk_size
-from tilenpu._passes.fit.narrowing import Window, narrow_together
+from tilenpu._passes.fit.narrowing import Step, Window, narrow_together, recipe
 from tilenpu._passes.fit.spaces import Space, uses_of
+from tilenpu._passes.fit.spilling import is_spill
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 
@@ -75,21 +77,57 @@ class _Scope:
 
 @dataclass
 class _Split:
-    """A candidate: `members` would move into a loop over the chunks of `axis_class`."""
+    """A candidate: the ops with `axis_class` would move into a loop over its chunks."""
 
     scope: _Scope
     axis_class: AxisClass
-    members: list[ir.OpView]
-    excesses: list[Excess]
-    size: int
+    limits: Limits
+
+    @cached_property
+    def members(self) -> list[ir.OpView]:
+        return self.scope.members(self.axis_class)
 
     @cached_property
     def ops(self) -> list[ir.OpView]:
         return [each for op in self.members for each in (op, *walk(op))]
 
     @cached_property
+    def cut(self) -> set[ir.OpView]:
+        return {each.op for each in self.axis_class.dimensions}
+
+    @cached_property
     def scans(self) -> list[tile.ScanOp]:
         return [each.op for each in self.axis_class.dimensions if each.role is Role.SCANNED]
+
+    @cached_property
+    def has_dots(self) -> bool:
+        return any(map(is_cube_dot, self.ops))
+
+    @cached_property
+    def excesses(self) -> list[Excess]:
+        """Small chunks would starve the cube, so near dots only carried vector tiles count."""
+        return [
+            excess
+            for each in self.axis_class.dimensions
+            for excess in self.limits.excesses(each)
+            if excess.space is Space.L0C
+            or (excess.space is Space.UB and (is_control(each.op) or not self.has_dots))
+        ]
+
+    @cached_property
+    def size(self) -> int:
+        return chunk_size(self.excesses, self.axis_class.size)
+
+    @cached_property
+    def imports(self) -> list[Step]:
+        """How each chunk gets its parts of the tiles that the members do not define."""
+        defined = {axis for each in self.axis_class.dimensions for axis in each.outputs}
+        return recipe(
+            [axis for axis in self.axis_class.axes if axis not in defined], self.recomputes
+        )
+
+    def recomputes(self, value: ir.Value) -> bool:
+        return value in self.scope.generated or self.limits.is_recomputed(value, self.has_dots)
 
     @property
     def preference(self) -> tuple[bool, int]:
@@ -99,10 +137,12 @@ class _Split:
 
 
 def _split_block(scope: _Scope, limits: Limits, hazards: Hazards) -> bool:
-    candidates = [_candidate(scope, each, limits) for each in scope.classes()]
+    splits = (_Split(scope, each, limits) for each in scope.classes())
+    candidates = [each for each in splits if _is_useful(each) and _is_self_contained(each)]
     moved: set[ir.OpView] = set()
-    for split in sorted(filter(None, candidates), key=lambda each: each.preference):
+    for split in sorted(candidates, key=lambda each: each.preference):
         if moved.isdisjoint(split.members) and _keeps_memory_order(split, hazards):
+            _explain(split)
             _build_loop(split)
             moved.update(split.members)
     for op in sorted(moved, key=scope.positions.__getitem__, reverse=True):
@@ -110,46 +150,33 @@ def _split_block(scope: _Scope, limits: Limits, hazards: Hazards) -> bool:
     return bool(moved)
 
 
-def _candidate(scope: _Scope, axis_class: AxisClass, limits: Limits) -> _Split | None:
-    found = axis_class.dimensions
-    if any(each.role not in (Role.PARALLEL, Role.SCANNED) for each in found):
-        return None
-    excesses = {each: list(limits.excesses(each)) for each in found}
-    if not any(excesses.values()) or axis_class.self_crossing():
-        return None
-    members = scope.members(axis_class)
-    has_dots = any(is_cube_dot(each) for op in members for each in (op, *walk(op)))
-    # Small chunks would starve the cube. Vector tiles are cut later, unless a loop carries them.
-    deciding = [
-        excess
-        for each in found
-        for excess in excesses[each]
-        if excess.space is Space.L0C
-        or (excess.space is Space.UB and (not has_dots or _is_control(each.op)))
-    ]
-    size = chunk_size(deciding, axis_class.size)
-    split = _Split(scope, axis_class, members, deciding, size)
-    return split if size < axis_class.size and _is_self_contained(split, limits) else None
+def _is_useful(split: _Split) -> bool:
+    axis_class = split.axis_class
+    return (
+        all(each.role in (Role.PARALLEL, Role.SCANNED) for each in axis_class.dimensions)
+        and split.size < axis_class.size
+        and not axis_class.self_crossing()
+    )
 
 
-def _is_control(op: ir.OpView) -> bool:
-    return name_of(op).startswith("scf.")
-
-
-def _is_self_contained(split: _Split, limits: Limits) -> bool:
+def _is_self_contained(split: _Split) -> bool:
     """Whether chunks need no large tile from outside, and leave nothing behind but stores."""
-    scope, found = split.scope, split.axis_class.dimensions
-    defined = {axis for each in found for axis in each.outputs}
-    outside = {axis.value for axis in split.axis_class.axes if axis not in defined}
-    cut = {each.op for each in found}
+    scope = split.scope
     return (
         terminator(scope.block) not in split.members
-        and not any(map(limits.exceeds, outside - scope.generated))
+        and all(_is_importable(step, split) for step in split.imports)
         and not any(isinstance(op, tile.PrintOp) for op in split.ops)
-        and all(each.op in cut for each in accesses_in(split.members) if each.writes)
+        and all(each.op in split.cut for each in accesses_in(split.members) if each.writes)
         and all(scope.top[scan] == scan for scan in split.scans)
         and len({scan.reverse for scan in split.scans}) < 2
     )
+
+
+def _is_importable(step: Step, split: _Split) -> bool:
+    axis = step.part.axis
+    if step.dimension is None:
+        return axis.size % split.axis_class.size == 0 and not split.limits.exceeds(axis.value)
+    return axis.size % split.axis_class.size == 0 and step.dimension.role is not Role.WHOLE
 
 
 def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
@@ -159,6 +186,12 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     for a, b in itertools.combinations_with_replacement(inside, 2):
         is_single = a is b and (a.op in split.members or isinstance(a.op, tile.AtomicOp))
         if not is_single and hazards.parts_conflict(a, b, axes, loops):
+            return False
+    for load in _reloads(split):
+        [read] = accesses_in([load])
+        if hazards.is_overwritten(load, split.members[-1]) or any(
+            hazards.conflict(read, access, loops) for access in inside
+        ):
             return False
     # Each member sinks to the place of the last, past the ops between.
     positions, top = split.scope.positions, split.scope.top
@@ -171,24 +204,31 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     )
 
 
-def _build_loop(split: _Split) -> None:
-    total = split.axis_class.size
-    excess = min(split.excesses, key=lambda each: _is_control(each.op))
+def _explain(split: _Split) -> None:
+    if all(isinstance(op, tile.AccessOp) for op in split.cut) and any(map(is_spill, split.cut)):
+        return
+    axis, space, _, op = min(split.excesses, key=lambda each: is_control(each.op))
     cost = "nothing is computed twice"
-    if any(isinstance(op, tile.LoadOp) for op in set(split.ops) - _cut_ops(split)):
+    if any(isinstance(op, tile.LoadOp) for op in set(split.ops) - split.cut):
         cost = "loads that lack the axis are repeated for each"
+    elif _reloads(split):
+        cost = "tiles from further out are loaded again"
     remark(
-        excess.op,
-        f"{describe(excess.axis.value)} does not fit {excess.space.value}: split along axis "
-        f"{excess.axis.number} into {describe_cut(excess.axis, total, split.size)}; {cost}",
+        op,
+        f"{describe(axis.value)} does not fit {space.value}: split along axis {axis.number} "
+        f"into {describe_cut(axis, split.axis_class.size, split.size)}; {cost}",
     )
+
+
+def _reloads(split: _Split) -> list[tile.LoadOp]:
+    ops = [step.dimension.op for step in split.imports if step.dimension]
+    return [op for op in ops if isinstance(op, tile.LoadOp)]
+
+
+def _build_loop(split: _Split) -> None:
     with before(split.members[-1]):
         initial = [value for scan in split.scans for value in initial_totals(scan)]
-        for_each_chunk(total, split.size, lambda at, old: _build_chunk(split, at, old), initial)
-
-
-def _cut_ops(split: _Split) -> set[ir.OpView]:
-    return {each.op for each in split.axis_class.dimensions}
+        for_each_chunk(split.axis_class.size, split.size, partial(_build_chunk, split), initial)
 
 
 def _build_chunk(split: _Split, window: Window, totals: Tiles) -> Tiles:
@@ -196,14 +236,14 @@ def _build_chunk(split: _Split, window: Window, totals: Tiles) -> Tiles:
     own = window.mirrored() if split.scans and split.scans[0].reverse else window
     clones = [clone(op, mapping) for op in split.members]
     copies = dict(zip(split.ops, (each for op in clones for each in (op, *walk(op))), strict=True))
-    generated = split.scope.generated | {
+    generated = {
         new
         for op, copy in copies.items()
         for old, new in zip(op.results, copy.results, strict=True)
         if old in split.scope.generated
     }
     found = [_counterpart(each, copies[each.op]) for each in split.axis_class.dimensions]
-    narrow_together(found, own, generated.__contains__)
+    narrow_together(found, own, lambda value: value in generated or split.recomputes(value))
     remaining, updated = iter(totals), []
     for scan in map(copies.__getitem__, split.scans):
         with ir.InsertionPoint.after(scan), scan.location:

@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tilenpu._analysis.axes import AxisClass, Role, axis_classes, generated_tiles
+from tilenpu._analysis.axes import AxisClass, Dimension, Role, axis_classes, generated_tiles
 from tilenpu._arith import to_index
 from tilenpu._driver import Pass, option, remark, run_pipeline
 from tilenpu._ir import blocks_of, kernels, name_of, walk
@@ -99,6 +99,8 @@ def _obstacle(
     for each in candidate.dimensions:
         if each.role is not Role.PARALLEL:
             return _CannotShareError(each.op, f"the axis to share {each.role.value} here")
+        if isinstance(each.op, tile.StoreOp) and _scatters_along(each):
+            return _CannotShareError(each.op, "both could scatter to one address here")
     together = AxisClass([each for other in (*chosen, candidate) for each in other.dimensions])
     if crossing := together.self_crossing():
         return _CannotShareError(crossing.op, "this tile would be cut along two axes")
@@ -108,11 +110,18 @@ def _obstacle(
     return None
 
 
+def _scatters_along(dimension: Dimension) -> bool:
+    indirect = dimension.op.operand_indices("indirect")
+    return any(use.position in indirect for use, _ in dimension.inputs)
+
+
 def _require_separate_memory(
     hazards: Hazards, ops: list[ir.OpView], axes: dict[ir.OpView, int]
 ) -> None:
     accesses = [each for each in accesses_in(op for op in ops if not op.regions) if each.base]
-    # A store is not paired with itself: Triton gives the lanes of one store no order.
-    for a, b in itertools.combinations(accesses, 2):
+    # Only a barrier orders different lanes of one store, from one iteration to the next.
+    has_barrier = any(isinstance(op, tile.BarrierOp) for op in ops)
+    pairs = itertools.combinations_with_replacement if has_barrier else itertools.combinations
+    for a, b in pairs(accesses, 2):
         if (a.writes or b.writes) and hazards.parts_conflict(a, b, axes, ancestors(a.op)):
             raise _CannotShareError(b.op, "this may access memory that the other one would write")

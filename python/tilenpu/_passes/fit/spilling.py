@@ -72,6 +72,10 @@ class Spill:
         return mul(window.start_on(axis), self.strides[axis.number])
 
 
+def is_spill(op: ir.OpView) -> bool:
+    return isinstance(op, tile.AccessOp) and isinstance(producer(op.base), tile.WorkspaceOp)
+
+
 @contextmanager
 def after_definition(value: ir.Value) -> Iterator[None]:
     """New ops go right behind what defines the value."""

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tilenpu._analysis.axes import Dimension, Role, dimensions, generated_tiles
+from tilenpu._analysis.axes import Dimension, Role, dimensions, generated_tiles, is_control
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver import remark
 from tilenpu._errors import UnsupportedError
-from tilenpu._ir import before, name_of, producer, users, walk
+from tilenpu._ir import before, name_of, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
 from tilenpu._passes.fit.chunks import describe, describe_cut
 from tilenpu._passes.fit.hazards import Hazards, accesses_in, cut_axes
 from tilenpu._passes.fit.limits import Excess, Limits, byte_size, chunk_size, is_lazy
 from tilenpu._passes.fit.narrowing import Part, recipe
-from tilenpu._passes.fit.spaces import Space, is_loadable
-from tilenpu._passes.fit.spilling import spill
+from tilenpu._passes.fit.spaces import Space
+from tilenpu._passes.fit.spilling import is_spill, spill
 from tilenpu._passes.fit.sweep import Sweep
 from tilenpu._passes.fit.whole_tiles import through_workspace
 from tilenpu_dialects import erase, tile
@@ -41,7 +41,7 @@ def stream_consumers(kernel: ir.OpView, limits: Limits, hazards: Hazards) -> boo
 
 
 def _is_consumer(op: ir.OpView, limits: Limits) -> bool:
-    if name_of(op).startswith("scf.") or name_of(op) == "arith.constant":
+    if is_control(op) or name_of(op) == "arith.constant":
         return False
     if is_lazy(op):
         return isinstance(op, tile.SplitOp) and limits.exceeds(op.source) > limits.exceeds(op.lhs)
@@ -102,8 +102,7 @@ class _Streamer:
         for_cube = is_cube_dot(dimension.op)
 
         def recompute(value: ir.Value) -> bool:
-            is_needed = self.limits.exceeds(value) or (for_cube and is_loadable(value))
-            return value in self.generated or (is_needed and is_lazy(producer(value)))
+            return value in self.generated or self.limits.is_recomputed(value, for_cube)
 
         steps = recipe(dimension.input_axes, recompute)
         sweep = Sweep(dimension, steps, excesses[0], size=1)
@@ -168,7 +167,7 @@ def _cuttable(op: ir.OpView) -> list[Dimension]:
 
 def _explain(sweep: Sweep) -> None:
     axis, space, _, op = sweep.excess
-    if isinstance(op, tile.StoreOp) and isinstance(producer(op.base), tile.WorkspaceOp):
+    if is_spill(op):
         return
     loads = [op.result for op in sweep.producers if isinstance(op, tile.LoadOp)]
     cost = f"this pass reads {sum(map(byte_size, loads))} bytes of global memory"
