@@ -65,7 +65,7 @@ def entries_of(module: ir.Operation) -> Entries:
     for function in marked:
         if function.function_type.value.results:
             raise CompileError.at(function, "a kernel returns nothing; it writes to its arguments")
-        if found.setdefault(_runs_on_cube(function), function) != function:
+        if found.setdefault(runs_on_cube(function), function) != function:
             raise CompileError.at(function, "the module has more than one kernel")
         if function.function_type != marked[0].function_type:
             raise CompileError.at(function, "the halves of a mixed kernel take the same arguments")
@@ -109,11 +109,12 @@ def _functions(module: ir.Operation) -> list[ir.OpView]:
     return [op for op in ops if name_of(op) == "func.func" and blocks_of(op)]
 
 
-def _runs_on_cube(function: ir.OpView) -> bool:
+def runs_on_cube(function: ir.OpView) -> bool:
     attribute = function.attributes.get("hivm.func_core_type")
-    if attribute == hivm.FuncCoreType.MIX.attribute:
+    core = None if attribute is None else hivm.FuncCoreType.of(attribute)
+    if core is hivm.FuncCoreType.MIX:
         raise CompileError.at(function, "a mixed kernel must be split first; use tilenpu.compile")
-    return bool(attribute == hivm.FuncCoreType.AIC.attribute)
+    return core is hivm.FuncCoreType.AIC
 
 
 def _host_constants(module: ir.Operation) -> dict[hacc.HostFuncType, int]:

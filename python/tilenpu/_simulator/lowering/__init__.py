@@ -11,13 +11,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import run_pipeline
-from tilenpu._simulator.lowering import control, cube, memrefs, scalar, sync, tiles
+from tilenpu._simulator.lowering import control, cube, memrefs, scalar, sequences, sync, tiles
 from tilenpu._simulator.lowering.function import FunctionLowering
 from tilenpu._simulator.lowering.sites import Sites
 from tilenpu._simulator.signature import Signature, entries_of, signature_of
 from tilenpu_dialects.mlir import ir
 
-__all__ = ["Lowered", "control", "cube", "lower", "memrefs", "scalar", "sync", "tiles"]
+__all__ = ["Lowered", "control", "cube", "lower", "memrefs", "scalar", "sequences", "sync", "tiles"]
 
 _TO_LLVM = (
     "cse,convert-math-to-funcs,convert-math-to-llvm,convert-math-to-libm,arith-expand,"

@@ -18,7 +18,7 @@ from tilenpu._simulator.lowering.views import (
     type_and_space,
 )
 from tilenpu._simulator.lowering.words import Word, either, is_static, value_of, word_of
-from tilenpu._simulator.signature import is_row_major, static_layout
+from tilenpu._simulator.signature import is_row_major, runs_on_cube, static_layout
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
 
@@ -59,9 +59,7 @@ class FunctionLowering:
         self.views: dict[ir.Value, View] = {}
         self.undefined: dict[ir.Value, Word] = {}
         self.loads_scalars = any(name_of(op) == "memref.load" for op in walk(function))
-        self.is_cube = function.attributes.get("hivm.func_core_type") == (
-            hivm.FuncCoreType.AIC.attribute
-        )
+        self.is_cube = runs_on_cube(function)
         self._function = function
         self._body = function.regions[0].blocks[0]
         self._dead: list[ir.OpView] = []

@@ -12,7 +12,7 @@ from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
 _TYPES = {
-    **{name.lower(): Type[name] for name in ["I1", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"]},
+    **{type.name.lower(): type for type in Type if not type.name.startswith("U")},
     **{f"ui{bits}": Type[f"U{bits}"] for bits in (8, 16, 32, 64)},
     "index": Type.I64,
     # These can only be moved.
