@@ -63,13 +63,21 @@ class VersionAttr(HACC.Attribute, name="hivmc_version"):  # type: ignore[misc, n
     version: ir.StringAttr
 
 
-class InputIndexAttr(HACC.Attribute, name="input_idx"):  # type: ignore[misc, name-defined, call-arg]
+class _PositionAttr(HACC.Attribute):  # type: ignore[misc, name-defined]
+    index: ir.IntegerAttr
+
+    @staticmethod
+    def lengthen(body: str) -> str:
+        return body
+
+    @staticmethod
+    def shorten(body: str) -> str:
+        return body.removesuffix(" : i64")
+
+
+class InputIndexAttr(_PositionAttr, name="input_idx"):  # type: ignore[call-arg]
     """Which input of the source function an argument is: `#hacc.input_idx<0>`."""
 
-    index: ir.IntegerAttr
 
-
-class OutputIndexAttr(HACC.Attribute, name="output_idx"):  # type: ignore[misc, name-defined, call-arg]
+class OutputIndexAttr(_PositionAttr, name="output_idx"):  # type: ignore[call-arg]
     """Which result of the source function an argument is: `#hacc.output_idx<0>`."""
-
-    index: ir.IntegerAttr

@@ -37,7 +37,8 @@ def _level_of_op(op: ir.Operation) -> Level:
     if dialect in ("linalg", "hfusion"):
         message = f"'{op.name}' cannot be compiled: the input must be Triton, tile or HIVM IR"
         raise UnsupportedError.at(op, message)
-    if dialect == "tt":
+    # Triton marks each function, which is all there is to go by in one that has no pointers.
+    if dialect == "tt" or "noinline" in op.attributes:
         return Level.TRITON
     if dialect == "tile" or "tile.kernel" in op.attributes:
         return Level.TILE
@@ -45,7 +46,7 @@ def _level_of_op(op: ir.Operation) -> Level:
         isinstance(value.type, ir.RankedTensorType) for value in (*op.operands, *op.results)
     ):
         return Level.UNFINISHED_HIVM
-    return Level.HIVM
+    return Level.UNFINISHED_HIVM if getattr(op.opview, "is_composite", False) else Level.HIVM
 
 
 def choose_target(module: ir.Operation, requested: Target | None) -> Target:

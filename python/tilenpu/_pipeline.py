@@ -9,6 +9,7 @@ from tilenpu._passes.fit.fit_to_chip import FitToChip
 from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
 from tilenpu._passes.fold_grid import FoldGrid
+from tilenpu._passes.handwritten.core_type import InferCoreType
 from tilenpu._passes.handwritten.data_layout import InferDataLayout
 from tilenpu._passes.handwritten.decompose import Decompose
 from tilenpu._passes.handwritten.matmul import TileMatmul
@@ -53,6 +54,7 @@ def finish_hivm(options: Options) -> list[Step]:
         Bufferize(),
         TileMatmul(),  # slices its operands, so they must be memrefs
         InferDataLayout(),  # once it is known which buffers are the cube's
+        InferCoreType(),
         AllocExtraBuffer(),  # sized by the layouts of the operands
         SendScalars(),  # adds workspace buffers
         *([MarkMultiBuffer()] if options.multibuffer else []),

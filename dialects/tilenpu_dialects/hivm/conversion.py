@@ -54,8 +54,14 @@ class VCastOp(ElementwiseOp, name="hir.vcast"):
     element_types = tuple(CASTS)
     can_broadcast = True
 
+    def _interpreted(self, tile: ir.Value) -> str:
+        name = element_name(tile)
+        is_unsigned = self.cast is CastKind.UNSIGNED and name.startswith("i") and name != "i1"
+        return f"u{name}" if is_unsigned else name
+
     def verify_element_types(self) -> None:
-        source, target = element_name(self.src[0]), element_name(self.dst[0])
+        source, target = map(self._interpreted, (self.src[0], self.dst[0]))
+        require(source in CASTS, f"cannot convert from {source}")
         targets = CASTS[source]
         require(
             target in targets, f"cannot convert {source} to {target}, only to {', '.join(targets)}"

@@ -58,7 +58,6 @@ class GlobalMatmulOp(CubeOp):
     element_types = tuple(ACCUMULATORS)
     typed_field = "a"
     home = AddressSpace.GM
-    is_composite = True
 
     @property
     def pipe(self) -> Pipe:
@@ -88,6 +87,7 @@ class MatmulOp(GlobalMatmulOp, name="hir.matmul"):
     """
 
     format = f"{_INS} {_OUTS} {optional_typed('tiling_params')} {_OPTIONS}"
+    is_composite = True
 
 
 class MixMatmulOp(GlobalMatmulOp, name="hir.mix_matmul"):

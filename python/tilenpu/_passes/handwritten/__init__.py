@@ -1,0 +1,1 @@
+"""Passes for what people write in HIVM and our own lowering never emits."""
