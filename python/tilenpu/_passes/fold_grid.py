@@ -8,7 +8,7 @@ from tilenpu._arith import Expr
 from tilenpu._control import loop
 from tilenpu._driver import Pass
 from tilenpu._ir import blocks_of, kernels, replace, walk
-from tilenpu._passes.kernel_abi import add_launch_arguments, core_type_of
+from tilenpu._passes.kernel_abi import add_launch_arguments, placed_cores
 from tilenpu._targets import target_of
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -27,7 +27,7 @@ class FoldGrid(Pass, name="tile-fold-grid"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             target = target_of(kernel)
-            is_vector_only = core_type_of(kernel) is hivm.FuncCoreType.AIV
+            is_vector_only = placed_cores(kernel) is hivm.FuncCoreType.AIV
             cores = target.vector_cores if is_vector_only else target.cube_cores
             kernel.attributes["tilenpu.max_blocks"] = ir.IntegerAttr.get(
                 ir.IntegerType.get_signless(64), cores

@@ -1,8 +1,9 @@
-"""The vendor's conventions for a kernel: its arguments, its attributes and its host functions."""
+"""Gives a `tile` kernel the arguments and attributes that the vendor's runtime expects."""
 
 from __future__ import annotations
 
-from tilenpu._ir import blocks_of, constant, walk
+from tilenpu._ir import blocks_of, walk
+from tilenpu._passes.functions import add_host_function, set_core_type, update_signature
 from tilenpu_dialects import hacc, hivm, tile
 from tilenpu_dialects.mlir import ir
 
@@ -10,7 +11,7 @@ from tilenpu_dialects.mlir import ir
 _TASK_TYPES = {(0, 1): 10, (1, 0): 20, (1, 1): 31, (1, 2): 32}
 
 
-def core_type_of(kernel: ir.OpView) -> hivm.FuncCoreType:
+def placed_cores(kernel: ir.OpView) -> hivm.FuncCoreType:
     """The cores that a `tile` kernel needs, once its dots are placed."""
     if tile.MIXED in kernel.attributes:
         return hivm.FuncCoreType.MIX
@@ -22,18 +23,13 @@ def in_global_memory(type: ir.Type) -> ir.Type:
     return ir.MemRefType.get(type.shape, type.element_type, memory_space=space)
 
 
-def _update_signature(kernel: ir.OpView) -> None:
-    inputs = list(blocks_of(kernel)[0].arguments.types)
-    kernel.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, []))
-
-
 def place_in_global_memory(kernel: ir.OpView) -> None:
     """A `tile` kernel's memrefs have no address space, and are all in global memory."""
     for op in (kernel, *walk(kernel)):
         for value in (*op.results, *(value for b in blocks_of(op) for value in b.arguments)):
             if isinstance(value.type, ir.MemRefType) and hivm.space_of(value.type) is None:
                 value.set_type(in_global_memory(value.type))
-    _update_signature(kernel)
+    update_signature(kernel, kernel.type.results)
 
 
 def add_launch_arguments(kernel: ir.OpView) -> list[ir.Value]:
@@ -63,13 +59,13 @@ def add_launch_arguments(kernel: ir.OpView) -> list[ir.Value]:
             *[plain] * len(grid),
         ]
     )
-    _update_signature(kernel)
+    update_signature(kernel, kernel.type.results)
     return grid
 
 
 def mark_as_entry(kernel: ir.OpView) -> None:
     """Replaces the marks of a `tile` kernel by those of an HIVM one."""
-    core_type, attributes = core_type_of(kernel), kernel.attributes
+    core_type, attributes = placed_cores(kernel), kernel.attributes
     cube_cores = int(core_type is not hivm.FuncCoreType.AIV)
     vector_cores = (core_type is not hivm.FuncCoreType.AIC) + (
         tile.SHARED_VECTOR_WORK in attributes
@@ -79,24 +75,8 @@ def mark_as_entry(kernel: ir.OpView) -> None:
             del attributes[mark]
     attributes["hacc.entry"] = ir.UnitAttr.get()
     attributes["hacc.function_kind"] = hacc.FunctionKind.DEVICE.attribute
-    attributes["hivm.func_core_type"] = core_type.attribute
+    set_core_type(kernel, core_type)
     module_type = hivm.ModuleCoreType[core_type.name]
     kernel.parent.attributes["hivm.module_core_type"] = module_type.attribute
     task_type = _TASK_TYPES[cube_cores, vector_cores]
-    define_host_function(kernel, hacc.HostFuncType.TASK_TYPE, task_type, "i8")
-
-
-def define_host_function(
-    kernel: ir.OpView, role: hacc.HostFuncType, number: int, type: str
-) -> None:
-    """Adds the function through which the launcher learns one number about a kernel."""
-    attributes = {
-        "sym_name": ir.StringAttr.get(f"{kernel.attributes['sym_name'].value}_{role.value}"),
-        "function_type": ir.TypeAttr.get(ir.FunctionType.get([], [ir.Type.parse(type)])),
-        "hacc.function_kind": hacc.FunctionKind.HOST.attribute,
-        "hacc.host_func_type": role.attribute,
-    }
-    with ir.InsertionPoint(kernel), kernel.location:
-        function = ir.Operation.create("func.func", attributes=attributes, regions=1)
-        with ir.InsertionPoint(function.regions[0].blocks.append()):
-            ir.Operation.create("func.return", operands=[constant(number, type)])
+    add_host_function(kernel, hacc.HostFuncType.TASK_TYPE, task_type, "i8")

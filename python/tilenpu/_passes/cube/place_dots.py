@@ -138,7 +138,7 @@ class _Placer:
     """Follows each accumulator from its start, through dots and loops, to where it is read."""
 
     def __init__(self) -> None:
-        self._in_l1: dict[ir.Value, ir.Value] = {}
+        self._in_l1: dict[tuple[ir.Value, bool], ir.Value] = {}
 
     def start_accumulators(self, op: ir.OpView) -> None:
         if _is_on_cube(op) or not (name_of(op) == "scf.for" or cube.is_cube_dot(op)):
@@ -186,9 +186,9 @@ class _Placer:
 
     def _operand(self, value: ir.Value, user: ir.OpView, is_matrix: bool = True) -> ir.Value:
         """The same tile, in the cube's L1 buffer."""
-        if value not in self._in_l1:
-            self._in_l1[value] = self._fetch(value, user, is_matrix)
-        return self._in_l1[value]
+        if (value, is_matrix) not in self._in_l1:
+            self._in_l1[value, is_matrix] = self._fetch(value, user, is_matrix)
+        return self._in_l1[value, is_matrix]
 
     def _fetch(self, value: ir.Value, user: ir.OpView, is_matrix: bool) -> ir.Value:
         op = producer(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilenpu._arith import Expr, index_value
 from tilenpu._ir import Rule, blocks_of, build, constant, element_type, is_tile, with_element
-from tilenpu._passes.kernel_abi import core_type_of
+from tilenpu._passes.kernel_abi import placed_cores
 from tilenpu._passes.to_hivm.instructions import on_elements
 from tilenpu_dialects import hivm, memref_ext, tile
 from tilenpu_dialects.mlir import ir
@@ -34,7 +34,7 @@ def _grid_barrier(op: tile.GridBarrierOp) -> list[ir.Value]:
     kernel = op.operation
     while tile.KERNEL not in kernel.attributes:
         kernel = kernel.parent
-    cores = core_type_of(kernel)
+    cores = placed_cores(kernel)
     modes = {"AIV": "ALL_VECTOR", "AIC": "ALL_CUBE", "MIX": "ALL"}
     hivm.SyncBlockOp(
         ffts_base_addr=blocks_of(kernel)[0].arguments[0],

@@ -160,7 +160,8 @@ def _histogram(op: tile.HistogramOp) -> ir.Value:
 def _dot(op: tile.DotOp) -> ir.Value:
     """A product that was not placed on the cube."""
     explain(op, f"the cube cannot multiply {element_type(op.lhs)}")
-    lhs, rhs, start = map(reader, (op.lhs, op.rhs, op.acc))
+    lhs, rhs = (reader(factor, repeatedly=True) for factor in (op.lhs, op.rhs))
+    start = reader(op.acc)
 
     def element(indices: Sequence[Index]) -> ir.Value:
         *batch, row, column = indices

@@ -92,14 +92,17 @@ def as_loop(op: ir.OpView, reason: str) -> ir.Value:
     return generate(op.result.type, computed(op))
 
 
-def reader(value: ir.Value) -> Reader:
-    """Reads a tile, or computes its elements on the spot where that saves making it."""
+def reader(value: ir.Value, repeatedly: bool = False) -> Reader:
+    """Reads a tile, or computes its elements on the spot where that saves making it.
+
+    Arithmetic is not done on the spot if each element is read `repeatedly`.
+    """
     if not is_tile(value) or is_splat(value):
         scalar = splat_scalar(value) if is_tile(value) else value
         return lambda indices: scalar
     op = producer(value)
-    if op is not None and _is_absorbed(op):
-        if is_elementwise(op) and not vector_unit.executes(op):
+    if op is not None and _is_absorbed(op) and not (repeatedly and is_elementwise(op)):
+        if is_elementwise(op):
             explain(op, missing_instruction(op))
         return computed(op)
     if str(element_type(value)) == "i1":
@@ -113,9 +116,9 @@ def stored(value: ir.Value) -> Reader:
     return lambda indices: build("tensor.extract", [value, *map(index_value, indices)], element)
 
 
-def broadcast_reader(value: ir.Value) -> Reader:
+def broadcast_reader(value: ir.Value, repeatedly: bool = False) -> Reader:
     """Reads a tile at the indices of a larger one that it broadcasts to."""
-    read, shape = reader(value), shape_of(value)
+    read, shape = reader(value, repeatedly), shape_of(value)
     return lambda at: read([0 if size == 1 else i for size, i in zip(shape, at, strict=True)])
 
 
@@ -148,7 +151,7 @@ def computed(op: ir.OpView) -> Reader:
     if isinstance(op, tile.ArangeOp):
         return lambda at: (index_expr(at[0]).cast("index_cast", "i32") + Expr(op.start)).value
     if isinstance(op, tile.BroadcastOp):
-        return broadcast_reader(op.source)
+        return broadcast_reader(op.source, repeatedly=True)
     read, source_of = reader(op.operands[0]), _source_indices(op)
     return lambda indices: read(source_of(indices))
 
