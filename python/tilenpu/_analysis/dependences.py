@@ -16,6 +16,7 @@ Cells: TypeAlias = frozenset[int]
 
 READ = "read"
 WRITE = "write"
+NEVER = -1
 
 
 class Lane(NamedTuple):
@@ -88,28 +89,42 @@ class Body:
         yield self
 
 
+class Source(NamedTuple):
+    """The latest access of some lane that a new access depends on."""
+
+    lane: Lane
+    time: int
+    hidden: int
+    """The time of the last such access by another step, or NEVER."""
+
+
 class History:
     """When each cell was last accessed by each lane in each mode.
 
     Earlier accesses need no record: a lane that has finished one has finished all before it.
+    Times count steps, through iteration after iteration of a body that has `period` of them.
     """
 
-    def __init__(self) -> None:
-        self._latest: defaultdict[int, dict[tuple[Lane, str], int]] = defaultdict(dict)
+    def __init__(self, period: int) -> None:
+        self._period = period
+        self._latest: defaultdict[int, dict[tuple[Lane, str], Source]] = defaultdict(dict)
 
     def record(self, access: Access, cells: Iterable[int], time: int) -> None:
+        key = access.lane, access.mode
         for cell in cells:
-            self._latest[cell][access.lane, access.mode] = time
+            hidden = NEVER
+            if old := self._latest[cell].get(key):
+                hidden = old.time if (time - old.time) % self._period else old.hidden
+            self._latest[cell][key] = Source(access.lane, time, hidden)
 
     def forget(self, cells: Iterable[int]) -> None:
         for cell in cells:
             self._latest.pop(cell, None)
 
-    def sources(self, access: Access, cells: Iterable[int]) -> set[tuple[int, Lane]]:
-        """The times and lanes of the accesses that this one depends on."""
+    def sources(self, access: Access, cells: Iterable[int]) -> set[Source]:
         return {
-            (time, lane)
+            source
             for cell in cells
-            for (lane, mode), time in self._latest[cell].items()
+            for (_, mode), source in self._latest[cell].items()
             if mode != access.mode or mode == WRITE
         }

@@ -52,3 +52,19 @@ def test_a_load_sees_a_store_through_another_argument(shift):
     with tilenpu.device(check=True):
         program.launch(1, a, shared[:8], shared[shift : shift + 8], d)
     np.testing.assert_array_equal(d, a + np.pad(a, (0, 4))[shift : shift + 8])
+
+
+def test_unrolling_a_loop_does_not_raise_the_peak():
+    def peak(copies):
+        body = """%a{0} = memref.alloc() : !t
+            hivm.hir.load ins(%x : !t) outs(%a{0} : !t)
+            hivm.hir.store ins(%a{0} : !t) outs(%x : !t)
+            """
+        program = tilenpu.compile(f"""!t = memref<1024xf32>
+            func.func @copy(%x: !t, %n: index) {{
+              scf.for %i = %n to %n step %n {{ {"".join(map(body.format, range(copies)))} }}
+              return
+            }}""")
+        return program.budgets[0].peak
+
+    assert peak(1) == peak(19) == 2 * 4096

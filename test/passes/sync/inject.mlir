@@ -127,6 +127,60 @@ func.func @a_barrier_that_may_be_skipped_does_not_count(%x: !gm, %a: !ub, %c: i1
   return
 }
 
+// The fill is ordered inside its branch. The earlier write that it hides still needs its own flag.
+// CHECK-LABEL: @a_skipped_fill_costs_nothing
+// CHECK-NEXT: hir.vexp
+// CHECK-NEXT: set_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
+// CHECK: hir.vbrc
+// CHECK-NEXT: set_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID7>]
+// CHECK-NEXT: wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID7>]
+// CHECK-NEXT: }
+// CHECK-NEXT: wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
+// CHECK-NEXT: hir.load
+func.func @a_skipped_fill_costs_nothing(%x: !gm, %a: !ub, %ragged: i1, %zero: f32) {
+  hivm.hir.vexp ins(%a : !ub) outs(%a : !ub)
+  scf.if %ragged {
+    hivm.hir.vbrc ins(%zero : f32) outs(%a : !ub)
+  }
+  hivm.hir.load ins(%x : !gm) outs(%a : !ub)
+  return
+}
+
+// CHECK-LABEL: @an_inner_loop_orders_its_own_runs
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: set_flag[<PIPE_MTE3>, <PIPE_MTE2>
+// CHECK-NEXT: scf.for
+func.func @an_inner_loop_orders_its_own_runs(%x: !gm, %y: !gm, %a: !ub, %n: index) {
+  scf.for %i = %n to %n step %n {
+    scf.for %j = %n to %n step %n {
+      hivm.hir.load ins(%x : !gm) outs(%a : !ub)
+      hivm.hir.store ins(%a : !ub) outs(%y : !gm)
+    }
+  }
+  return
+}
+
+// The flag for %b also frees the copy of %a that was used before. But a run may end on the copy
+// that the next run starts with.
+// CHECK-LABEL: @unless_it_restarts_a_double_buffer
+// CHECK: scf.for
+// CHECK-NEXT: wait_flag[<PIPE_V>, <PIPE_MTE2>
+// CHECK: scf.for
+func.func @unless_it_restarts_a_double_buffer(%x: !gm, %b: !ub, %n: index) {
+  %c0 = arith.constant 0 : i64
+  %c64 = arith.constant 64 : i64
+  scf.for %i = %n to %n step %n {
+    scf.for %j = %n to %n step %n {
+      %a = hivm.hir.pointer_cast(%c0, %c64) : !ub
+      hivm.hir.load ins(%x : !gm) outs(%a : !ub)
+      hivm.hir.vexp ins(%b : !ub) outs(%b : !ub)
+      hivm.hir.load ins(%x : !gm) outs(%b : !ub)
+      hivm.hir.vadd ins(%a, %b : !ub, !ub) outs(%a : !ub)
+    }
+  }
+  return
+}
+
 // CHECK-LABEL: @a_given_flag_counts_and_keeps_its_id
 // CHECK-NEXT: hir.load
 // CHECK-NEXT: set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tilenpu._analysis.aliases import addresses_of
 from tilenpu._analysis.control_flow import enclosing_loop
@@ -18,6 +21,9 @@ from tilenpu_dialects.mlir import ir
 
 _MULTI_BUFFER = "hivm.multi_buffer"
 _COPIES = 2
+# So many like buffers, one after another, are an unrolled loop. The planner makes them alternate
+# between two addresses, which overlaps their transfers without second copies.
+_UNROLLED = 4
 
 
 @dataclass(frozen=True)
@@ -25,17 +31,29 @@ class MarkMultiBuffer(Pass, name="hivm-mark-multi-buffer"):
     """Asks for two copies of each buffer that DMA fills or drains in a loop.
 
     Expects no tensors. Guarantees an `annotation.mark` with `hivm.multi_buffer = 2` on each such
-    allocation whose innermost loop is an `scf.for`, unless it has a count already. An allocation
-    keeps nothing from one iteration to the next, so this never changes a result.
+    allocation whose innermost loop is an `scf.for`, unless it has a count already or is one of an
+    unrolled series. An allocation keeps nothing from one iteration to the next, so this never
+    changes a result.
     """
 
     def run(self, module: ir.Operation) -> None:
         count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), _COPIES)
         for function in device_functions(module):
-            for memref, buffer in find_buffers(function).items():
-                if buffer.movers and _can_alternate(buffer) and not marks_of(memref.owner):
-                    with after(memref.owner):
-                        annotation.MarkOp(memref, attributes={_MULTI_BUFFER: count})
+            for op in _worth_doubling(find_buffers(function).values()):
+                if not marks_of(op):
+                    with after(op):
+                        annotation.MarkOp(op.result, attributes={_MULTI_BUFFER: count})
+
+
+def _worth_doubling(buffers: Iterable[Buffer]) -> Iterator[ir.OpView]:
+    alike = defaultdict(list)
+    for buffer in buffers:
+        if buffer.movers and _can_alternate(buffer):
+            alike[buffer.loops[-1], buffer.type, frozenset(buffer.movers)].append(buffer)
+    for group in alike.values():
+        lives = sorted(buffer.life for buffer in group if buffer.life)
+        if 1 + sum(a.end < b.start for a, b in pairwise(lives)) < _UNROLLED:
+            yield from (buffer.allocations[0] for buffer in group)
 
 
 def marks_of(allocation: ir.OpView) -> list[ir.OpView]:

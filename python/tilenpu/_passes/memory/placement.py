@@ -1,10 +1,10 @@
 """Gives buffers addresses in one memory, from their sizes and lifetimes."""
 
 import heapq
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,20 @@ def _apart_by_pipe(requests: Sequence[Request]) -> list[int]:
     base = 0
     for movers, indices in arenas.items():
         members = [requests[index] for index in indices]
-        if movers:
-            members[:-1] = [replace(a, end=max(a.end, b.start)) for a, b in pairwise(members)]
-        placed = _first_fit(members, _largest_first)
+        placed = _first_fit(_outlasting_next(members) if movers else members, _largest_first)
         for index, offset in zip(indices, placed, strict=True):
             offsets[index] = base + offset
         base += extent(members, placed)
     return offsets
+
+
+def _outlasting_next(ordered: list[Request]) -> list[Request]:
+    """Makes each buffer live as long as the first that starts after it ends."""
+    following = (bisect(ordered, each.end, key=lambda other: other.start) for each in ordered)
+    return [
+        replace(each, end=ordered[index].end) if index < len(ordered) else each
+        for each, index in zip(ordered, following, strict=True)
+    ]
 
 
 def _first_fit(

@@ -57,7 +57,7 @@ class InjectBlockSync(Pass, name="hivm-inject-block-sync"):
             arguments_alias=self.arguments_alias,
             order_programs=True,
         )
-        solutions = {body: solve(body, _RULES, {}) for body in steps.root.inside_out()}
+        solutions = solve(steps.root, _RULES, {})
         counters = _Counters(function)
         emit(steps, solutions, assign_counters(steps.root, solutions, counters.held_ids), counters)
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
 
-from tilenpu._analysis.dependences import Body
+from tilenpu._analysis.control_flow import terminator
+from tilenpu._analysis.dependences import Body, Lane, Step
 from tilenpu._analysis.steps import Steps
-from tilenpu._ir import before
+from tilenpu._ir import before, blocks_of
 from tilenpu._passes.sync.flag_ids import Ids
 from tilenpu._passes.sync.solver import Barrier, Flag, Solution
 from tilenpu_dialects.mlir import ir
@@ -44,6 +45,19 @@ def emit(steps: Steps, solutions: Mapping[Body, Solution], ids: Ids, builder: Bu
             with before(ops[position]):
                 for barrier in barriers:
                     builder.barrier(barrier)
+        for position, pairs in solutions[body].in_branch.items():
+            for source, target in pairs:
+                _emit_in_branch(body.steps[position], steps, source, target, builder)
+
+
+def _emit_in_branch(step: Step, steps: Steps, source: Lane, target: Lane, builder: Builder) -> None:
+    for arm, block in zip(step.bodies, blocks_of(steps.ops[step]), strict=True):
+        if any(access.lane == source for access in arm.accesses()):
+            with before(terminator(block)):
+                if source == target:
+                    builder.barrier(Barrier(source))
+                else:
+                    builder.set_and_wait(Flag(source, target, 0, 0))
 
 
 def _emit_held(

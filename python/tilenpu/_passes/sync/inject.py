@@ -49,9 +49,9 @@ class InjectSync(Pass, name="hivm-inject-sync"):
             _drain_after_each(steps)
             return
         events = _Events(steps, target_of(function).event_ids)
-        rules = Rules(lambda lane: _lane(lane.core, Pipe.S), events.remedy)
-        given = _given(steps, core)
-        solutions = {body: solve(body, rules, given) for body in steps.root.inside_out()}
+        scalar = _lane(core, Pipe.S)
+        rules = Rules(lambda _: scalar, events.remedy)
+        solutions = solve(steps.root, rules, _given(steps, core))
         emit(steps, solutions, assign_events(steps.root, solutions, events.held_ids), events)
 
 

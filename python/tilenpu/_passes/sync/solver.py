@@ -6,14 +6,15 @@ So a set and its wait are always in one block, and no branch or empty loop can p
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TypeAlias
 
-from tilenpu._analysis.dependences import Body, History, Lane, Step
+from tilenpu._analysis.dependences import NEVER, Body, History, Lane, Source, Step
 
 _Clock: TypeAlias = dict[Lane, int]
 """For each lane, the time up to which its steps are known to have finished."""
+_Pair: TypeAlias = tuple[Lane, Lane]
 
 
 class Remedy(Enum):
@@ -74,76 +75,124 @@ class Solution:
 
     flags: defaultdict[int, list[Flag]] = field(default_factory=lambda: defaultdict(list))
     barriers: defaultdict[int, list[Barrier]] = field(default_factory=lambda: defaultdict(list))
+    in_branch: defaultdict[int, list[_Pair]] = field(default_factory=lambda: defaultdict(list))
+    """Lanes to order at the end of a branch's blocks, so that skipping it costs nothing."""
+    open_on_return: set[_Pair] | None = None
+    """For a loop, the lanes whose accesses need more order between one run of it and the next."""
 
     def all_flags(self) -> list[Flag]:
         """In the order of their waits."""
         return [flag for position in sorted(self.flags) for flag in self.flags[position]]
 
 
-def solve(body: Body, rules: Rules, given: Given) -> Solution:
-    """Orders the steps of `body`, in one iteration and between iterations.
+def solve(root: Body, rules: Rules, given: Given) -> dict[Body, Solution]:
+    """Orders the steps of each body, in one iteration and between iterations.
 
     A loop is walked again to meet the dependences that it carries. With double buffers these reach
     back two iterations, from an even one or an odd one, which takes four walks.
     """
-    walks = 1
-    if body.repeats:
-        walks = 4 if any(access.loop is body for access in body.accesses()) else 2
-    walk = _Walk(body, rules)
-    for iteration in range(walks):
-        walk.history.forget(body.unshared)
-        for position, step in enumerate(body.steps):
-            walk.visit(iteration, position, given.get(step))
-    return walk.solution
+    solutions: dict[Body, Solution] = {}
+    for body in root.inside_out():
+        solution = solutions[body] = Solution()
+        alternates = any(access.loop is body for access in body.accesses())
+        parities = [0, 1, 0, 1] if alternates else [0, 0] if body.repeats else [0]
+        _Walk(body, solutions, rules, given).run(parities)
+        if body.repeats and body.exit is None and not body.unshared:
+            solution.open_on_return = set()
+            if alternates:
+                _Return(body, solutions, rules, given).run([0, 0])
+    return solutions
 
 
 class _Walk:
     """Steps through a body with a vector clock for each lane, adding the order that is missing."""
 
-    def __init__(self, body: Body, rules: Rules) -> None:
-        self.solution = Solution()
-        self.history = History()
+    def __init__(
+        self, body: Body, solutions: Mapping[Body, Solution], rules: Rules, given: Given
+    ) -> None:
         self._body = body
+        self._solutions = solutions
+        self._solution = solutions[body]
         self._rules = rules
+        self._given = given
+        self._history = History(len(body.steps))
         self._lanes = {access.lane for access in body.accesses()}
         self._now = 0
+        self._last_access = NEVER
         self._known: defaultdict[Lane, _Clock] = defaultdict(dict)
         self._after: dict[tuple[int, Lane], _Clock] = {}
         """What a flag would tell, if a lane set it after the step of that time."""
         self._signalled: dict[Hashable, _Clock] = {}
 
-    def visit(self, iteration: int, position: int, given: Barrier | Signal | None) -> None:
-        self._now = iteration * len(self._body.steps) + position
-        step = self._body.steps[position]
-        if given:
-            self._obey(given)
-        if not step.accesses:
-            return
-        for flag in self.solution.flags[position]:
-            if flag.distance <= iteration:
-                self._wait(flag)
-        for barrier in self.solution.barriers[position]:
-            self._obey(barrier)
+    def run(self, parities: list[int]) -> None:
+        for parity in parities:
+            self._history.forget(self._body.unshared)
+            for position, step in enumerate(self._body.steps):
+                if step in self._given:
+                    self._obey(self._given[step])
+                for flag in self._solution.flags[position]:
+                    self._wait(flag)
+                for barrier in self._solution.barriers[position]:
+                    self._obey(barrier)
+                if step.accesses:
+                    self._visit(step, parity)
+                self._now += 1
 
-        touched = [(access, access.cells(self._body, iteration)) for access in step.accesses]
-        dependences = {
-            (time, source, access.lane)
+    def _visit(self, step: Step, parity: int) -> None:
+        touched = [(access, access.cells(self._body, parity)) for access in step.accesses]
+        pending = {
+            (source, access.lane)
             for access, cells in touched
-            for time, source in self.history.sources(access, cells)
+            for source in self._history.sources(access, cells)
         }
+        dependences = [
+            (
+                source.hidden if self._is_settled(source, target) else source.time,
+                source.lane,
+                target,
+            )
+            for source, target in sorted(pending)
+            if not self._follows(target, source.lane, source.time)
+        ]
         for time, source, target in sorted(dependences, key=self._strongest_first):
-            if self._clock(target).get(source, -1) < time:
+            if not self._follows(target, source, time):
                 self._order(time, source, target)
         for access, cells in touched:
-            self.history.record(access, cells, self._now)
-            self._after[self._now, access.lane] = self._clock(access.lane) | {
-                access.lane: self._now
-            }
+            self._history.record(access, cells, self._now)
+        for lane in {access.lane for access in step.accesses}:
+            self._after[self._now, lane] = self._clock(lane) | {lane: self._now}
+        self._last_access = self._now
+
+    def _is_settled(self, source: Source, target: Lane) -> bool:
+        """Whether the source's own step orders it. That tells nothing of what the step hides."""
+        pair = source.lane, target
+        # A core's flags stay, as each answers another, which keeps counters from overflowing.
+        if self._rules.remedy(*pair) not in (Remedy.FLAG, Remedy.BARRIER):
+            return False
+        position = source.time % len(self._body.steps)
+        match self._body.steps[position].bodies:
+            case [loop] if loop.repeats:
+                unordered = self._solutions[loop].open_on_return
+                is_same_step = position == self._now % len(self._body.steps)
+                return is_same_step and unordered is not None and pair not in unordered
+            case []:
+                return False
+        settled = self._solution.in_branch[position]
+        # If the consumer comes right after the branch, waiting inside delays nothing.
+        is_next = source.time == self._last_access and self._now < len(self._body.steps)
+        if is_next and pair not in settled:
+            settled.append(pair)
+        return pair in settled
 
     def _strongest_first(self, dependence: tuple[int, Lane, Lane]) -> tuple[object, ...]:
         """Holding the issuer, or waiting for a late step, tends to settle the others too."""
         time, source, target = dependence
         return target != self._rules.issuer(target), source == target, -time, source, target
+
+    def _follows(self, target: Lane, source: Lane, time: int) -> bool:
+        issuer = self._rules.issuer(target)
+        finished = (self._known[lane].get(source, NEVER) for lane in (target, issuer))
+        return source == issuer or max(finished) >= time
 
     def _clock(self, lane: Lane) -> _Clock:
         """What has finished when `lane` starts an instruction that is issued now."""
@@ -154,7 +203,7 @@ class _Walk:
     def _learn(self, lane: Lane, clock: _Clock) -> None:
         known = self._known[lane]
         for other, time in clock.items():
-            known[other] = max(time, known.get(other, -1))
+            known[other] = max(time, known.get(other, NEVER))
 
     def _order(self, time: int, source: Lane, target: Lane) -> None:
         iteration, consumer = divmod(self._now, len(self._body.steps))
@@ -162,19 +211,21 @@ class _Walk:
         remedy = self._rules.remedy(source, target)
         if remedy in (Remedy.BARRIER, Remedy.DRAIN):
             barrier = Barrier(target if remedy is Remedy.BARRIER else None)
-            self.solution.barriers[consumer].append(barrier)
+            self._solution.barriers[consumer].append(barrier)
             self._obey(barrier)
         elif remedy is not Remedy.NONE:
             waiter = target if remedy is Remedy.FLAG else self._rules.issuer(target)
             # A set that is issued again before the wait cannot stand for an earlier iteration.
             distance = 0 if producer < consumer else iteration - earlier
             flag = Flag(source, waiter, producer, consumer, distance)
-            self.solution.flags[consumer].append(flag)
+            self._solution.flags[consumer].append(flag)
             self._wait(flag)
 
     def _wait(self, flag: Flag) -> None:
         steps_back = flag.distance * len(self._body.steps) + flag.consumer - flag.producer
-        self._learn(flag.target, self._after[self._now - steps_back, flag.source])
+        # In the first iterations the set is the one before the loop, which tells nothing.
+        if steps_back <= self._now:
+            self._learn(flag.target, self._after[self._now - steps_back, flag.source])
 
     def _obey(self, order: Barrier | Signal) -> None:
         before = self._now - 1
@@ -188,3 +239,17 @@ class _Walk:
                 self._signalled[event] = self._clock(lane) | {lane: before}
             case Signal(lane, event, False):
                 self._learn(lane, self._signalled.pop(event, {}))
+
+
+class _Return(_Walk):
+    """Walks from the last iteration of a loop into the first of its next run.
+
+    Both may use the same copy of a double buffer. In between, the loop's flags were all awaited.
+    """
+
+    def _wait(self, flag: Flag) -> None:
+        super()._wait(replace(flag, distance=min(flag.distance, 1)))
+
+    def _order(self, time: int, source: Lane, target: Lane) -> None:
+        assert self._solution.open_on_return is not None
+        self._solution.open_on_return.add((source, target))
