@@ -61,6 +61,10 @@ class InternalError(CompileError):
     """tilenpu is at fault: a pass failed, or left invalid IR."""
 
 
+class ArgumentError(Error, TypeError, ValueError):
+    """The grid or the arguments of a launch do not suit the kernel, whose line it shows."""
+
+
 class DeviceError(Error):
     """A kernel did something that the chip does not allow.
 

@@ -91,13 +91,13 @@ def store(
 
 @triton.jit
 def max(
-    input: Any,
-    axis: Any = None,
-    return_indices: Any = False,
-    return_indices_tie_break_left: Any = True,
-    keep_dims: Any = False,
-    propagate_nan: Any = False,
-) -> Any:
+    input: tl.tensor,
+    axis: tl.constexpr = None,
+    return_indices: tl.constexpr = False,
+    return_indices_tie_break_left: tl.constexpr = True,
+    keep_dims: tl.constexpr = False,
+    propagate_nan: tl.constexpr = False,
+) -> tl.tensor:
     if propagate_nan and not return_indices:
         return tl.reduce(input, axis, _maximum_or_nan, keep_dims)
     else:  # noqa: RET505  # Triton would compile what follows a `return`
@@ -105,5 +105,5 @@ def max(
 
 
 @triton.jit
-def _maximum_or_nan(left: Any, right: Any) -> Any:
+def _maximum_or_nan(left: tl.tensor, right: tl.tensor) -> tl.tensor:
     return tl.maximum(left, right, tl.PropagateNan.ALL)

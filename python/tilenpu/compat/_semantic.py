@@ -39,6 +39,19 @@ class AscendSemantic(_Stock):
         """hf32 is the cube's counterpart of tf32."""
         return super()._str_to_dot_input_precision("tf32" if name == "hf32" else name)
 
+    def dot_scaled(
+        self, lhs: Any, lhs_scale: Any, lhs_format: Any, rhs: Any, rhs_scale: Any, *others: Any
+    ) -> tl.tensor:
+        lhs_scale, rhs_scale = self._biased(lhs_scale), self._biased(rhs_scale)
+        return super().dot_scaled(lhs, lhs_scale, lhs_format, rhs, rhs_scale, *others)
+
+    def _biased(self, scale: Any) -> Any:
+        """An int8 scale is a signed exponent, where Triton expects the bits of an e8m0."""
+        if not (isinstance(scale, tl.tensor) and scale.dtype.is_int8()):
+            return scale
+        exponent = self.maximum(scale, self.full([], -127, tl.int8), tl.PropagateNan.NONE)
+        return self.bitcast(self.add(exponent, 127, sanitize_overflow=False), tl.uint8)
+
     # Atomics take elements of 8 and 16 bits too.
 
     def atom_red_typechecking_impl(
