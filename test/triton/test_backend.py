@@ -49,7 +49,13 @@ def test_is_the_default_without_a_gpu_and_needs_no_torch(tmp_path, monkeypatch):
         tmp_path,
         """
         import sys
-        sys.modules["torch"] = None
+
+        class NoTorch:
+            def find_spec(name, *args):
+                if name == "torch":
+                    raise ModuleNotFoundError(name)
+
+        sys.meta_path.insert(0, NoTorch)
         import numpy, tilenpu, triton
 
         @triton.jit

@@ -5,6 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 import triton
 import triton.language as tl
 from numpy.testing import assert_allclose, assert_array_equal
@@ -80,7 +81,7 @@ def order_pair(a, b):
 
 @triton.jit
 def order_pairs(x):
-    return tl.map_elementwise(order_pair, x, pack=2)
+    return tl.map_elementwise(order_pair, x, pack=2)[0]
 
 
 def test_map_elementwise_with_packs_and_early_return(evaluate):
@@ -232,7 +233,7 @@ def copy_blocks(source, out, rows, columns):
 
 def test_host_and_device_descriptors(launch):
     x, out = np.arange(48, dtype=np.float32).reshape(6, 8), np.zeros((8, 8), np.float32)
-    source = TensorDescriptor(tilenpu.asarray(x), [6, 8], [8, 1], [4, 8], padding="nan")
+    source = TensorDescriptor(torch.from_numpy(x), [6, 8], [8, 1], [4, 8], padding="nan")
     launch(copy_blocks, source, out, 7, 6)
     expected = np.zeros((8, 8))
     expected[:7, :6] = np.nan

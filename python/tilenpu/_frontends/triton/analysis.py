@@ -95,7 +95,9 @@ def _shift_left(known: Known, op: ir.OpView) -> Any:
 
 def _divide(known: Known, op: ir.OpView) -> Form | None:
     source, divisor = map(known.form, op.operands)
-    if not divisor.is_uniform or source.indirect != 0:
+    if source.reason and source.indirect != 0:
+        return Affine.opaque(known.value(op.result), source.reason)
+    if not divisor.is_uniform:
         return None
     if source.is_uniform:
         return _on_scalars(known, op)
