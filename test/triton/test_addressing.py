@@ -64,7 +64,7 @@ def random_mask(rng, depth=1):
         left = f"{random_index(rng, 0)} * {step} + {rng.randint(-3, 3)}"
         return f"({left} {rng.choice(['<', '<=', '>', '>=', '==', '!='])} {rng.choice('abn')})"
     left, right = random_mask(rng, 0), random_mask(rng, 0)
-    return rng.choice([left, f"(~{left})", f"({left} & {right})", f"({left} | {right})"])
+    return rng.choice([left, f"(~{left})", *(f"({left} {op} {right})" for op in "&*|^")])
 
 
 def random_source(rng):

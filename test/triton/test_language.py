@@ -152,6 +152,21 @@ def test_atomic_load_store_and_poll(launch):
 
 
 @triton.jit
+def relay(flags):
+    pid = tl.program_id(0)
+    if pid == 0:
+        while tl.load(flags + 1, volatile=True) == 0:
+            pass
+    tl.atomic_xchg(flags + pid, tl.atomic_add(flags + 2, 1) + 1, sem="release")
+
+
+def test_loop_that_only_polls_waits(launch):
+    flags = np.zeros(3, np.int32)
+    launch(relay, flags, grid=(2,))
+    assert_array_equal(flags, [2, 1, 2])
+
+
+@triton.jit
 def narrow(x, out, TYPE: tl.constexpr, ROUNDING: tl.constexpr):
     i = tl.arange(0, 8)
     tl.store(out + i, tl.load(x + i).to(TYPE, fp_downcast_rounding=ROUNDING).to(tl.float32))

@@ -116,3 +116,28 @@ tt.func public @recast(%x: !tt.ptr<f32>, %word: i32, %byte: i8) {
   tt.store %bytes, %byte : !tt.ptr<i8>
   tt.return
 }
+
+// -----
+
+// Indices that a loop advances are carried as one scalar.
+// CHECK-LABEL: @advancing_indices
+// CHECK: scf.while {{.*}} : (i32) -> i32
+// CHECK-NOT: arith.addi {{.*}} tensor
+tt.func public @advancing_indices(%x: !tt.ptr<i32>) {
+  %zero = arith.constant 0 : i32
+  %step = arith.constant dense<8> : tensor<8xi32>
+  %i = tt.make_range {start = 0 : i32, end = 8 : i32} : tensor<8xi32>
+  %xs = tt.splat %x : !tt.ptr<i32> -> tensor<8x!tt.ptr<i32>>
+  %last = scf.while (%at = %i) : (tensor<8xi32>) -> tensor<8xi32> {
+    %left = tt.load %x : !tt.ptr<i32>
+    %more = arith.cmpi ne, %left, %zero : i32
+    scf.condition(%more) %at : tensor<8xi32>
+  } do {
+  ^bb0(%at: tensor<8xi32>):
+    %p = tt.addptr %xs, %at : tensor<8x!tt.ptr<i32>>, tensor<8xi32>
+    tt.store %p, %step : tensor<8x!tt.ptr<i32>>
+    %next = arith.addi %at, %step : tensor<8xi32>
+    scf.yield %next : tensor<8xi32>
+  }
+  tt.return
+}

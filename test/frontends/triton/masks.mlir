@@ -55,3 +55,28 @@ tt.func public @scalar(%x: !tt.ptr<i32>, %flag: i1, %other: i32) {
   tt.store %x, %v : !tt.ptr<i32>
   tt.return
 }
+
+// -----
+
+// The loop is first translated as if `keep` were a range. Its complement must not stay one.
+// CHECK-LABEL: @stops_being_a_range
+// CHECK: scf.for
+// CHECK: tile.store {{.*}} mask(
+tt.func public @stops_being_a_range(%x: !tt.ptr<i32>, %n: i32) {
+  %one = arith.constant 1 : i32
+  %true = arith.constant dense<true> : tensor<8xi1>
+  %i = tt.make_range {start = 0 : i32, end = 8 : i32} : tensor<8xi32>
+  %ns = tt.splat %n : i32 -> tensor<8xi32>
+  %first = arith.cmpi slt, %i, %ns : tensor<8xi32>
+  %xs = tt.splat %x : !tt.ptr<i32> -> tensor<8x!tt.ptr<i32>>
+  %p = tt.addptr %xs, %i : tensor<8x!tt.ptr<i32>>, tensor<8xi32>
+  scf.for %k = %one to %n step %one iter_args(%keep = %first) -> (tensor<8xi1>) : i32 {
+    %rest = arith.xori %keep, %true : tensor<8xi1>
+    // expected-remark @+1 {{its mask depends on}}
+    tt.store %p, %i, %rest : tensor<8x!tt.ptr<i32>>
+    %v = tt.load %p : tensor<8x!tt.ptr<i32>>
+    %odd = arith.trunci %v : tensor<8xi32> to tensor<8xi1>
+    scf.yield %odd : tensor<8xi1>
+  }
+  tt.return
+}

@@ -5,11 +5,12 @@ A rule returns None where it sees no structure, and the result's form is then th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
 from tilenpu import _ir
+from tilenpu._analysis.control_flow import slots_of
 from tilenpu._arith import predicate_of
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Affine, Pointer, Wrap, base_type
@@ -142,21 +143,19 @@ def _compare(known: Known, op: ir.OpView) -> Form | None:
     return None
 
 
-def _and(known: Known, op: ir.OpView) -> Form | None:
+def _and(known: Known, op: ir.OpView) -> Any:
     lhs, rhs = map(known.form, op.operands)
-    return lhs.both(rhs) if isinstance(lhs, Mask) else None
+    return lhs.both(rhs)
 
 
 def _or(known: Known, op: ir.OpView) -> Form | None:
     flag, other = sorted(map(known.form, op.operands), key=lambda form: not form.is_uniform)
-    if not isinstance(flag, Mask) or not flag.is_uniform:
-        return None
-    return _choose(flag, Mask.uniform(1, flag.shape), other)
+    return _choose(flag, Mask.uniform(1, flag.shape), other) if flag.is_uniform else None
 
 
-def _not(known: Known, op: ir.OpView) -> Form | None:
+def _not(known: Known, op: ir.OpView) -> Any:
     source, ones = map(known.form, op.operands)
-    return source.complement() if isinstance(ones, Mask) and ones.is_everything else None
+    return source.complement() if ones.is_everything else None
 
 
 def _choose(flag: Mask, chosen: Form, otherwise: Form) -> Form:
@@ -206,37 +205,54 @@ def _bitcast(known: Known, op: tt.BitcastOp) -> Any:
     return Pointer(base, pointer.index)
 
 
-RULES: dict[str, Callable[[Known, Any], Any]] = {
-    "arith.addi": _add,
-    "arith.andi": _and,
-    "arith.cmpi": _compare,
-    "arith.divsi": _divide,
-    "arith.extsi": _convert,
-    "arith.muli": _multiply,
-    "arith.ori": _or,
-    "arith.remsi": _divide,
+Rule = Callable[[Known, Any], Any]
+
+_ANY_TYPE: dict[str, Rule] = {
     "arith.select": _select,
-    "arith.shli": _shift_left,
-    "arith.subi": _add,
-    "arith.trunci": _convert,
-    "arith.xori": _not,
-    "tt.addptr": _add_to_pointer,
     "tt.bitcast": _bitcast,
     "tt.broadcast": _broadcast,
     "tt.expand_dims": _reshape,
-    "tt.int_to_ptr": _to_pointer,
-    "tt.make_range": _make_range,
-    "tt.ptr_to_int": _to_address,
     "tt.reshape": _reshape,
     "tt.splat": _splat,
     "tt.trans": _transpose,
 }
+_MASK_RULES: dict[str, Rule] = _ANY_TYPE | {
+    "arith.andi": _and,
+    "arith.cmpi": _compare,
+    "arith.muli": _and,
+    "arith.ori": _or,
+    "arith.xori": _not,
+}
+_ADDRESS_RULES: dict[str, Rule] = _ANY_TYPE | {
+    "arith.addi": _add,
+    "arith.divsi": _divide,
+    "arith.extsi": _convert,
+    "arith.muli": _multiply,
+    "arith.remsi": _divide,
+    "arith.shli": _shift_left,
+    "arith.subi": _add,
+    "arith.trunci": _convert,
+    "tt.addptr": _add_to_pointer,
+    "tt.int_to_ptr": _to_pointer,
+    "tt.make_range": _make_range,
+    "tt.ptr_to_int": _to_address,
+}
+
+
+def rule_for(op: ir.OpView) -> Rule | None:
+    is_mask = len(op.results) == 1 and _is_mask(op.results[0])
+    return (_MASK_RULES if is_mask else _ADDRESS_RULES).get(_ir.name_of(op))
 
 
 def addressing_tiles(function: ir.OpView) -> set[ir.Value]:
     """The integer tiles that addresses and masks are made of. No other needs a form."""
     pending: list[ir.Value] = []
+    sources: dict[ir.Value, list[ir.Value]] = {}
     for op in _ir.walk(function):
+        if rule_for(op):
+            sources[op.results[0]] = list(op.operands)
+        for slot in slots_of(op):
+            sources |= {target: [use.value for use in slot.sources] for target in slot.targets}
         if isinstance(op, tt.AddPtrOp | tt.IntToPtrOp):
             pending.append(op.operands[-1])
         elif isinstance(op, tt.MemoryOp) and (mask := getattr(op, "mask", None)) is not None:
@@ -246,30 +262,10 @@ def addressing_tiles(function: ir.OpView) -> set[ir.Value]:
         value = pending.pop()
         if value not in found and _can_have_form(value):
             found.add(value)
-            pending += _sources(value)
+            pending += sources.get(value, ())
     return found
 
 
 def _can_have_form(value: ir.Value) -> bool:
     """Shorter integers wrap too soon to be taken for ramps."""
     return _ir.is_tile(value) and str(_ir.element_type(value)) in ("i1", "i32", "i64")
-
-
-def _sources(value: ir.Value) -> Iterator[ir.Value]:
-    """The values that a form may be worked out from."""
-    block = value.owner if isinstance(value.owner, ir.Block) else None
-    op = value.owner if block is None else block.owner
-    position = value.result_number if block is None else value.arg_number
-    ends = [nested.operations[-1].operands for nested in _ir.blocks_of(op)]
-    match _ir.name_of(op):
-        case "scf.if":
-            yield from (operands[position] for operands in ends)
-        case "scf.for":
-            position -= block is not None  # the induction variable comes first
-            yield from (op.operands[3 + position], ends[0][position])
-        case "scf.while" if block is not None and block == _ir.blocks_of(op)[0]:
-            yield from (op.operands[position], ends[1][position])
-        case "scf.while":
-            yield ends[0][1 + position]
-        case name if name in RULES:
-            yield from op.operands

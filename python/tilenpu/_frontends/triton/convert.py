@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tilenpu._driver import Pass, Step, run_pipeline
 from tilenpu._frontends.triton.calls import Inline, RecognizeStandardCalls
+from tilenpu._frontends.triton.dead_tiles import DropDeadTiles
 from tilenpu._frontends.triton.descriptors import LowerDescriptors
 from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
@@ -25,6 +26,7 @@ class ConvertTritonToTile(Pass, name="convert-triton-to-tile"):
             Inline(),
             LowerDescriptors(),
             LowerPointers(),
+            DropDeadTiles(),
             "canonicalize,cse",  # index tiles that only fed addresses are dead now
         ]
         run_pipeline(module, steps)

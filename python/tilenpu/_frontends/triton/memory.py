@@ -27,6 +27,8 @@ def translate(known: Known, op: tt.MemoryOp) -> list[ir.Value]:
         case tt.AtomicPollOp():
             return [access.poll(access.stored(op.expected), op.timeout and known.value(op.timeout))]
         case tt.LoadOp():
+            if op.volatile:  # or a loop that only polls would count as dead
+                tile.BarrierOp()
             # Kernels rely on zeros where there is no `other`, although Triton promises nothing.
             other = access.zeros() if op.other is None else access.stored(op.other)
             read = accesses.load(access.place, other, op.mask and known.value(op.mask))

@@ -75,13 +75,14 @@ class _Kernel(Translator):
         return self.form(old).address().value() if value is None else value
 
     def form(self, old: ir.Value) -> Any:
-        if old in self.forms:
-            return self.forms[old]
+        return self.forms.get(old) or self._opaque(old)
+
+    def _opaque(self, old: ir.Value) -> Any:
         return _plain_form(self.values[old], Reason.of(_ir.producer(old)))
 
     def translate_op(self, op: ir.OpView) -> None:
         results = list(op.results)
-        rule = analysis.RULES.get(_ir.name_of(op))
+        rule = analysis.rule_for(op)
         if rule and tt.is_pointer(results[0].type):
             self.forms[results[0]] = rule(self, op)
             return
@@ -93,8 +94,8 @@ class _Kernel(Translator):
                 self.forms[old] = Pointer.at_address(address, analysis.stored_type(old.type))
             else:
                 self.values[old] = new
-        if rule and results[0] in self._addressing and (form := rule(self, op)):
-            self.forms[results[0]] = form
+        if rule and results[0] in self._addressing:
+            self.forms[results[0]] = rule(self, op) or self._opaque(results[0])
 
 
 def _plain_form(value: ir.Value, reason: Reason) -> Any:
