@@ -118,10 +118,10 @@ def _offset_factor(memref: ir.Value) -> int:
         return 1
     source = op.operands[0]
     terms = zip(slice_of(op)[0], Layout.of(source).strides, strict=True)
-    return math.gcd(_offset_factor(source), *(_factor(at) * (step or 1) for at, step in terms))
+    return math.gcd(_offset_factor(source), *(known_factor(at) * (step or 1) for at, step in terms))
 
 
-def _factor(index: Index, depth: int = _SEARCH_DEPTH) -> int:
+def known_factor(index: Index, depth: int = _SEARCH_DEPTH) -> int:
     """A number that is known to divide the index."""
     if isinstance(value := known(index), int):
         return value
@@ -129,11 +129,11 @@ def _factor(index: Index, depth: int = _SEARCH_DEPTH) -> int:
     operands = list(op.operands) if depth else []
     match name_of(op), operands:
         case "arith.muli", [a, b]:
-            return _factor(a, depth - 1) * _factor(b, depth - 1)
+            return known_factor(a, depth - 1) * known_factor(b, depth - 1)
         case "arith.addi" | "arith.subi" | "arith.minsi" | "arith.maxsi", [a, b]:
-            return math.gcd(_factor(a, depth - 1), _factor(b, depth - 1))
+            return math.gcd(known_factor(a, depth - 1), known_factor(b, depth - 1))
         case "arith.index_cast", [a]:
-            return _factor(a, depth - 1)
+            return known_factor(a, depth - 1)
         case "scf.for", [lower, _, step, *_] if value == op.regions[0].blocks[0].arguments[0]:
-            return math.gcd(_factor(lower, depth - 1), _factor(step, depth - 1))
+            return math.gcd(known_factor(lower, depth - 1), known_factor(step, depth - 1))
     return 1

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tilenpu._analysis.layout import slice_of
 from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._errors import UnsupportedError
 from tilenpu._ir import constant, name_of, rewrite
-from tilenpu._passes.to_hivm.scalar_loops import slice_list
 from tilenpu._passes.to_hivm.views import strided_view
 from tilenpu_dialects.mlir import ir
 
@@ -61,7 +61,7 @@ def _restrict(op: ir.OpView) -> ir.Value | None:
 
 
 def _with_plain_layout(op: ir.OpView) -> ir.Value | None:
-    [offset], sizes, strides = (slice_list(op, kind) for kind in ("offsets", "sizes", "strides"))
+    [offset], sizes, strides = slice_of(op)
     has_low_stride = any(isinstance(stride, int) and stride < 1 for stride in strides)
     if has_low_stride or (isinstance(offset, int) and offset < 0):
         return strided_view(op.source, offset, sizes, strides)

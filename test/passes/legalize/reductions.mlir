@@ -25,7 +25,7 @@ func.func @bf16_is_summed_in_f32(%x: tensor<64xbf16>) -> tensor<1xbf16> attribut
 }
 
 // CHECK-LABEL: @argmax_is_two_plain_reductions
-// CHECK: tile.reduce %arg0 axis = 0
+// CHECK: tile.reduce %{{\w+}} axis = 0 : tensor<64xf32> -> tensor<1xf32>
 // CHECK: arith.maximumf
 // CHECK: %[[CANDIDATES:.*]] = arith.select %{{.*}}, %arg1
 // CHECK: tile.reduce %[[CANDIDATES]] axis = 0

@@ -71,6 +71,21 @@ def test_maximum_is_nan_only_if_every_element_is(evaluate):
     check(evaluate, [x], {op: np.array([[-2], [-np.inf], [np.nan]], np.float32)})
 
 
+def test_nan_loses_an_argmax_unless_there_is_nothing_else(evaluate):
+    x = np.full((2, 8), np.nan, np.float32)
+    x[0, 2:6] = 6, 8, 8, -np.inf
+    code = """
+        %max, %y0 = tile.reduce %x0, %x1 axis = 1 : !x0, !x1 -> tensor<2x1xf32>, !y0 {
+        ^bb0(%a: f32, %i: i32, %b: f32, %j: i32):
+          %wins = arith.cmpf ogt, %a, %b : f32
+          %value = arith.select %wins, %a, %b : f32
+          %index = arith.select %wins, %i, %j : i32
+          tile.yield %value, %index : f32, i32
+        }"""
+    positions = np.indices(x.shape, np.int32)[1]
+    assert evaluate(code, [x, positions], [positions[:, :1]])[0].tolist() == [[3], [0]]
+
+
 @pytest.mark.parametrize("batch", [(), (3,)])
 @pytest.mark.parametrize(
     ("factor", "product"),

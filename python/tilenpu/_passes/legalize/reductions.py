@@ -72,8 +72,8 @@ def _arg_extreme(op: tile.ReduceOp) -> list[ir.Value] | None:
         return None
     yielded = [_describe(value) for value in op.block.operations[-1].operands]
     for relation, float_op, integer_op in (
-        ("gt", "maximumf", "maxsi"),
-        ("lt", "minimumf", "minsi"),
+        ("gt", "maxnumf", "maxsi"),
+        ("lt", "minnumf", "minsi"),
     ):
         wins = f"{relation}(0,2)"
         for first in (wins, f"ori(andi(eq(0,2),lt(1,3)),{wins})"):
@@ -91,9 +91,10 @@ def _extreme_and_index(
     op: tile.ReduceOp, values: Expr, indices: Expr, combiner: str
 ) -> list[ir.Value]:
     extreme = _combine(op, values, combiner)
-    matches = values.equals(Expr(broadcast(extreme.value, shape_of(values.value))))
-    if values.is_float:
-        matches |= values.differs(values)
+    everywhere = Expr(broadcast(extreme.value, shape_of(values.value)))
+    matches = values.equals(everywhere)
+    if values.is_float:  # NaN loses, unless there is nothing else.
+        matches |= everywhere.differs(everywhere)
     return [extreme.value, _combine(op, matches.select(indices, 2**31 - 1), "arith.minsi").value]
 
 

@@ -31,15 +31,15 @@ def subview(
 ) -> ir.Value:
     """A slice, less as many leading axes of size 1 as leave it that rank."""
     layout = Layout.of(source)
-    shape = _static(sizes)
-    terms = [layout.offset, *map(times, _static(offsets), layout.strides)]
-    strides = list(map(times, _static(steps), layout.strides))
+    shape = static(sizes)
+    terms = [layout.offset, *map(times, static(offsets), layout.strides)]
+    strides = list(map(times, static(steps), layout.strides))
     while len(shape) > rank:
         axis = shape.index(1)
         del shape[axis], strides[axis]
     offset = None if None in terms else sum(filter(None, terms))
     type = Layout(tuple(shape), tuple(strides), offset).type_like(source)
-    return _sliced("memref.subview", source, type, offsets, sizes, steps)
+    return sliced("memref.subview", source, type, offsets, sizes, steps)
 
 
 def reinterpret(buffer: ir.Value, shape: Sequence[int]) -> ir.Value:
@@ -48,7 +48,7 @@ def reinterpret(buffer: ir.Value, shape: Sequence[int]) -> ir.Value:
         return buffer
     type = _dense_like(buffer, shape)
     strides, _ = type.get_strides_and_offset()
-    return _sliced("memref.reinterpret_cast", buffer, type, [0], shape, strides)
+    return sliced("memref.reinterpret_cast", buffer, type, [0], shape, strides)
 
 
 def collapse(source: ir.Value, groups: Sequence[Sequence[int]]) -> ir.Value:
@@ -67,7 +67,7 @@ def collapse(source: ir.Value, groups: Sequence[Sequence[int]]) -> ir.Value:
 def expand(source: ir.Value, groups: Sequence[Sequence[int]], sizes: Sequence[Index]) -> ir.Value:
     """Splits each axis into a group of axes."""
     layout = Layout.of(source)
-    shape = _static(sizes)
+    shape = static(sizes)
     strides: list[Extent] = [1] * len(shape)
     for group, stride in zip(groups, layout.strides, strict=True):
         for axis in reversed(group):
@@ -132,7 +132,7 @@ def _copy_elements(source: ir.Value, target: ir.Value) -> None:
         ir.Operation.create("memref.store", operands=[element, target, *indices])
 
 
-def _static(indices: Sequence[Index]) -> list[Extent]:
+def static(indices: Sequence[Index]) -> list[Extent]:
     return [index if isinstance(index, int) else None for index in indices]
 
 
@@ -140,10 +140,10 @@ def _dynamic(indices: Sequence[Index]) -> list[ir.Value]:
     return [index for index in indices if not isinstance(index, int)]
 
 
-def _sliced(name: str, source: ir.Value, type: ir.Type, *parts: Sequence[Index]) -> ir.Value:
+def sliced(name: str, source: ir.Value, type: ir.Type, *parts: Sequence[Index]) -> ir.Value:
     dynamic = list(map(_dynamic, parts))
     attributes = {
-        f"static_{key}": ir.DenseI64ArrayAttr.get(encode(_static(part)))
+        f"static_{key}": ir.DenseI64ArrayAttr.get(encode(static(part)))
         for key, part in zip(("offsets", "sizes", "strides"), parts, strict=True)
     }
     segments = ir.DenseI32ArrayAttr.get([1, *map(len, dynamic)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from tilenpu._analysis.layout import known_factor, slice_of
 from tilenpu._arith import index_value, is_number, to_index
 from tilenpu._control import loop_nest
 from tilenpu._ir import (
@@ -26,7 +27,6 @@ from tilenpu._passes.to_hivm.scalar_loops import (
     generate_all,
     reader,
     slice_indices,
-    slice_list,
 )
 from tilenpu._passes.to_hivm.views import empty, fills_blocks
 from tilenpu._passes.vector_unit import NUMBERS
@@ -168,12 +168,12 @@ def _split(op: tile.SplitOp) -> list[ir.Value]:
 
 def _is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
     """Whether a slice is itself a dense tile, which starts and ends on 32-byte blocks."""
-    first, *_ = slice_list(op, "offsets")
+    offsets, _, strides = slice_of(op)
     rows, *row = shape_of(part)
-    steps = (first if isinstance(first, int) else 1, rows)
+    steps = (known_factor(offsets[0]), rows)
     return (
         row == shape_of(whole)[1:]
-        and all(is_number(stride, 1) for stride in slice_list(op, "strides"))
+        and all(is_number(stride, 1) for stride in strides)
         and all(fills_blocks(step * math.prod(row), element_type(part)) for step in steps)
     )
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from tilenpu._analysis.layout import slice_of
 from tilenpu._arith import Expr, Index, dot, index_expr, index_value, sub, to_index
 from tilenpu._control import loop_nest
 from tilenpu._driver import remark
@@ -191,14 +192,8 @@ def _(op: tile.ReshapeOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
     return source_of
 
 
-def slice_list(op: ir.OpView, kind: str) -> list[Index]:
-    """The offsets, sizes or strides of a `tensor.extract_slice` or `tensor.insert_slice`."""
-    dynamic = iter(getattr(op, kind))
-    is_dynamic = ir.ShapedType.is_dynamic_size
-    return [next(dynamic) if is_dynamic(n) else n for n in op.attributes[f"static_{kind}"]]
-
-
 def slice_indices(op: ir.OpView, indices: Sequence[Index]) -> list[Index]:
     """Where an element of a slice is in the whole tile."""
-    axes = zip(slice_list(op, "offsets"), indices, slice_list(op, "strides"), strict=True)
+    offsets, _, strides = slice_of(op)
+    axes = zip(offsets, indices, strides, strict=True)
     return [dot([index], [stride], offset) for offset, index, stride in axes]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 
+from tilenpu._analysis.layout import encode
 from tilenpu._arith import Index, index_value
 from tilenpu._ir import build, element_type, shaped
+from tilenpu._passes.memory import views as memrefs
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -36,8 +37,7 @@ def empty(shape: Sequence[int], element: ir.Type | str) -> ir.Value:
 def allocate(
     shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace = hivm.AddressSpace.UB
 ) -> ir.Value:
-    type = ir.MemRefType.get(list(shape), element, memory_space=space.attribute)
-    return build("memref.alloc", [], type, operandSegmentSizes=ir.DenseI32ArrayAttr.get([0, 0]))
+    return memrefs.allocate(shape, element, space)
 
 
 def as_tile(buffer: ir.Value) -> ir.Value:
@@ -54,32 +54,6 @@ def as_buffer(value: ir.Value) -> ir.Value:
     return build("bufferization.to_buffer", [value], type, read_only=ir.UnitAttr.get())
 
 
-def _static(indices: Sequence[Index]) -> list[int]:
-    dynamic = ir.ShapedType.get_dynamic_size()
-    return [index if isinstance(index, int) else dynamic for index in indices]
-
-
-def _view(
-    name: str, source: ir.Value, lists: Sequence[Sequence[Index]], layout: Sequence[Index]
-) -> ir.Value:
-    """A `memref` op with lists of offsets, sizes and strides. `layout` is offset, then strides."""
-    dynamic = [[index for index in each if not isinstance(index, int)] for each in lists]
-    offset, *strides = _static(layout)
-    type = ir.MemRefType.get(
-        _static(lists[1]),
-        element_type(source),
-        ir.StridedLayoutAttr.get(offset, strides),
-        source.type.memory_space,
-    )
-    attributes = {
-        f"static_{kind}": ir.DenseI64ArrayAttr.get(_static(each))
-        for kind, each in zip(("offsets", "sizes", "strides"), lists, strict=True)
-    }
-    segments = ir.DenseI32ArrayAttr.get([1, *map(len, dynamic)])
-    operands = [source, *itertools.chain(*dynamic)]
-    return build(name, operands, type, operandSegmentSizes=segments, **attributes)
-
-
 def strided_view(
     base: ir.Value, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]
 ) -> ir.Value:
@@ -88,7 +62,10 @@ def strided_view(
         return index_value(index) if isinstance(index, int) and index < least else index
 
     offset, strides = spelled(offset, 0), [spelled(stride, 1) for stride in strides]
-    return _view("memref.reinterpret_cast", base, ([offset], sizes, strides), [offset, *strides])
+    start, shape, steps = map(memrefs.static, ([offset], sizes, strides))
+    layout = ir.StridedLayoutAttr.get(*encode(start), encode(steps))
+    type = ir.MemRefType.get(encode(shape), element_type(base), layout, base.type.memory_space)
+    return memrefs.sliced("memref.reinterpret_cast", base, type, [offset], sizes, strides)
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:
@@ -97,13 +74,9 @@ def dense_strides(shape: Sequence[int]) -> list[int]:
 
 def window(buffer: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -> ir.Value:
     """Part of a dense buffer."""
-    shape = shape_of(buffer)
-    if _static(sizes) == shape:
+    if memrefs.static(sizes) == shape_of(buffer):
         return buffer
-    strides = dense_strides(shape)
-    moving = [offset for offset in offsets if not isinstance(offset, int)]
-    start = moving[0] if moving else sum(map(math.prod, zip(offsets, strides, strict=True)))
-    return _view("memref.subview", buffer, (offsets, sizes, [1] * len(shape)), [start, *strides])
+    return memrefs.subview(buffer, offsets, sizes, [1] * len(sizes), rank=len(sizes))
 
 
 def _all_axes(rank: int) -> ir.Attribute:
@@ -111,11 +84,8 @@ def _all_axes(rank: int) -> ir.Attribute:
 
 
 def flat_view(buffer: ir.Value) -> ir.Value:
-    shape, type = shape_of(buffer), buffer.type
-    if len(shape) == 1:
-        return buffer
-    flat = ir.MemRefType.get([math.prod(shape)], type.element_type, memory_space=type.memory_space)
-    return build("memref.collapse_shape", [buffer], flat, reassociation=_all_axes(len(shape)))
+    rank = buffer.type.rank
+    return buffer if rank == 1 else memrefs.collapse(buffer, [range(rank)])
 
 
 def lower_reshape(op: tile.ReshapeOp) -> ir.Value:
