@@ -3,7 +3,6 @@
 #include "checker/race_report.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace tilenpu {
 namespace {
@@ -89,6 +88,7 @@ GlobalAccesses::Segments::iterator GlobalAccesses::splitAt(int64_t address) {
 }
 
 void GlobalAccesses::overwrite(const Visit& visit, Range bytes) {
+  size_t oldDoubts = doubts.size();
   auto at = splitAt(bytes.begin);
   while (at != segments.end() && at->first < bytes.end) {
     if (at->second.end > bytes.end)
@@ -97,6 +97,10 @@ void GlobalAccesses::overwrite(const Visit& visit, Range bytes) {
     at = segments.erase(at);
   }
   segments.emplace_hint(at, bytes.begin, Segment{bytes.end, visit.access, {}, nullptr});
+  for (const Doubt& pending : std::span(doubts).subspan(oldDoubts)) {
+    splitAt(pending.bytes.end);
+    splitAt(pending.bytes.begin)->second.twin = pending.earlier;
+  }
 }
 
 void GlobalAccesses::share(const Visit& visit, Range bytes, bool acquires) {
@@ -125,15 +129,21 @@ void GlobalAccesses::check(const Visit& visit, const Segment& segment, Range byt
     if (later.role != Role::Write || sameCore(*segment.write, later))
       report(visit.region, *segment.write, later, bytes);
     twin = &*segment.write;
-    auto* before = reinterpret_cast<const std::byte*>(bytes.begin);
-    doubts.push_back({&visit.region, *twin, later, bytes, {before, before + bytes.size()}});
+    doubt(visit, *twin, bytes);
   }
+  if (later.role == Role::Write && segment.twin && !isOrdered(visit, *segment.twin))
+    doubt(visit, *segment.twin, bytes);
   for (const Access& earlier : segment.since) {
     // A core that has read back its own write is not disturbed by the same value again.
     bool readsOwnTwin = twin && earlier.role == Role::Read && sameCore(earlier, *twin);
     if (conflict(earlier.role, later.role) && !readsOwnTwin && !isOrdered(visit, earlier))
       report(visit.region, earlier, later, bytes);
   }
+}
+
+void GlobalAccesses::doubt(const Visit& visit, const Access& earlier, Range bytes) {
+  auto* before = reinterpret_cast<const std::byte*>(bytes.begin);
+  doubts.push_back({&visit.region, earlier, visit.access, bytes, {before, before + bytes.size()}});
 }
 
 bool GlobalAccesses::isOrdered(const Visit& visit, const Access& earlier) {

@@ -22,8 +22,8 @@ public:
   /// has let pass did. `now(address)` gives the new bytes.
   template <typename Now>
   void settleWrites(Now now) {
-    for (const Doubt& doubt : doubts)
-      settle(doubt, now(doubt.bytes.begin));
+    for (const Doubt& pending : doubts)
+      settle(pending, now(pending.bytes.begin));
     doubts.clear();
   }
 
@@ -33,6 +33,7 @@ private:
     std::optional<Access> write;
     std::vector<Access> since;
     const Release* published;
+    std::optional<Access> twin = {}; ///< An unordered write of the same value as `write`.
   };
   using Segments = std::map<int64_t, Segment>;
 
@@ -55,6 +56,7 @@ private:
   void overwrite(const Visit& visit, Range bytes);
   void share(const Visit& visit, Range bytes, bool acquires);
   void check(const Visit& visit, const Segment& segment, Range bytes);
+  void doubt(const Visit& visit, const Access& earlier, Range bytes);
   bool isOrdered(const Visit& visit, const Access& earlier);
   void settle(const Doubt& doubt, const std::byte* now) const;
   [[noreturn]] void report(const Region& region, const Access& earlier, const Access& later,

@@ -16,8 +16,12 @@ struct Loop {
 
 template <int Bytes>
 void copyPieces(std::byte* to, const std::byte* from, Loop loop) {
-  for (int64_t i = 0; i < loop.size; ++i)
-    std::memmove(to + i * loop.to, from + i * loop.from, Bytes);
+  for (int64_t i = 0; i < loop.size; ++i) {
+    // A memmove of more than one register would be a call.
+    std::byte piece[Bytes];
+    std::memcpy(piece, from + i * loop.from, Bytes);
+    std::memcpy(to + i * loop.to, piece, Bytes);
+  }
 }
 
 template <typename T>

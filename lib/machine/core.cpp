@@ -23,17 +23,18 @@ std::atomic_ref<int64_t> lockWord(const Instruction& instruction) {
 
 /// Rejects views whose size or reach would overflow the arithmetic on them.
 void requireSaneShape(const Operand& operand, const Site& site) {
-  constexpr double kFarthest = 0x1p58;
-  double count = 1;
-  double reach = std::abs(double(operand.offset)) + std::abs(double(operand.address));
+  auto within = [](int64_t value, int bits) { return (value >> bits) == (value >> 63); };
+  bool sane = within(operand.offset, 56) && within(operand.address, 60);
+  int64_t count = 1;
   for (const Axis& axis : std::span(operand.axes, operand.rank)) {
     if (axis.size < 0)
       throw Fault{FaultKind::OutOfBounds,
                   text("an operand of '", site.name, "' has the negative size ", axis.size)};
-    count *= double(axis.size);
-    reach += double(axis.size - 1) * std::abs(double(axis.stride));
+    int64_t reach;
+    sane &= !__builtin_mul_overflow(count, axis.size, &count) && within(count, 28);
+    sane &= !__builtin_mul_overflow(axis.size - 1, axis.stride, &reach) && within(reach, 52);
   }
-  if (count > 0x1p28 || reach > kFarthest)
+  if (!sane)
     throw Fault{FaultKind::OutOfBounds, text("an operand of '", site.name, "' reaches far outside ",
                                              nameOf(operand.space))};
 }
@@ -241,9 +242,9 @@ void Core::compute(Instruction& instruction) {
   const Site& site = *instruction.site;
   if (hasEmptyOperand(instruction))
     return;
-  for (const Operand& operand : instruction.operands())
-    requireSaneShape(operand, site);
   if (site.operation->shape) {
+    for (const Operand& operand : instruction.operands())
+      requireSaneShape(operand, site);
     site.operation->shape(instruction);
     if (hasEmptyOperand(instruction))
       return;

@@ -1,10 +1,11 @@
 // L0A, L0B and the bias table. No kernel addresses them, so each is a queue of whole matrices.
 #pragma once
 
-#include "machine/fault.h"
+#include "data/types.h"
 
 #include <deque>
 #include <utility>
+#include <vector>
 
 namespace tilenpu {
 
@@ -25,17 +26,11 @@ public:
     return matrix;
   }
 
-  const StagedMatrix& front() const {
-    if (queue.empty())
-      throw Fault{FaultKind::OutOfBounds, "an operand of the multiplication is empty"};
-    return queue.front();
-  }
+  const StagedMatrix& front() const { return queue.front(); }
 
   void pop() {
-    if (!queue.empty()) {
-      spare = std::move(queue.front());
-      queue.pop_front();
-    }
+    spare = std::move(queue.front());
+    queue.pop_front();
   }
 
   void clear() {

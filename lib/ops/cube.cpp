@@ -60,7 +60,8 @@ void nd2nz(Core&, const Instruction& instruction) {
   pairUp(strips, matrix, [](const View& to, const View& from) { copy(to, from); });
 }
 
-/// The parameters that all the steps of a multiplication share.
+/// The parameters that all the steps of a multiplication share: the real m, k and n, the rows of
+/// the accumulator, four switches, and a word that is zero if any operand is empty.
 struct Product {
   int64_t m, k, n;
   bool transposeA, transposeB, initialize, hasBias;
@@ -69,7 +70,7 @@ struct Product {
     const int64_t* words = instruction.parameters;
     // As on the chip, the real m only says whether there is work: all rows of L0C are computed,
     // and whole fractals of columns.
-    bool hasWork = words[0] > 0 && words[1] > 0 && words[2] > 0;
+    bool hasWork = words[0] > 0 && words[1] > 0 && words[2] > 0 && words[8] != 0;
     auto bounded = [](int64_t size) { return std::min<int64_t>(size, 1 << 20); };
     m = hasWork ? bounded(words[3]) : 0;
     k = bounded(words[1]);

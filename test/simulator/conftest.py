@@ -40,7 +40,8 @@ def function(name, parameters, body, core):
         for prefix, n in sorted(set(re.findall(r"%([ac])(\d+)\b", body)))
     )
     attributes = f"hacc.entry, hivm.func_core_type = #hivm.func_core_type<{core}>"
-    return f"func.func @{name}({parameters}) attributes {{{attributes}}} {{ {constants}\n{body}\nreturn }}"
+    header = f"func.func @{name}({parameters}) attributes {{{attributes}}}"
+    return f"{header} {{ {constants}\n{body}\nreturn }}"
 
 
 @pytest.fixture

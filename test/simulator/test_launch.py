@@ -44,8 +44,9 @@ def zeros(count=4):
     ],
 )
 def test_bad_arguments(poke, grid, args, error, message):
-    with pytest.raises(error, match=message):
+    with pytest.raises(error, match=message) as caught:
         poke.launch(grid, *args)
+    assert caught.value.line == 1
 
 
 def test_an_empty_grid_does_nothing(poke):

@@ -164,6 +164,18 @@ def test_programs_may_write_the_same_value(single):
     race_in(single(*by_block, FILL.replace("%one", "%value"), ALL, STORE), grid=2)
 
 
+def test_a_write_of_the_same_value_does_not_hide_the_one_before(single):
+    same = "memref.store %one, %y[%c1] : !array"
+    in_second = (
+        "%block = hivm.hir.get_block_idx -> i64",
+        "%second = arith.cmpi eq, %block, %a1 : i64",
+        "%two = arith.addf %one, %one : f32",
+    )
+    again = "scf.if %second {{ memref.store {}, %y[%c1] : !array }}"
+    launch(single(same, *in_second, again.format("%one")), grid=2)
+    race_in(single(same, *in_second, again.format("%two")), grid=2)
+
+
 def test_atomics_do_not_race_with_each_other(single):
     assert (launch(single(FILL, ALL, STORE + " atomic = <add>"), grid=60) == 60).all()
     race_in(single(RELOAD, ALL, STORE + " atomic = <add>"), grid=2)

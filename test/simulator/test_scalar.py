@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e5m2
 from numpy.testing import assert_array_equal
 
 import tilenpu
@@ -102,7 +102,8 @@ def test_views_of_views(kernel):
         """
         %cube = memref.expand_shape %x [[0, 1, 2]] output_shape [2, 3, 4]
             : memref<24xi32, #gm> into memref<2x3x4xi32, #gm>
-        %plane = memref.subview %cube[1, 0, 1] [1, 3, 2] [1, 1, 2] : memref<2x3x4xi32, #gm> to !plane
+        %plane = memref.subview %cube[1, 0, 1] [1, 3, 2] [1, 1, 2]
+            : memref<2x3x4xi32, #gm> to !plane
         %turned = memref.transpose %plane (i, j) -> (j, i) : !plane to !turned
         memref.copy %turned, %y : !turned to memref<2x3xi32, #gm>
         """,
@@ -141,3 +142,10 @@ def test_kinds_of_atomic(kernel, kind, expected):
     x = np.int16([6])
     program.launch(1, x, -3)
     assert x == expected
+
+
+def test_8_bit_floats_are_moved_but_not_computed_on(evaluate):
+    choose = "%yes = arith.constant true\n%r = arith.select %yes, %y, %x : f8E5M2"
+    assert evaluate(choose, "f8E5M2", float8_e5m2, 1, 1.5) == 1.5
+    with pytest.raises(tilenpu.CompileError, match=r"'arith\.addf' on 8-bit floats"):
+        evaluate("%r = arith.addf %x, %y : f8E5M2", "f8E5M2", float8_e5m2, 1, 1)

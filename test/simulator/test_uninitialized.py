@@ -147,14 +147,17 @@ def test_it_passes_through_the_cube_and_the_workspace_row_by_row(mixed, rows, fi
         " %a: memref<8x16xf16, #gm>, %b: memref<16x16xf16, #gm>, %y: !rows",
         BARRIER.join(
             [
-                "%left = hivm.hir.pointer_cast(%a0) : !l1  %right = hivm.hir.pointer_cast(%a512) : !l1",
+                "%left = hivm.hir.pointer_cast(%a0) : !l1",
+                "%right = hivm.hir.pointer_cast(%a512) : !l1",
                 "%sums = hivm.hir.pointer_cast(%a0) : !l0c  %true = arith.constant true",
                 "hivm.hir.nd2nz {dst_continuous} ins(%a : memref<8x16xf16, #gm>) outs(%left : !l1)",
-                "hivm.hir.nd2nz {dst_continuous} ins(%b : memref<16x16xf16, #gm>) outs(%right : !l1)",
+                "hivm.hir.nd2nz {dst_continuous} ins(%b : memref<16x16xf16, #gm>)"
+                " outs(%right : !l1)",
                 "hivm.hir.mmadL1 ins(%left, %right, %true, %c16, %c16, %c16"
                 " : !l1, !l1, i1, index, index, index) outs(%sums : !l0c)",
                 "%all = memref.view %space[%c0][] : memref<?xi8, #gm> to memref<16x16xf32, #gm>",
-                "hivm.hir.fixpipe {enable_nz2nd} ins(%sums : !l0c) outs(%all : memref<16x16xf32, #gm>)",
+                "hivm.hir.fixpipe {enable_nz2nd} ins(%sums : !l0c)"
+                " outs(%all : memref<16x16xf32, #gm>)",
                 "hivm.hir.sync_block_set[<CUBE>, <PIPE_FIX>, <PIPE_S>] flag = 0",
             ]
         ),

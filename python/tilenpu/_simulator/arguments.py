@@ -6,6 +6,7 @@ word for each dynamic size and then for each dynamic stride of its type.
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import operator
@@ -26,8 +27,12 @@ _FLOATS: dict[str, Any] = {
     "bf16": ml_dtypes.bfloat16,
     "f32": np.float32,
     "f64": np.float64,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
 }
-_BYTES = ("int8", "uint8", "bool", "int1")
+_BOOLS = ("bool", "int1")
 # For each element type, the names that NumPy, torch and Triton have for what it accepts. Integers
 # in the IR have no sign.
 _DTYPES: dict[str, tuple[str, ...]] = {
@@ -37,9 +42,11 @@ _DTYPES: dict[str, tuple[str, ...]] = {
     "f64": ("float64", "fp64"),
     "f8E4M3FN": ("float8_e4m3fn", "fp8e4nv"),
     "f8E5M2": ("float8_e5m2", "fp8e5"),
-    "i1": _BYTES[2:] + _BYTES[:2],
-    "i8": _BYTES,
-    "ui8": _BYTES[1:],
+    "f8E4M3FNUZ": ("float8_e4m3fnuz", "fp8e4b8"),
+    "f8E5M2FNUZ": ("float8_e5m2fnuz", "fp8e5b16"),
+    "i1": (*_BOOLS, "int8", "uint8"),
+    "i8": ("int8", "uint8", *_BOOLS, "fp8e4b15"),  # MLIR has no type for the last.
+    "ui8": ("uint8", *_BOOLS),
     "index": ("int64",),
     **{f"i{bits}": (f"int{bits}", f"uint{bits}") for bits in (16, 32, 64)},
     **{f"ui{bits}": (f"uint{bits}",) for bits in (16, 32, 64)},
@@ -160,11 +167,16 @@ def _bind_array(bound: Bound, parameter: Parameter, value: Any, name: str) -> No
             wanted = f"an array of {parameter.element}"
             raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
         array = array.base
-    dtype = str(value.dtype).removeprefix("torch.")
+    dtype = _name_of(value.dtype)
     if dtype not in (accepted := _DTYPES[parameter.element]):
         raise TypeError(f"{name} must have the dtype {accepted[0]}, not {dtype}")
     bound.regions.append(region_of(array, name))
     bound.words += _dynamic_layout(parameter, array, name)
+
+
+@functools.lru_cache(typed=True)
+def _name_of(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def _dynamic_layout(parameter: Parameter, array: Any, name: str) -> list[int]:

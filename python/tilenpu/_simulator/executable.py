@@ -12,7 +12,7 @@ from typing import Any
 import tilenpu_dialects
 from tilenpu import _native
 from tilenpu._diagnostics import Diagnostic, Trace, trace_of
-from tilenpu._errors import DeviceError, UnsupportedError
+from tilenpu._errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._native import RegionKind
 from tilenpu._simulator import memory
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
@@ -61,10 +61,13 @@ class Executable:
         `if_overlapping` gives what to run instead when the arguments may share memory.
         """
         device = current_device()
-        sizes = normalize_grid(grid)
-        programs = math.prod(sizes)
-        launch = Launch(self.name, sizes, min(programs, self._signature.max_blocks or programs))
-        bound = self._binder.bind(args, sizes, launch.blocks)
+        try:
+            sizes = normalize_grid(grid)
+            programs = math.prod(sizes)
+            launch = Launch(self.name, sizes, min(programs, self._signature.max_blocks or programs))
+            bound = self._binder.bind(args, sizes, launch.blocks)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentError(str(error), self._signature.trace) from None
         if if_overlapping and memory.may_overlap(bound.regions):
             return if_overlapping().launch(grid, args)
         if programs:

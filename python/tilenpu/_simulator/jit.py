@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib.metadata
 from collections.abc import Mapping
 
 from tilenpu import _native
@@ -37,9 +38,10 @@ entry_points = functools.cache(_native.entry_points)
 @functools.cache
 def load_blas() -> None:
     """Gives the cube its GEMM. Only kernels that multiply pay for loading it."""
-    import scipy_openblas32
-
-    blas = scipy_openblas32.dll
+    # Importing the package would make its symbols global, and so replace SciPy's own copy.
+    files = importlib.metadata.files("scipy-openblas32") or []
+    library = next(file for file in files if file.name.startswith("libscipy_openblas"))
+    blas = ctypes.CDLL(str(library.locate()))
     # Blocks already run on all the host's cores.
     blas.scipy_openblas_set_num_threads(1)
     address = ctypes.cast(blas.scipy_cblas_sgemm, ctypes.c_void_p).value

@@ -72,7 +72,9 @@ def region_of(value: Any, name: str) -> Region:
     """The whole storage behind an array, a tensor or a torch storage, seen from its start."""
     if isinstance(value, np.ndarray):
         pointer = _pointer_of(value)
-        begin, end = byte_bounds(_owner_of(value)) if value.size else (pointer, pointer)
+        owner = _owner_of(value)
+        is_whole = value.size == 0 or (owner is value and value.flags.forc)
+        begin, end = (pointer, pointer + value.nbytes) if is_whole else byte_bounds(owner)
         kind = RegionKind.ARRAY if value.flags.writeable else RegionKind.READ_ONLY
         return Region(name, pointer, begin - pointer, end - pointer, kind)
     storage = _storage_of(value, name) if is_tensor(value) else value

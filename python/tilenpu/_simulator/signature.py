@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._diagnostics import Trace, trace_of
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import blocks_of, constant_of, name_of
 from tilenpu_dialects import hacc, hivm
@@ -35,6 +36,7 @@ class Signature:
     """Plain data, which outlives the module."""
 
     name: str
+    trace: Trace
     parameters: tuple[Parameter, ...]
     sub_blocks: int
     max_blocks: int | None
@@ -83,6 +85,7 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
         raise CompileError.at(function, "'tilenpu.max_blocks' must be a positive integer")
     return Signature(
         name=name.removesuffix("_mix_aic") if is_mixed else name,
+        trace=trace_of(function),
         parameters=tuple(map(_parameter, function.regions[0].blocks[0].arguments)),
         sub_blocks=2 if is_mixed and shares_vector_work else 1,
         max_blocks=None if limit is None else limit.value,
@@ -121,14 +124,16 @@ def _host_constants(module: ir.Operation) -> dict[hacc.HostFuncType, int]:
     """What each host function returns."""
     constants = {}
     for function in _functions(module):
-        if (kind := function.attributes.get("hacc.host_func_type")) is None:
+        attribute = function.attributes.get("hacc.host_func_type")
+        kind = None if attribute is None else hacc.HostFuncType.of(attribute)
+        if kind is None:
             continue
         *_, terminator = blocks_of(function)[-1].operations
         values = [constant_of(value) for value in terminator.operands]
         if len(values) != 1 or values[0] is None or values[0] < 0:
             message = "a host function must return one constant that is not negative"
             raise UnsupportedError.at(function, message)
-        constants[hacc.HostFuncType.of(kind)] = int(values[0])
+        constants[kind] = int(values[0])
     return constants
 
 

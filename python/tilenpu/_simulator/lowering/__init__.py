@@ -21,7 +21,7 @@ __all__ = ["Lowered", "control", "cube", "lower", "memrefs", "scalar", "sequence
 
 _TO_LLVM = (
     "cse,convert-math-to-funcs,convert-math-to-llvm,convert-math-to-libm,arith-expand,"
-    "convert-scf-to-cf,convert-arith-to-llvm,convert-index-to-llvm,convert-ub-to-llvm,"
+    "convert-scf-to-cf,convert-arith-to-llvm,convert-ub-to-llvm,"
     "convert-func-to-llvm,convert-cf-to-llvm,reconcile-unrealized-casts"
 )
 

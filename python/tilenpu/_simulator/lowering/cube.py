@@ -37,6 +37,7 @@ def _mmad(lowering: FunctionLowering, op: hivm.MmadL1Op) -> None:
         int(op.b_transpose),
         lowering.parameter(op, op.init_condition),
         int(op.per_channel_bias is not None),
+        product(size for matrix in op.accesses() for size in lowering.views[matrix.operand].sizes),
     ]
 
     def stage(operation: str, matrix: ir.Value) -> None:

@@ -24,8 +24,16 @@ _SIGNED_DIVISIONS = ("arith.divsi", "arith.remsi", "arith.ceildivsi", "arith.flo
 _UNSIGNED_DIVISIONS = ("arith.divui", "arith.remui", "arith.ceildivui")
 
 
+def _is_8_bit_float(value: ir.Value) -> bool:
+    type = value.type
+    return isinstance(type, ir.FloatType) and bool(type.width == 8)
+
+
 @rule("arith", "math", "ub.poison")
 def _arithmetic(lowering: FunctionLowering, op: ir.OpView) -> None:
+    moves = name_of(op) in ("arith.constant", "arith.bitcast", "ub.poison")
+    if not moves and any(map(_is_8_bit_float, (*op.operands, *op.results))):
+        raise refuse(op, "on 8-bit floats")
     lowering.keep()
     if not words.is_(undefined := lowering.undefined_in(op.operands), 0):
         lowering.undefined.update(dict.fromkeys(op.results, undefined))

@@ -16,8 +16,7 @@ _TYPES = {
     **{f"ui{bits}": Type[f"U{bits}"] for bits in (8, 16, 32, 64)},
     "index": Type.I64,
     # These can only be moved.
-    "f8E4M3FN": Type.U8,
-    "f8E5M2": Type.U8,
+    **dict.fromkeys(("f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ"), Type.U8),
 }
 _SPACES = {
     hivm.AddressSpace.UB: Space.UB,

@@ -1,0 +1,14 @@
+// The first element of x is zero.
+#ub = #hivm.address_space<ub>
+#gm = #hivm.address_space<gm>
+!tile = memref<64xf32, #ub>
+!array = memref<64xf32, #gm>
+
+func.func @example(%x: !array {tile.name = "x"}, %y: !array {tile.name = "y"}) {
+  %at = arith.constant 0 : i64
+  %t = hivm.hir.pointer_cast(%at) : !tile
+  hivm.hir.load ins(%x : !array) outs(%t : !tile)
+  hivm.hir.pipe_barrier[<PIPE_ALL>]
+  hivm.hir.debug {debugtype = "assert", hex = false, prefix = "x has a zero"} %t : !tile
+  return
+}
