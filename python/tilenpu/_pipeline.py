@@ -13,6 +13,7 @@ from tilenpu._passes.handwritten.core_type import InferCoreType
 from tilenpu._passes.handwritten.data_layout import InferDataLayout
 from tilenpu._passes.handwritten.decompose import Decompose
 from tilenpu._passes.handwritten.matmul import TileMatmul
+from tilenpu._passes.handwritten.transfers import InsertTransfers
 from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
 from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
@@ -51,6 +52,7 @@ def finish_hivm(options: Options) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
     return [
         Decompose(),  # its loops and buffers need address spaces too
+        InsertTransfers(),  # while tensors have no memory yet
         Bufferize(),
         TileMatmul(),  # slices its operands, so they must be memrefs
         InferDataLayout(),  # once it is known which buffers are the cube's

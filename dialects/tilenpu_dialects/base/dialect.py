@@ -49,6 +49,26 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
         return register
 
     @classmethod
+    def _emit_module(cls) -> ir.Module:
+        """Parsing the ops' declarations is much faster than building them. They get their names
+        afterwards, since parsing also verifies."""
+        ops = "\n".join(
+            f"irdl.operation @op{index} {{ ^body: {op._irdl()} }}"
+            for index, op in enumerate(cls.operations)
+        )
+        module = ir.Module.parse(f"irdl.dialect @{cls.name} {{ ^body: {ops} }}")
+        body = module.body.operations[0].regions[0].blocks[0]
+        for declaration, op in zip(body.operations, cls.operations, strict=True):
+            name = op.OPERATION_NAME.partition(".")[2]
+            declaration.attributes["sym_name"] = ir.StringAttr.get(name)
+        with ir.InsertionPoint(body):
+            for type_class in cls.types:
+                type_class._emit_type()
+            for attribute_class in cls.attributes:
+                attribute_class._emit_attr()
+        return module
+
+    @classmethod
     def load(cls) -> None:
         """As `ext.Dialect.load`, less its run of IRDL's verifier, which rejects `hir.vadd`."""
         cls._mlir_module = cls._emit_module()

@@ -16,11 +16,11 @@ T = TypeVar("T")
 
 
 class Arity(enum.Enum):
-    """How many values a field holds. The values are IRDL's."""
+    """How many values a field holds, by IRDL's names."""
 
-    SINGLE = 0
-    OPTIONAL = 1
-    VARIADIC = 2
+    SINGLE = enum.auto()
+    OPTIONAL = enum.auto()
+    VARIADIC = enum.auto()
 
 
 class Field:

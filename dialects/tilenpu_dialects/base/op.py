@@ -16,7 +16,7 @@ from tilenpu_dialects.base.fields import (
     ValueField,
 )
 from tilenpu_dialects.base.segments import Segments, sizes_by_count
-from tilenpu_dialects.mlir import ext, ir, irdl
+from tilenpu_dialects.mlir import ext, ir
 
 if TYPE_CHECKING:
     from tilenpu_dialects.base.dialect import Dialect
@@ -176,23 +176,20 @@ class Op(ir.OpView):  # type: ignore[misc]
     # What follows is called by `Dialect.load` and by MLIR.
 
     @classmethod
-    def _emit_operation(cls) -> None:
+    def _irdl(cls) -> str:
         """Has IRDL check the numbers of operands, results and regions; Python checks the rest."""
         definition = cls.definition
-        declaration = irdl.operation_(cls.OPERATION_NAME.partition(".")[2])
-        with ir.InsertionPoint(declaration.body):
-            for declare, slots in (
-                (irdl.operands_, definition.operand_segments.slots),
-                (irdl.results_, definition.result_segments.slots),
-            ):
-                if slots:
-                    declare(
-                        [irdl.any() for _ in slots],
-                        [f"slot{index}" for index in range(len(slots))],
-                        [irdl.Variadicity(arity.value) for arity in slots],
-                    )
-            if regions := definition.regions:
-                irdl.regions_([irdl.region([]) for _ in regions], [r.name for r in regions])
+        lines = []
+        for kind, constraint, arities in (
+            ("operands", "irdl.any", [a.name.lower() for a in definition.operand_segments.slots]),
+            ("results", "irdl.any", [a.name.lower() for a in definition.result_segments.slots]),
+            ("regions", "irdl.region", [""] * len(definition.regions)),
+        ):
+            slots = {f"{kind}{index}": arity for index, arity in enumerate(arities)}
+            lines += [f"%{slot} = {constraint}" for slot in slots]
+            if listed := ", ".join(f"{slot}: {arity} %{slot}" for slot, arity in slots.items()):
+                lines.append(f"irdl.{kind}({listed})")
+        return "\n".join(lines)
 
     @classmethod
     def _attach_traits(cls) -> None:

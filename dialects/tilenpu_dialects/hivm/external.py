@@ -90,10 +90,10 @@ class GatherLoadOp(ScatteredOp, name="hir.gather_load"):
     """
 
     base = Operand(types.MEMREF)
-    indices = Operand(types.TENSOR)
+    indices = Operand(types.SHAPED)
     burst_len = Operand(types.INTEGER)
-    mask = OptionalOperand(types.TENSOR)
-    other = OptionalOperand(types.TENSOR)
+    mask = OptionalOperand(types.SHAPED)
+    other = OptionalOperand(types.SHAPED)
     dst = Operand(types.SHAPED)
     loaded = OptionalResult(like="dst")
 
@@ -112,10 +112,10 @@ class ScatterStoreOp(ScatteredOp, name="hir.scatter_store"):
         outs(%y : memref<?xf32>)
     """
 
-    indices = Operand(types.TENSOR)
-    data = Operand(types.TENSOR)
+    indices = Operand(types.SHAPED)
+    data = Operand(types.SHAPED)
     burst_len = Operand(types.INTEGER)
-    mask = OptionalOperand(types.TENSOR)
+    mask = OptionalOperand(types.SHAPED)
     base = Operand(types.SHAPED)
     updated = OptionalResult(like="base")
 

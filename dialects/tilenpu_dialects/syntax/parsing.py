@@ -140,11 +140,15 @@ class _Translation:
         self.emit(self.source[copied : span.end], Span(copied, span.end))
 
     def emit_all(self, pieces: Iterable[Piece], start: int) -> None:
+        new, anchor = "", Span(start, start)
         for piece in pieces:
             if isinstance(piece, str):
-                self.emit(piece, Span(start, start))
-            else:
-                self.translate(piece)
+                new += piece
+                continue
+            self.emit(new, anchor)
+            self.translate(piece)
+            new = ""
+        self.emit(new, anchor)
 
     def replacement(self, name: str, scanner: Scanner) -> list[Piece] | None:
         """What to put for a name and what it introduces, or None to leave it."""

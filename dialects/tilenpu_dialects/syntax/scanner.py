@@ -20,6 +20,8 @@ _BRACKETS = {
     opening: re.compile(rf"{STRING}|{COMMENT}|->|[<>]= |[{re.escape(opening + closing)}]")
     for opening, closing in _CLOSING.items()
 }
+# Most of the text is types with one level of nested parameters, which this takes in one step.
+_SHALLOW_ANGLES = re.compile(r'<(?:[^<>"=/-]++|<[^<>"=/-]*+>)*+>')
 _SEPARATOR = re.compile(rf"{STRING}|[,<(\[{{]")
 
 
@@ -40,14 +42,17 @@ class Scanner:
     def __init__(self, text: str, position: int = 0) -> None:
         self.text = text
         self.position = position
+        self._skipped_from = self._skipped_to = -1
 
     def __getitem__(self, span: Span) -> str:
         return self.text[span.start : span.end]
 
     def next_start(self) -> int:
-        space = _SPACE.match(self.text, self.position)
-        assert space is not None
-        return space.end()
+        if self._skipped_from != self.position:
+            space = _SPACE.match(self.text, self.position)
+            assert space is not None
+            self._skipped_from, self._skipped_to = self.position, space.end()
+        return self._skipped_to
 
     def error(self, message: str) -> ScanError:
         """An error at the next token, or at the end of this line if that is on a later one."""
@@ -63,7 +68,7 @@ class Scanner:
 
     def accept(self, literal: str) -> bool:
         if found := self.peek(literal):
-            self.position = self.next_start() + len(literal)
+            self.position = self._skipped_to + len(literal)
         return found
 
     def expect(self, literal: str) -> None:
@@ -96,6 +101,9 @@ class Scanner:
         """From a bracket to its match, both included."""
         self.expect(opening)
         start, depth = self.position - 1, 0
+        if opening == "<" and (shallow := _SHALLOW_ANGLES.match(self.text, start)):
+            self.position = shallow.end()
+            return Span(start, self.position)
         for token in _BRACKETS[opening].finditer(self.text, start):
             depth += (token[0] == opening) - (token[0] == _CLOSING[opening])
             if depth == 0:
@@ -129,7 +137,7 @@ class Scanner:
         if self.peek("<"):
             return self.bracketed("<")
         start = self.next_start()
-        if self.peek("("):
+        if self.text.startswith("(", start):
             self.function_type()
         else:
             self._token(_TYPE_NAME, "a type")

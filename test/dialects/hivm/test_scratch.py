@@ -48,7 +48,8 @@ def cases():
         yield f"vreduce <sum> ins([{s}xf32]) outs([{with_one(s, 0)}xf32]) reduce_dims = [0]"
         for t in ("f16", "f32", "i64"):
             for axis in (0, 1):
-                yield f"vbrc ins([{with_one(s, axis)}x{t}]) outs([{s}x{t}]) broadcast_dims = [{axis}]"
+                source = with_one(s, axis)
+                yield f"vbrc ins([{source}x{t}]) outs([{s}x{t}]) broadcast_dims = [{axis}]"
 
 
 def as_function(number, case):

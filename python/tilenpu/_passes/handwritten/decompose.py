@@ -82,21 +82,25 @@ def _fill_first(op: hivm.LoadOp | hivm.ND2NZOp) -> None:
 
 
 def _expand_atomic(op: hivm.AtomicOp) -> None:
-    needs_old = op.old is not None and is_used(op.old)
+    used = [result for result in op.results if is_used(result)]
     with before(op):
         target = _in_global_memory(op)
-        if not needs_old and _is_a_store(op):
+        if not used and _is_a_store(op):
             hivm.StoreOp(op.src, target, atomic_kind=op.atomic_kind)
         else:
-            old = _buffer_like(op, element_type(target)) if needs_old else None
+            old = _buffer_like(op, element_type(target)) if used else None
             _update_elements(op, target, old)
             remark(op, f"'{name_of(op)}' runs as a scalar loop: no DMA does it")
-            if old is not None and is_tile(op.old):
-                op.old.replace_all_uses_with(as_tile(old))
-            elif old is not None:
-                old.set_type(op.old.type)
-                op.old.replace_all_uses_with(old)
+            for result in used:
+                result.replace_all_uses_with(_as_type_of(result, old))
     erase(op)
+
+
+def _as_type_of(result: ir.Value, buffer: ir.Value) -> ir.Value:
+    if is_tile(result):
+        return as_tile(buffer)
+    buffer.set_type(result.type)
+    return buffer
 
 
 def _is_a_store(op: hivm.AtomicOp) -> bool:
