@@ -270,10 +270,12 @@ def make_arrays(grid, overlap):
     )
 
 
-def without_last_flag(hivm, pipes):
-    for half in ("set_flag", "wait_flag"):
-        *_, last = re.finditer(rf"hivm\.hir\.{half}\[{pipes}.*", hivm)
-        hivm = hivm[: last.start()] + hivm[last.end() :]
+def without_last_flag(hivm):
+    """Drops the flag by which the last store waits for its tile."""
+    end = hivm.rindex("hivm.hir.store")
+    for half in ("wait_flag", "set_flag"):
+        *_, last = re.finditer(rf"hivm\.hir\.{half}\[<PIPE_V>, <PIPE_MTE3>.*", hivm[:end])
+        hivm, end = hivm[: last.start()] + hivm[last.end() :], last.start()
     return hivm
 
 
@@ -301,7 +303,7 @@ def test_random_programs(dots, random, grid, multibuffer, overlap):
         program.launch(grid, *arrays, *counts)
         np.testing.assert_array_equal(arrays, expected)
 
-        broken = tilenpu.load(without_last_flag(program.ir("hivm"), "<PIPE_V>, <PIPE_MTE3>"))
+        broken = tilenpu.load(without_last_flag(program.ir("hivm")))
         with pytest.raises(tilenpu.DeviceError) as caught:
             broken.launch(grid, *make_arrays(grid, overlap=False), *counts)
     assert caught.value.kind == "race"

@@ -131,6 +131,40 @@ func.func @only_an_unaligned_slice_is_copied(%x: !gm, %y: memref<8xf32, #gm>) {
   return
 }
 
+// CHECK-LABEL: @a_slice_drops_the_axis_that_its_type_drops
+// CHECK: memref.subview {{.*}} to memref<1x8xf32,
+func.func @a_slice_drops_the_axis_that_its_type_drops(%i: index) -> f32 {
+  %t = arith.constant dense<1.0> : tensor<2x8x2xf32>
+  %s = tensor.extract_slice %t[0, 0, 0] [1, 8, 1] [1, 1, 1] : tensor<2x8x2xf32> to tensor<1x8xf32>
+  %v = tensor.extract %s[%i, %i] : tensor<1x8xf32>
+  return %v : f32
+}
+
+// CHECK-LABEL: @a_tensor_lives_on_through_its_buffer
+// CHECK: hir.copy
+// CHECK-NEXT: memref.store
+func.func @a_tensor_lives_on_through_its_buffer(%x: !gm, %v: f32, %i: index) {
+  %a = arith.constant dense<1.0> : !t
+  %m = bufferization.to_buffer %a read_only : !t to memref<16xf32>
+  %same = bufferization.to_tensor %m : memref<16xf32> to !t
+  %b = tensor.insert %v into %a[%i] : !t
+  hivm.hir.store ins(%same : !t) outs(%x : !gm)
+  hivm.hir.store ins(%b : !t) outs(%x : !gm)
+  return
+}
+
+// CHECK-LABEL: @a_slice_of_an_argument_is_stored_in_place
+// CHECK: %[[HALF:.*]] = memref.subview
+// CHECK-NEXT: hir.store {{.*}} outs(%[[HALF]] :
+// CHECK-NEXT: return
+func.func @a_slice_of_an_argument_is_stored_in_place(%y: !t, %i: index) -> !t {
+  %a = arith.constant dense<1.0> : tensor<8xf32>
+  %half = tensor.extract_slice %y[%i] [8] [1] : !t to tensor<8xf32>
+  %stored = hivm.hir.store ins(%a : tensor<8xf32>) outs(%half : tensor<8xf32>) -> tensor<8xf32>
+  %r = tensor.insert_slice %stored into %y[%i] [8] [1] : tensor<8xf32> into !t
+  return %r : !t
+}
+
 // CHECK-LABEL: @spaces_follow_from_uses
 // CHECK-SAME: memref<16x16xf16, #hivm.address_space<gm>>
 // CHECK: memref.alloc() : memref<1x1x16x16xf16, #hivm.address_space<cbuf>>

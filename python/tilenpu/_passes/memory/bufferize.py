@@ -157,8 +157,8 @@ class _Rewriter:
             case "tensor.insert", _:
                 ir.Operation.create("memref.store", operands=operands)
             case "tensor.insert_slice", [source, target, *_]:
-                if op.operands[0] not in self._in_gm:
-                    self._copy(source, views.subview(target, *slice_of(op), source.type.rank))
+                if not _is_slice(source, target, op):
+                    self._copy(source, _subview(target, op, op.operands[0].type))
             case "tensor.extract", _:
                 return build("memref.load", operands, op.result.type)
             case "tensor.dim", _:
@@ -181,7 +181,7 @@ class _Rewriter:
         return None
 
     def _slice(self, op: ir.OpView, source: ir.Value) -> ir.Value:
-        view = views.subview(source, *slice_of(op), op.result.type.rank)
+        view = _subview(source, op, op.result.type)
         if (
             op.result in self._in_gm
             or op.result in self._sharing.undefined
@@ -198,7 +198,8 @@ class _Rewriter:
 
     def _dense_copy(self, view: ir.Value, bound: list[int]) -> ir.Value:
         buffer = views.allocate(bound, view.type.element_type, hivm.AddressSpace.UB)
-        if rank := len(bound) if bound != view.type.shape else 0:
+        if bound != view.type.shape:
+            rank = len(bound)
             buffer = views.subview(buffer, [0] * rank, views.sizes_of(view), [1] * rank, rank)
         self._copy(view, buffer)
         return buffer
@@ -219,6 +220,20 @@ def _rebuild_on(op: hivm.HIVMOp, operands: list[ir.Value]) -> None:
         for field in op.definition.operands
     }
     op.rebuild(**fields)
+
+
+def _subview(whole: ir.Value, op: ir.OpView, part: ir.ShapedType) -> ir.Value:
+    """The slice that `op` names, without the axes of size 1 that `part` lacks."""
+    offsets, sizes, steps = slice_of(op)
+    return views.subview(whole, offsets, sizes, steps, part.rank, extents(part.shape))
+
+
+def _is_slice(view: ir.Value, whole: ir.Value, op: ir.OpView) -> bool:
+    """Whether the view is already the slice that `op` names, having been written in place."""
+    maker = producer(view)
+    if maker is None or name_of(maker) != "memref.subview":
+        return False
+    return maker.operands[0] == whole and slice_of(maker) == slice_of(op)
 
 
 def _groups(reshape: ir.OpView) -> list[list[int]]:

@@ -74,7 +74,7 @@ class _Planner:
                 self._flows += [(source, slot.targets[0]) for source in slot.sources]
                 self._passed.update(slot.sources)
         self._read_operands(op)
-        if len(op.regions) or name_of(op) == "bufferization.to_tensor":
+        if len(op.regions):
             return
         if replaced := destinations(op):
             for position, result in zip(replaced, op.results, strict=True):

@@ -28,14 +28,15 @@ def subview(
     sizes: Sequence[Index],
     steps: Sequence[Index],
     rank: int,
+    keep: Sequence[Extent] = (),
 ) -> ir.Value:
-    """A slice, less as many leading axes of size 1 as leave it that rank."""
+    """A slice, less the first axes of size 1 that give it that rank and are not in shape `keep`."""
     layout = Layout.of(source)
     shape = static(sizes)
     terms = [layout.offset, *map(times, static(offsets), layout.strides)]
     strides = list(map(times, static(steps), layout.strides))
     while len(shape) > rank:
-        axis = shape.index(1)
+        axis = next(i for i, size in enumerate(shape) if size == 1 and 1 not in keep[i : i + 1])
         del shape[axis], strides[axis]
     offset = None if None in terms else sum(filter(None, terms))
     type = Layout(tuple(shape), tuple(strides), offset).type_like(source)
