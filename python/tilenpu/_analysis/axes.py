@@ -14,6 +14,8 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+SLICES = ("tensor.extract_slice", "tensor.insert_slice")
+
 
 class Axis(NamedTuple):
     value: ir.Value
@@ -149,7 +151,17 @@ def _dimensions_by_kind(op: ir.OpView, uses: list[Use]) -> list[Dimension]:
     if isinstance(op, tile.GatherOp):
         across = [each for each in _aligned(op, uses, results) if each.axes[0].number != op.axis]
         return [*across, _dimension(op, [(uses[1], op.axis)], [(op.result, op.axis)])]
-    return []
+    return list(_sliced(op, uses)) if name_of(op) in SLICES else []
+
+
+def _sliced(op: ir.OpView, uses: list[Use]) -> Iterator[Dimension]:
+    """The axes that a slice takes whole."""
+    tiles = [use for use in uses if is_tile(use.value)]
+    shapes = [shape_of(value) for value in (*(use.value for use in tiles), op.result)]
+    if len({len(shape) for shape in shapes}) == 1:
+        for k, stride in enumerate(op.attributes["static_strides"]):
+            if stride == 1 and len({shape[k] for shape in shapes}) == 1:
+                yield _dimension(op, [(use, k) for use in tiles], [(op.result, k)])
 
 
 def _reshaped(op: tile.ReshapeOp, source: Use) -> Iterator[Dimension]:

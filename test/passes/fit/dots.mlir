@@ -1,8 +1,8 @@
 // RUN: tilenpu-opt %s --tile-fit-to-chip="ub-elements=256 l0c-elements=1024 l1-bytes=2048" --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: @rows_and_columns
-// CHECK: scf.for %{{.*}} = %c0 to %c64 step %c32
-// CHECK: scf.for %{{.*}} = %c0 to %c128 step %c32
+// CHECK-DAG: scf.for %{{.*}} = %c0 to %c64 step %c32
+// CHECK-DAG: scf.for %{{.*}} = %c0 to %c128 step %c32
 // CHECK: tile.dot {{.*}} tensor<32x16xf16>, tensor<16x32xf16> -> tensor<32x32xf32>
 func.func @rows_and_columns(%a: memref<?xf16>, %b: memref<?xf16>, %y: memref<?xf32>) attributes {tile.kernel} {
   %c0 = arith.constant 0 : index
@@ -59,5 +59,23 @@ func.func @epilogue(%a: memref<?xf16>, %b: memref<?xf16>, %y: memref<?xf32>) att
   // expected-remark @below {{split along axis 0 into 4 chunks of 8x32xf32}}
   %e = math.exp %p : tensor<32x32xf32>
   tile.store %e, %y[%c0] strides [%c32, %c1] : tensor<32x32xf32>, memref<?xf32>
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @prologue
+// CHECK: math.exp %{{.*}} : tensor<8x32xf16>
+// CHECK: tile.dot {{.*}} tensor<32x32xf16>, tensor<32x32xf16>
+func.func @prologue(%a: memref<?xf16>, %y: memref<?xf32>) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  %c32 = arith.constant 32 : index
+  %zero = arith.constant dense<0.0> : tensor<32x32xf32>
+  %t = tile.load %a[%c1] strides [%c32, %c1] : memref<?xf16> -> tensor<32x32xf16>
+  // expected-remark @below {{is spilled, as it passes from the vector unit to the cube}}
+  // expected-remark @below {{split along axis 0 into 4 chunks of 8x32xf16}}
+  %e = math.exp %t : tensor<32x32xf16>
+  %p = tile.dot %e, %e, %zero : tensor<32x32xf16>, tensor<32x32xf16> -> tensor<32x32xf32>
+  tile.store %p, %y[%c1] strides [%c32, %c1] : tensor<32x32xf32>, memref<?xf32>
   return
 }

@@ -117,3 +117,55 @@ func.func @print(%x: memref<?xf32>) attributes {tile.kernel} {
   tile.print "t: " (%t : tensor<256xf32>)
   return
 }
+
+// -----
+
+// CHECK-LABEL: @reshape
+// CHECK: %[[SPILL:.*]] = tile.workspace : memref<187xf32>
+// CHECK: tile.load %[[SPILL]]{{.*}} strides[%c11, %c1]
+func.func @reshape(%x: memref<?xf32>, %y: memref<?xf32>) attributes {tile.kernel} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c32 = arith.constant 32 : index
+  // expected-remark @below {{is spilled, as its chunks do not survive a reshape}}
+  %t = tile.load %x[%c0] strides [%c32, %c1] : memref<?xf32> -> tensor<11x17xf32>
+  %r = tile.reshape %t : tensor<11x17xf32> -> tensor<17x11xf32>
+  // expected-remark @below {{streamed}}
+  tile.store %r, %y[%c0] strides [%c32, %c1] : tensor<17x11xf32>, memref<?xf32>
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @slices
+// CHECK-NOT: tensor.{{extract|insert}}
+// CHECK: memref.load
+func.func @slices(%x: memref<?xf32>, %at: index) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  // expected-remark @below {{is spilled, as a slice is read from it}}
+  // expected-remark @below {{is spilled, as a slice is written into it}}
+  %t = tile.load %x[%at] strides [%c1] : memref<?xf32> -> tensor<256xf32>
+  %part = tensor.extract_slice %t[%at] [8] [2] : tensor<256xf32> to tensor<8xf32>
+  // expected-remark @below {{is spilled, as one element is read from it}}
+  %new = tensor.insert_slice %part into %t[3] [8] [1] : tensor<8xf32> into tensor<256xf32>
+  %element = tensor.extract %new[%at] : tensor<256xf32>
+  memref.store %element, %x[%at] : memref<?xf32>
+  return
+}
+
+// -----
+
+// An atomic happens once, however often its result is needed.
+// CHECK-LABEL: @atomic
+// CHECK: tile.atomic {{.*}} tensor<64xf32>
+// CHECK-NOT: tile.atomic
+func.func @atomic(%x: memref<?xf32>, %at: index) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  %ones = arith.constant dense<1.0> : tensor<256xf32>
+  // expected-remark @below {{it is computed without reading global memory}}
+  // expected-remark @below {{is spilled, as it is computed in chunks and used later}}
+  %old = tile.atomic <add> %ones, %x[%at] strides [%c1] : tensor<256xf32>, memref<?xf32>
+  // expected-remark @below {{streamed}}
+  tile.store %old, %x[%c1] strides [%c1] : tensor<256xf32>, memref<?xf32>
+  return
+}

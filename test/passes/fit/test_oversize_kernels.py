@@ -251,3 +251,37 @@ def test_attention(m, n, d):
     weights = np.exp(q.astype(np.float64) @ k.astype(np.float64).T / 8)
     assert_close(out, weights / weights.sum(1, keepdims=True) @ v, 3e-3)
     assert "a loop or branch carries it" not in remarks
+
+
+@triton.jit
+def recurrent_state(q, k, v, out, steps, C: tl.constexpr, D: tl.constexpr):
+    state = tl.zeros([D, D], tl.float32)
+    for step in range(steps):
+        at = step * C * D + square(C, D)
+        state = state / 2 + tl.dot(tl.trans(tl.load(k + at)), tl.load(v + at))
+        tl.store(out + at, tl.dot(tl.load(q + at), state.to(tl.float16)))
+
+
+def test_a_store_in_each_iteration_does_not_force_a_spill():
+    (q, k, v), out, state = normal(3, 2, 16, 256, dtype=np.float16) / 4, normal(2, 16, 256), 0
+    assert "carries it" not in run(recurrent_state, q, k, v, out, 2, 16, 256)
+    for step, keys in enumerate(k.astype(np.float64)):
+        state = state / 2 + keys.T @ v[step]
+        assert_close(out[step], q[step] @ state, 5e-3)
+
+
+@triton.jit
+def repeated(x, N: tl.constexpr):
+    v = tl.load(x + tl.arange(0, N))
+    for _ in tl.static_range(8):
+        v = tl.abs(v - tl.max(v) / 2) * 2 + 1
+    tl.store(x + tl.arange(0, N), v)
+
+
+def test_a_long_chain_is_not_recomputed_for_each_link():
+    x = normal(HUGE)
+    expected = x.copy()
+    assert "computing it again would take longer" in run(repeated, x, HUGE)
+    for _ in range(8):
+        expected = np.abs(expected - expected.max() / 2) * 2 + 1
+    assert_close(x, expected)

@@ -147,7 +147,7 @@ def _terms(value: ir.Value, factor: int, terms: _Sum) -> None:
 
 
 def _distance(a: Access, b: Access, across: Iterable[ir.OpView]) -> int | None:
-    """How many elements `b` starts after `a`, if that is a constant."""
+    """How many elements `b` starts after `a`, if that is constant whenever they may meet."""
     if a.offset is None or b.offset is None or a.base != b.base:
         return None
     first: _Sum = Counter()
@@ -155,10 +155,32 @@ def _distance(a: Access, b: Access, across: Iterable[ir.OpView]) -> int | None:
     _terms(a.offset, 1, first)
     _terms(b.offset, 1, second)
     distance = second.pop(None, 0) - first.pop(None, 0)
+    if first != second:
+        return None
     used = [value for value in (a.base, *first, *a.strides) if isinstance(value, ir.Value)]
     loops = [op for op in across if is_loop(op)]
-    varies = any(_is_defined_in(value, loop) for value in used for loop in loops)
-    return distance if first == second and not varies else None
+    varying = [value for value in used if any(_is_defined_in(value, loop) for loop in loops)]
+    if not varying:
+        return distance
+    period = first[varying[0]] * _step_of(varying[0]) if len(varying) == 1 else 0
+    return distance if _fit_within(_span(a, 0), _span(b, distance), period) else None
+
+
+def _step_of(value: ir.Value) -> int:
+    """The constant step of an induction variable, or else 0."""
+    owner = value.owner
+    if not isinstance(owner, ir.Block) or name_of(owner.owner) != "scf.for":
+        return 0
+    lower, _, step = map(known, list(owner.owner.operands)[:3])
+    is_regular = value == owner.arguments[0] and isinstance(lower, int)
+    return step if is_regular and isinstance(step, int) else 0
+
+
+def _fit_within(first: range | None, second: range | None, period: Index) -> bool:
+    """Whether the spans, repeated at this distance, never reach their repetitions."""
+    if first is None or second is None or not isinstance(period, int):
+        return False
+    return max(first.stop, second.stop) - min(first.start, second.start) <= abs(period)
 
 
 def _is_defined_in(value: ir.Value, loop: ir.OpView) -> bool:
@@ -193,10 +215,7 @@ def _same_parts(a: Access, i: int, b: Access, j: int, distance: int) -> bool:
         return False
     if (distance, i, a.shape) == (0, j, b.shape) and _equal(a.strides, b.strides):
         return True
-    first, second = _span(a, 0, without=i), _span(b, distance, without=j)
-    if first is None or second is None or not isinstance(stride, int):
-        return False
-    return max(first.stop, second.stop) - min(first.start, second.start) <= abs(stride)
+    return _fit_within(_span(a, 0, without=i), _span(b, distance, without=j), stride)
 
 
 def _equal(first: Iterable[Index], second: Iterable[Index]) -> bool:

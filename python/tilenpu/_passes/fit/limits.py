@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tilenpu._analysis.axes import Axis, Dimension
 from tilenpu._analysis.control_flow import Use
 from tilenpu._ir import element_type, is_elementwise, is_splat, is_tile, producer
-from tilenpu._passes.fit.spaces import Space, is_loadable, space_of_result, space_of_use
+from tilenpu._passes.fit.spaces import Space, is_bias, is_loadable, space_of_result, space_of_use
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -93,7 +93,7 @@ class Limits:
 
     def is_recomputed(self, value: ir.Value, for_cube: bool) -> bool:
         """Whether a chunk of the tile is computed afresh, and not sliced from the whole in UB."""
-        return (for_cube and is_loadable(value)) or (
+        return (for_cube and (is_loadable(value) or is_bias(value))) or (
             self.exceeds(value) and is_lazy(producer(value))
         )
 

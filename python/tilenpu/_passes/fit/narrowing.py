@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tilenpu._analysis.axes import Axis, Dimension, Role, dimensions
+from tilenpu._analysis.axes import SLICES, Axis, Dimension, Role, dimensions
 from tilenpu._arith import Expr, Index, add, index_expr, index_value, known, mul, sub
 from tilenpu._ir import (
     before,
     clone,
     element_type,
     is_splat,
+    name_of,
     producer,
     shaped,
     splat,
@@ -51,16 +52,20 @@ def narrow(found: Sequence[Dimension], window: Window) -> None:
     types = {axis.value: window.type_of(axis) for each in found for axis in each.outputs}
     for each in found:
         with before(each.op):
-            _move_origin(each, window)
+            _move_to_window(each, window)
     for value, type in types.items():
         value.set_type(type)
 
 
-def _move_origin(dimension: Dimension, window: Window) -> None:
+def _move_to_window(dimension: Dimension, window: Window) -> None:
     op = dimension.op
     if isinstance(op, tile.ArangeOp):
         start = index_expr(window.start_on(dimension.outputs[0])).cast("index_cast", "i32")
         op.start = (Expr(op.start) + start).value
+    elif name_of(op) in SLICES:
+        [axis], sizes = dimension.outputs, list(op.attributes["static_sizes"])
+        sizes[axis.number] = window.shape_of(axis)[axis.number]
+        op.attributes["static_sizes"] = ir.DenseI64ArrayAttr.get(sizes)
     elif isinstance(op, tile.HistogramOp) and dimension.outputs:
         values = Expr(op.source)
         values = values.cast("extsi", "i32") if values.width < 32 else values
@@ -68,12 +73,13 @@ def _move_origin(dimension: Dimension, window: Window) -> None:
         op.source = (values - Expr(splat(start.value, shape_of(op.source)))).value
     elif isinstance(op, tile.AccessOp):
         axis = Axis(op.tile, dimension.axes[0].number)
-        start = window.start_on(axis)
-        op.offset = index_value(add(known(op.offset), mul(start, known(op.strides[axis.number]))))
-        for bounds in map(op.operand_indices, ("lower", "upper")):
-            if bounds:
-                position = bounds[axis.number]
-                op.operands[position] = index_value(sub(known(op.operands[position]), start))
+        _advance(op, axis.number, window.start_on(axis))
+
+
+def _advance(op: tile.AccessOp, axis: int, start: Index) -> None:
+    op.offset = index_value(add(known(op.offset), mul(start, known(op.strides[axis]))))
+    for bounds in filter(None, map(op.operand_indices, ("lower", "upper"))):
+        op.operands[bounds[axis]] = index_value(sub(known(op.operands[bounds[axis]]), start))
 
 
 class Part(NamedTuple):
@@ -97,10 +103,10 @@ class Step(NamedTuple):
         return [Part(axis, mirrored) for axis in self.dimension.input_axes]
 
 
-def recipe(axes: Iterable[Axis], recompute: Callable[[ir.Value], bool]) -> list[Step]:
+def recipe(axes: Sequence[Axis], recompute: Callable[[ir.Value], bool]) -> list[Step]:
     """The steps that give the parts along these axes, each after those that it needs."""
     steps: dict[Part, Step] = {}
-    pending: list[Part | Step] = [Part(axis) for axis in axes][::-1]
+    pending: list[Part | Step] = [Part(axis) for axis in reversed(axes)]
     while pending:
         item = pending.pop()
         if isinstance(item, Step):
@@ -148,14 +154,16 @@ def narrow_together(
 ) -> None:
     """Narrows ops in place. Of each tile that they read and none of them defines, takes a part."""
     defined = {axis for each in found for axis in each.outputs}
-    parts = {}
+    parts = []
     for each in found:
         for (use, _), axis in zip(each.inputs, each.input_axes, strict=True):
             if axis not in defined:
                 with before(use.op):
-                    parts[use] = compute_parts(recipe([axis], recompute), window)[Part(axis)]
+                    parts.append(
+                        (use, compute_parts(recipe([axis], recompute), window)[Part(axis)])
+                    )
     narrow(found, window)
-    for use, part in parts.items():
+    for use, part in parts:
         use.op.operands[use.position] = part
 
 

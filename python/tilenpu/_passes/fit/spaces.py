@@ -9,6 +9,7 @@ from tilenpu._ir import name_of, producer, users
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
 
 _ACCUMULATOR = 2
 """Its position among a dot's operands."""
@@ -57,6 +58,13 @@ def is_loadable(value: ir.Value) -> bool:
     if op is not None and cube.swaps_rows_and_columns(op):
         return is_loadable(op.source)
     return cube.loads_directly(op)
+
+
+def is_bias(value: ir.Value) -> bool:
+    """Whether it is one of the steps from a loaded row to an accumulator that starts from it."""
+    op = producer(value)
+    is_row = isinstance(op, tile.ReshapeOp) and shape_of(op.result) == [1, *shape_of(op.source)]
+    return cube.bias_of(value) is not None or (is_row and is_loadable(value.owner.operands[0]))
 
 
 def starts_on_cube(accumulator: ir.Value) -> bool:

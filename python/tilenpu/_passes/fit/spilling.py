@@ -81,7 +81,7 @@ def after_definition(value: ir.Value) -> Iterator[None]:
     """New ops go right behind what defines the value."""
     op = producer(value)
     point = ir.InsertionPoint.after(op) if op else ir.InsertionPoint.at_block_begin(value.owner)
-    with point, value.location:
+    with point, (op or value.owner.owner).location:
         yield
 
 

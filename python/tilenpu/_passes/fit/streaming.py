@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tilenpu._analysis.axes import Dimension, Role, dimensions, generated_tiles, is_control
+from tilenpu._analysis.axes import SLICES, Dimension, Role, dimensions, generated_tiles, is_control
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver import remark
 from tilenpu._errors import UnsupportedError
@@ -22,7 +22,7 @@ from tilenpu._passes.fit.whole_tiles import through_workspace
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 
-_LONGEST_RECOMPUTATION = 32
+_LONGEST_RECOMPUTATION = 16
 """Ops in a row. Without a bound, a chain with a consumer at each link would grow quadratically."""
 
 
@@ -86,7 +86,7 @@ class _Streamer:
         """The outermost cut that is efficient and needs no spill, as far as there is one."""
         fallback = None
         for shortest in (None, 1):
-            for dimension in _cuttable(op):
+            for dimension in _cuttable(op, self.limits):
                 sweep = self._sweep(dimension, shortest)
                 if sweep and not sweep.blocker:
                     return sweep
@@ -154,12 +154,16 @@ class _Streamer:
         return None
 
 
-def _cuttable(op: ir.OpView) -> list[Dimension]:
+def _cuttable(op: ir.OpView, limits: Limits) -> list[Dimension]:
     """The op's dimensions, in the order to try them."""
     found = dimensions(op)
     if isinstance(op, tile.PrintOp):
         return [replace(each, role=Role.PARALLEL) for each in found]
     found = [each for each in found if each.role is not Role.WHOLE]
+    if name_of(op) in SLICES and limits.exceeds(op.result):
+        return []  # it is spilled in any case, and then needs no loop of its own
+    if any(map(limits.exceeds_as_result, op.results)):
+        return sorted(found, key=lambda each: each.role is Role.REDUCED)  # or a loop carries it
     if isinstance(op, tile.DotOp):
         return sorted(found, key=lambda each: each.role is not Role.REDUCED)
     return found
@@ -171,6 +175,8 @@ def _explain(sweep: Sweep) -> None:
         return
     loads = [op.result for op in sweep.producers if isinstance(op, tile.LoadOp)]
     cost = f"this pass reads {sum(map(byte_size, loads))} bytes of global memory"
+    if not loads:
+        cost = "it is computed without reading global memory"
     if isinstance(op, tile.PrintOp):
         cost = "the indices that are printed start again in each"
     remark(
