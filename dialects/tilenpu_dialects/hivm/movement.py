@@ -202,10 +202,18 @@ class VDeinterleaveOp(VectorOp, name="hir.vdeinterleave"):
     format = f"attr-dict {INS} {OUTS} {optional('channel_num')} {optional('index_mode')} {RESULTS}"
     element_types = ("i8", *_GATHERED, "i64", "ui64")
 
+    @property
+    def channels_in_view(self) -> int:
+        """The vendor also packs a strided view that skips the other channels by itself."""
+        stride = (shapes.strides_of(self.src.type) or [1])[-1] or 1
+        is_first = self.index_mode is DeinterleaveMode.CHANNEL_0
+        is_skipping = is_first and self.channel_num > 2 and stride % self.channel_num == 0
+        return 1 if is_skipping else self.channel_num
+
     def verify_operands(self) -> None:
         keeps_all = self.index_mode is DeinterleaveMode.ALL_CHANNELS
         require_count("dst", self.dst, self.channel_num if keeps_all else 1)
-        _verify_channels("dst", self.src, self.dst, self.channel_num)
+        _verify_channels("dst", self.src, self.dst, self.channels_in_view)
         has_second = self.channel_num > 1
         require(has_second or self.index_mode is not DeinterleaveMode.CHANNEL_1, "has no channel 1")
 

@@ -27,6 +27,7 @@ _VIEWS = frozenset(
         "memref.reinterpret_cast",
         "memref.subview",
         "memref.view",
+        "memref_ext.collapse_unit_axes",
         "hivm.hir.bitcast",
     }
 )
@@ -119,7 +120,7 @@ def for_reduction(source: ir.Value, kind: ReduceKind, axis: int) -> int | None:
     block = BLOCK_BITS // max(width(source), 8)
     is_last = axis == source.type.rank - 1
     if kind.has_index:
-        return block if is_last else round_up(3 * capacity(source) // 2, block)
+        return block if is_last else _for_index_across_rows(source, block)
     if not is_last:
         return capacity(source) + (block if kind is ReduceKind.XOR else 0)
     is_float = isinstance(source.type.element_type, ir.FloatType)
@@ -127,7 +128,7 @@ def for_reduction(source: ir.Value, kind: ReduceKind, axis: int) -> int | None:
     if not source.type.has_static_shape:
         return capacity(source) * (1 if is_float else copies)
     length = int(source.type.shape[-1])
-    rows = int(source.type.shape[-2]) if axis else 1
+    rows = int(math.prod(source.type.shape[-3:-1]))
     repeat = block * BLOCKS_PER_REPEAT
     if not is_float or kind is ReduceKind.PROD:
         if length > repeat:
@@ -139,6 +140,15 @@ def for_reduction(source: ir.Value, kind: ReduceKind, axis: int) -> int | None:
     if length > 2 * repeat or (length < block and length % 2 == 0):
         return capacity(source) // 2
     return rows * repeat if length > repeat else None
+
+
+def _for_index_across_rows(source: ir.Value, block: int) -> int:
+    """The current indices as i32, a mask of bits, and one block."""
+    if not source.type.has_static_shape:
+        return round_up(3 * capacity(source) // 2, block)
+    count = int(math.prod(source.type.shape))
+    indices = round_up(4 * count, block * BLOCKS_PER_REPEAT) * 8 // width(source)
+    return indices + round_up(count, 8 * block) // 8 + block
 
 
 def for_sort(source: ir.Value, descending: bool, with_index: bool) -> int:

@@ -6,6 +6,7 @@ from tilenpu_dialects.base import VerifyError
 from tilenpu_dialects.hivm import scratch
 from tilenpu_dialects.hivm.attributes import CoreType, Pipe
 from tilenpu_dialects.hivm.base import StructuredOp
+from tilenpu_dialects.hivm.shapes import strides_of
 from tilenpu_dialects.mlir import ir
 
 
@@ -25,9 +26,8 @@ class VectorOp(StructuredOp):
 
     def _verify_scratch(self, given: ir.Value) -> None:
         tiles = [access.operand.type for access in self.accesses()]
-        # The vendor appends an axis of size 1 to strided operands after it has sized the buffer.
-        padded = all(tile.shape[-1:] == [1] for tile in tiles if tile != given.type)
-        if padded or not all(tile.has_static_shape for tile in tiles):
+        # For other operands the vendor's figure depends on what its compiler knew of them.
+        if not all(t.has_static_shape and t.rank <= 2 and strides_of(t) is None for t in tiles):
             return
         needed = self.scratch_type()
         if needed is None:

@@ -6,14 +6,17 @@ A rule gets a scanner that is past the name.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
 
-from tilenpu_dialects.syntax.reader import Piece
+from tilenpu_dialects.syntax.reader import Piece, joined
 from tilenpu_dialects.syntax.scanner import Scanner, Span
 
 _SHAPE_AND_ELEMENT = re.compile(r"memref<([^,>]*)")
 _FUNCTION = re.compile(r"fun\s*=\s*#linalg\.\w+_fn<(\w+)>")
+_SHAPE_AND_STRIDES = re.compile(r"memref<((?:[\d?]+x)+)\w+,\s*strided<\[([^\]]*)")
+_COLLAPSE_UNIT_AXES = '"memref_ext.collapse_unit_axes"'
 
 
 def _before_type(scanner: Scanner) -> Span:
@@ -55,6 +58,33 @@ def _read_elementwise(scanner: Scanner) -> list[Piece]:
     raise scanner.error("expected the attribute 'fun'")
 
 
+def _read_collapse(scanner: Scanner) -> list[Piece]:
+    start = scanner.position
+    value, groups = scanner.value(), scanner.bracketed("[")
+    entries = scanner.items("{") if scanner.peek("{") else []
+    scanner.expect(":")
+    source = scanner.type()
+    scanner.expect("into")
+    result = scanner.type()
+    if not _keeps_dynamic_axis_stride(scanner[groups], scanner[source], scanner[result]):
+        return ["memref.collapse_shape", Span(start, scanner.position)]
+    attributes = joined([["reassociation = ", groups], *([entry] for entry in entries)])
+    return [_COLLAPSE_UNIT_AXES, "(", value, ") {", *attributes, "} : (", source, ") -> ", result]
+
+
+def _keeps_dynamic_axis_stride(groups: str, source: str, result: str) -> bool:
+    """Whether a group such as `1x?` has a static stride in the result."""
+    before, after = _SHAPE_AND_STRIDES.match(source), _SHAPE_AND_STRIDES.match(result)
+    if not before or not after:
+        return False
+    sizes = iter(re.findall(r"[\d?]+x", before[1]))
+    for group, stride in zip(groups.split("]"), after[2].split(","), strict=False):
+        shape = "".join(itertools.islice(sizes, len(re.findall(r"\d+", group))))
+        if re.fullmatch(r"(1x)+\?x(1x)*", shape) and "?" not in stride:
+            return True
+    return False
+
+
 def _read_system_spec(scanner: Scanner) -> list[Piece]:
     body = scanner[scanner.bracketed("<")]
     upstream = re.sub(r":\s*#hacc\.target_device_spec", "= #dlti.target_device_spec", body)
@@ -74,6 +104,17 @@ def _write_to_buffer(scanner: Scanner) -> str:
     return f"bufferization.to_memref{scanner[head]} {scanner[scanner.type()]}"
 
 
+def _write_collapse(scanner: Scanner) -> str:
+    (value,) = scanner.items("(")
+    entries = {scanner[entry].partition(" =")[0]: scanner[entry] for entry in scanner.items("{")}
+    groups = entries.pop("reassociation").partition("= ")[2]
+    others = f" {{{', '.join(entries.values())}}}" if entries else ""
+    scanner.expect(":")
+    (source,), (result,) = scanner.function_type()
+    types = f"{scanner[source]} into {scanner[result]}"
+    return f"memref.collapse_shape {scanner[value]} {groups}{others} : {types}"
+
+
 def _write_system_spec(scanner: Scanner) -> str:
     body = scanner[scanner.bracketed("<")]
     body = body.replace("= #dlti.target_device_spec", ": #hacc.target_device_spec")
@@ -85,6 +126,7 @@ def _write_system_spec(scanner: Scanner) -> str:
 READ: dict[str, Callable[[Scanner], list[Piece]]] = {
     "bufferization.to_tensor": _read_to_tensor,
     "bufferization.to_memref": _read_to_memref,
+    "memref.collapse_shape": _read_collapse,
     "linalg.elemwise_unary": _read_elementwise,
     "linalg.elemwise_binary": _read_elementwise,
     "#dlti.target_system_spec": _read_system_spec,
@@ -93,5 +135,6 @@ READ: dict[str, Callable[[Scanner], list[Piece]]] = {
 WRITE: dict[str, Callable[[Scanner], str]] = {
     "bufferization.to_tensor": _write_to_tensor,
     "bufferization.to_buffer": _write_to_buffer,
+    _COLLAPSE_UNIT_AXES: _write_collapse,
     "#dlti.target_system_spec": _write_system_spec,
 }

@@ -46,6 +46,10 @@ def cases():
             yield f"vsort ins([{s}x{t}]) outs([{s}x{t}]) descending = {order} sort_axis = -1"
     for s in MATRICES:
         yield f"vreduce <sum> ins([{s}xf32]) outs([{with_one(s, 0)}xf32]) reduce_dims = [0]"
+        yield f"vreduce <sum> ins([2x{s}xf32]) outs([2x{with_one(s, 1)}xf32]) reduce_dims = [2]"
+        for t, axis in (("f32", 0), ("f16", 0), ("f32", 1)):
+            outs = f"outs([{with_one(s, axis)}x{t}] [{with_one(s, axis)}xi32])"
+            yield f"vreduce <min_with_index_left> ins([{s}x{t}]) {outs} reduce_dims = [{axis}]"
         for t in ("f16", "f32", "i64"):
             for axis in (0, 1):
                 source = with_one(s, axis)

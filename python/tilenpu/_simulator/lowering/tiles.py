@@ -123,7 +123,7 @@ def _interleave(lowering: FunctionLowering, op: hivm.VInterleaveOp) -> None:
 @rule(hivm.VDeinterleaveOp)
 def _deinterleave(lowering: FunctionLowering, op: hivm.VDeinterleaveOp) -> None:
     first = int(op.index_mode is hivm.DeinterleaveMode.CHANNEL_1)
-    lowering.compute(op, "vdeinterleave", [op.src], op.dst, [op.channel_num, first])
+    lowering.compute(op, "vdeinterleave", [op.src], op.dst, [op.channels_in_view, first])
 
 
 @rule(hivm.VGatherOp)
