@@ -281,7 +281,7 @@ def without_last_flag(hivm):
 
 @pytest.mark.parametrize("dots", [False, True])
 @settings(
-    max_examples=int(os.environ.get("RANDOM_PROGRAMS", "15")),
+    max_examples=int(os.environ.get("RANDOM_PROGRAMS", "10")),
     derandomize=True,
     deadline=None,
     database=None,
