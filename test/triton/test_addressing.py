@@ -166,6 +166,19 @@ def test_pointer_table(launch):
 
 
 @triton.jit
+def move_addresses(addresses):
+    i = tl.arange(0, 8)
+    pointers = tl.load(addresses + i).to(tl.pointer_type(tl.int32))
+    tl.store(addresses + i, tl.where(i < 4, pointers + i, pointers).to(tl.int64))
+
+
+def test_misaligned_pointers_keep_their_bits_as_data(launch):
+    addresses = np.arange(101, 109)
+    launch(move_addresses, addresses)
+    assert_array_equal(addresses, [101, 106, 111, 116, 105, 106, 107, 108])
+
+
+@triton.jit
 def halves_of_words(x, out):
     i = tl.arange(0, 8)
     tl.store(out + i, tl.load((x + i).to(tl.pointer_type(tl.int16)) + 1))

@@ -10,8 +10,10 @@ from tilenpu import _ir
 from tilenpu._arith import Expr
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._frontends.triton import floats, tiles
+from tilenpu._frontends.triton.analysis import stored_type
 from tilenpu._frontends.triton.translator import Translator
 from tilenpu_dialects import tile, tt
+from tilenpu_dialects.base.types import element_of
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 from tilenpu_dialects.tt.libdevice import OPS_BY_SYMBOL
@@ -58,7 +60,7 @@ def _keeping_splats(rearrange: Callable[[ir.Value, Sequence[int]], ir.Value]) ->
 
 
 def _bitcast(op: tt.BitcastOp, source: ir.Value) -> ir.Value:
-    return Expr(source).cast("bitcast", _ir.element_type(op.result)).value
+    return Expr(source).cast("bitcast", element_of(_data_type(op.result))).value
 
 
 def _clamp(op: tt.ClampFOp, x: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
@@ -113,12 +115,18 @@ def _print(op: tt.PrintOp, *values: ir.Value) -> Sequence[ir.Value]:
     return ()
 
 
-def _to_address(op: tt.PtrToIntOp, address: ir.Value) -> ir.Value:
-    return address
+def _to_address(op: ir.OpView, address: ir.Value) -> ir.Value:
+    return Expr(address).cast("extsi", "i64").value
+
+
+def _move_address(op: tt.AddPtrOp, address: ir.Value, offset: ir.Value) -> ir.Value:
+    size = stored_type(op.result.type).width // 8
+    return (Expr(address) + Expr(offset).cast("extsi", "i64") * size).value
 
 
 _RULES: dict[str, Rule] = {
     "llvm.intr.assume": _nothing,
+    "tt.addptr": _move_address,
     "tt.approx_divf": _same_as("arith.divf"),
     "tt.assert": lambda op, condition: tile.AssertOp(condition, message=op.message).results,
     "tt.bitcast": _bitcast,
@@ -138,6 +146,7 @@ _RULES: dict[str, Rule] = {
     "tt.grid_dependency_launch_dependents": _nothing,
     "tt.grid_dependency_wait": _nothing,
     "tt.histogram": _histogram,
+    "tt.int_to_ptr": _to_address,
     "tt.join": lambda op, first, second: tile.JoinOp(first, second).result,
     "tt.make_range": lambda op: (
         tile.ArangeOp(_ir.constant(op.start, "i32"), result=op.result.type).result

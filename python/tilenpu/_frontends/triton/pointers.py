@@ -80,11 +80,18 @@ class _Kernel(Translator):
     def _opaque(self, old: ir.Value) -> Any:
         return _plain_form(self.values[old], Reason.of(_ir.producer(old)))
 
+    def _continues_an_integer(self, op: ir.OpView) -> bool:
+        """A form counts whole elements, but as data an address keeps its low bits too."""
+        pointers = [operand for operand in op.operands if tt.is_pointer(operand.type)]
+        return not pointers or any(pointer in self.values for pointer in pointers)
+
     def translate_op(self, op: ir.OpView) -> None:
         results = list(op.results)
         rule = analysis.rule_for(op)
         if rule and tt.is_pointer(results[0].type):
             self.forms[results[0]] = rule(self, op)
+            if self._continues_an_integer(op):
+                (self.values[results[0]],) = operations.translate(self, op)
             return
         is_access = isinstance(op, tt.MemoryOp)
         values = (memory if is_access else operations).translate(self, op)
@@ -92,8 +99,7 @@ class _Kernel(Translator):
             if tt.is_pointer(old.type):
                 address = _plain_form(new, Reason.of(op))
                 self.forms[old] = Pointer.at_address(address, analysis.stored_type(old.type))
-            else:
-                self.values[old] = new
+            self.values[old] = new
         if rule and results[0] in self._addressing:
             self.forms[results[0]] = rule(self, op) or self._opaque(results[0])
 
