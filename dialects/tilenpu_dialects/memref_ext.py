@@ -49,9 +49,9 @@ class AllocWorkspaceOp(Op, dialect=MemRefExt, name="alloc_workspace"):
 
 
 class CollapseUnitAxesOp(Op, dialect=MemRefExt, name="collapse_unit_axes"):
-    """The vendor's `memref.collapse_shape`, where it joins a dynamic axis to axes of size 1 before
-    it. The result keeps that axis's stride, which upstream's verifier wants to be dynamic. It is
-    read and written by the vendor's name.
+    """Stands for a `memref.collapse_shape` that only the vendor's verifier accepts. It joins a
+    dynamic axis to axes of size 1 before it and keeps that axis's stride, which upstream wants to
+    be dynamic. It is read and written by the vendor's name.
 
     %1 = memref.collapse_shape %0 [[0, 1]]
         : memref<1x?xf32, strided<[32, 1]>> into memref<?xf32, strided<[1]>>
@@ -61,8 +61,7 @@ class CollapseUnitAxesOp(Op, dialect=MemRefExt, name="collapse_unit_axes"):
     result = Result(types.MEMREF)
     reassociation = Attr(attrs.array_of(attrs.array_of(attrs.I64)))
 
-    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
-        return ()
+    pure = True
 
     def verify_op(self) -> None:
         source = self.src.type

@@ -20,7 +20,7 @@ from tilenpu._simulator.lowering.words import (
     word_of,
 )
 from tilenpu._simulator.signature import is_row_major, static_layout
-from tilenpu_dialects import hivm
+from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
 
@@ -112,7 +112,7 @@ def _kept_axes(sizes: Sequence[int], result: Sequence[int]) -> list[int]:
     return kept
 
 
-@rule("memref.collapse_shape")
+@rule("memref.collapse_shape", memref_ext.CollapseUnitAxesOp)
 def _collapse_shape(lowering: FunctionLowering, op: ir.OpView) -> None:
     source = lowering.views[op.operands[0]]
     sizes, strides = [], []
