@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.control_flow import slots_of
-from tilenpu._analysis.layout import Layout, extents, is_aligned, slice_of
+from tilenpu._analysis.layout import Layout, extents, is_aligned, is_dense, slice_of
 from tilenpu._control import branch
 from tilenpu._driver import Pass
 from tilenpu._errors import UnsupportedError
@@ -175,6 +175,9 @@ class _Rewriter:
             case "bufferization.to_tensor" | "tensor.cast", [source]:
                 return source
             case "bufferization.to_buffer", [source]:
+                layout = Layout.of(source)
+                if is_dense(op.result.type) and (layout.offset != 0 or not layout.is_contiguous):
+                    source = self._dense_copy(source, _bound(op.operands[0]))
                 return views.cast(source, op.result.type)
             case name, _:
                 raise UnsupportedError.at(op, f"'{name}' on tensors is not supported in HIVM")

@@ -55,6 +55,11 @@ def _part(buffer: ir.Value, axes: Sequence[Axis]) -> ir.Value:
     return window(buffer, [axis.lower for axis in axes], [axis.count() for axis in axes])
 
 
+def _is_empty(axes: Sequence[Axis]) -> bool:
+    """Whether nothing is left at compile time. Such a part may start past its buffer's end."""
+    return any(is_number(axis.count(), 0) for axis in axes)
+
+
 def _fill_gaps(op: tile.LoadOp, buffer: ir.Value, axes: Sequence[Axis]) -> None:
     partial = None if op.mask is not None else is_partial(axes)
     if op.other is not None and (op.mask is not None or partial is not None):
@@ -74,8 +79,9 @@ def _load(op: tile.LoadOp) -> ir.Value:
     buffer = allocate(_staged_shape(addressing.block_axes, element), element)
     _fill_gaps(op, buffer, addressing.block_axes)
     with addressing.blocks() as (axes, offset):
-        source = global_view(op.base, offset, axes)
-        hivm.LoadOp(src=source, dst=_part(buffer, axes), **_padding(op, axes[-1]))
+        if not _is_empty(axes):
+            source = global_view(op.base, offset, axes)
+            hivm.LoadOp(src=source, dst=_part(buffer, axes), **_padding(op, axes[-1]))
     value, shape = as_tile(buffer), [axis.size for axis in addressing.block_axes]
     if shape_of(value) != shape:
         explain(op, SHORT_ROWS)
@@ -120,9 +126,10 @@ def _store_blocks(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | 
     with addressing.blocks() as (axes, offset):
         if not is_number(axes[-1].lower, 0):
             axes = _store_row_heads(op.base, buffer, axes, offset, kind)
-        destination = global_view(op.base, offset, axes)
-        atomic = _DMA_ATOMICS[kind] if kind else None
-        hivm.StoreOp(src=_part(buffer, axes), dst=destination, atomic_kind=atomic)
+        if not _is_empty(axes):
+            destination = global_view(op.base, offset, axes)
+            atomic = _DMA_ATOMICS[kind] if kind else None
+            hivm.StoreOp(src=_part(buffer, axes), dst=destination, atomic_kind=atomic)
 
 
 def _store_row_heads(
