@@ -84,11 +84,12 @@ class Diagnostic:
 
     @classmethod
     def from_mlir(cls, diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> Diagnostic:
+        from tilenpu_dialects import syntax
         from tilenpu_dialects.mlir import ir
 
         return cls(
             diagnostic.severity.name.lower(),
-            diagnostic.message,
+            syntax.show(diagnostic.message),
             trace_of(ir.Location.from_attr(diagnostic.location.attr)),  # which downcasts it
             # MLIR attaches the whole op in generic form, which buries the message.
             tuple(

@@ -44,6 +44,7 @@ def test_a_file_in_any_layout(tmp_path):
     [
         ("four", "not a number"),
         ("4xf33", "the element types are"),
+        ("99999999999999xf32", "does not fit in memory"),
         ("4xi8=300", "out of bounds"),
         ("4xi32=0.5", "only whole numbers"),
         ("2xf32=1,2,3", "3 values do not fit"),

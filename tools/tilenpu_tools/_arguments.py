@@ -44,7 +44,9 @@ def parse_argument(word: str) -> Array | int | float:
         if generated := _GENERATED.fullmatch(word):
             return _generate(generated)
         return _scalar(word.strip())
-    except (ValueError, OverflowError, MemoryError) as error:
+    except MemoryError:
+        raise Error(f"the argument '{word}' does not fit in memory") from None
+    except (ValueError, OverflowError) as error:
         raise Error(f"cannot read the argument '{word.strip()}': {error}") from None
 
 

@@ -10,7 +10,7 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
-from tilenpu._diagnostics import Diagnostic, SourceLine
+from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver.instruments import IRPrinter, Timer
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import Error, InternalError
@@ -51,30 +51,6 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
     for diagnostic in diagnostics:
         prefix = "" if diagnostic.trace else f"{Path(sys.argv[0]).name}: "
         print(f"{prefix}{diagnostic}", file=sys.stderr)
-
-
-def python_error(error: Exception) -> Error:
-    """An exception from the user's Python file, located by its frames in the user's own code."""
-    import sysconfig
-    import traceback
-
-    import tilenpu
-
-    libraries = (
-        *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
-        *tilenpu.__path__,
-        os.path.dirname(__file__),
-        "<frozen",
-    )
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        position = SourceLine.read(error.filename, error.lineno, error.offset or 1)
-        return Error(f"{type(error).__name__}: {error.msg}", (position,))
-    trace = tuple(
-        SourceLine.read(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
-        for frame in reversed(traceback.extract_tb(error.__traceback__))
-        if not frame.filename.startswith(libraries)
-    )
-    return Error(f"{type(error).__name__}: {error}".removesuffix(": "), trace)
 
 
 def read_input(path: str) -> tuple[bytes, str]:

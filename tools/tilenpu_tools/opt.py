@@ -19,10 +19,10 @@ from tilenpu_tools._command import (
     command,
     print_diagnostics,
     print_error,
-    python_error,
     read_input,
     write_output,
 )
+from tilenpu_tools._python_errors import python_error
 
 
 def _parser() -> Parser:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-import tilenpu
 from tilenpu import compat
 from tilenpu._errors import Error
 from tilenpu._options import Options
 from tilenpu._targets import target_named
 from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
-from tilenpu_tools._command import Parser, command, print_diagnostics, python_error, read_input
+from tilenpu_tools._command import Parser, command, print_diagnostics, read_input
+from tilenpu_tools._python_errors import python_error
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -53,6 +53,11 @@ def main(words: list[str]) -> int:
     flags, unknown = _parser().parse_flags(words[:end])
     if unknown:
         raise Error(f"unknown flag '--{unknown[0][0]}'")
+    # Through the environment, so that a script's threads and subprocesses follow them too.
+    if flags.target is not None:
+        os.environ["TILENPU_TARGET"] = target_named(flags.target).name
+    if flags.check:
+        os.environ["TILENPU_CHECK"] = "1"
     arguments = flags.arguments + words[end + 1 :]
     if flags.file.endswith(".py"):
         _run_script(flags, arguments)
@@ -73,23 +78,14 @@ def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
     if not isinstance(program, Program):
         program = compile_cached(program, target, Options())
         print_diagnostics(program.remarks)
-    check = flags.check or os.environ.get("TILENPU_CHECK") == "1"
-    with tilenpu.device(flags.target or program.target, check=check):
-        try:
-            program.launch(flags.grid, *arguments)
-        except (TypeError, ValueError) as error:
-            raise Error(str(error)) from None
+    program.launch(flags.grid, *arguments)
     for index in flags.print or arrays:
         print(f"arg{index}: {format_array(arrays[index])}", flush=True)
 
 
 def _run_script(flags: argparse.Namespace, arguments: list[str]) -> None:
-    """Runs the script as `python` would. Its threads and subprocesses share the settings."""
+    """Runs the script as `python` would."""
     os.environ["TRITON_DEFAULT_BACKEND"] = "tilenpu"
-    if flags.target is not None:
-        os.environ["TILENPU_TARGET"] = target_named(flags.target).name
-    if flags.check:
-        os.environ["TILENPU_CHECK"] = "1"
     sys.path[0] = str(Path(flags.file).resolve(strict=True).parent)
     sys.argv[1:] = arguments
     try:
@@ -114,4 +110,4 @@ def _device_named_in(script: str) -> str:
                 names.add(text.partition(":")[0])
     if names & {"npu", "torch_npu", "cann"}:
         return "npu"
-    return "cuda" if names & {"cuda", "is_cuda"} else "off"
+    return "cuda" if names & {"cuda", "is_cuda", "get_active_torch_device"} else "off"

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,6 +32,12 @@ class _Utilities(Utilities):
         return module, function, 1, spills, threads
 
 
+def _with_shared_memory(stage: Callable[..., str], text: str, metadata: dict[str, Any]) -> str:
+    """Reports a byte of shared memory in use, for the same reason as the register."""
+    metadata["shared"] = max(metadata["shared"], 1)
+    return stage(text, metadata)
+
+
 def activate(
     device: torch.device, arch: Callable[[], int | str], ignored_options: frozenset[str]
 ) -> None:
@@ -54,6 +61,10 @@ def activate(
                 warnings.warn(f"tilenpu ignores the option {', '.join(new)}", stacklevel=1)
             vars(parsed).update(dict.fromkeys(ignored))  # Triton refuses a keyword that is not here
             return parsed
+
+        def add_stages(self, stages: dict[str, Callable[..., Any]], *args: Any) -> None:
+            super().add_stages(stages, *args)
+            stages["hivm"] = partial(_with_shared_memory, stages["hivm"])
 
     class CompatDriver(Driver):
         utils = _Utilities()

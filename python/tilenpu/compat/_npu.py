@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 from types import SimpleNamespace
+from typing import NoReturn
 
 import torch
 import triton.language as tl
@@ -58,7 +59,8 @@ def install() -> None:
 
 
 def _provide_torch_npu() -> None:
-    provide("torch_npu", __version__=torch.__version__.partition("+")[0])
+    version = torch.__version__.partition("+")[0]
+    provide("torch_npu", __version__=version, npu_fusion_attention=_fusion_attention)
     npu = provide(
         "torch_npu.npu",
         **_runtime.CALLS,
@@ -75,6 +77,11 @@ def _provide_torch_npu() -> None:
         custom_bwd=partial(torch.amp.custom_bwd, device_type=DEVICE_TYPE),
     )
     register_device(npu)
+
+
+def _fusion_attention(*args: object, **kwargs: object) -> NoReturn:
+    """transformers imports this whenever it sees an NPU."""
+    raise NotImplementedError("torch_npu's own operators, such as npu_fusion_attention, need CANN")
 
 
 def _provide_tbe() -> None:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from tilenpu._simulator import register
@@ -23,6 +23,9 @@ _CPU = torch.device("cpu")
 _DEVICE_AWARE_OPS = ("copy_", "_to_copy", "convolution", "convolution_backward")
 
 
+# On the CPU these add up halves as halves, which is too coarse for a kernel's reference.
+_HALF_ACCUMULATING_OPS = ("native_layer_norm_backward",)
+
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 
 
@@ -32,7 +35,7 @@ def register_device(module: ModuleType) -> None:
     registered = torch._C._dispatch_get_registrations_for_dispatch_key("CPU")
     names = [name.removeprefix("aten::") for name in registered if name.startswith("aten::")]
     for name in {*names, *_DEVICE_AWARE_OPS}:
-        _library.impl(name, partial(_run, name))
+        _library.impl(name, partial(_kernel, name))
     _redirect_constructors()
     torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()
     # A backward pass on a thread of its own would not see the caller's `tilenpu.device`.
@@ -59,7 +62,12 @@ def _redirect_constructors() -> None:
     torch.Generator = HostGenerator("Generator", (), {"__module__": "torch"})
 
 
-def _run(name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    with torch._C.DisableTorchFunction():  # modes are for the user's calls, not for ours
+        return _run(name, args, kwargs)
+
+
+def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     op = _operator(name)
     if op.is_view or name.startswith("set_."):  # these never look at the data
         return op.redispatch(_CPU_KERNELS, *args, **kwargs)
@@ -88,6 +96,8 @@ def _run(name: str, /, *args: Any, **kwargs: Any) -> Any:
     host_args, host_kwargs = tree_map(to_host, (args, kwargs))
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
         op = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
+    if name in _HALF_ACCUMULATING_OPS:
+        op = partial(_in_single_precision, op)
     result = op(*host_args, **host_kwargs)
     for view, tensor in views.values():
         if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):  # an `out=` was resized
@@ -95,6 +105,12 @@ def _run(name: str, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs.get("device") is not None and kwargs["device"].type != DEVICE_TYPE:
         return result
     return tree_map(to_device, result)
+
+
+def _in_single_precision(op: Any, first: torch.Tensor, *others: Any) -> Any:
+    wide = torch.promote_types(first.dtype, torch.float32)
+    result = op(*tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), (first, *others)))
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(first.dtype), result)
 
 
 @cache

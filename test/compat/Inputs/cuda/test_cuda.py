@@ -36,5 +36,13 @@ def test_queries():
 def test_kernels_run_forward_and_backward():
     x = torch.arange(8.0, device="cuda", requires_grad=True)
     y = Triple.apply(x)
-    y.sum().backward()
+    (y * 1).sum().backward()
     assert (y.tolist(), x.grad.tolist()) == ([0, 3, 6, 9, 12, 15, 18, 21], [3] * 8)
+
+
+def test_an_occupancy_can_be_computed():
+    x = torch.ones(8, device="cuda")
+    kernel = scale[(1,)](x, torch.empty_like(x), 3.0, num_warps=8, num_stages=2)
+    properties = triton.runtime.driver.active.utils.get_device_properties(0)
+    assert properties["max_num_regs"] // kernel.n_regs > 0
+    assert properties["max_shared_mem"] // kernel.metadata.shared > 0

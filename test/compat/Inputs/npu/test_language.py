@@ -189,3 +189,36 @@ def test_a_table_of_addresses():
     x, out = ramp(8), ramp(1)
     follow[(1,)](torch.tensor([x.data_ptr()], device="npu"), out)
     assert out.item() == 5
+
+
+def test_type_rules_for_narrow_elements():
+    @triton.jit
+    def update(x, total, peak):
+        i = tl.arange(0, 4)
+        values = tl.load(x + i)
+        tl.atomic_add(total + i, values.logical_and(values - 1))
+        tl.atomic_max(peak + i, values - 2)
+
+    total, peak = ramp(4, dtype=torch.int16), -ramp(4, dtype=torch.float16)
+    update[(2,)](ramp(4, dtype=torch.int8), total, peak)
+    assert (total.tolist(), peak.tolist()) == ([0, 1, 4, 5], [0, -1, 0, 1])
+
+
+def test_a_maximum_that_keeps_nan():
+    @triton.jit
+    def peaks(x):
+        return tl.max(x, 1, keep_dims=True, propagate_nan=True) != tl.max(x, 1)[:, None]
+
+    x = ramp(2, 8)
+    x[1, 3] = torch.nan
+    check(peaks, x, torch.tensor([[False], [True]]).npu())
+
+
+def test_signed_scales_are_exponents():
+    @triton.jit
+    def square(x):
+        scale = tl.full((32, 1), -2, tl.int8)
+        return tl.dot_scaled(x, scale, "bf16", x, None, "bf16")
+
+    x = torch.ones(32, 32, dtype=torch.bfloat16).npu()
+    check(square, x, torch.full((32, 32), 8.0).npu())

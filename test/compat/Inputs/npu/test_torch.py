@@ -80,3 +80,15 @@ def test_one_mode_a_process():
     tilenpu.compat.enable("npu")
     with pytest.raises(RuntimeError, match="already enabled"):
         tilenpu.compat.enable("cuda")
+
+
+def test_an_operator_with_a_python_scalar():
+    x = torch.tensor([7, 12], dtype=torch.int8, device="npu") % 5
+    assert (x.tolist(), x.dtype) == ([2, 2], torch.int8)
+
+
+def test_a_gradient_of_halves_accumulates_in_single_precision():
+    x = torch.zeros(4096, 2, dtype=torch.float16, device="npu")
+    bias = x[0].clone().requires_grad_()
+    torch.nn.functional.layer_norm(x, (2,), x[0], bias).backward(torch.ones_like(x))
+    assert bias.grad.tolist() == [4096, 4096]
