@@ -7,25 +7,24 @@
 namespace tilenpu {
 namespace {
 
-/// A range that many programs read keeps this many of them: the first, and the latest.
-constexpr size_t kSharersKept = 16;
+/// Where nothing can order two programs, a few of a range's sharers reveal any race with the rest.
+constexpr size_t kRecentSharers = 16;
 
 bool isAtomic(Role role) { return role == Role::Atomic || role == Role::Poll; }
-
-bool conflict(Role a, Role b) { return (writes(a) || writes(b)) && !(isAtomic(a) && isAtomic(b)); }
 
 bool sameCore(const Access& a, const Access& b) {
   return a.agent.sharesClockWith(b.agent) && a.lane.core == b.lane.core;
 }
 
-void addSharer(std::vector<Access>& sharers, const Access& access) {
-  auto same = std::ranges::find_if(sharers, [&](const Access& other) {
+void addSharer(std::vector<Access>& sharers, const Access& access, bool keepsAll) {
+  auto recent = sharers.end() - std::min(sharers.size(), kRecentSharers);
+  auto same = std::find_if(recent, sharers.end(), [&](const Access& other) {
     return other.agent == access.agent && other.lane == access.lane && other.role == access.role;
   });
   if (same != sharers.end())
     sharers.erase(same);
-  else if (sharers.size() == kSharersKept)
-    sharers.erase(sharers.begin() + kSharersKept / 2);
+  else if (!keepsAll && sharers.size() == kRecentSharers)
+    sharers.erase(sharers.begin() + kRecentSharers / 2);
   sharers.push_back(access);
 }
 
@@ -46,6 +45,8 @@ GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases)
   std::vector<Range> targets;
   for (const Site& site : launch.kernel.sites) {
     anySiteAcquires |= acquires(site);
+    canOrderPrograms |=
+        acquires(site) || (site.operation && site.operation->control == Control::SetCrossCore);
     for (const OperandSite& operand : site.operands) {
       if (operand.space != Space::GM || !writes(operand.role))
         continue;
@@ -96,7 +97,7 @@ void GlobalAccesses::overwrite(const Visit& visit, Range bytes) {
     check(visit, at->second, {at->first, at->second.end});
     at = segments.erase(at);
   }
-  segments.emplace_hint(at, bytes.begin, Segment{bytes.end, visit.access, {}, nullptr});
+  segments.emplace_hint(at, bytes.begin, Segment{bytes.end, visit.access});
   for (const Doubt& pending : std::span(doubts).subspan(oldDoubts)) {
     splitAt(pending.bytes.end);
     splitAt(pending.bytes.begin)->second.twin = pending.earlier;
@@ -108,7 +109,7 @@ void GlobalAccesses::share(const Visit& visit, Range bytes, bool acquires) {
   for (int64_t address = bytes.begin; address < bytes.end; address = at++->second.end) {
     if (at == segments.end() || at->first > address) {
       int64_t end = at == segments.end() ? bytes.end : std::min(at->first, bytes.end);
-      at = segments.emplace_hint(at, address, Segment{end, std::nullopt, {}, nullptr});
+      at = segments.emplace_hint(at, address, Segment{end, std::nullopt});
     } else if (at->second.end > bytes.end) {
       splitAt(bytes.end);
     }
@@ -116,7 +117,8 @@ void GlobalAccesses::share(const Visit& visit, Range bytes, bool acquires) {
     if (acquires)
       visit.clock.known = releases.merge(visit.clock.known, segment.published);
     check(visit, segment, {address, segment.end});
-    addSharer(segment.since, visit.access);
+    addSharer(isAtomic(visit.access.role) ? segment.atomics : segment.reads, visit.access,
+              canOrderPrograms);
     if (visit.access.role == Role::Atomic && anySiteAcquires)
       segment.published = releases.add(visit.access.agent, visit.clock, segment.published);
   }
@@ -133,11 +135,19 @@ void GlobalAccesses::check(const Visit& visit, const Segment& segment, Range byt
   }
   if (later.role == Role::Write && segment.twin && !isOrdered(visit, *segment.twin))
     doubt(visit, *segment.twin, bytes);
-  for (const Access& earlier : segment.since) {
-    // A core that has read back its own write is not disturbed by the same value again.
-    bool readsOwnTwin = twin && earlier.role == Role::Read && sameCore(earlier, *twin);
-    if (conflict(earlier.role, later.role) && !readsOwnTwin && !isOrdered(visit, earlier))
-      report(visit.region, earlier, later, bytes);
+  if (writes(later.role)) {
+    for (const Access& earlier : segment.reads) {
+      // A core that has read back its own write is not disturbed by the same value again.
+      bool readsOwnTwin = twin && sameCore(earlier, *twin);
+      if (!readsOwnTwin && !isOrdered(visit, earlier))
+        report(visit.region, earlier, later, bytes);
+    }
+  }
+  if (!isAtomic(later.role)) {
+    for (const Access& earlier : segment.atomics) {
+      if ((writes(earlier.role) || writes(later.role)) && !isOrdered(visit, earlier))
+        report(visit.region, earlier, later, bytes);
+    }
   }
 }
 

@@ -31,8 +31,9 @@ private:
   struct Segment {
     int64_t end;
     std::optional<Access> write;
-    std::vector<Access> since;
-    const Release* published;
+    std::vector<Access> reads = {};
+    std::vector<Access> atomics = {};
+    const Release* published = nullptr;
     std::optional<Access> twin = {}; ///< An unordered write of the same value as `write`.
   };
   using Segments = std::map<int64_t, Segment>;
@@ -66,6 +67,7 @@ private:
   Releases& releases;
   std::vector<bool> isWritten; ///< By region. What the kernel never writes cannot race.
   bool anySiteAcquires = false;
+  bool canOrderPrograms = false;
   Segments segments; ///< By host address, since arguments may overlap.
   std::vector<Doubt> doubts;
 };

@@ -208,6 +208,24 @@ def test_the_last_program_to_arrive_may_read_what_the_others_wrote(single):
     race_in(single(*arrive, last.format("%block")), grid=16)
 
 
+@pytest.mark.parametrize("silent", [0, 20, 33])
+def test_one_reader_among_many_does_not_say_that_it_has_finished(single, silent):
+    def program(absent, arrivals):
+        return single(
+            *(RELOAD, ALL, "%block = hivm.hir.get_block_idx -> i64"),
+            f"%arrives = arith.cmpi ne, %block, %a{absent} : i64",
+            "scf.if %arrives {",
+            "  %ticket = memref.atomic_rmw addi %a1, %lock[%c0] : (i64, !word) -> i64",
+            f"  %last = arith.cmpi eq, %ticket, %a{arrivals - 1} : i64",
+            "  scf.if %last { memref.store %one, %y[%c0] : !array }",
+            "}",
+        )
+
+    assert launch(program(absent=60, arrivals=60), grid=60)[0] == 1
+    error = race_in(program(absent=silent, arrivals=59), grid=60)
+    assert f"program id ({silent}, 0, 0)" in error.notes[0].message
+
+
 def test_a_grid_barrier_orders_programs(pair):
     pair(
         "%block = hivm.hir.get_block_idx -> i64",
