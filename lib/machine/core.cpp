@@ -128,8 +128,8 @@ bool Core::canResume() const {
 void Core::suspend(State reason) {
   state = reason;
   fiber.suspend();
-  if (fuel < 0)
-    fuel = kTurn;
+  // Even if some was left: spinning cores that ran dry in turn would keep new blocks from starting.
+  fuel = kTurn;
 }
 
 void Core::enterProgram(int64_t next) {

@@ -18,6 +18,11 @@ scf.while : () -> () {
 } do {
   scf.yield
 }"""
+POLLING_WITH_ATOMICS = GRID_BARRIER.replace(
+    "%now = memref.load %arrived[%c0] : !word",
+    """hivm.hir.pipe_barrier[<PIPE_ALL>]
+    %now = memref.atomic_rmw addi %a0, %arrived[%c0] : (i64, !word) -> i64""",
+)
 ALL_VECTORS = """
 hivm.hir.sync_block_set[<VECTOR>, <PIPE_MTE3>, <PIPE_S>] flag = 3
     sync_instr_mode = <INTER_BLOCK_SYNCHRONIZATION>
@@ -71,7 +76,9 @@ def test_pipes_that_wait_for_each_other(kernel):
     assert (error.line, [note.trace[0].line for note in error.notes]) == (2, [4])
 
 
-@pytest.mark.parametrize("barrier", [GRID_BARRIER, ALL_VECTORS], ids=["atomics", "flags"])
+@pytest.mark.parametrize(
+    "barrier", [GRID_BARRIER, POLLING_WITH_ATOMICS, ALL_VECTORS], ids=["loads", "atomics", "flags"]
+)
 def test_a_grid_barrier_needs_every_block_to_be_resident(kernel, barrier):
     program = kernel("%arrived: !word", barrier, types=WORD)
     program.launch(48, np.zeros(1, np.int64))
