@@ -227,7 +227,7 @@ void shapeFixpipe(Instruction& instruction) {
   toStrips(instruction, instruction.in(), matrix.axes[0].size, matrix.axes[1].size);
 }
 
-/// Parameter: whether to apply ReLU. Narrower integers saturate.
+/// Parameter: whether to apply ReLU, which turns NaN into zero. Narrower integers saturate.
 void fixpipe(Core&, const Instruction& instruction) {
   pairUp(instruction.in(), instruction.out(), [&](const View& from, const View& to) {
     bool relu = instruction.parameters[0];
@@ -241,7 +241,7 @@ void fixpipe(Core&, const Instruction& instruction) {
       T limit = saturates ? 1 << (8 * width(to.type) - 1) : 0;
       T* results = scratch<T>(from.count());
       std::transform(values, values + from.count(), results, [&](T value) {
-        value = relu ? Maximum{}(value, T{0}) : value;
+        value = relu && !(value > T{0}) ? T{0} : value;
         return saturates ? std::clamp<T>(value, -limit, limit - 1) : value;
       });
       write(to, results);

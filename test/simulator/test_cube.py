@@ -99,7 +99,8 @@ def test_fixpipe_casts_and_applies_relu(multiply, whole):
         ", pre_quant = #hivm.fixpipe_pre_quant_mode<F322F16>"
         ", pre_relu = #hivm.fixpipe_pre_relu_mode<NORMAL_RELU>"
     )
-    assert_array_equal(multiply(a, b, np.float16, fixpipe=clauses), np.maximum(a @ b, 0))
+    a[0, 0] = np.nan
+    assert_array_equal(multiply(a, b, np.float16, fixpipe=clauses), np.fmax(a @ b, 0))
 
 
 def test_l1_holds_fractals(kernel):
