@@ -33,7 +33,7 @@ module attributes {hacc.target = #hacc.target<"Ascend910B4">} {
 // -----
 
 // CHECK-LABEL: @programs_that_share_a_core_cannot_meet
-// CHECK: tile.assert %{{.*}}, "a grid-wide barrier would hang
+// CHECK-NOT: tilenpu.max_blocks
 // CHECK: scf.for
 func.func @programs_that_share_a_core_cannot_meet() attributes {tile.kernel} {
   tile.grid_barrier

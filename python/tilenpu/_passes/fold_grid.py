@@ -21,18 +21,23 @@ class FoldGrid(Pass, name="tile-fold-grid"):
     Expects: `tile` kernels whose dots have been placed.
     Guarantees: each kernel takes the vendor's launch arguments and runs its programs in a loop
     marked `tilenpu.program_loop`, on at most `tilenpu.max_blocks` blocks. Nothing asks for a
-    program id or the grid's size.
+    program id or the grid's size. Programs that meet at a grid barrier cannot take turns on a
+    core, so such a kernel keeps one block for each.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            target = target_of(kernel)
-            is_vector_only = placed_cores(kernel) is hivm.FuncCoreType.AIV
-            cores = target.vector_cores if is_vector_only else target.cube_cores
-            kernel.attributes["tilenpu.max_blocks"] = ir.IntegerAttr.get(
-                ir.IntegerType.get_signless(64), cores
-            )
+            if not any(isinstance(op, tile.GridBarrierOp) for op in walk(kernel)):
+                _limit_blocks(kernel)
             _loop_over_programs(kernel, add_launch_arguments(kernel))
+
+
+def _limit_blocks(kernel: ir.OpView) -> None:
+    target = target_of(kernel)
+    is_vector_only = placed_cores(kernel) is hivm.FuncCoreType.AIV
+    cores = target.vector_cores if is_vector_only else target.cube_cores
+    i64 = ir.IntegerType.get_signless(64)
+    kernel.attributes["tilenpu.max_blocks"] = ir.IntegerAttr.get(i64, cores)
 
 
 def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
@@ -40,9 +45,6 @@ def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
     with ir.InsertionPoint(end), kernel.location:
         x, y, z = (Expr(size).cast("extsi", "i64") for size in grid)
         first, blocks = hivm.GetBlockIdxOp().result, hivm.GetBlockNumOp().result
-        if any(isinstance(op, tile.GridBarrierOp) for op in walk(kernel)):
-            message = "a grid-wide barrier would hang: the grid has more programs than cores"
-            tile.AssertOp((x * y * z <= Expr(blocks)).value, message=message)
         with loop(first, (x * y * z).value, blocks) as index:
             program = Expr(index)
             # The vendor's order: z runs fastest.
