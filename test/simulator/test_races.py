@@ -263,6 +263,16 @@ def test_between_the_cube_and_its_vector_cores(mixed):
     assert "sync_block_set" in error.notes[1].message
 
 
+def test_a_barrier_over_all_cores_orders_the_cubes_before_the_vector_cores(mixed):
+    barrier = orders(
+        "hivm.hir.sync_block[<ALL>] tcube_pipe = <PIPE_FIX> tvector_pipe = <PIPE_MTE3>"
+    )
+    cube = "\n".join(["memref.store %one, %y[%c0] : !array", barrier])
+    vector = "\n".join([TILE, barrier, RELOAD])
+    launch(mixed(PARAMETERS, cube, vector, TYPES), grid=3)
+    race_in(mixed(PARAMETERS, unordered(cube), unordered(vector), TYPES), grid=3)
+
+
 def test_between_the_two_vector_cores(mixed):
     mode = "sync_instr_mode = <INTER_SUBBLOCK_SYNCHRONIZATION>"
     vector = "\n".join(

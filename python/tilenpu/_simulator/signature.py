@@ -57,6 +57,10 @@ class Entries:
     def functions(self) -> list[ir.OpView]:
         return [function for function in (self.cube, self.vector) if function is not None]
 
+    @property
+    def is_mixed(self) -> bool:
+        return len(self.functions) == 2
+
 
 def entries_of(module: ir.Operation) -> Entries:
     functions = [op for op in _functions(module) if "hacc.host_func_type" not in op.attributes]
@@ -77,17 +81,16 @@ def entries_of(module: ir.Operation) -> Entries:
 def signature_of(module: ir.Operation, entries: Entries) -> Signature:
     function = entries.functions[0]
     name = function.attributes["sym_name"].value
-    is_mixed = len(entries.functions) == 2
     host = _host_constants(module)
     shares_vector_work = host.get(hacc.HostFuncType.TASK_TYPE) != _ONE_VECTOR_CORE_PER_CUBE
     limit = function.attributes.get("tilenpu.max_blocks")
     if limit is not None and not (isinstance(limit, ir.IntegerAttr) and limit.value > 0):
         raise CompileError.at(function, "'tilenpu.max_blocks' must be a positive integer")
     return Signature(
-        name=name.removesuffix("_mix_aic") if is_mixed else name,
+        name=name.removesuffix("_mix_aic") if entries.is_mixed else name,
         trace=trace_of(function),
         parameters=tuple(map(_parameter, function.regions[0].blocks[0].arguments)),
-        sub_blocks=2 if is_mixed and shares_vector_work else 1,
+        sub_blocks=2 if entries.is_mixed and shares_vector_work else 1,
         max_blocks=None if limit is None else limit.value,
         workspace_bytes=host.get(hacc.HostFuncType.WORKSPACE_SHAPE, 0),
         lock_words=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_NUM, 0),

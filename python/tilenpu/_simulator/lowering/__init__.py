@@ -44,7 +44,7 @@ def lower(source: ir.Module) -> Lowered:
     module = ir.Module.create()
     sites = Sites(module)
     cube_entry, vector_entry = (
-        None if function is None else FunctionLowering(function, sites).run()
+        None if function is None else FunctionLowering(function, sites, entries.is_mixed).run()
         for function in (entries.cube, entries.vector)
     )
     run_pipeline(module.operation, [_TO_LLVM])

@@ -54,8 +54,9 @@ class FunctionLowering:
     time is not zero if the value is uninitialised. Without the checker it is always zero.
     """
 
-    def __init__(self, function: ir.OpView, sites: Sites) -> None:
+    def __init__(self, function: ir.OpView, sites: Sites, is_mixed: bool) -> None:
         self.sites = sites
+        self.is_mixed = is_mixed
         self.views: dict[ir.Value, View] = {}
         self.undefined: dict[ir.Value, Word] = {}
         self.loads_scalars = any(name_of(op) == "memref.load" for op in walk(function))

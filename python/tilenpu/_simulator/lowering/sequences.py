@@ -85,7 +85,7 @@ def _sync_block(lowering: FunctionLowering, op: hivm.SyncBlockOp) -> None:
 
     if op.sync_block_mode is SyncBlockMode.ALL_SUB_VECTOR:
         meet(SyncInstrMode.INTER_SUBBLOCK)
-    elif op.sync_block_mode is not SyncBlockMode.ALL or not _is_in_mixed_kernel(op):
+    elif op.sync_block_mode is not SyncBlockMode.ALL or not lowering.is_mixed:
         meet(SyncInstrMode.INTER_BLOCK)
     elif not lowering.is_cube:
         meet(SyncInstrMode.INTRA_BLOCK)
@@ -94,10 +94,3 @@ def _sync_block(lowering: FunctionLowering, op: hivm.SyncBlockOp) -> None:
         wait_cross_core(lowering, op, flag)
         meet(SyncInstrMode.INTER_BLOCK)
         set_cross_core(lowering, op, pipe, flag, SyncInstrMode.INTRA_BLOCK)
-
-
-def _is_in_mixed_kernel(op: ir.OpView) -> bool:
-    function = op.operation
-    while function.name != "func.func":
-        function = function.parent
-    return "hivm.part_of_mix" in function.attributes
