@@ -1,6 +1,7 @@
 #include "checker/clock.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilenpu {
 namespace {
@@ -37,26 +38,34 @@ void Releases::join(Clock& clock, const Clock& other) {
 bool Releases::covers(const Release* known, const Access& access) {
   if (!known)
     return false;
-  if (known == lastRoot && publishes(*lastFound, access))
-    return true;
+  if (std::exchange(root, known) != known) {
+    ++searches;
+    frontier.assign(1, known);
+    reached.clear();
+  }
   // Breadth first: the release that is wanted is usually a recent one.
-  std::vector<const Release*> queue{known};
-  ++searches;
-  for (size_t next = 0; next < queue.size(); ++next) {
-    const Release* release = queue[next];
-    if (publishes(*release, access)) {
-      lastRoot = known;
-      lastFound = release;
-      return true;
-    }
+  bool found = wasReached(access);
+  for (; !found && !frontier.empty(); frontier.pop_front()) {
+    const Release* release = frontier.front();
+    found = publishes(*release, access);
+    reached.emplace(release->agent, release);
     for (const Release* earlier : release->earlier) {
-      if (earlier && earlier->lastSearch != searches) {
-        earlier->lastSearch = searches;
-        queue.push_back(earlier);
-      }
+      if (earlier && std::exchange(earlier->lastSearch, searches) != searches)
+        frontier.push_back(earlier);
     }
   }
-  return false;
+  return found;
+}
+
+bool Releases::wasReached(const Access& access) const {
+  auto [block, program] = access.agent;
+  auto anyPublishes = [&](int64_t first, int64_t last) {
+    return std::any_of(reached.lower_bound({block, first}), reached.upper_bound({block, last}),
+                       [&](const auto& entry) { return publishes(*entry.second, access); });
+  };
+  if (program == kNoProgram)
+    return anyPublishes(INT64_MIN, INT64_MAX);
+  return anyPublishes(program, program) || anyPublishes(kNoProgram, kNoProgram);
 }
 
 } // namespace tilenpu

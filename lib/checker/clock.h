@@ -6,6 +6,7 @@
 
 #include <array>
 #include <deque>
+#include <map>
 
 namespace tilenpu {
 
@@ -34,7 +35,7 @@ struct Agent {
     return block == other.block && (inMemoryOfBlock || program == other.program ||
                                     program == kNoProgram || other.program == kNoProgram);
   }
-  bool operator==(const Agent&) const = default;
+  auto operator<=>(const Agent&) const = default;
 };
 
 /// One instruction's use of one operand.
@@ -72,11 +73,14 @@ public:
   bool covers(const Release* known, const Access& access);
 
 private:
+  bool wasReached(const Access& access) const;
+
   std::deque<Release> all;
+  // One write may ask about many earlier accesses, so the latest search is kept and resumed.
   uint64_t searches = 0;
-  // The rows of a tile ask one question many times over.
-  const Release* lastRoot = nullptr;
-  const Release* lastFound = nullptr;
+  const Release* root = nullptr;
+  std::deque<const Release*> frontier;
+  std::multimap<Agent, const Release*> reached;
 };
 
 } // namespace tilenpu
