@@ -24,7 +24,7 @@ class Options:
     inject_barrier_all: bool = False
     """Synchronise with a barrier after every op, to rule out a missing flag when debugging."""
     arguments_alias: bool = False
-    """Order accesses through different arguments too. A launch on overlapping arrays asks for it."""
+    """Order accesses through different arguments too, as a launch on overlapping arrays needs."""
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:
