@@ -9,7 +9,7 @@ import pytest
 
 LIT_SUFFIXES = (".mlir", ".ttir", ".test")
 
-collect_ignore_glob = ["*/Inputs"]
+collect_ignore_glob = ["Inputs", "*/Inputs"]
 
 
 @pytest.fixture(scope="session", autouse=True)
