@@ -28,6 +28,8 @@ from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 
 _RULES: Mapping[str, Rule] = {**access.RULES, **movement.RULES, **program.RULES, **reductions.RULES}
+# Reshapes are lowered last, and a yield goes with its region.
+_LEFT_FOR_NOW = (tile.ReshapeOp, tile.YieldOp)
 
 
 @dataclass(frozen=True)
@@ -57,19 +59,19 @@ def _lower_nested(parent: ir.OpView) -> None:
         for op in reversed(list(block.operations)):
             if is_dead(op):
                 erase(op)
-            elif rule := _rule_for(op):
+                continue
+            _lower_nested(op)  # first, as a scalar loop copies the region of the op that it is for
+            if rule := _rule_for(op):
                 with before(op):
                     values = rule(op)
                 if values is not None:
                     replace(op, values)
-            else:
-                _lower_nested(op)
 
 
 def _rule_for(op: ir.OpView) -> Rule | None:
     if is_elementwise(op):
         return elementwise.lower if is_tile(op.results[0]) else None
     rule = _RULES.get(name_of(op))
-    if rule is None and isinstance(op, tile.TileOp) and not isinstance(op, tile.ReshapeOp):
+    if rule is None and isinstance(op, tile.TileOp) and not isinstance(op, _LEFT_FOR_NOW):
         raise UnsupportedError.at(op, f"'{name_of(op)}' must be lowered before the vector code")
     return rule
