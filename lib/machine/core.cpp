@@ -161,6 +161,7 @@ void Core::issue(Instruction& instruction) {
   execute(instruction);
   if (heldCount > 0 && instruction.control() == Control::SetFlag)
     releaseHeld();
+  ++spin.instructions;
   spend(kInstructionCost);
 }
 

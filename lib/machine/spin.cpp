@@ -8,9 +8,12 @@ namespace tilenpu {
 
 void SpinDetector::iterate(Core& core, const Site& site, uint64_t carried) {
   constexpr int kIterationsPerTurn = 64;
-  if (++iterations < kIterationsPerTurn)
+  // A long body is judged sooner. If its turn ran out first, the core would count as working.
+  constexpr int kInstructionsPerTurn = 512;
+  if (++iterations < kIterationsPerTurn && instructions < kInstructionsPerTurn)
     return;
   iterations = 0;
+  instructions = 0;
   if (!std::exchange(readGlobalMemory, false))
     return;
   bool same = std::exchange(loop, &site) == &site;

@@ -10,6 +10,7 @@ namespace tilenpu {
 struct SpinDetector {
   bool readGlobalMemory = false;
   bool changedSharedState = false;
+  int64_t instructions = 0;   ///< Issued since the loop was last judged.
   const Site* loop = nullptr; ///< Where the core last gave up its turn.
 
   void enterLoop(const Site& site) {

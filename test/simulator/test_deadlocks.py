@@ -23,6 +23,9 @@ POLLING_WITH_ATOMICS = GRID_BARRIER.replace(
     """hivm.hir.pipe_barrier[<PIPE_ALL>]
     %now = memref.atomic_rmw addi %a0, %arrived[%c0] : (i64, !word) -> i64""",
 )
+LONG_BODY = POLLING_WITH_ATOMICS.replace(
+    "hivm.hir.pipe_barrier[<PIPE_ALL>]", "hivm.hir.pipe_barrier[<PIPE_ALL>]\n" * 100
+)
 ALL_VECTORS = """
 hivm.hir.sync_block_set[<VECTOR>, <PIPE_MTE3>, <PIPE_S>] flag = 3
     sync_instr_mode = <INTER_BLOCK_SYNCHRONIZATION>
@@ -77,7 +80,9 @@ def test_pipes_that_wait_for_each_other(kernel):
 
 
 @pytest.mark.parametrize(
-    "barrier", [GRID_BARRIER, POLLING_WITH_ATOMICS, ALL_VECTORS], ids=["loads", "atomics", "flags"]
+    "barrier",
+    [GRID_BARRIER, POLLING_WITH_ATOMICS, LONG_BODY, ALL_VECTORS],
+    ids=["loads", "atomics", "long-body", "flags"],
 )
 def test_a_grid_barrier_needs_every_block_to_be_resident(kernel, barrier):
     program = kernel("%arrived: !word", barrier, types=WORD)
