@@ -62,7 +62,7 @@ def collapse(source: ir.Value, groups: Sequence[Sequence[int]]) -> ir.Value:
         unsure = layout.shape[last] is None and last != group[0]
         strides.append(None if unsure else layout.strides[last])
     type = _reshaped(source, Layout(tuple(shape), tuple(strides), layout.offset))
-    return build("memref.collapse_shape", [source], type, reassociation=_reassociation(groups))
+    return build("memref.collapse_shape", [source], type, reassociation=reassociation(groups))
 
 
 def expand(source: ir.Value, groups: Sequence[Sequence[int]], sizes: Sequence[Index]) -> ir.Value:
@@ -78,7 +78,7 @@ def expand(source: ir.Value, groups: Sequence[Sequence[int]], sizes: Sequence[In
         "memref.expand_shape",
         [source, *_dynamic(sizes)],
         _reshaped(source, Layout(tuple(shape), tuple(strides), layout.offset)),
-        reassociation=_reassociation(groups),
+        reassociation=reassociation(groups),
         static_output_shape=ir.DenseI64ArrayAttr.get(encode(shape)),
     )
 
@@ -163,5 +163,5 @@ def _reshaped(source: ir.Value, layout: Layout) -> ir.MemRefType:
     return _dense_like(source, layout.shape)
 
 
-def _reassociation(groups: Sequence[Sequence[int]]) -> ir.Attribute:
+def reassociation(groups: Sequence[Sequence[int]]) -> ir.Attribute:
     return ir.Attribute.parse(str([list(group) for group in groups]))

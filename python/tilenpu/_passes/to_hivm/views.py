@@ -79,10 +79,6 @@ def window(buffer: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -
     return memrefs.subview(buffer, offsets, sizes, [1] * len(sizes), rank=len(sizes))
 
 
-def _all_axes(rank: int) -> ir.Attribute:
-    return ir.Attribute.parse(str([list(range(rank))]))
-
-
 def flat_view(buffer: ir.Value) -> ir.Value:
     rank = buffer.type.rank
     return buffer if rank == 1 else memrefs.collapse(buffer, [range(rank)])
@@ -93,13 +89,18 @@ def lower_reshape(op: tile.ReshapeOp) -> ir.Value:
     value, shape = op.source, shape_of(op.result)
     if (rank := len(shape_of(value))) > 1:
         flat = shaped([math.prod(shape)], element_type(value))
-        value = build("tensor.collapse_shape", [value], flat, reassociation=_all_axes(rank))
+        value = build(
+            "tensor.collapse_shape",
+            [value],
+            flat,
+            reassociation=memrefs.reassociation([range(rank)]),
+        )
     if len(shape) == 1:
         return value
     return build(
         "tensor.expand_shape",
         [value],
         op.result.type,
-        reassociation=_all_axes(len(shape)),
+        reassociation=memrefs.reassociation([range(len(shape))]),
         static_output_shape=ir.DenseI64ArrayAttr.get(shape),
     )
