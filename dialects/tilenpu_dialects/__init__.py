@@ -15,7 +15,10 @@ __all__ = ["context", "erase"]
 # Each is a module of this package, named after the dialect that it defines.
 _DIALECTS = (
     "annotation",
+    "ascend_dpx",
+    "ave",
     "hacc",
+    "hfusion",
     "hivm",
     "memref_ext",
     "scope",

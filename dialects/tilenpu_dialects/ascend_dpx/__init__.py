@@ -1,0 +1,1 @@
+"""The `ascend_dpx` dialect: the 950's threads."""

@@ -1,0 +1,1 @@
+"""The `ave` dialect: the 950's vector registers."""

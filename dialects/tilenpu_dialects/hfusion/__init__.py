@@ -1,0 +1,1 @@
+"""The `hfusion` dialect: what the vendor adds to linalg."""
