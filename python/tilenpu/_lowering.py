@@ -51,10 +51,7 @@ def _level_of_op(op: ir.Operation) -> Level:
 
 def choose_target(module: ir.Operation, requested: Target | None) -> Target:
     """The requested chip, or else the module's, or else the environment's."""
-    target = requested or declared_target(module) or environment_target()
-    if target.family != "910B":
-        raise UnsupportedError(f"{target.name} is a 950; only the 910B family is supported so far")
-    return target
+    return requested or declared_target(module) or environment_target()
 
 
 def lower(
@@ -64,9 +61,7 @@ def lower(
     instruments: Iterable[Instrument] = (),
 ) -> Iterator[Level]:
     """Lowers the module in place, yielding the level that it starts at and each that it reaches."""
-    if options.compile_mode != "simd":
-        mode = options.compile_mode
-        raise CompileError(f"compile_mode '{mode}' needs SIMT, which {target.name} does not have")
+    options.mode_on(target)  # refuses a mode that the chip lacks, whatever the level
     start, _ = level_of(module)
     declare_target(module, target)
     yield start
