@@ -21,6 +21,7 @@ _DIALECTS = (
     "hfusion",
     "hivm",
     "memref_ext",
+    "outlined",
     "scope",
     "tile",
     "tt",
