@@ -22,11 +22,6 @@ from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.hivm import CoreType, Pipe
 from tilenpu_dialects.mlir import ir
 
-_RULES = Rules(
-    issuer=lambda lane: Lane(lane.core, Pipe.S.name),
-    remedy=lambda source, target: Remedy.NONE if source.core == target.core else Remedy.CORE_FLAG,
-)
-
 # The scalar pipe cannot set a cross-core flag, but any other starts after what it has done.
 _FOR_SCALAR_PIPE = Pipe.MTE2
 # What a `sync_block` uses if it names no id.
@@ -35,11 +30,11 @@ _SYNC_ALL_IDS = set(range(11, 15))
 
 @dataclass(frozen=True)
 class InjectBlockSync(Pass, name="hivm-inject-block-sync"):
-    """Inserts the cross-core flags that order the cube's and the vector cores' accesses to GM.
+    """Inserts the cross-core flags that order the cube's and the vector cores' accesses.
 
     Expects mixed kernels as one function each, with a planned workspace.
-    Guarantees that accesses of different cores to the same workspace buffer or argument are
-    ordered unless they commute, and that no counter overflows or is left above zero.
+    Guarantees that accesses of different cores to the same buffer or argument are ordered unless
+    they commute, and that no counter overflows or is left above zero.
     """
 
     arguments_alias: bool = option(False, "assume that different arguments may overlap")
@@ -57,9 +52,18 @@ class InjectBlockSync(Pass, name="hivm-inject-block-sync"):
             arguments_alias=self.arguments_alias,
             order_programs=True,
         )
-        solutions = solve(steps.root, _RULES, {})
+        rules = Rules(_issuer, _remedy, target_of(function).cross_core_wait_holds_core)
+        solutions = solve(steps.root, rules, {})
         counters = _Counters(function)
         emit(steps, solutions, assign_counters(steps.root, solutions, counters.held_ids), counters)
+
+
+def _issuer(lane: Lane) -> Lane:
+    return Lane(lane.core, Pipe.S.name)
+
+
+def _remedy(source: Lane, target: Lane) -> Remedy:
+    return Remedy.NONE if source.core == target.core else Remedy.CORE_FLAG
 
 
 class _Counters:
@@ -92,8 +96,10 @@ class _Counters:
         if len(self._handshake) < len(CORES):
             message = "the kernel's own cross-core flags leave none to order its cores with"
             raise CompileError.at(self._function, message)
-        for half in (flag, Flag(flag.target, flag.source, flag.consumer, flag.consumer)):
-            id = self._handshake[CoreType[half.source.core]]
+        # Whole cores wait, as two pipes that waited on one id could take each other's signal.
+        for source, target in ((flag.source, flag.target), (flag.target, flag.source)):
+            half = Flag(source, _issuer(target), flag.consumer, flag.consumer)
+            id = self._handshake[CoreType[source.core]]
             self.set(half, id)
             self.wait(half, id)
 
@@ -104,4 +110,5 @@ class _Counters:
         self, op: type[hivm.HIVMOp], lane: Lane, flag: Flag, id: int | ir.Value, **more: Any
     ) -> None:
         pipe = _FOR_SCALAR_PIPE if flag.source.pipe == Pipe.S.name else Pipe[flag.source.pipe]
-        op(tcore_type=CoreType[lane.core], tpipe=pipe, pipe=Pipe.S, static_flag_id=id, **more)
+        held = Pipe[flag.target.pipe]
+        op(tcore_type=CoreType[lane.core], tpipe=pipe, pipe=held, static_flag_id=id, **more)

@@ -16,7 +16,7 @@ from tilenpu._passes.memory.multi_buffer import is_odd_iteration
 from tilenpu._passes.sync.emission import after, emit
 from tilenpu._passes.sync.flag_ids import assign_events
 from tilenpu._passes.sync.solver import Barrier, Flag, Given, Remedy, Rules, Signal, solve
-from tilenpu._targets import target_of
+from tilenpu._targets import Target, target_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe
 from tilenpu_dialects.mlir import ir
@@ -48,7 +48,7 @@ class InjectSync(Pass, name="hivm-inject-sync"):
         if self.barrier_all:
             _drain_after_each(steps)
             return
-        events = _Events(steps, target_of(function).event_ids)
+        events = _Events(steps, target_of(function))
         scalar = _lane(core, Pipe.S)
         rules = Rules(lambda _: scalar, events.remedy)
         solutions = solve(steps.root, rules, _given(steps, core))
@@ -58,8 +58,11 @@ class InjectSync(Pass, name="hivm-inject-sync"):
 class _Events:
     """The flags of a core that the function does not use yet."""
 
-    def __init__(self, steps: Steps, count: int) -> None:
-        self._free: defaultdict[tuple[str, str], set[int]] = defaultdict(lambda: set(range(count)))
+    def __init__(self, steps: Steps, target: Target) -> None:
+        ids = range(target.event_ids)
+        self._free: defaultdict[tuple[str, str], set[int]] = defaultdict(lambda: set(ids))
+        # The cube's ops bring their own barrier.
+        self._ordered = {Pipe.M, Pipe.V} if target.vector_pipe_is_ordered else {Pipe.M}
         for op in steps.ops.values():
             if isinstance(op, hivm.SetFlagOp | hivm.WaitFlagOp):
                 free = self._free[op.set_pipe.name, op.wait_pipe.name]
@@ -67,8 +70,7 @@ class _Events:
 
     def remedy(self, source: Lane, target: Lane) -> Remedy:
         if source == target:
-            # The cube's ops bring their own barrier.
-            return Remedy.NONE if source.pipe == Pipe.M.name else Remedy.BARRIER
+            return Remedy.NONE if Pipe[source.pipe] in self._ordered else Remedy.BARRIER
         pair = {Pipe[source.pipe], Pipe[target.pipe]}
         on_cube = source.core == hivm.FuncCoreType.AIC.name
         has_no_flags = on_cube and (Pipe.S in pair or pair == {Pipe.M, Pipe.MTE3})

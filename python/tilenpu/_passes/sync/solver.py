@@ -25,7 +25,7 @@ class Remedy(Enum):
     BARRIER = auto()
     FLAG = auto()
     CORE_FLAG = auto()
-    """A flag that holds the whole core of the later access."""
+    """A flag from another core."""
     DRAIN = auto()
     """A barrier on all pipes."""
 
@@ -37,6 +37,8 @@ class Rules:
     issuer: Callable[[Lane], Lane]
     """The scalar lane of a lane's core. Whatever it issues follows all that it did before."""
     remedy: Callable[[Lane, Lane], Remedy]
+    core_flag_holds_core: bool = True
+    """Otherwise only the pipe of the later access waits for it."""
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,8 @@ class _Walk:
             self._solution.barriers[consumer].append(barrier)
             self._obey(barrier)
         elif remedy is not Remedy.NONE:
-            waiter = target if remedy is Remedy.FLAG else self._rules.issuer(target)
+            holds_core = remedy is Remedy.CORE_FLAG and self._rules.core_flag_holds_core
+            waiter = self._rules.issuer(target) if holds_core else target
             # A set that is issued again before the wait cannot stand for an earlier iteration.
             distance = 0 if producer < consumer else iteration - earlier
             flag = Flag(source, waiter, producer, consumer, distance)
