@@ -20,12 +20,14 @@ from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuff
 from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
+from tilenpu._passes.outline.calls import LowerOutlinedCalls
 from tilenpu._passes.restrict import RestrictToVendor
 from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
 from tilenpu._passes.to_hivm import ConvertTileToHivm
+from tilenpu._targets import DEFAULT_TARGET, Target
 
 
 def triton_to_tile(options: Options) -> list[Step]:
@@ -33,7 +35,7 @@ def triton_to_tile(options: Options) -> list[Step]:
     return [ConvertTritonToTile()]
 
 
-def tile_to_hivm(options: Options, limits: Limits) -> list[Step]:
+def tile_to_hivm(options: Options, limits: Limits, target: Target = DEFAULT_TARGET) -> list[Step]:
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
@@ -66,6 +68,7 @@ def finish_hivm(options: Options) -> list[Step]:
         InjectSync(options.arguments_alias, options.inject_barrier_all),  # needs the addresses
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
         LowerWorkspace(),
+        LowerOutlinedCalls(),  # once nothing needs to know what they read and write
         "canonicalize,cse",
         RestrictToVendor(),  # last, as canonicalisation would undo it
     ]

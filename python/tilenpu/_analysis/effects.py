@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tilenpu._analysis.dependences import READ, WRITE
 from tilenpu._errors import UnsupportedError
 from tilenpu._ir import name_of
-from tilenpu_dialects import hivm
+from tilenpu_dialects import hivm, outlined
 from tilenpu_dialects.hivm import CoreType, Pipe
 from tilenpu_dialects.mlir import ir
 
@@ -43,11 +43,15 @@ def effects_of(op: ir.OpView) -> list[Effect]:
 
 def is_fence(op: ir.OpView) -> bool:
     """Whether other blocks may take the op as a sign that earlier accesses to GM are done."""
+    if isinstance(op, outlined.CallOp):
+        return op.fence
     return name_of(op) in _SCALAR_ATOMICS or isinstance(op, hivm.SyncBlockOp | hivm.LockOp)
 
 
-def reusable_sources(op: ir.OpView) -> list[ir.Value]:
-    """The inputs whose addresses the op's one output may take."""
+def reusable_sources(op: ir.OpView, output: int) -> list[ir.Value]:
+    """The inputs whose addresses that output of the op may take."""
+    if isinstance(op, outlined.CallOp):
+        return op.overwritable(output)
     if not isinstance(op, hivm.StructuredOp):
         return []
     return [v for v in op.inputs if isinstance(v.type, ir.ShapedType) and op.may_overwrite(v)]

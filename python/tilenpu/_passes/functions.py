@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tilenpu._analysis.effects import home_cores
 from tilenpu._ir import before, blocks_of, constant, name_of, walk
-from tilenpu_dialects import hacc, hivm
+from tilenpu_dialects import hacc, hivm, outlined
 from tilenpu_dialects.mlir import ir
 
 _KIND = "hacc.function_kind"
@@ -24,8 +24,13 @@ def _functions(module: ir.Operation) -> list[ir.OpView]:
 
 
 def device_functions(module: ir.Operation) -> list[ir.OpView]:
-    host = hacc.FunctionKind.HOST
-    return [f for f in _functions(module) if hacc.FunctionKind.of(f.attributes.get(_KIND)) != host]
+    """The kernels: neither host functions, nor those that the vector pipe runs."""
+    return [
+        function
+        for function in _functions(module)
+        if hacc.FunctionKind.of(function.attributes.get(_KIND)) != hacc.FunctionKind.HOST
+        and outlined.FUNCTION not in function.attributes
+    ]
 
 
 def mixed_functions(module: ir.Operation) -> list[ir.OpView]:

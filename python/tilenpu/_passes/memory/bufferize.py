@@ -36,7 +36,7 @@ from tilenpu._passes.memory.spaces import (
 )
 from tilenpu._passes.pruning import prune
 from tilenpu._targets import target_of
-from tilenpu_dialects import erase, hivm
+from tilenpu_dialects import erase, hivm, outlined
 from tilenpu_dialects.mlir import ir
 
 # These take a slice wherever it starts, or align it themselves.
@@ -142,6 +142,10 @@ class _Rewriter:
                 self._copy(operands[position], self._becomes[result])
             operands[position] = self._becomes[result]
 
+        if isinstance(op, outlined.CallOp):
+            for position in op.operand_indices("src"):
+                if is_tile(tile := op.operands[position]):
+                    operands[position] = self._whole(operands[position], tile)
         if isinstance(op, hivm.HIVMOp) and not isinstance(op, hivm.BitcastOp):
             _rebuild_on(op, operands)
         elif (value := self._rewrite_upstream(op, operands)) is not None:
@@ -175,9 +179,8 @@ class _Rewriter:
             case "bufferization.to_tensor" | "tensor.cast", [source]:
                 return source
             case "bufferization.to_buffer", [source]:
-                layout = Layout.of(source)
-                if is_dense(op.result.type) and (layout.offset != 0 or not layout.is_contiguous):
-                    source = self._dense_copy(source, _bound(op.operands[0]))
+                if is_dense(op.result.type):
+                    source = self._whole(source, op.operands[0])
                 return views.cast(source, op.result.type)
             case name, _:
                 raise UnsupportedError.at(op, f"'{name}' on tensors is not supported in HIVM")
@@ -193,6 +196,12 @@ class _Rewriter:
         ):
             return view
         return self._dense_copy(view, _bound(op.result))
+
+    def _whole(self, view: ir.Value, tile: ir.Value) -> ir.Value:
+        """The tile's view, or a copy if that has an offset or gaps."""
+        layout = Layout.of(view)
+        is_plain = layout.offset == 0 and layout.is_contiguous
+        return view if is_plain else self._dense_copy(view, _bound(tile))
 
     def _contiguous(self, op: ir.OpView, source: ir.Value) -> ir.Value:
         if Layout.of(source).is_contiguous or op.result in self._in_gm:

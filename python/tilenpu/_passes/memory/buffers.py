@@ -49,6 +49,13 @@ class Buffer:
     def extend(self, life: Interval) -> None:
         self.life = life if self.life is None else self.life.hull(life)
 
+    def absorb(self, later: Buffer) -> None:
+        self.allocations += later.allocations
+        self.movers |= later.movers
+        self.last_user = later.last_user
+        if later.life:
+            self.extend(later.life)
+
 
 def is_allocation(op: ir.OpView | None) -> bool:
     """Whether the op makes a buffer that has no address yet."""
@@ -99,22 +106,19 @@ def reuse_in_place(function: ir.OpView, buffers: dict[ir.Value, Buffer]) -> None
     """Joins the buffer that an element-wise op is first to write with one it is last to read."""
     aliases = Aliases(function)
     for op, place in Timeline(function).places.items():
-        if not (sources := reusable_sources(op)):
-            continue
-        target = buffers.get(strip_reshapes(op.outputs[0]))
-        if target is None or target.life is None or target.life.start != place.start:
-            continue
-        otherwise_used = {target} | {
-            buffers.get(root)
-            for operand in filter(is_memref, op.operands)
-            if operand not in sources or not is_allocation(producer(strip_reshapes(operand)))
-            for root in aliases.roots(operand)
-        }
-        for source in (buffers.get(strip_reshapes(memref)) for memref in sources):
-            if source and source.dies_at(place.start) and source not in otherwise_used:
-                source.allocations += target.allocations
-                source.movers |= target.movers
-                source.extend(target.life)
-                source.last_user = target.last_user
-                buffers[target.allocations[0].result] = source
-                break
+        for position, output in enumerate(op.outputs if isinstance(op, hivm.StructuredOp) else ()):
+            sources = reusable_sources(op, position)
+            target = buffers.get(strip_reshapes(output)) if sources else None
+            if target is None or target.life is None or target.life.start != place.start:
+                continue
+            otherwise_used = {target} | {
+                buffers.get(root)
+                for operand in filter(is_memref, op.operands)
+                if operand not in sources or not is_allocation(producer(strip_reshapes(operand)))
+                for root in aliases.roots(operand)
+            }
+            for source in (buffers.get(strip_reshapes(memref)) for memref in sources):
+                if source and source.dies_at(place.start) and source not in otherwise_used:
+                    source.absorb(target)
+                    buffers[target.allocations[0].result] = source
+                    break

@@ -1,7 +1,7 @@
 """Groups values that can share a buffer because they are never live together."""
 
 from bisect import bisect, insort
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from tilenpu._analysis.liveness import Interval
@@ -10,9 +10,12 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 
 class Groups(Generic[_Key]):
-    """A union-find whose sets hold disjoint intervals."""
+    """A union-find whose sets hold disjoint intervals, and no pair that must stay `apart`."""
 
-    def __init__(self, lives: Mapping[_Key, Interval]) -> None:
+    def __init__(
+        self, lives: Mapping[_Key, Interval], apart: Sequence[tuple[_Key, _Key]] = ()
+    ) -> None:
+        self._apart = apart
         self._parent = {key: key for key in lives}
         self._lives = {key: [life] for key, life in lives.items()}
 
@@ -26,6 +29,8 @@ class Groups(Generic[_Key]):
         small, large = sorted(map(self.leader, (first, second)), key=lambda k: len(self._lives[k]))
         lives = self._lives[large]
         if any(_overlaps(life, lives) for life in self._lives[small]):
+            return
+        if any(set(map(self.leader, pair)) == {small, large} for pair in self._apart):
             return
         for life in self._lives.pop(small):
             insort(lives, life)

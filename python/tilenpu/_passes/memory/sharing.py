@@ -64,6 +64,8 @@ class _Planner:
         self._flows: list[tuple[Use, ir.Value]] = []
         self._slots: list[tuple[ir.Value, ...]] = []
         self._passed: set[Use] = set()
+        self._apart: list[tuple[ir.Value, ir.Value]] = []
+        """Operands, each with a result that may not overwrite it although another result may."""
 
     def visit(self, op: ir.OpView) -> None:
         for slot in slots_of(op):
@@ -108,7 +110,14 @@ class _Planner:
         place = self.timeline.places[op]
         replaced = destinations(op)
         keeps = bool(replaced) and keeps_destination(op)
-        reusable = [] if keeps else reusable_sources(op)
+        by_result = [] if keeps else [reusable_sources(op, k) for k in range(len(replaced))]
+        reusable = {value for sources in by_result for value in sources}
+        self._apart += [
+            (self._owner[value], result)
+            for result, sources in zip(op.results, by_result, strict=False)
+            for value in reusable.difference(sources)
+            if value in self._owner and result not in self._in_gm
+        ]
         for position, value in enumerate(op.operands):
             if value not in self._owner or (position in replaced and not keeps):
                 continue
@@ -120,7 +129,7 @@ class _Planner:
             self._lives[owner] = self._lives[owner].hull(needed)
 
     def finish(self) -> Sharing:
-        groups = Groups(self._lives)
+        groups = Groups(self._lives, self._apart)
         for first, *others in self._slots:
             for other in others:
                 groups.merge(first, other)

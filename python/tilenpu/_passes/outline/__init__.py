@@ -1,0 +1,1 @@
+"""Moves work on tiles into functions that the vector pipe runs as one instruction each."""

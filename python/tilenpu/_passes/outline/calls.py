@@ -1,0 +1,58 @@
+"""The passes between `func.call`, which the vendor reads, and `outlined.call`, which ours do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._analysis.aliases import is_memref
+from tilenpu._arith import Expr
+from tilenpu._driver import Pass
+from tilenpu._ir import before, blocks_of, element_type, walk
+from tilenpu._passes.functions import device_functions, function_name
+from tilenpu._passes.memory import views
+from tilenpu_dialects import erase, outlined
+from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class LowerOutlinedCalls(Pass, name="hivm-lower-outlined-calls"):
+    """Spells each call of a vector or SIMT function as the vendor does.
+
+    Expects no tensors, and synchronisation in place. Guarantees a `func.call` for each
+    `outlined.call`, and that no outlined function is left without a caller.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        ops = blocks_of(module)[0].operations
+        callees = {function_name(op): op for op in ops if outlined.FUNCTION in op.attributes}
+        if not callees:
+            return
+        called = set()
+        for function in device_functions(module):
+            for op in [op for op in walk(function) if isinstance(op, outlined.CallOp)]:
+                called.add(op.callee)
+                _lower(op, callees[op.callee])
+        for name, callee in callees.items():
+            if name in called:
+                del callee.attributes[outlined.FUNCTION]
+            else:
+                erase(callee)
+
+
+def _lower(op: outlined.CallOp, callee: ir.OpView) -> None:
+    own = {"overwrites", "fence", "operandSegmentSizes", "resultSegmentSizes"}
+    attributes = {name: value for name, value in op.attributes.items() if name not in own}
+    with before(op):
+        pairs = zip(op.operands, blocks_of(callee)[0].arguments, strict=True)
+        operands = [_passed_as(value, parameter) for value, parameter in pairs]
+        ir.Operation.create("func.call", [], operands, attributes)
+    erase(op)
+
+
+def _passed_as(value: ir.Value, parameter: ir.Value) -> ir.Value:
+    """Legalisation may have turned the caller's floats into bytes since they were outlined."""
+    element = element_type(parameter)
+    if not is_memref(value):
+        return Expr(value).cast("bitcast", element).value
+    same_elements = value if element_type(value) == element else views.bitcast(value, element)
+    return views.cast(same_elements, parameter.type)
