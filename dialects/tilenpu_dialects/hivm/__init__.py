@@ -33,6 +33,7 @@ from tilenpu_dialects.hivm.arithmetic import (
 from tilenpu_dialects.hivm.atomics import AtomicCasOp, AtomicOp, AtomicRMWOp, AtomicXchgOp
 from tilenpu_dialects.hivm.attributes import (
     HIVM,
+    VECTOR_FUNCTION,
     AddressSpace,
     AtomicKind,
     CacheModifier,
@@ -43,6 +44,7 @@ from tilenpu_dialects.hivm.attributes import (
     DCCIMode,
     DeinterleaveMode,
     DescaleMode,
+    DualDstMode,
     Event,
     EvictionPolicy,
     FixpipeLayout,
@@ -57,7 +59,9 @@ from tilenpu_dialects.hivm.attributes import (
     SyncBlockMode,
     SyncInstrMode,
     UnitFlag,
+    UnsignedMode,
     VFMode,
+    is_vector_function,
     space_of,
 )
 from tilenpu_dialects.hivm.base import Access, HIVMOp, StructuredOp
@@ -141,6 +145,7 @@ __all__ = [
     "ACCUMULATORS",
     "CASTS",
     "HIVM",
+    "VECTOR_FUNCTION",
     "Access",
     "AddressSpace",
     "AtomicCasOp",
@@ -173,6 +178,7 @@ __all__ = [
     "DebugOp",
     "DeinterleaveMode",
     "DescaleMode",
+    "DualDstMode",
     "ElementwiseOp",
     "Event",
     "EvictionPolicy",
@@ -232,6 +238,7 @@ __all__ = [
     "TransferOp",
     "UnboundedSizeError",
     "UnitFlag",
+    "UnsignedMode",
     "VAbsOp",
     "VAddOp",
     "VAndOp",
@@ -280,5 +287,6 @@ __all__ = [
     "VXorOp",
     "VectorOp",
     "WaitFlagOp",
+    "is_vector_function",
     "space_of",
 ]

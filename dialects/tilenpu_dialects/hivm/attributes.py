@@ -118,6 +118,16 @@ class CastKind(KeywordEnum):
     BITCAST = "bitcast"
 
 
+@HIVM.enum("unsigned_mode")
+class UnsignedMode(KeywordEnum):
+    """Which sides of a conversion between integers are unsigned."""
+
+    SI2SI = "si2si"
+    SI2UI = "si2ui"
+    UI2SI = "ui2si"
+    UI2UI = "ui2ui"
+
+
 @HIVM.enum("compare_mode")
 class CompareMode(KeywordEnum):
     EQ = "eq"
@@ -163,6 +173,15 @@ class FixpipeLayout(KeywordEnum):
     NZ2ND = "nz2nd"
     NZ2DN = "nz2dn"
     NZ2NZ = "normal"
+
+
+@HIVM.enum("fixpipe_dual_dst_mode")
+class DualDstMode(KeywordEnum):
+    """How `fixpipe` shares a matrix between the UBs of the two vector cores."""
+
+    NO_DUAL = "NO_DUAL"
+    ROW_SPLIT = "ROW_SPLIT"
+    COLUMN_SPLIT = "COLUMN_SPLIT"
 
 
 @HIVM.enum("fixpipe_pre_quant_mode")
@@ -233,6 +252,14 @@ class DataCacheKind(KeywordEnum):
     UB = "ub"
     OUT = "out"
     ATOMIC = "atomic"
+
+
+# A unit attribute of a function of register instructions, and of its calls.
+VECTOR_FUNCTION = "hivm.vector_function"
+
+
+def is_vector_function(op: ir.Operation | ir.OpView) -> bool:
+    return VECTOR_FUNCTION in op.attributes
 
 
 @HIVM.enum("vf_mode")

@@ -22,7 +22,8 @@ FLOATS = ("f16", "f32")
 ARITHMETIC = ("i16", "i32", "i64", *FLOATS)
 INTEGERS = ("i8", "ui8", "i16", "ui16", "i32", "ui32", "i64", "ui64")
 NUMBERS = (*INTEGERS, *FLOATS, "bf16")
-STORABLE = ("i1", *NUMBERS, "f8E4M3FN", "f8E5M2")
+FP8 = ("f8E4M3FN", "f8E5M2")
+STORABLE = ("i1", *NUMBERS, *FP8)
 
 
 def optional(keyword: str, field: str | None = None) -> str:

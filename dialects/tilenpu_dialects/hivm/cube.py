@@ -24,12 +24,15 @@ from tilenpu_dialects.hivm.attributes import (
     UNIT_FLAGS,
     AddressSpace,
     CoreType,
+    DualDstMode,
     FixpipeLayout,
     Pipe,
     PreQuant,
     PreRelu,
+    space_of,
 )
 from tilenpu_dialects.hivm.base import (
+    FP8,
     INS,
     OUTS,
     RESULTS,
@@ -43,7 +46,14 @@ from tilenpu_dialects.hivm.base import (
 )
 
 # What the cube accumulates products of each type in.
-ACCUMULATORS = {"f16": "f32", "bf16": "f32", "f32": "f32", "i8": "i32", "i4": "i32"}
+ACCUMULATORS = {
+    "f16": "f32",
+    "bf16": "f32",
+    "f32": "f32",
+    "i8": "i32",
+    "i4": "i32",
+    **dict.fromkeys(FP8, "f32"),
+}
 
 _CONVERSIONS = {
     PreQuant.F322F16: ("f32", "f16"),
@@ -167,7 +177,8 @@ class LocalMatmulOp(CubeOp):
         return True
 
     def verify_operands(self) -> None:
-        require_one_element_type(self.a, self.b)
+        if not {element_name(self.a), element_name(self.b)} <= set(FP8):
+            require_one_element_type(self.a, self.b)
         require_element_type("c", self.c, [ACCUMULATORS[element_name(self.a)]])
         count = len(self.sync_related_args)
         require(count in (0, 7), f"needs 7 'sync_related_args' or none, but has {count}")
@@ -200,6 +211,9 @@ class BatchMmadL1Op(LocalMatmulOp, name="hir.batchMmadL1"):
 class FixpipeOp(CubeOp, name="hir.fixpipe"):
     """Moves an accumulator out of L0C, through a ReLU and a conversion if asked.
 
+    Into UB it writes to the first vector core of the block, or with `dual_dst_mode` the first half
+    of the rows or columns to one and the second half to the other. `dst` is then one such half.
+
     hivm.hir.fixpipe {enable_nz2nd} ins(%c : memref<1x2x16x16xf32, #hivm.address_space<cc>>)
         outs(%y : memref<32x16xf32, #hivm.address_space<gm>>)
     """
@@ -213,12 +227,17 @@ class FixpipeOp(CubeOp, name="hir.fixpipe"):
     dma_mode = Attr(attrs.keyword_enum(FixpipeLayout), FixpipeLayout.NZ2NZ)
     pre_quant = Attr(attrs.keyword_enum(PreQuant), PreQuant.NO_QUANT)
     pre_relu = Attr(attrs.keyword_enum(PreRelu), PreRelu.NO_RELU)
+    dual_dst_mode = Attr(attrs.keyword_enum(DualDstMode), DualDstMode.NO_DUAL)
     channel_split = Attr(attrs.BOOL, False)
     unit_flag_mode = OptionalAttr(UNIT_FLAGS)
 
-    format = f"attr-dict {INS} {OUTS} {optional_typed('quant_scale')} {_UNIT_FLAG} {RESULTS}"
+    format = f"""attr-dict {INS} {OUTS} {optional_typed("quant_scale")} {optional("dual_dst_mode")}
+        {_UNIT_FLAG} {RESULTS}"""
     element_types = ("f32", "i32")
-    spaces: ClassVar = {"src": (AddressSpace.L0C,), "dst": (AddressSpace.GM, AddressSpace.L1)}
+    spaces: ClassVar = {
+        "src": (AddressSpace.L0C,),
+        "dst": (AddressSpace.GM, AddressSpace.L1, AddressSpace.UB),
+    }
 
     @property
     def pipe(self) -> Pipe:
@@ -236,3 +255,6 @@ class FixpipeOp(CubeOp, name="hir.fixpipe"):
             f"cannot convert {source} to {target} with 'pre_quant' {self.pre_quant.value}",
         )
         shapes.require_contiguous_rows("src", self.src)
+        if self.dual_dst_mode is not DualDstMode.NO_DUAL:
+            in_ub = space_of(self.dst.type) in (None, AddressSpace.UB)
+            require(in_ub, "needs 'dst' in ub for 'dual_dst_mode'")

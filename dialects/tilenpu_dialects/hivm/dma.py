@@ -20,6 +20,7 @@ from tilenpu_dialects.hivm.attributes import (
     AddressSpace,
     AtomicKind,
     CoreType,
+    EvictionPolicy,
     PadMode,
     Pipe,
     space_of,
@@ -80,13 +81,14 @@ class LoadOp(PaddingOp, name="hir.load"):
     init_condition = OptionalOperand(types.I1)
     init_out_buffer = Attr(attrs.BOOL, False)
     may_implicit_transpose_with_last_axis = Attr(attrs.BOOL, False)
+    eviction_policy = OptionalAttr(attrs.keyword_enum(EvictionPolicy))
     tcoretype = Attr(CORE_TYPE, CoreType.CUBE_OR_VECTOR)
 
     format = f"""{INS} {OUTS} attr-dict {optional("pad_mode")} {optional_typed("pad_value")}
         {optional_typed("left_padding_num")} {optional("init_out_buffer")}
         {optional_typed("right_padding_num")} {optional_typed("init_condition")}
-        {optional("may_implicit_transpose_with_last_axis")} {optional("core_type", "tcoretype")}
-        {RESULTS}"""
+        {optional("may_implicit_transpose_with_last_axis")} {optional("eviction_policy")}
+        {optional("core_type", "tcoretype")} {RESULTS}"""
     spaces: ClassVar = {"src": (AddressSpace.GM,), "dst": (AddressSpace.UB, AddressSpace.L1)}
 
     @property
@@ -129,7 +131,7 @@ class StoreOp(TransferOp, name="hir.store"):
 
 
 class CopyOp(PaddingOp, name="hir.copy"):
-    """Copies within UB, on the vector unit.
+    """Copies within UB, on the vector unit, or from UB to the L1 of the block, on MTE3.
 
     hivm.hir.copy ins(%a : memref<64xf32>) outs(%d : memref<64xf32>)
     """
@@ -138,7 +140,8 @@ class CopyOp(PaddingOp, name="hir.copy"):
 
     format = f"""{INS} {OUTS} attr-dict {optional("pad_mode")} {optional_typed("pad_value")}
         {optional("collapse_reassociation")} {RESULTS}"""
+    spaces: ClassVar = {"dst": (AddressSpace.UB, AddressSpace.L1)}
 
     @property
     def pipe(self) -> Pipe:
-        return Pipe.V
+        return Pipe.MTE3 if space_of(self.dst.type) is AddressSpace.L1 else Pipe.V
