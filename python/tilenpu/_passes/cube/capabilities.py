@@ -6,6 +6,7 @@ from typing import TypeGuard
 
 from tilenpu._arith import predicate_of
 from tilenpu._ir import blocks_of, constant_of, element_type, name_of, producer, users
+from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS
 from tilenpu_dialects.mlir import ir
@@ -19,6 +20,16 @@ def is_cube_dot(op: ir.OpView | None) -> TypeGuard[tile.DotOp]:
     return isinstance(op, tile.DotOp) and ACCUMULATORS.get(str(element_type(op.lhs))) == str(
         element_type(op.result)
     )
+
+
+def is_fp8(element: ir.Type) -> bool:
+    return isinstance(element, ir.FloatType) and element.width == 8
+
+
+def takes_as_is(op: tile.DotOp, factor: ir.Value) -> bool:
+    """Whether the cube multiplies this operand's fp8, rather than a wider type that holds it."""
+    element = element_type(factor)
+    return is_fp8(element) and str(element) in ACCUMULATORS and target_of(op).cube_takes_fp8
 
 
 def is_zero(value: ir.Value | None) -> bool:

@@ -7,14 +7,33 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from tilenpu._arith import Index, add, div, index_value, known, mul
+from tilenpu._arith import Expr, Index, add, div, index_value, known, mul
 from tilenpu._control import loop, when
 from tilenpu._driver import Pass
-from tilenpu._ir import before, blocks_of, constant, constant_of, element_type, kernels, name_of
-from tilenpu._passes.cube.capabilities import FOR_BOUNDS, is_contiguous_along
+from tilenpu._ir import (
+    before,
+    blocks_of,
+    constant,
+    constant_of,
+    element_type,
+    is_tile,
+    kernels,
+    name_of,
+    reshape,
+)
+from tilenpu._passes.cube.capabilities import FOR_BOUNDS, is_contiguous_along, is_fp8
+from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
 from tilenpu._passes.kernel_abi import place_in_global_memory
+from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.to_hivm.addressing import Axis, axes_of, global_view, is_partial
-from tilenpu._passes.to_hivm.views import allocate, block_elements, flat_view, round_up, window
+from tilenpu._passes.to_hivm.views import (
+    allocate,
+    as_tile,
+    block_elements,
+    flat_view,
+    round_up,
+    window,
+)
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -29,17 +48,20 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
 
     Expects: `tile` kernels after `tile-place-dots`.
     Guarantees: no marked op remains. Matrices are fractals in L1 and L0C buffers, padded with
-    zeros where they are masked, and loops carry no accumulators.
+    zeros where they are masked, and loops carry no accumulators. A tile that crosses between the
+    cores goes from L0C to UB, or from UB to L1, if the chip can; a remark says why one does not.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if tile.MIXED in kernel.attributes or tile.CUBE in kernel.attributes:
                 place_in_global_memory(kernel)
-                lowering = _Lowering()
+                lowering = _Lowering(tile.SHARED_VECTOR_WORK in kernel.attributes)
                 lowering.lower_nested(kernel)
                 for op in reversed(lowering.replaced):
                     erase(op)
+                for workspace in lowering.bypassed:
+                    erase(workspace)
                 for carried in lowering.flags:
                     carried.set_type(ir.IntegerType.get_signless(1))
 
@@ -50,6 +72,8 @@ class Fractals:
 
     buffer: ir.Value
     batch: int
+    element: ir.Type
+    """That of the matrices. The buffer holds fp8 as bytes."""
     transposed: bool = False
 
     @classmethod
@@ -59,8 +83,22 @@ class Fractals:
         # Bytes are transposed in squares of 32, which may be taller than one fractal.
         row_blocks = round_up(rows, max(c0, _FRACTAL_ROWS)) // _FRACTAL_ROWS
         blocks = math.prod(batch) * round_up(columns, c0) // c0
-        buffer = allocate([blocks, row_blocks, _FRACTAL_ROWS, c0], element, space)
-        return cls(buffer, math.prod(batch))
+        stored = ir.Type.parse("i8") if is_fp8(element) else element
+        buffer = allocate([blocks, row_blocks, _FRACTAL_ROWS, c0], stored, space)
+        return cls(buffer, math.prod(batch), element)
+
+    @property
+    def height(self) -> int:
+        """The rows of a matrix, with their padding."""
+        return shape_of(self.buffer)[1] * _FRACTAL_ROWS
+
+    def as_factor(self) -> Fractals:
+        """With the buffer seen in the type of the matrices."""
+        if not is_fp8(self.element):
+            return self
+        type = self.buffer.type
+        typed = ir.MemRefType.get(type.shape, self.element, memory_space=type.memory_space)
+        return replace(self, buffer=hivm.BitcastOp(self.buffer, result=typed).result)
 
     def matrix(self, index: Index, extent: Sequence[Index] | None = None) -> ir.Value:
         """One matrix of the batch, or the fractals that hold its first rows and columns."""
@@ -89,14 +127,17 @@ class _Accumulator:
 def _matrices(op: tile.AccessOp, axes: list[Axis]) -> Iterator[tuple[Index, ir.Value, list[Index]]]:
     """Runs for each matrix that is accessed, given its index, its view and its extent."""
     *batch, rows, columns = axes
+    base = _as_stored(op.base)
     with loop(0, batch[0].upper if batch else 1) as index:
         offset = add(known(op.offset), mul(index, batch[0].stride) if batch else 0)
-        yield index, global_view(op.base, offset, [rows, columns]), [rows.upper, columns.upper]
+        yield index, global_view(base, offset, [rows, columns]), [rows.upper, columns.upper]
 
 
 class _Lowering:
-    def __init__(self) -> None:
+    def __init__(self, is_shared: bool) -> None:
+        self._is_shared = is_shared
         self.replaced: list[ir.OpView] = []
+        self.bypassed: list[ir.OpView] = []
         self.flags: list[ir.Value] = []
         self._matrices: dict[ir.Value, Fractals] = {}
         self._rows: dict[ir.Value, ir.Value] = {}
@@ -145,12 +186,26 @@ class _Lowering:
     def _is_bias(value: ir.Value) -> bool:
         return any(name_of(use.owner) in ("tile.reshape", "tile.broadcast") for use in value.uses)
 
+    def _crossing(self, op: tile.AccessOp) -> Crossing | None:
+        """If there is one, the caller stands in for both of its ends."""
+        if crossing := crossing_of(op, self._is_shared):
+            self.replaced.append(crossing.access)
+            self.bypassed.append(op.base.owner)
+        return crossing
+
     def _load(self, op: tile.LoadOp) -> Fractals:
+        element = element_type(op.result)
+        if crossing := self._crossing(op):
+            fractals = Fractals.allocate(shape_of(op.result), element, hivm.AddressSpace.L1)
+            send_to_cube(
+                crossing, _as_stored(crossing.access.tile), fractals.buffer, fractals.height
+            )
+            return fractals
         axes, transposed = axes_of(op), not is_contiguous_along(op, -1)
         if transposed:
             axes[-2:] = axes[-1], axes[-2]
         shape = [axis.size for axis in axes]
-        fractals = Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
+        fractals = Fractals.allocate(shape, element, hivm.AddressSpace.L1)
         if (partial := is_partial(axes)) is not None:
             with when(partial):
                 fractals.clear()
@@ -161,6 +216,9 @@ class _Lowering:
     def _load_row(self, op: tile.LoadOp) -> ir.Value:
         row, element = axes_of(op)[-1], element_type(op.result)
         buffer = allocate([1, round_up(row.size, _FRACTAL_ROWS)], element, hivm.AddressSpace.L1)
+        if crossing := self._crossing(op):
+            send_to_cube(crossing, crossing.access.tile, buffer, height=1)
+            return buffer
         zero = constant(0, element)
         hivm.VBrcOp(src=zero, dst=flat_view(buffer))
         source = global_view(op.base, known(op.offset), [Axis(1, row.size, 0, 1, False), row])
@@ -212,18 +270,49 @@ class _Lowering:
         if constant_of(total.is_fresh) != 0:
             with when(total.is_fresh):
                 _initialize(total)
+        if crossing := self._crossing(op):
+            received = crossing.access.tile
+            received.replace_all_uses_with(_send_to_vector(total, received, crossing.split))
+            return
         with _matrices(op, axes_of(op)) as (index, destination, extent):
-            hivm.FixpipeOp(
-                total.fractals.matrix(index, extent),
-                destination,
-                enable_nz2nd=True,
-                pre_quant=NARROWINGS.get(str(element_type(op.base))),
-                pre_relu=hivm.PreRelu.NORMAL_RELU if total.relu else None,
-            )
+            _fixpipe(total, total.fractals.matrix(index, extent), destination)
+
+
+def _send_to_vector(total: _Accumulator, like: ir.Value, split: hivm.DualDstMode) -> ir.Value:
+    *batch, rows, columns = shape = shape_of(like)
+    buffer = allocate([math.prod(batch) * rows, columns], element_type(like))
+    with loop(0, math.prod(batch)) as index:
+        destination = window(buffer, [mul(index, rows), 0], [rows, columns])
+        _fixpipe(total, total.fractals.matrix(index), destination, split)
+    return reshape(as_tile(buffer), shape)
+
+
+def _fixpipe(
+    total: _Accumulator,
+    source: ir.Value,
+    destination: ir.Value,
+    split: hivm.DualDstMode = hivm.DualDstMode.NO_DUAL,
+) -> None:
+    hivm.FixpipeOp(
+        source,
+        destination,
+        dma_mode=hivm.FixpipeLayout.NZ2ND,
+        dual_dst_mode=split,
+        pre_quant=NARROWINGS.get(str(element_type(destination))),
+        pre_relu=hivm.PreRelu.NORMAL_RELU if total.relu else None,
+    )
+
+
+def _as_stored(value: ir.Value) -> ir.Value:
+    """A tile or a base, with fp8 as bytes. Only the product itself needs to know better."""
+    if not is_fp8(element_type(value)):
+        return value
+    return Expr(value).cast("bitcast", "i8").value if is_tile(value) else reinterpreted(value, "i8")
 
 
 def _mmad(lhs: Fractals, rhs: Fractals, depth: int, total: _Accumulator) -> None:
     *_, rows, columns = total.shape
+    lhs, rhs = lhs.as_factor(), rhs.as_factor()
     with loop(0, lhs.batch) as index:
         hivm.MmadL1Op(
             a=lhs.matrix(index),

@@ -25,7 +25,9 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._passes.cube import capabilities as cube
+from tilenpu._passes.cube.direct_paths import CROSSING
 from tilenpu._passes.to_hivm.views import dense_strides
+from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS
 from tilenpu_dialects.mlir import ir
@@ -38,8 +40,9 @@ class PlaceDots(Pass, name="tile-place-dots"):
 
     Expects: `tile` kernels.
     Guarantees: the cube's ops are marked `tile.cube`, and tiles pass between them and other ops
-    only through `tile.workspace`. A kernel with dots is marked `tile.mixed`, or `tile.cube` if the
-    vector cores have nothing to do. Dots of types that the cube lacks stay unmarked.
+    only through `tile.workspace`, marked `tile.crossing` if the chip has paths that can bypass it.
+    A kernel with dots is marked `tile.mixed`, or `tile.cube` if the vector cores have nothing to
+    do. Dots of types that the cube lacks stay unmarked.
     """
 
     def run(self, module: ir.Operation) -> None:
@@ -83,6 +86,8 @@ def _needs_vector_core(op: ir.OpView) -> bool:
 def _in_cube_types(op: tile.DotOp) -> ir.Value | None:
     """Widens the operands to a type that the cube has, or else to the accumulator's."""
     lhs, rhs, acc = map(Expr, (op.lhs, op.rhs, op.acc))
+    if acc.element == "f32" and cube.takes_as_is(op, op.lhs) and cube.takes_as_is(op, op.rhs):
+        return None
     factors = {"f16" if each.element.startswith("f8") else each.element for each in (lhs, rhs)}
     common = factors.pop() if len(factors) == 1 else "f32" if acc.is_float else acc.element
     product = ACCUMULATORS.get(common)
@@ -126,8 +131,11 @@ def _after(value: ir.Value, location: ir.Location) -> Iterator[None]:
 def _through_workspace(value: ir.Value) -> tuple[tile.StoreOp, tile.LoadOp]:
     shape = shape_of(value)
     buffer = ir.MemRefType.get([math.prod(shape)], element_type(value))
+    workspace = tile.WorkspaceOp(result=buffer)
+    if target_of(workspace).has_direct_paths:
+        workspace.attributes[CROSSING] = ir.UnitAttr.get()
     address = {
-        "base": tile.WorkspaceOp(result=buffer).result,
+        "base": workspace.result,
         "offset": index_value(0),
         "strides": list(map(index_value, dense_strides(shape))),
     }
