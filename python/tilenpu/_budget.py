@@ -54,6 +54,8 @@ class Budget:
     capacity: int | None
     """None for the workspace, which is as large as it needs to be."""
     buffers: tuple[Buffer, ...]
+    cache: int = 0
+    """Bytes beyond the capacity, which SIMT functions need as their data cache."""
 
     @property
     def peak(self) -> int:
@@ -63,7 +65,12 @@ class Budget:
     def __str__(self) -> str:
         limit = "for each block" if self.capacity is None else f"of {self.capacity}"
         heading = f"{self.space} of '{self.kernel}': peak {self.peak} bytes {limit}"
-        return f"{heading}\n{_table(self.buffers)}"
+        return f"{heading}{self.reservation}\n{_table(self.buffers)}"
+
+    @property
+    def reservation(self) -> str:
+        """Why the capacity is less than the memory's size, if it is."""
+        return f", as SIMT functions keep {self.cache} more for their D-cache" if self.cache else ""
 
     def fullest_moment(self) -> list[Buffer]:
         """The buffers that are live when most bytes are, largest first."""
@@ -88,7 +95,7 @@ class OutOfMemoryError(CompileError):
         which = "these" if shown == live else f"these and {len(live) - len(shown)} smaller"
         super().__init__(
             f"{self.space} overflow: '{budget.kernel}' needs {self.needed} bytes, "
-            f"but there are {available}",
+            f"but there are {available}{budget.reservation}",
             (live[0].source,) if live[0].source else (),
             (Diagnostic("note", f"{which} buffers are live at once:\n{_table(shown)}"),),
         )

@@ -12,14 +12,15 @@ from tilenpu._analysis.layout import is_dense
 from tilenpu._diagnostics import trace_of
 from tilenpu._driver import Pass, option, remark
 from tilenpu._errors import CompileError, UnsupportedError
-from tilenpu._ir import before, constant, name_of, replace, users
+from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
 from tilenpu._passes.functions import device_functions, function_name
 from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes, reuse_in_place
 from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
 from tilenpu._passes.memory.placement import Request, place
 from tilenpu._passes.memory.workspace import declare_workspace
-from tilenpu._targets import Target, target_of
-from tilenpu_dialects import erase, hivm, memref_ext
+from tilenpu._targets import target_of
+from tilenpu_dialects import erase, hivm, memref_ext, outlined
+from tilenpu_dialects.ascend_dpx import is_simt_function
 from tilenpu_dialects.mlir import ir
 
 _WORKSPACE_ALIGNMENT = 512
@@ -30,15 +31,24 @@ class _Memory:
     name: str
     capacity: int | None
     alignment: int
+    cache: int = 0
 
 
-def _memories(target: Target) -> dict[hivm.AddressSpace, _Memory]:
+def _memories(function: ir.OpView) -> dict[hivm.AddressSpace, _Memory]:
+    target = target_of(function)
+    cache = target.simt.least_cache_size if target.simt and _calls_threads(function) else 0
     return {
-        hivm.AddressSpace.UB: _Memory("UB", target.ub_size, target.ub_alignment),
+        hivm.AddressSpace.UB: _Memory("UB", target.ub_size - cache, target.ub_alignment, cache),
         hivm.AddressSpace.L1: _Memory("L1", target.l1_size, target.l1_alignment),
         hivm.AddressSpace.L0C: _Memory("L0C", target.l0c_size, target.l0c_alignment),
         hivm.AddressSpace.GM: _Memory("workspace", None, _WORKSPACE_ALIGNMENT),
     }
+
+
+def _calls_threads(function: ir.OpView) -> bool:
+    simt = set(map(function_name, filter(is_simt_function, blocks_of(function.parent)[0])))
+    calls = (op for op in walk(function) if isinstance(op, outlined.CallOp))
+    return bool(simt) and any(op.callee in simt for op in calls)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,8 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
     Expects allocations of static shape with address spaces, and no tensors.
     Guarantees a `pointer_cast` for each one on the chip and an offset for each one in the
     workspace, with two addresses if it is marked `hivm.multi_buffer` and they fit; and a host
-    function for the size of the workspace. Raises OutOfMemoryError.
+    function for the size of the workspace. A kernel that calls SIMT functions leaves the top of
+    UB to their data cache. Raises OutOfMemoryError.
     """
 
     in_place: bool = option(True, "let element-wise ops overwrite an operand that dies there")
@@ -63,7 +74,7 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
                     _assign(buffer, entry, workspace)
 
     def _plan(self, function: ir.OpView) -> list[tuple[list[Buffer], _budget.Budget]]:
-        memories = _memories(target_of(function))
+        memories = _memories(function)
         buffers = find_buffers(function)
         for buffer in buffers.values():
             _check(buffer, memories)
@@ -131,7 +142,7 @@ def _lay_out(
     placed = (
         dataclasses.replace(e, address=base + at) for e, at in zip(entries, offsets, strict=True)
     )
-    return _budget.Budget(kernel, memory.name, memory.capacity, tuple(placed))
+    return _budget.Budget(kernel, memory.name, memory.capacity, tuple(placed), memory.cache)
 
 
 def _entry(buffer: Buffer, memory: _Memory, copies: int) -> _budget.Buffer:

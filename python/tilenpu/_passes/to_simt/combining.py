@@ -1,0 +1,202 @@
+"""Reductions and scans: in each thread, then by shuffles in a warp, then through shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tilenpu._arith import Expr, Index, index_expr, is_number
+from tilenpu._control import branch, carrying_loop, when
+from tilenpu._ir import element_type, shaped
+from tilenpu._passes.to_simt.combiners import has_identity, identity
+from tilenpu._passes.to_simt.elements import Elements
+from tilenpu._passes.to_simt.indices import Linear
+from tilenpu._passes.to_simt.phases import Phase
+from tilenpu._passes.to_simt.teams import Teams
+from tilenpu._passes.to_simt.threads import is_below
+from tilenpu_dialects import ascend_dpx as dpx
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_Values: TypeAlias = list[ir.Value]
+
+
+class _Combination:
+    """What reductions and scans share. Its values are lists, with one element of each input."""
+
+    def __init__(self, elements: Elements, phase: Phase, op: tile.CombineOp) -> None:
+        self._elements, self._threads, self._phase, self._op = elements, elements.threads, phase, op
+        self._combiner = op.combiner if has_identity(op) else None
+        # Each partial sum would round in 16 bits.
+        self._types = [
+            ir.F32Type.get() if self._combiner == "arith.addf" and type.width == 16 else type
+            for type in map(element_type, op.inputs)
+        ]
+        self._teams = Teams(self._threads, shape_of(op.inputs[0]), op.axis, bool(phase.accesses))
+
+    def _combine(self, earlier: _Values, later: _Values) -> _Values:
+        if self._combiner:
+            return [Expr(earlier[0]).apply(self._combiner, Expr(later[0])).value]
+        return self._elements.inline(self._op, [*earlier, *later])
+
+    def _combine_if(
+        self, condition: Expr, earlier: Callable[[], _Values], later: _Values
+    ) -> _Values:
+        return branch(
+            condition.value, self._types, lambda: self._combine(earlier(), later), lambda: later
+        )
+
+    def _inputs(self, at: Linear) -> _Values:
+        values = map(Expr, self._elements.visit(self._phase, at, self._op.inputs))
+        return [x.cast("extf", type).value for x, type in zip(values, self._types, strict=True)]
+
+    def _finish(self, at: Linear, values: _Values) -> None:
+        for output, value in zip(self._op.outputs, values, strict=True):
+            narrow = Expr(value).cast("truncf", element_type(output)).value
+            self._threads.write(self._elements.buffers[output], at, narrow)
+
+    def _allocate(self, count: int) -> _Values:
+        return [self._threads.allocate(shaped([count], type)) for type in self._types]
+
+    def _write(self, buffers: _Values, at: Linear, values: _Values) -> None:
+        for buffer, value in zip(buffers, values, strict=True):
+            self._threads.write(buffer, at, value)
+
+    def _read(self, buffers: _Values, at: Linear) -> _Values:
+        pairs = zip(buffers, self._types, strict=True)
+        return [self._threads.read(buffer, at, type) for buffer, type in pairs]
+
+    def _release(self, buffers: _Values) -> None:
+        for buffer in buffers:
+            self._threads.release(buffer)
+
+    def _position(self, line: Linear, index: Linear) -> Linear:
+        return self._teams.position(line, index)
+
+    def _run_total(self, line: Linear) -> _Values:
+        """Combines this thread's run of the line, in order."""
+        start, length = self._teams.run()
+
+        def advance(step: Linear, total: _Values) -> _Values:
+            return self._combine(total, self._inputs(self._position(line, start + step)))
+
+        first = self._inputs(self._position(line, start))
+        return _fold(1, length, self._teams.length, first, advance)
+
+
+class Reduction(_Combination):
+    def build(self) -> None:
+        teams, threads = self._teams, self._threads
+        partials = self._allocate(teams.lines * teams.parts) if teams.parts > 1 else []
+        with self._elements.stage(self._phase), teams.each_line() as line:
+            total = self._strided_total(line) if self._combiner else self._run_total(line)
+            total = teams.exchange(dpx.ShuffleButterflyOp, total, self._merge)
+            with when(is_below(teams.lane, 1)):
+                if partials:
+                    self._write(partials, line * teams.parts + teams.part, total)
+                else:
+                    self._finish(line, total)
+        if partials:
+            with threads.stage(), threads.each(teams.lines) as line:
+                self._finish(line, self._total_of_parts(partials, line * teams.parts))
+            self._release(partials)
+
+    def _strided_total(self, line: Linear) -> _Values:
+        """Neighbours in a team take neighbouring elements, as the order does not matter."""
+        teams, steps = self._teams, -(-self._teams.length // self._teams.size)
+
+        def advance(step: Linear, total: _Values) -> _Values:
+            index = step * teams.size + teams.member
+
+            def added() -> _Values:
+                return self._combine(total, self._inputs(teams.position(line, index)))
+
+            inside = is_below(index, teams.length)
+            return added() if inside is None else branch(inside, self._types, added, lambda: total)
+
+        return _fold(0, steps, steps, [identity(self._op, self._types[0])], advance)
+
+    def _merge(self, distance: Expr, own: _Values, other: _Values) -> _Values:
+        if self._combiner:
+            return self._combine(own, other)
+        is_first = (index_expr(self._teams.lane.build()) & distance).equals(0)
+
+        def pick(chosen: _Values, otherwise: _Values) -> _Values:
+            pairs = zip(chosen, otherwise, strict=True)
+            return [is_first.select(Expr(a), Expr(b)).value for a, b in pairs]
+
+        return self._combine(pick(own, other), pick(other, own))
+
+    def _total_of_parts(self, partials: _Values, start: Linear) -> _Values:
+        def advance(part: Linear, total: _Values) -> _Values:
+            return self._combine(total, self._read(partials, start + part))
+
+        parts = self._teams.parts
+        return _fold(1, parts, parts, self._read(partials, start), advance)
+
+
+class Scan(_Combination):
+    """Each thread goes through its run twice: for its total, and again from what precedes it."""
+
+    def build(self) -> None:
+        teams = self._teams
+        totals = self._allocate(teams.lines * teams.size) if teams.size > 1 else []
+        if totals:
+            with self._elements.stage(self._phase), teams.each_line() as line:
+                so_far = teams.exchange(dpx.ShuffleUpOp, self._run_total(line), self._merge)
+                self._write(totals, line * teams.size + teams.member, so_far)
+        with self._elements.stage(self._phase), teams.each_line() as line:
+            start, length = teams.run()
+
+            def advance(step: Linear, so_far: _Values) -> _Values:
+                at = self._position(line, start + step)
+                self._finish(at, so_far := self._combine(so_far, self._inputs(at)))
+                return so_far
+
+            first = self._inputs(at := self._position(line, start))
+            first = self._after_earlier_runs(totals, line * teams.size, first)
+            self._finish(at, first)
+            _fold(1, length, teams.length, first, advance)
+        self._release(totals)
+
+    def _position(self, line: Linear, index: Linear) -> Linear:
+        last = self._teams.length - 1
+        return self._teams.position(line, index * -1 + last if self._op.reverse else index)
+
+    def _merge(self, distance: Expr, own: _Values, below: _Values) -> _Values:
+        return self._combine_if(
+            index_expr(self._teams.lane.build()) >= distance, lambda: below, own
+        )
+
+    def _after_earlier_runs(self, totals: _Values, start: Linear, values: _Values) -> _Values:
+        """`totals` has, for each thread, the combination of its part's runs up to its own."""
+        teams = self._teams
+        if teams.lanes > 1:
+            previous = start + teams.member + -1
+            has_previous = index_expr(teams.lane.build()) > 0
+            values = self._combine_if(has_previous, lambda: self._read(totals, previous), values)
+
+        def prepend(step: Linear, later: _Values) -> _Values:
+            last_of_part = start + (teams.part + step * -1) * teams.lanes + -1
+            return self._combine(self._read(totals, last_of_part), later)
+
+        return _fold(0, teams.part.build(), teams.parts, values, prepend)
+
+
+def _fold(
+    lower: int,
+    upper: Index,
+    extent: int,
+    values: _Values,
+    advance: Callable[[Linear, _Values], Sequence[ir.Value]],
+) -> _Values:
+    """A loop that carries values, and whose index stays below `extent`."""
+    if is_number(upper, lower):
+        return values
+    if is_number(upper, lower + 1):
+        return list(advance(Linear(lower), values))
+    bound = upper if isinstance(upper, int) else extent
+    return carrying_loop(
+        lower, upper, values, lambda i, carried: advance(Linear.of(i, bound), carried)
+    )

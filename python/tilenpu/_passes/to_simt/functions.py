@@ -1,0 +1,101 @@
+"""Replaces a region of tile ops by a SIMT function and its call."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from tilenpu._analysis.aliases import is_memref
+from tilenpu._driver import run_pipeline
+from tilenpu._ir import blocks_of, by_name, element_type, rewrite
+from tilenpu._passes.fit.hazards import Hazards
+from tilenpu._passes.functions import update_signature
+from tilenpu._passes.legalize.fp8 import store_as_bytes
+from tilenpu._passes.outline.builder import Outliner
+from tilenpu._passes.to_hivm import program
+from tilenpu._passes.to_simt import sorting
+from tilenpu._passes.to_simt.combining import Reduction, Scan
+from tilenpu._passes.to_simt.elements import Elements
+from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
+from tilenpu._passes.to_simt.phases import Order, Phase, Plan
+from tilenpu._passes.to_simt.threads import Threads
+from tilenpu_dialects import ascend_dpx as dpx
+from tilenpu_dialects import erase, outlined, tile
+from tilenpu_dialects.mlir import ir
+
+_lower_messages = by_name({name: [program.RULES[name]] for name in ("tile.assert", "tile.print")})
+
+
+def outline(kernel: ir.OpView, region: Sequence[ir.OpView], warps: int, hazards: Hazards) -> None:
+    """Later regions must be outlined first: what they compute for themselves is no output."""
+    plan = Plan(region, hazards)
+    if max(plan.count_inputs(), plan.count_buffers()) > outlined.MOST_OPERANDS and len(region) > 1:
+        outline(kernel, region[len(region) // 2 :], warps, hazards)
+        outline(kernel, region[: len(region) // 2], warps, hazards)
+        return
+    if plan.phases:
+        with region[-1].location:
+            outliner = Outliner(kernel, "simt", dpx.simt_attributes(warps))
+            with outliner.body:
+                elements = Elements(plan, Threads(outliner, warps * dpx.WARP_SIZE, hazards))
+                for phase in plan.phases:
+                    _build_phase(elements, plan, phase)
+        _call(elements, plan, region)
+        _finish(outliner.function)
+    for op in plan.absorbed:
+        erase(op)
+
+
+def _build_phase(elements: Elements, plan: Plan, phase: Phase) -> None:
+    threads, op = elements.threads, phase.collective
+    for value in (*phase.kept, *(op.results if op else ())):
+        allocate = threads.outliner.output if value in plan.outputs else threads.allocate
+        elements.buffers[value] = allocate(value.type)
+    with (op or phase.ops[-1]).location:
+        if isinstance(op, tile.CombineOp):
+            (Scan if isinstance(op, tile.ScanOp) else Reduction)(elements, phase, op).build()
+        elif op:
+            (sorting.sort if isinstance(op, tile.SortOp) else sorting.histogram)(
+                elements, phase, op
+            )
+        else:
+            with elements.stage(phase), threads.each(phase.count) as position:
+                elements.visit(phase, _in_tile(position, phase.order))
+    for value in phase.last_reads:
+        threads.release(elements.buffers[value])
+
+
+def _in_tile(position: Linear, order: Order | None) -> Linear:
+    if order is None:
+        return position
+    shape, axis = order
+    *indices, fastest = coordinates(position, [*shape[:axis], *shape[axis + 1 :], shape[axis]])
+    return flatten([*indices[:axis], fastest, *indices[axis:]], shape)
+
+
+def _call(elements: Elements, plan: Plan, region: Sequence[ir.OpView]) -> None:
+    threads, last = elements.threads, region[-1]
+    fence = any(isinstance(op, tile.AtomicOp) and not op.relaxed for op in region)
+    anchor = ir.InsertionPoint.after(last)
+    with anchor, last.location:
+        tiles = threads.outliner.call({}, threads.overwrites(), fence)
+    for op in plan.left:
+        op.move_before(anchor.ref_operation)
+    for value in plan.outputs:
+        value.replace_all_uses_with(tiles[elements.buffers[value]])
+
+
+def _finish(function: ir.OpView) -> None:
+    """Threads hold 8-bit floats as bytes, in their arguments too: the call converts those."""
+    arguments = blocks_of(function)[0].arguments
+    narrow = [each for each in arguments if str(element_type(each)).startswith("f8")]
+    byte = ir.IntegerType.get_signless(8)
+    for buffer in filter(is_memref, narrow):
+        type = buffer.type
+        buffer.set_type(ir.MemRefType.get(type.shape, byte, memory_space=type.memory_space))
+    store_as_bytes(function)
+    for scalar in itertools.filterfalse(is_memref, narrow):
+        scalar.set_type(byte)
+    update_signature(function, [])
+    rewrite(function, _lower_messages)
+    run_pipeline(function, ["cse,loop-invariant-code-motion"])

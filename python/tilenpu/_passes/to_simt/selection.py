@@ -1,0 +1,91 @@
+"""Which ops each compile mode gives to the threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tilenpu._driver import remark
+from tilenpu._ir import (
+    before,
+    blocks_of,
+    element_type,
+    is_elementwise,
+    is_splat,
+    is_tile,
+    is_used,
+    name_of,
+    users,
+)
+from tilenpu._passes.to_hivm.access import has_atomic_dma
+from tilenpu._passes.to_hivm.addressing import axes_of, merge_contiguous, without_unit_axes
+from tilenpu._passes.to_hivm.views import fills_blocks
+from tilenpu._passes.to_simt.regions import moves_elements
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+
+_ACCESS_BYTES = 128
+"""A warp reaches this much of global memory at once. Shorter rows are not worth a DMA each."""
+
+
+def vector_work(parent: ir.OpView) -> Iterator[ir.OpView]:
+    """The ops that make or consume tiles, apart from control flow and what only prints them."""
+    for block in blocks_of(parent):
+        for op in block.operations:
+            name = name_of(op)
+            if name.startswith("scf."):
+                yield from vector_work(op)
+            elif name == "arith.constant":
+                yield from [op] if is_splat(op.result) else []
+            elif (
+                (is_elementwise(op) or name.startswith(("tile.", "tensor.")))
+                and name not in ("tile.print", "tensor.empty")
+                and any(map(is_tile, (*op.operands, *op.results)))
+            ):
+                yield op
+
+
+def irregular_work(kernel: ir.OpView) -> set[ir.OpView]:
+    """The accesses that DMA cannot make, and the ops that only compute their addresses."""
+    chosen: set[ir.OpView] = set()
+    addresses: set[ir.Value] = set()
+    for op in reversed(list(vector_work(kernel))):
+        if reason := _irregularity(op):
+            remark(op, f"this runs as SIMT code, beside the kernel's SIMD code: {reason}")
+            chosen.add(op)
+            if isinstance(op, tile.AccessOp):
+                addresses.update(each for each in (op.indirect, op.mask) if each is not None)
+        elif (is_elementwise(op) or moves_elements(op)) and all(
+            result in addresses
+            and all(u in chosen and u.operation.block == op.operation.block for u in users(result))
+            for result in op.results
+        ):
+            chosen.add(op)
+            addresses.update(filter(is_tile, op.operands))
+    return chosen
+
+
+def _irregularity(op: ir.OpView) -> str | None:
+    if isinstance(op, tile.HistogramOp):
+        return "the data choose the bins"
+    if not isinstance(op, tile.AccessOp) or max(op.tile.type.shape) == 1:
+        return None
+    if isinstance(op, tile.AtomicOp) and (is_used(op.result) or not has_atomic_dma(op)):
+        return "DMA has atomic add, max and min only, and does not return old values"
+    element = element_type(op.tile)
+    is_strided = op.indirect is None and op.mask is None
+    if is_strided and fills_blocks(op.tile.type.shape[-1], element):
+        return None
+    with before(op):
+        *rows, row = merge_contiguous(without_unit_axes(axes_of(op)))
+    if row.irregular:
+        return "each element has its own address or mask"
+    if (
+        not is_strided
+        and rows
+        and rows[-1].irregular
+        and row.size * element.width < _ACCESS_BYTES * 8
+    ):
+        return "each short row has its own address or mask"
+    if rows and not fills_blocks(row.size, element):
+        return "its rows are not a multiple of 32 bytes"
+    return None

@@ -1,0 +1,167 @@
+"""The threads of one function: their layout, their shared memory, and the barriers between them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tilenpu._arith import Expr, index_expr, to_index
+from tilenpu._control import loop, when
+from tilenpu._ir import element_type, shaped
+from tilenpu._passes.fit.hazards import Hazards
+from tilenpu._passes.outline.builder import Outliner
+from tilenpu._passes.to_hivm.scalar_loops import load, store
+from tilenpu._passes.to_simt.indices import Linear
+from tilenpu._passes.to_simt.regions import must_precede
+from tilenpu_dialects import ascend_dpx as dpx
+from tilenpu_dialects import erase
+from tilenpu_dialects.mlir import ir
+
+
+class _Touch(NamedTuple):
+    """An access to shared memory."""
+
+    at: Linear
+    writes: bool
+    is_own: bool
+    """Element `i` is touched by thread `i % count` alone."""
+    stage: _Stage
+
+
+@dataclass(eq=False)
+class _Stage:
+    """Code in which no thread depends on another."""
+
+    number: int
+    accesses: list[ir.OpView]
+    barriers: int = 0
+    """How many come before it."""
+    buffers: set[ir.Value] = field(default_factory=set)
+
+
+class Threads:
+    """Builds the body of a function for `count` threads, a stage at a time."""
+
+    def __init__(self, outliner: Outliner, count: int, hazards: Hazards) -> None:
+        self.outliner = outliner
+        self.count = count
+        self.id = thread_id(count)
+        self._hazards = hazards
+        self._stages: list[_Stage] = []
+        self._touches: defaultdict[ir.Value, list[_Touch]] = defaultdict(list)
+        self._spare: defaultdict[ir.Type, list[ir.Value]] = defaultdict(list)
+
+    @contextmanager
+    def stage(self, accesses: Iterable[ir.OpView] = ()) -> Iterator[None]:
+        """What is built inside follows a barrier if it needs other threads to have finished.
+
+        `accesses` are the tile ops whose accesses to global memory it makes.
+        """
+        barrier = dpx.SyncThreadsOp()
+        barriers = self._stages[-1].barriers if self._stages else 0
+        stage = _Stage(len(self._stages), list(accesses), barriers)
+        self._stages.append(stage)
+        yield
+        if self._depends_in_shared_memory(stage) or self._depends_in_global_memory(stage):
+            stage.barriers += 1
+        else:
+            erase(barrier)
+
+    def _depends_in_shared_memory(self, stage: _Stage) -> bool:
+        return any(
+            (old.writes or new.writes) and not (old.is_own and new.is_own)
+            for touches in map(self._touches.__getitem__, stage.buffers)
+            for new in touches
+            if new.stage is stage
+            for old in touches
+            if old.stage is not stage and old.stage.barriers == stage.barriers
+        )
+
+    def _depends_in_global_memory(self, stage: _Stage) -> bool:
+        return any(
+            must_precede(old, new, self._hazards)
+            for new in stage.accesses
+            for earlier in self._stages[:-1]
+            if earlier.barriers == stage.barriers
+            for old in earlier.accesses
+        )
+
+    def each(self, count: int) -> AbstractContextManager[Linear]:
+        return each_position(self.id, count)
+
+    def allocate(self, type: ir.Type) -> ir.Value:
+        """Shared memory for a tile that stays in the function."""
+        element = "i8" if str(type.element_type) == "i1" else type.element_type
+        flat = shaped([math.prod(type.shape)], element)
+        return self._spare[flat].pop(0) if self._spare[flat] else self.outliner.output(flat)
+
+    def release(self, buffer: ir.Value) -> None:
+        """Later stages may use the buffer for another tile."""
+        self._spare[shaped(buffer.type.shape, element_type(buffer))].append(buffer)
+
+    def read(self, buffer: ir.Value, at: Linear, element: ir.Type) -> ir.Value:
+        self.touch(buffer, at, writes=False)
+        return Expr(load(buffer, [at.build()])).cast("trunci", element).value
+
+    def write(self, buffer: ir.Value, at: Linear, value: ir.Value) -> None:
+        self.touch(buffer, at, writes=True)
+        store(Expr(value).cast("extui", element_type(buffer)).value, buffer, [at.build()])
+
+    def touch(self, buffer: ir.Value, at: Linear, writes: bool) -> None:
+        """Records an access of the current stage."""
+        stage, is_own = self._stages[-1], divmod(at, self.count)[1] == self.id
+        stage.buffers.add(buffer)
+        self._touches[buffer].append(_Touch(at, writes, is_own, stage))
+
+    def overwrites(self) -> list[tuple[ir.Value, ir.Value]]:
+        """Each buffer that is written, with each input that is read before it is overwritten."""
+        writes = {
+            buffer: [touch for touch in touches if touch.writes]
+            for buffer, touches in self._touches.items()
+        }
+        return [
+            (output, source)
+            for output in writes
+            for source, reads in self._touches.items()
+            if writes[output] and not writes[source] and output.type == source.type
+            if all(_is_before(read, write) for read in reads for write in writes[output])
+        ]
+
+
+def _is_before(read: _Touch, write: _Touch) -> bool:
+    if read.stage is write.stage:
+        return read.at == write.at  # A thread writes an element when it has read all it needs.
+    is_ordered = read.stage.barriers < write.stage.barriers or (read.is_own and write.is_own)
+    return read.stage.number < write.stage.number and is_ordered
+
+
+def thread_id(threads: int) -> Linear:
+    return Linear.of(to_index(dpx.ThreadIdXOp().res), threads)
+
+
+@contextmanager
+def each_position(thread: Linear, count: int) -> Iterator[Linear]:
+    """Runs for `count` positions, of which neighbouring threads take neighbours."""
+    steps = -(-count // thread.extent)
+    with loop(0, steps) as step:
+        position = Linear.of(step, steps) * thread.extent + thread
+        with when(is_below(position, count)):
+            yield position
+
+
+def is_below(index: Linear, bound: int) -> ir.Value | None:
+    """None if it always is."""
+    return None if index.extent <= bound else (index_expr(index.build()) < bound).value
+
+
+def all_of(conditions: Iterable[ir.Value | None]) -> ir.Value | None:
+    """None stands for a condition that always holds."""
+    result: Expr | None = None
+    for condition in conditions:
+        if condition is not None:
+            result = Expr(condition) if result is None else result & Expr(condition)
+    return None if result is None else result.value
