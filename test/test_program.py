@@ -74,22 +74,14 @@ def test_a_fault_names_the_source_line_after_saving(tmp_path):
         assert_doubles(tilenpu.load(tmp_path / "stuck.tnpu"))
 
 
-LINALG = """func.func @f(%x: memref<4xf32>) {
-  linalg.copy ins(%x : memref<4xf32>) outs(%x : memref<4xf32>)
-  return
-}"""
-
-
 @pytest.mark.parametrize(
     ("source", "keywords", "message"),
     [
         ("func.func @f() {\n  oops\n}", {}, r":2:3: error: .*\n  oops\n  \^"),
         ("", {}, "no kernel"),
-        (LINALG, {}, ":2:3: error: 'linalg.copy' cannot be compiled"),
         (str(DOUBLE), {}, "a str is MLIR text"),
         (INPUTS / "double-v1.tnpu", {}, "is a saved program"),
         (DOUBLE, {"target": "Ascend9"}, "unknown target 'Ascend9'"),
-        (DOUBLE, {"target": "Ascend950"}, "only the 910B"),
         (DOUBLE, {"multibufer": True}, "unknown option 'multibufer'"),
         (DOUBLE, {"multibuffer": "no"}, "'multibuffer' must be bool"),
         (DOUBLE, {"num_warps": 0}, "must be positive"),

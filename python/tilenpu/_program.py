@@ -1,11 +1,14 @@
-"""Programs: finished HIVM that can be launched, printed and saved."""
+"""Programs, which can be run, printed and saved; and the two ways to get one."""
 
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,20 +20,24 @@ from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
-from tilenpu._errors import CompileError
+from tilenpu._errors import ArgumentError, CompileError
+from tilenpu._files import write_whole
+from tilenpu._host.model import Model
+from tilenpu._host.recognition import is_whole_program
 from tilenpu._lowering import Level, choose_target, level_of, lower
 from tilenpu._options import Options
 from tilenpu._targets import Target, environment_target, target_named
 from tilenpu_dialects import syntax
+from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:
     from tilenpu._simulator import Executable, Launch
 
 
-class Program:
-    """A kernel, compiled for one chip. `tilenpu.compile` and `tilenpu.load` make one."""
+class Program(ABC):
+    """A kernel or a whole program for one chip. `tilenpu.compile` and `tilenpu.load` make one."""
 
-    def __init__(self, contents: _saved.Contents) -> None:
+    def __init__(self, contents: _saved.Contents | _saved.GraphContents) -> None:
         self._contents = contents
 
     @property
@@ -44,55 +51,86 @@ class Program:
         return self._contents.remarks
 
     @property
+    @abstractmethod
     def budgets(self) -> tuple[Budget, ...]:
         """The buffers in each memory that the compiler planned: none for finished HIVM."""
-        return self._contents.budgets
 
     def report(self) -> str:
         """A table for each memory: its peak, and each buffer's bytes, lifetime and source line."""
         return format_budgets(self.budgets)
 
+    @abstractmethod
     def ir(self, stage: str) -> str:
         """The text of a stage: "tile", "hivm" or "llvm" (LLVM IR)."""
-        if stage in self._contents.stages:
-            return self._contents.stages[stage]
-        with tilenpu_dialects.context():
-            if stage == "hivm":
-                return syntax.print_op(self._contents.hivm.parse().operation)
-            if stage == "llvm":
-                from tilenpu._simulator import llvm_ir
 
-                return llvm_ir(self._contents.hivm.parse())
-        if stage == "tile":
-            raise ValueError("the program was made from HIVM, so it has no 'tile' stage")
-        raise ValueError(f"unknown stage {stage!r}; the stages are 'tile', 'hivm' and 'llvm'")
-
+    @abstractmethod
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
-        """Runs the kernel on the current device. It writes into the arrays that it is given."""
-        if self._contents.recipe is None:
-            return self._executable.launch(grid, args)
-        return self._executable.launch(grid, args, lambda: self._for_overlaps._executable)
+        """Runs a kernel on the current device. It writes into the arrays that it is given."""
+
+    @abstractmethod
+    def __call__(self, *inputs: Any) -> Any:
+        """Runs a whole program on the current device. Returns one array, or else a tuple."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file that `tilenpu.load` reopens."""
-        Path(path).write_bytes(self.to_bytes())
+        """Writes one file that `tilenpu.load` reopens. A failure leaves an old file as it was."""
+        write_whole(path, self.to_bytes())
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
         return _saved.encode(self._contents)
 
-    @classmethod
-    def from_bytes(cls, data: bytes, file: str = "<bytes>") -> Program:
+    @staticmethod
+    def from_bytes(data: bytes, file: str = "<bytes>") -> Program:
         """The program that `to_bytes` gave. Errors call it `file`."""
-        return cls(_saved.decode(data, file))
+        return _program_of(_saved.decode(data, file))
+
+    @staticmethod
+    def _known_stage(stage: str) -> str:
+        if stage not in ("tile", "hivm", "llvm"):
+            raise ValueError(f"unknown stage {stage!r}; the stages are 'tile', 'hivm' and 'llvm'")
+        return stage
+
+
+class KernelProgram(Program):
+    """One kernel, in finished HIVM."""
+
+    _contents: _saved.Contents
+
+    @property
+    def budgets(self) -> tuple[Budget, ...]:
+        return self._contents.budgets
+
+    def ir(self, stage: str) -> str:
+        if self._known_stage(stage) in self._contents.stages:
+            return self._contents.stages[stage]
+        if stage == "tile":
+            raise ValueError("the program was made from HIVM, so it has no 'tile' stage")
+        with tilenpu_dialects.context():
+            if stage == "hivm":
+                return syntax.print_op(self._contents.hivm.parse().operation)
+            from tilenpu._simulator import llvm_ir
+
+            return llvm_ir(self._contents.hivm.parse())
+
+    def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
+        if self._contents.recipe is None:
+            return self._executable.launch(grid, args)
+        return self._executable.launch(grid, args, lambda: self._for_overlaps._executable)
+
+    def __call__(self, *inputs: Any) -> Any:
+        raise ArgumentError(
+            "a kernel needs a grid, and returns nothing: program.launch(grid, *args)"
+        )
 
     @cached_property
-    def _for_overlaps(self) -> Program:
+    def _for_overlaps(self) -> KernelProgram:
         """The same kernel, with accesses through different arguments ordered too."""
         recipe = self._contents.recipe
         assert recipe is not None
         options = Options.parse(recipe.options | {"arguments_alias": True})
-        return compile_cached(recipe.source, target_named(self.target), options)
+        program = compile_cached(recipe.source, target_named(self.target), options)
+        assert isinstance(program, KernelProgram)
+        return program
 
     @cached_property
     def _executable(self) -> Executable:
@@ -105,7 +143,7 @@ class Program:
 def compile(
     source: str | os.PathLike[str], target: str | None = None, cache: bool = True, **options: Any
 ) -> Program:
-    """Compiles Triton, tile or unfinished HIVM IR, given as MLIR text or as a path.
+    """Compiles MLIR of any level, given as text or as a path, or the ONNX model at a path.
 
     `target` defaults to the chip that the module names, then to TILENPU_TARGET, then to
     Ascend910B1. Raises CompileError.
@@ -126,21 +164,43 @@ def load(source: str | os.PathLike[str]) -> Program:
     text = _read(source)
     if isinstance(text, Program):
         return text
+    if isinstance(text, Model):
+        raise CompileError(f"{source} is an ONNX model; use tilenpu.compile")
     with tilenpu_dialects.context():
         module = text.parse().operation
         level, op = level_of(module)
         if level is not Level.HIVM:
             message = f"'{op.name}' does not belong in finished HIVM; use tilenpu.compile"
             raise CompileError.at(op, message)
-        return Program(_saved.Contents(text, choose_target(module, None).name, {}))
+        return KernelProgram(_saved.Contents(text, choose_target(module, None).name, {}))
 
 
 def compile_source(
-    source: Source, target: Target | None, options: Options, instruments: Iterable[Instrument] = ()
+    source: Source | Model,
+    target: Target | None,
+    options: Options,
+    instruments: Iterable[Instrument] = (),
 ) -> Program:
-    with tilenpu_dialects.context(), collect_remarks() as remarks, collect_budgets() as budgets:
+    if isinstance(source, Model):
+        return _with_weights(compile_source(source.source, target, options, instruments), source)
+    with tilenpu_dialects.context():
         module = source.parse().operation
         target = choose_target(module, target)
+        if not is_whole_program(module):
+            return _compile_kernel(source, module, target, options, instruments)
+        from tilenpu._host.build import build
+
+        return _program_of(build(module, target, options, instruments))
+
+
+def _compile_kernel(
+    source: Source,
+    module: ir.Operation,
+    target: Target,
+    options: Options,
+    instruments: Iterable[Instrument],
+) -> Program:
+    with collect_remarks() as remarks, collect_budgets() as budgets:
         stages = {
             level.name.lower(): syntax.print_op(module)
             for level in lower(module, target, options, instruments)
@@ -151,10 +211,14 @@ def compile_source(
         _saved.Recipe(source, vars(options)) if budgets and not options.arguments_alias else None
     )
     planned = tuple(chain(*budgets.values()))
-    return Program(_saved.Contents(hivm, target.name, stages, tuple(remarks), planned, recipe))
+    return KernelProgram(
+        _saved.Contents(hivm, target.name, stages, tuple(remarks), planned, recipe)
+    )
 
 
-def compile_cached(source: Source, target: Target | None, options: Options) -> Program:
+def compile_cached(source: Source | Model, target: Target | None, options: Options) -> Program:
+    if isinstance(source, Model):
+        return _with_weights(compile_cached(source.source, target, options), source)
     key = _cache.key_for(source, target, target or environment_target(), options)
     if entry := _cache.read(key):
         source.remember()
@@ -165,12 +229,34 @@ def compile_cached(source: Source, target: Target | None, options: Options) -> P
     return program
 
 
-def decode_input(data: bytes, file: str) -> Source | Program:
-    """The contents of a file: MLIR text, or a saved program."""
-    return Program.from_bytes(data, file) if _saved.is_saved(data) else Source.decode(data, file)
+def _with_weights(program: Program, model: Model) -> Program:
+    contents = program._contents
+    assert isinstance(contents, _saved.GraphContents)
+    return _program_of(replace(contents, weights=model.weights, interface=model.interface))
 
 
-def _read(source: str | os.PathLike[str]) -> Source | Program:
+def _program_of(contents: _saved.Contents | _saved.GraphContents) -> Program:
+    if isinstance(contents, _saved.Contents):
+        return KernelProgram(contents)
+    from tilenpu._host.program import GraphProgram
+
+    return GraphProgram(contents)
+
+
+def decode_input(data: bytes, file: str) -> Source | Model | Program:
+    """The contents of a file: MLIR text, an ONNX model or a saved program."""
+    if _saved.is_saved(data):
+        return Program.from_bytes(data, file)
+    if Path(file).suffix.lower() != ".onnx":
+        return Source.decode(data, file)
+    if find_spec("onnx") is None:
+        raise CompileError(f"reading {file} needs the package onnx: pip install 'tilenpu[onnx]'")
+    from tilenpu._importers.onnx_model import read_onnx
+
+    return read_onnx(data, file)
+
+
+def _read(source: str | os.PathLike[str]) -> Source | Model | Program:
     if not isinstance(source, str):
         return decode_input(Path(source).read_bytes(), os.fspath(source))
     if "\n" not in source and os.path.isfile(source):

@@ -1,22 +1,36 @@
-"""The file format of a saved program: a signature, a version, and compressed JSON.
+"""The file format of a saved program. Reading one runs no code from it.
 
-zlib's checksum finds a truncated or damaged file. Reading one runs no code from it.
+After a signature and a version come:
+- in version 1, which holds one kernel: compressed JSON;
+- in version 2, which holds a whole program: the length of such JSON, the JSON, and the bytes of the
+  arrays that it lists, each at a multiple of 64.
+
+Checksums cover all of it, so a truncated or damaged file is found.
 """
 
+from __future__ import annotations
+
 import json
+import math
 import struct
 import zlib
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from tilenpu._budget import Budget, Buffer
 from tilenpu._diagnostics import Diagnostic, SourceLine
 from tilenpu._driver.source import Source
 from tilenpu._errors import CompileError
+from tilenpu._host.model import Interface
+
+if TYPE_CHECKING:
+    from tilenpu._host.model import Array
 
 _SIGNATURE = b"\x89TILENPU"  # not valid UTF-8, so that no MLIR text starts with it
-_VERSION = 1
+_KERNEL_VERSION, _GRAPH_VERSION = 1, 2
 _HEADER = struct.Struct(f"<{len(_SIGNATURE)}sI")
+_LENGTH = struct.Struct("<Q")
+_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -29,7 +43,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Contents:
-    """All that a program is."""
+    """All that a kernel is."""
 
     hivm: Source
     """Finished HIVM whose locations, written or implied, are the lines that errors name."""
@@ -42,35 +56,131 @@ class Contents:
     """Kept if the flags assume that arguments do not overlap, for a launch in which they do."""
 
 
+@dataclass(frozen=True)
+class GraphContents:
+    """All that a whole program is."""
+
+    host: Source
+    """A module with the host function, and the declarations of `constants`."""
+    target: str
+    tile: str
+    kernels: dict[str, Contents]
+    remarks: tuple[Diagnostic, ...]
+    constants: dict[str, Array]
+    weights: tuple[Array, ...] = ()
+    """The values of the host function's last arguments."""
+    interface: Interface = field(default_factory=Interface)
+
+
 def is_saved(data: bytes) -> bool:
     return data.startswith(_SIGNATURE[:1]) and _SIGNATURE.startswith(data[: len(_SIGNATURE)])
 
 
-def encode(contents: Contents) -> bytes:
-    return _HEADER.pack(_SIGNATURE, _VERSION) + zlib.compress(json.dumps(asdict(contents)).encode())
+def encode(contents: Contents | GraphContents) -> bytes:
+    if isinstance(contents, Contents):
+        return _HEADER.pack(_SIGNATURE, _KERNEL_VERSION) + _compress(asdict(contents))
+    arrays = [*contents.constants.values(), *contents.weights]
+    blobs = [array.tobytes() for array in arrays]
+    fields = asdict(replace(contents, constants={}, weights=()))
+    fields["constants"] = list(contents.constants)
+    fields["arrays"] = [
+        (array.dtype.name, array.shape, zlib.crc32(blob))
+        for array, blob in zip(arrays, blobs, strict=True)
+    ]
+    index = _compress(fields)
+    parts = [_HEADER.pack(_SIGNATURE, _GRAPH_VERSION) + _LENGTH.pack(len(index)) + index, *blobs]
+    return b"".join(piece for part in parts for piece in (part, _padding(len(part))))
 
 
-def decode(data: bytes, file: str) -> Contents:
+def decode(data: bytes, file: str) -> Contents | GraphContents:
     try:
         signature, version = _HEADER.unpack_from(data)
         if signature != _SIGNATURE:
             raise CompileError(f"{file} is not a saved program")
-        if version > _VERSION:
+        if version > _GRAPH_VERSION:
             raise CompileError(
                 f"{file} was saved by a newer tilenpu: its format is version {version}, "
-                f"and this one reads up to version {_VERSION}"
+                f"and this one reads up to version {_GRAPH_VERSION}"
             )
-        fields = json.loads(zlib.decompress(data[_HEADER.size :]))
-        return Contents(
-            _source(fields["hivm"]),
-            str(fields["target"]),
-            dict(fields["stages"]),
-            tuple(map(_diagnostic, fields["remarks"])),
-            tuple(map(_budget, fields.get("budgets", ()))),
-            _recipe(fields["recipe"]) if fields.get("recipe") else None,
-        )
-    except (struct.error, zlib.error, KeyError, TypeError, ValueError):
+        if version == _GRAPH_VERSION:
+            return _graph(data)
+        if version == _KERNEL_VERSION:
+            return _kernel(_decompress(data[_HEADER.size :]))
+        raise ValueError(version)
+    except (struct.error, zlib.error, AttributeError, LookupError, TypeError, ValueError):
         raise CompileError(f"the saved program {file} is truncated or damaged") from None
+
+
+def _compress(fields: dict[str, Any]) -> bytes:
+    return zlib.compress(json.dumps(fields).encode())
+
+
+def _decompress(data: bytes) -> dict[str, Any]:
+    return dict(json.loads(zlib.decompress(data)))
+
+
+def _padding(length: int) -> bytes:
+    return bytes(-length % _ALIGNMENT)
+
+
+def _kernel(fields: dict[str, Any]) -> Contents:
+    return Contents(
+        _source(fields["hivm"]),
+        str(fields["target"]),
+        dict(fields["stages"]),
+        tuple(map(_diagnostic, fields["remarks"])),
+        tuple(map(_budget, fields.get("budgets", ()))),
+        _recipe(fields["recipe"]) if fields.get("recipe") else None,
+    )
+
+
+def _graph(data: bytes) -> GraphContents:
+    start = _HEADER.size + _LENGTH.size
+    end = start + _LENGTH.unpack_from(data, _HEADER.size)[0]
+    fields = _decompress(data[start:end])
+    arrays = _arrays(fields["arrays"], data, end)
+    names = list(map(str, fields["constants"]))
+    return GraphContents(
+        _source(fields["host"]),
+        str(fields["target"]),
+        str(fields["tile"]),
+        {name: _kernel(kernel) for name, kernel in fields["kernels"].items()},
+        tuple(map(_diagnostic, fields["remarks"])),
+        dict(zip(names, arrays[: len(names)], strict=True)),
+        tuple(arrays[len(names) :]),
+        _interface(fields["interface"]),
+    )
+
+
+def _arrays(index: list[Any], data: bytes, end: int) -> list[Array]:
+    """Read-only views of the arrays that follow `data[:end]`, and end the data."""
+    import numpy as np  # which compiling a kernel does without
+
+    from tilenpu._host.scalars import dtype_named
+
+    def skip_padding() -> int:
+        if not data.startswith(padding := _padding(end), end):
+            raise ValueError("the padding is not zero")
+        return end + len(padding)
+
+    arrays = []
+    for name, shape, checksum in index:
+        start, dtype = skip_padding(), dtype_named(name)
+        end = start + math.prod(shape) * dtype.itemsize
+        blob = memoryview(data)[start:end]
+        if zlib.crc32(blob) != checksum:
+            raise ValueError("the checksum is wrong")
+        arrays.append(np.frombuffer(blob, dtype).reshape(shape))
+    if skip_padding() != len(data):
+        raise ValueError("the length is wrong")
+    return arrays
+
+
+def _interface(fields: dict[str, Any]) -> Interface:
+    names, inputs, outputs = (
+        tuple(map(str, fields[key])) for key in ("input_names", "input_dtypes", "output_dtypes")
+    )
+    return Interface(names, inputs, outputs, fields["listing"] and _source(fields["listing"]))
 
 
 def _source(fields: dict[str, Any]) -> Source:

@@ -1,4 +1,4 @@
-"""Compiles Triton, tile or unfinished HIVM IR, as bishengir-compile does."""
+"""Compiles MLIR of any level, or an ONNX model, as bishengir-compile does."""
 
 import argparse
 import sys
@@ -11,11 +11,13 @@ from tilenpu._budget import collect_budgets, format_budgets
 from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.pipeline_text import BOOLEANS
-from tilenpu._driver.source import Source
+from tilenpu._driver.source import SPLIT_MARKER, Source
 from tilenpu._errors import CompileError
+from tilenpu._host.model import Model
+from tilenpu._host.recognition import is_whole_program
 from tilenpu._lowering import Level, choose_target, lower
 from tilenpu._options import COMPILE_MODES, Options
-from tilenpu._program import compile_source
+from tilenpu._program import Program, compile_source, decode_input
 from tilenpu._targets import Target, target_named
 from tilenpu_tools._command import (
     STANDARD_STREAM,
@@ -53,7 +55,7 @@ _EPILOG = """flags of bishengir-compile:
 
 def _parser() -> Parser:
     parser = Parser(prog="tilenpu-compile", description=__doc__, epilog=_EPILOG)
-    parser.add_argument("file", help="a .mlir or .ttir file, or - for standard input")
+    parser.add_argument("file", help="a .mlir, .ttir or .onnx file, or - for standard input")
     parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
     parser.add_argument("--emit", choices=["tile", "hivm", "llvm"], help="print this stage")
     parser.add_argument(
@@ -82,11 +84,14 @@ def main(words: list[str]) -> int:
         | _vendor_options(vendor_flags)
     )
     target = None if flags.target is None else target_named(flags.target)
-    source = Source.decode(*read_input(flags.file))
+    source = decode_input(*read_input(flags.file))
+    if isinstance(source, Program):
+        raise CompileError(f"{flags.file} is a saved program, which tilenpu-run runs")
     printing = Printing(flags)
     if flags.emit in ("tile", "hivm"):
+        text = source.source if isinstance(source, Model) else source
         with collect_budgets() as planned:
-            output = _stage(source, target, options, Level[flags.emit.upper()], printing).encode()
+            output = _stage(text, target, options, Level[flags.emit.upper()], printing).encode()
         report = format_budgets(chain(*planned.values()))
     else:
         program = compile_source(source, target, options, printing.instruments)
@@ -120,13 +125,20 @@ def _stage(
 ) -> str:
     with tilenpu_dialects.context(), collect_remarks() as remarks:
         module = source.parse().operation
-        for level in lower(module, choose_target(module, target), options, printing.instruments):
-            if level is wanted:
-                print_diagnostics(remarks)
-                return printing.print_op(module).rstrip() + "\n"
-            if level > wanted:
-                break
-    raise CompileError(f"{source.file} is HIVM, so it has no 'tile' stage")
+        target = choose_target(module, target)
+        parts = [module]
+        if is_whole_program(module):
+            from tilenpu._host.build import split_into_kernels, take_kernels
+
+            split_into_kernels(module, target, printing.instruments)
+            parts = parts if wanted is Level.TILE else list(take_kernels(module).values())
+        for part in parts:
+            if wanted not in lower(part, target, options, printing.instruments):  # stops there
+                raise CompileError(f"{source.file} is HIVM, so it has no 'tile' stage")
+        print_diagnostics(remarks)
+        return f"\n{SPLIT_MARKER}\n\n".join(
+            printing.print_op(part).rstrip() + "\n" for part in parts
+        )
 
 
 def _output_path(flags: argparse.Namespace) -> str:

@@ -1,0 +1,96 @@
+"""How ATen ops become the simpler ones that torch-mlir lowers."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+aten = torch.ops.aten
+_KEY_PADDING_MASK = 1
+
+
+@cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    return get_decomposition_table() | {
+        aten.var_mean.correction: _var_mean,
+        aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
+        aten._native_multi_head_attention.default: _attention,
+        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    }
+
+
+def _var_mean(
+    x: Tensor,
+    dim: Sequence[int] | None = None,
+    *,
+    correction: float | None = None,
+    keepdim: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """In two passes. torch-mlir would work in f64, which no vector unit has."""
+    axes = list(dim or range(x.dim()))
+    count = math.prod(x.shape[axis] for axis in axes) if x.dim() else 1
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    mean = wide.sum(axes, keepdim=True) / count
+    deviation = wide - mean
+    freedom = torch.sym_max(count - (1 if correction is None else correction), 0)
+    variance = (deviation * deviation).sum(axes, keepdim=keepdim) / freedom
+    return variance.to(x.dtype), mean.reshape(variance.shape).to(x.dtype)
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    width: int,
+    heads: int,
+    qkv_weight: Tensor,
+    qkv_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None = None,
+    need_weights: bool = True,
+    average_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The fast path of nn.MultiheadAttention, which inference takes."""
+    q, k, v = (
+        functional.linear(x, weight, bias).unflatten(-1, (heads, -1)).transpose(1, 2)
+        for x, weight, bias in zip(
+            (query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True
+        )
+    )
+    scores = q @ k.transpose(2, 3) / math.sqrt(width // heads)
+    if mask is not None:
+        mask = mask[:, None, None] if mask_type == _KEY_PADDING_MASK else mask
+        scores = scores.masked_fill(mask.bool(), -math.inf)
+    weights = scores.softmax(-1)
+    output = functional.linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return output, query.new_empty(0)
+    return output, weights.mean(1) if average_weights else weights
+
+
+def _encoder_layer(x: Tensor, width: int, heads: int, *args: Any) -> Tensor:
+    """The fast path of nn.TransformerEncoderLayer."""
+    projections, (use_gelu, norm_first, epsilon) = args[:4], args[4:7]
+    first_norm, second_norm, expand, contract = (args[at : at + 2] for at in range(7, 15, 2))
+    mask, mask_type = (*args[15:], None, None)[:2]
+    activation = functional.gelu if use_gelu else functional.relu
+
+    def attend(x: Tensor) -> Tensor:
+        return _attention(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]  # type: ignore[call-arg]
+
+    def feed_forward(x: Tensor) -> Tensor:
+        return functional.linear(activation(functional.linear(x, *expand)), *contract)
+
+    for block, norm in ((attend, first_norm), (feed_forward, second_norm)):
+        if norm_first:
+            x = x + block(functional.layer_norm(x, [width], *norm, epsilon))
+        else:
+            x = functional.layer_norm(x + block(x), [width], *norm, epsilon)
+    return x

@@ -1,0 +1,1 @@
+"""Whole programs: several kernels, and the host function that launches them in order."""

@@ -1,0 +1,4 @@
+"""Turns PyTorch graphs and ONNX models into linalg on tensors, through torch-mlir.
+
+torch and onnx are optional, so each is imported only by the modules named after it.
+"""

@@ -1,0 +1,55 @@
+"""Graphs of functional ATen ops, with static shapes."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import fx
+from torch_mlir.extras.fx_importer import FxImporter
+
+from tilenpu._diagnostics import SourceLine, Trace
+from tilenpu._driver.source import Source
+from tilenpu._host.model import Interface, Model
+from tilenpu._importers.torch_mlir_opt import LoweringError, new_context, text_of, to_linalg
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+),')
+_TORCH = Path(torch.__file__).parent
+
+
+def trace_of_node(node: fx.Node) -> Trace:
+    """The user's line, then its callers. torch's own count only if the user wrote none."""
+    frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
+    frames = [frame for frame in frames if not Path(frame[0]).is_relative_to(_TORCH)] or frames
+    return tuple(SourceLine.read(file, line, 0) for file, line in reversed(frames))
+
+
+def import_nodes(
+    nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]
+) -> tuple[list[fx.Node], Model]:
+    """The other nodes that `nodes` read, and the function from those to `outputs`."""
+    operands = dict.fromkeys(operand for node in nodes for operand in node.all_input_nodes)
+    inside = set(nodes)
+    inputs = [operand for operand in operands if operand not in inside]
+    graph, copies = fx.Graph(), {}
+    for node in inputs:
+        copies[node] = graph.placeholder(node.name)
+        copies[node].meta["val"] = node.meta["val"]
+    for node in nodes:
+        copies[node] = copy = graph.node_copy(node, copies.__getitem__)
+        copy.meta.pop("tensor_meta", None)
+        frames = (f'File "{at.file}", line {at.line},' for at in reversed(trace_of_node(node)))
+        copy.stack_trace = "\n".join(frames)
+    graph.output([copies[node] for node in outputs])
+    text = to_linalg(_import(graph), "torchdynamo-export-to-torch-backend-pipeline")
+    dtypes = tuple(str(node.meta["val"].dtype).removeprefix("torch.") for node in outputs)
+    return inputs, Model(Source.from_text(text), interface=Interface(output_dtypes=dtypes))
+
+
+def _import(graph: fx.Graph) -> str:
+    importer = FxImporter(context=new_context())
+    try:
+        importer.import_stateless_graph(graph)
+    except Exception as error:  # It has no type of its own for what it lacks.
+        raise LoweringError(f"torch-mlir: {str(error).partition(chr(10))[0]}") from error
+    return text_of(importer.module.operation)

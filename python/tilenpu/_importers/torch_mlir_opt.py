@@ -1,0 +1,77 @@
+"""Lowers the `torch` dialect to linalg, in a process of its own.
+
+torch-mlir's conversions assert on some valid models, which must not end the user's process.
+"""
+
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from tilenpu._diagnostics import SourceLine, Trace, note
+from tilenpu._errors import UnsupportedError
+from tilenpu._importers.tm_tensor import expand_tm_tensor
+from tilenpu_dialects import mlir
+from tilenpu_dialects.mlir import ir
+
+_TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+_ERROR = re.compile(r"^(?:(.*?):(\d+):(\d+): )?error: (.*)", re.MULTILINE)
+
+
+class LoweringError(UnsupportedError):
+    """torch-mlir gave up. The caller knows which op of the user's stands at `trace`."""
+
+    def about(self, op: str, trace: Trace) -> UnsupportedError:
+        return UnsupportedError(f"'{op}' cannot be compiled", trace, (note(None, self.message),))
+
+
+def new_context() -> ir.Context:
+    """A context for torch-mlir's importers, whose modules leave it as text."""
+    context = ir.Context()
+    context.enable_multithreading(False)
+    mlir.torch.register_dialect(context)
+    return context
+
+
+def text_of(module: ir.Operation) -> str:
+    # The generic form is the one that an invalid module has too, which is reported on parsing.
+    return str(module.get_asm(enable_debug_info=True, print_generic_op_form=True))
+
+
+def run_passes(module: str, *passes: str) -> str:
+    """The text of the module after the passes, with locations."""
+    flags = ["--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false"]
+    flags += ["--mlir-print-debuginfo", "--mlir-print-op-generic"]
+    done = subprocess.run(
+        [_tool(), *flags, f"--pass-pipeline=builtin.module({','.join(passes)})"],
+        input=module,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode == 0:
+        return done.stdout
+    if error := _ERROR.search(done.stderr):
+        file, line, column, message = error.groups()
+        trace = (SourceLine.read(file, int(line), int(column)),) if file else ()
+        # What follows is the whole op, in generic form.
+        raise LoweringError(f"torch-mlir: {re.split(r': [%(]', message)[0]}", trace)
+    raise LoweringError("torch-mlir crashes on it")
+
+
+def to_linalg(module: str, *passes: str) -> str:
+    """The module in upstream's dialects. The passes take it to torch-mlir's backend contract."""
+    module = run_passes(module, *passes, _TO_LINALG)
+    if '"tm_tensor.' not in module:
+        return module
+    with ir.Context() as context, ir.Location.unknown():
+        context.enable_multithreading(False)
+        context.allow_unregistered_dialects = True
+        parsed = ir.Module.parse(module)
+        expand_tm_tensor(parsed.operation)
+        return text_of(parsed.operation)
+
+
+@cache
+def _tool() -> Path:
+    return Path(mlir.bindings.__file__).with_name("torch-mlir-opt")
