@@ -26,8 +26,12 @@ from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
+from tilenpu._passes.to_ave.convert import ConvertTileToAve
+from tilenpu._passes.to_ave.scalars import KeepScalarsInTiles
 from tilenpu._passes.to_hivm import ConvertTileToHivm
-from tilenpu._targets import DEFAULT_TARGET, Target
+from tilenpu._passes.to_simt import ConvertTileToSimt
+from tilenpu._passes.to_simt.copies import CopyWithThreads
+from tilenpu._targets import Target
 
 
 def triton_to_tile(options: Options) -> list[Step]:
@@ -35,8 +39,10 @@ def triton_to_tile(options: Options) -> list[Step]:
     return [ConvertTritonToTile()]
 
 
-def tile_to_hivm(options: Options, limits: Limits, target: Target = DEFAULT_TARGET) -> list[Step]:
+def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]:
     """Tiles are fitted to the chip, and become the ops that it has."""
+    mode = options.mode_on(target)
+    to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps, options.arguments_alias)
     return [
         Simplify(),
         FitToChip(limits.ub, limits.l0c, limits.l1, options.arguments_alias),
@@ -44,9 +50,12 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target = DEFAULT_TARG
         ShareVectorWork(options.arguments_alias),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         LowerDots(),
+        *([] if mode == "simd" else [to_simt]),  # threads need no legalisation
+        *([KeepScalarsInTiles()] if target.registers else []),  # whose arithmetic is legalised too
         Legalize(),
         Simplify(),  # decompositions of uniform tiles are uniform
         ConvertTileToHivm(),
+        ConvertTileToAve(),  # second, as scalar loops both absorb vector work and add some
     ]
 
 
@@ -56,6 +65,7 @@ def finish_hivm(options: Options) -> list[Step]:
         Decompose(),  # its loops and buffers need address spaces too
         InsertTransfers(),  # while tensors have no memory yet
         Bufferize(),
+        *([CopyWithThreads(options.num_warps)] if options.compile_mode == "simt_only" else []),
         TileMatmul(),  # slices its operands, so they must be memrefs
         InferDataLayout(),  # once it is known which buffers are the cube's
         InferCoreType(),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tilenpu._arith import Expr
@@ -9,9 +11,12 @@ from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
 from tilenpu._passes import vector_unit
 from tilenpu._passes.legalize import arithmetic, casts, fp8, maths, movement, reductions, widening
+from tilenpu._passes.to_ave import instructions as register_instructions
+from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
+_Test = Callable[[ir.OpView], bool]
 _DECOMPOSITIONS = {**arithmetic.RULES, **casts.RULES, **maths.RULES}
 _STRUCTURAL = {**movement.RULES, **reductions.RULES}
 
@@ -21,25 +26,29 @@ class Legalize(Pass, name="tile-legalize"):
     """Decomposes tile arithmetic into the vector unit's instructions and element types.
 
     Expects: `tile` kernels without dots.
-    Guarantees: no fp8 value and no bf16 arithmetic remains, and each op that a short sequence of
-    vector instructions can compute is that sequence. The rest is left for scalar loops.
+    Guarantees: no fp8 value remains, nor bf16 arithmetic that the chip lacks, and each op that a
+    short sequence of vector instructions can compute is that sequence. The rest is left for scalar
+    loops.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
+            unit = register_instructions if target_of(kernel).registers else vector_unit
             fp8.store_as_bytes(kernel)
-            rewrite(kernel, _legalize)
+            rewrite(kernel, functools.partial(_legalize, unit.executes))
 
 
-def _legalize(op: ir.OpView) -> ir.Value | list[ir.Value] | None:
+def _legalize(executes: _Test, op: ir.OpView) -> ir.Value | list[ir.Value] | None:
     if is_elementwise(op):
-        result = _legalize_elementwise(op)
+        result = _legalize_elementwise(executes, op)
         return result.value if result else None
-    rule = _STRUCTURAL.get(name_of(op))
-    return rule(op) if rule else None
+    name = name_of(op)
+    if name not in _STRUCTURAL or (name in movement.RULES and executes(op)):
+        return None
+    return _STRUCTURAL[name](op)
 
 
-def _legalize_elementwise(op: ir.OpView) -> Expr | None:
+def _legalize_elementwise(executes: _Test, op: ir.OpView) -> Expr | None:
     if len(op.results) != 1:
         return None
     if not is_tile(op.result):
@@ -49,7 +58,7 @@ def _legalize_elementwise(op: ir.OpView) -> Expr | None:
         return casts.rounded_scalar(op) or widening.widen_floats(op)
     if not all(map(is_tile, op.operands)):
         return arithmetic.select_on_scalar(op)
-    if vector_unit.executes(op):
+    if executes(op):
         return None
     widened = widening.widen_floats(op) or widening.widen_integers(op)
     if widened or name_of(op) not in _DECOMPOSITIONS:

@@ -63,7 +63,7 @@ def store_as_bytes(kernel: ir.OpView) -> None:
     rewrite(kernel, _through_f32)
     for op in walk(kernel):
         for value in (*op.results, *(value for b in blocks_of(op) for value in b.arguments)):
-            if _format_of(value):
+            if _format_of(value) and not _is_for_the_cube(value):
                 value.set_type(_as_bytes(value))
     with ir.InsertionPoint.at_block_begin(entry), kernel.location:
         for base in entry.arguments:
@@ -76,10 +76,15 @@ def _format_of(value: ir.Value) -> _Format | None:
     return _FORMATS.get(str(element_type(value)))
 
 
+def _is_for_the_cube(value: ir.Value) -> bool:
+    type = value.type
+    return isinstance(type, ir.MemRefType) and hivm.space_of(type) is hivm.AddressSpace.L1
+
+
 def _as_bytes(value: ir.Value) -> ir.Type:
     type = value.type
     if isinstance(type, ir.MemRefType):
-        return ir.MemRefType.get(type.shape, ir.Type.parse("i8"), memory_space=type.memory_space)
+        return ir.MemRefType.get(type.shape, ir.Type.parse("i8"), type.layout, type.memory_space)
     return with_element(value, "i8")
 
 

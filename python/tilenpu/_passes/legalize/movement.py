@@ -30,6 +30,14 @@ def _moved(op: ir.OpView) -> list[ir.Value] | None:
     return [decode(Expr(result)).value for result in results]
 
 
+def _gather(op: tile.GatherOp) -> ir.Value | list[ir.Value] | None:
+    indices = Expr(op.indices)
+    if indices.width == 32:
+        return _moved(op)
+    resized = indices.cast("trunci" if indices.width > 32 else "extsi", "i32")
+    return op.rebuild(indices=resized.value).result
+
+
 def reinterpreted(base: ir.Value, element: str) -> ir.Value:
     type = ir.MemRefType.get(
         base.type.shape, ir.Type.parse(element), memory_space=base.type.memory_space
@@ -57,11 +65,12 @@ def _store(op: tile.StoreOp) -> list[ir.Value] | None:
 
 
 _REARRANGEMENTS = (
-    *(f"tile.{name}" for name in ("broadcast", "transpose", "flip", "gather", "join", "split")),
+    *(f"tile.{name}" for name in ("broadcast", "transpose", "flip", "join", "split")),
     *(f"tensor.{name}" for name in ("extract_slice", "insert_slice")),
 )
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_REARRANGEMENTS, _moved),
+    "tile.gather": _gather,
     "tile.load": _load,
     "tile.store": _store,
 }

@@ -15,9 +15,10 @@ _NOT_ARITHMETIC = {
 _IN_HALF_PRECISION = {f"arith.{name}" for name in ("cmpf", "negf", "maxnumf", "minnumf")}
 
 _SIGNED = {f"arith.{name}" for name in ("addi", "subi", "muli", "maxsi", "minsi", "shli", "shrsi")}
+_UNSIGNED = {f"arith.{name}" for name in ("maxui", "minui", "shrui", "divui", "remui")}
 _EXTENSIONS = {
-    **dict.fromkeys(_SIGNED | {"math.absi"}, "extsi"),
-    **dict.fromkeys(("arith.maxui", "arith.minui", "arith.shrui"), "extui"),
+    **dict.fromkeys(_SIGNED | {"math.absi", "arith.divsi", "arith.remsi"}, "extsi"),
+    **dict.fromkeys(_UNSIGNED, "extui"),
 }
 
 

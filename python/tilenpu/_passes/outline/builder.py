@@ -54,7 +54,8 @@ class Outliner:
                 self._constants[value] = value.owner.operation.clone(ip=start).result
             return self._constants[value]
         if value not in self._inputs:
-            type = in_global_memory(value.type) if is_memref(value) else value.type
+            is_base = is_memref(value) and value.type.memory_space is None
+            type = in_global_memory(value.type) if is_base else value.type
             self._inputs[value] = self._argument(_buffer(type) if is_tile(value) else type)
         return self._inputs[value]
 

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
+from tilenpu._analysis.control_flow import slots_of
 from tilenpu._arith import Expr
-from tilenpu._ir import element_type, is_tile, producer, reshape
+from tilenpu._ir import (
+    before,
+    element_type,
+    erase_dead_ops,
+    is_tile,
+    producer,
+    reshape,
+    walk,
+    with_element,
+)
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -21,11 +31,15 @@ def bytes_to_mask(stored: ir.Value) -> ir.Value:
     return mask
 
 
+def is_from_bytes(op: ir.OpView) -> bool:
+    return _FROM_BYTES in op.attributes
+
+
 def stored_bytes(mask: ir.Value) -> ir.Value | None:
     """The bytes that the mask was made from, in any shape, if it was."""
     while isinstance(op := producer(mask), tile.ReshapeOp):
         mask = op.source
-    return op.operands[0] if op is not None and _FROM_BYTES in op.attributes else None
+    return op.operands[0] if op is not None and is_from_bytes(op) else None
 
 
 def mask_to_bytes(mask: ir.Value) -> ir.Value:
@@ -33,3 +47,23 @@ def mask_to_bytes(mask: ir.Value) -> ir.Value:
     return (
         Expr(mask).cast("extui", "i8").value if stored is None else reshape(stored, shape_of(mask))
     )
+
+
+def carry_as_bytes(kernel: ir.OpView) -> None:
+    """Makes loops and branches pass on bytes instead of masks."""
+    slots = [slot for op in walk(kernel) for slot in slots_of(op) if is_mask(slot.targets[0])]
+    for target in (target for slot in slots for target in slot.targets):
+        uses = [(use.owner, use.operand_number) for use in target.uses]
+        target.set_type(with_element(target, "i8"))
+        owner = target.owner
+        is_argument = isinstance(owner, ir.Block)
+        start = ir.InsertionPoint.at_block_begin if is_argument else ir.InsertionPoint.after
+        with start(owner), target.location:
+            mask = bytes_to_mask(target)
+        for user, position in uses:
+            user.operands[position] = mask
+    for source in (source for slot in slots for source in slot.sources):
+        with before(source.op):
+            source.op.operands[source.position] = mask_to_bytes(source.value)
+    if slots:
+        erase_dead_ops(kernel)

@@ -23,7 +23,9 @@ from tilenpu._ir import (
 )
 from tilenpu._passes.kernel_abi import mark_as_entry, place_in_global_memory
 from tilenpu._passes.simplify import merged_reshapes
+from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions, views
+from tilenpu._targets import target_of
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 
@@ -38,29 +40,39 @@ class ConvertTileToHivm(Pass, name="convert-tile-to-hivm"):
 
     Expects: legalised `tile` kernels whose grid is folded and whose dots are lowered.
     Guarantees: `hivm` ops on dense tensors, each with element types and row alignment that the
-    chip has. Everything else is a scalar loop, with a remark that says why.
+    chip has. Everything else is a scalar loop, with a remark that says why. On a chip with
+    vector registers, what they can compute is left for `convert-tile-to-ave`.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
+            has_registers = target_of(kernel).registers is not None
             place_in_global_memory(kernel)
-            _lower_nested(kernel)
-            # The rules reshape freely. Most of those reshapes cancel.
-            rewrite(kernel, by_name({"tile.reshape": [merged_reshapes]}))
-            rewrite(kernel, by_name({"tile.reshape": [views.lower_reshape]}))
+            _lower_nested(kernel, has_registers)
+            if not has_registers:
+                lower_reshapes(kernel)
             erase_dead_ops(kernel)
             mark_as_entry(kernel)
         run_pipeline(module, ["cse"])
 
 
-def _lower_nested(parent: ir.OpView) -> None:
+def lower_reshapes(kernel: ir.OpView) -> None:
+    """The rules reshape freely. Most of those reshapes cancel."""
+    rewrite(kernel, by_name({"tile.reshape": [merged_reshapes]}))
+    rewrite(kernel, by_name({"tile.reshape": [views.lower_reshape]}))
+
+
+def _lower_nested(parent: ir.OpView, has_registers: bool) -> None:
     """Goes backwards, so that an op can absorb its operands' producers, which are then dead."""
     for block in blocks_of(parent):
         for op in reversed(list(block.operations)):
             if is_dead(op):
                 erase(op)
                 continue
-            _lower_nested(op)  # first, as a scalar loop copies the region of the op that it is for
+            if has_registers and register_instructions.executes(op):
+                continue
+            # First, as a scalar loop copies the region of the op that it is for.
+            _lower_nested(op, has_registers)
             if rule := _rule_for(op):
                 with before(op):
                     values = rule(op)

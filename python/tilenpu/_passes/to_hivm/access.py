@@ -150,10 +150,13 @@ def _store_row_heads(
     return [*rows, replace(row, lower=aligned)]
 
 
+def has_atomic_dma(op: tile.AtomicOp) -> bool:
+    return op.kind in _DMA_ATOMICS and str(element_type(op.value)) in _DMA_ATOMIC_ELEMENTS
+
+
 def _atomic(op: tile.AtomicOp) -> ir.Value:
     addressing, needs_old = Addressing(op), is_used(op.result)
-    has_dma = op.kind in _DMA_ATOMICS and str(element_type(op.value)) in _DMA_ATOMIC_ELEMENTS
-    if has_dma and not needs_old and not addressing.by_element:
+    if has_atomic_dma(op) and not needs_old and not addressing.by_element:
         if not op.relaxed:
             hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
         _store_blocks(op, addressing, op.kind)

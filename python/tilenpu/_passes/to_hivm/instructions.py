@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilenpu._arith import Expr
-from tilenpu._ir import constant, element_type, is_tile, reshape, with_element
+from tilenpu._ir import constant, element_type, is_tile, reshape, splat, with_element
 from tilenpu._passes.to_hivm.views import empty
+from tilenpu._targets import target_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -31,12 +32,21 @@ def bitcast(value: ir.Value, element: ir.Type | str) -> ir.Value:
     return hivm.BitcastOp(value, result=with_element(value, element)).result
 
 
-def mask_to_halves(mask: ir.Value) -> ir.Value:
-    """The scalar unit cannot address the bits of a mask, so it reads f16 zeros and ones."""
-    return on_elements(hivm.VCastOp, [mask], with_element(mask, "f16"))
+def has_registers() -> bool:
+    """Whether vector work that is built here must stay upstream's, for a vector function."""
+    return target_of(ir.InsertionPoint.current.block.owner).registers is not None
+
+
+def unpacked(mask: ir.Value, element: str) -> ir.Value:
+    """The scalar unit cannot address the bits of a mask, so it reads zeros and ones."""
+    if has_registers():
+        return Expr(mask).cast("uitofp" if element == "f16" else "extui", element).value
+    return on_elements(hivm.VCastOp, [mask], with_element(mask, element))
 
 
 def halves_to_mask(halves: ir.Value) -> ir.Value:
+    if has_registers():
+        return Expr(halves).differs(0).value
     operands, mode = [halves, constant(0, "f16")], hivm.CompareMode.NE
     return on_elements(hivm.VCmpOp, operands, with_element(halves, "i1"), compare_mode=mode)
 
@@ -47,6 +57,8 @@ def fill(scalar: ir.Value, shape: Sequence[int]) -> ir.Value:
             return halves_to_mask(fill(Expr(scalar).cast("uitofp", "f16").value, shape))
         case "f64":
             return bitcast(fill(Expr(scalar).cast("bitcast", "i64").value, shape), "f64")
+    if has_registers():
+        return splat(scalar, shape)
     destination = empty([math.prod(shape)], element_type(scalar))
     return reshape(hivm.VBrcOp(src=scalar, dst=destination).results[0], shape)
 

@@ -166,7 +166,7 @@ def _split(op: tile.SplitOp) -> list[ir.Value]:
     return [reshape(half, shape) for half in halves]
 
 
-def _is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
+def is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
     """Whether a slice is itself a dense tile, which starts and ends on 32-byte blocks."""
     offsets, _, strides = slice_of(op)
     rows, *row = shape_of(part)
@@ -179,14 +179,14 @@ def _is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
 
 
 def _extract_slice(op: ir.OpView) -> ir.Value | None:
-    if _is_whole_blocks(op, op.result, op.operands[0]):
+    if is_whole_blocks(op, op.result, op.operands[0]):
         return None
     return as_loop(op, "the slice is not a run of whole 32-byte blocks")
 
 
 def _insert_slice(op: ir.OpView) -> ir.Value | None:
     part, whole = op.operands[0], op.operands[1]
-    if _is_whole_blocks(op, part, whole):
+    if is_whole_blocks(op, part, whole):
         return None
     explain(op, "the slice is not a run of whole 32-byte blocks")
     output, read_part, read_whole = Output(whole.type), reader(part), reader(whole)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from tilenpu._arith import Expr, index_value
-from tilenpu._ir import Rule, blocks_of, build, constant, element_type, is_tile, with_element
+from tilenpu._ir import Rule, blocks_of, build, constant
 from tilenpu._passes.kernel_abi import placed_cores
-from tilenpu._passes.to_hivm.instructions import on_elements
+from tilenpu._passes.outline.masks import is_mask
+from tilenpu._passes.to_hivm.instructions import unpacked
 from tilenpu_dialects import hivm, memref_ext, tile
 from tilenpu_dialects.mlir import ir
 
@@ -47,10 +48,7 @@ def _grid_barrier(op: tile.GridBarrierOp) -> list[ir.Value]:
 
 
 def _unpacked(value: ir.Value) -> ir.Value:
-    """The scalar unit cannot address the bits of a mask."""
-    if is_tile(value) and str(element_type(value)) == "i1":
-        return on_elements(hivm.VCastOp, [value], with_element(value, "i16"))
-    return value
+    return unpacked(value, "i16") if is_mask(value) else value
 
 
 def _print(op: tile.PrintOp) -> list[ir.Value]:

@@ -24,7 +24,9 @@ from tilenpu._ir import (
     users,
 )
 from tilenpu._passes import vector_unit
-from tilenpu._passes.to_hivm.instructions import halves_to_mask, mask_to_halves
+from tilenpu._passes.outline.masks import mask_to_bytes, stored_bytes
+from tilenpu._passes.to_ave import instructions as register_instructions
+from tilenpu._passes.to_hivm.instructions import halves_to_mask, has_registers, unpacked
 from tilenpu._passes.to_hivm.views import allocate, as_tile
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -106,8 +108,11 @@ def reader(value: ir.Value, repeatedly: bool = False) -> Reader:
         if is_elementwise(op):
             explain(op, missing_instruction(op))
         return computed(op)
+    if stored_bytes(value) is not None:
+        read_byte = stored(mask_to_bytes(value))
+        return lambda indices: Expr(read_byte(indices)).differs(0).value
     if str(element_type(value)) == "i1":
-        halves = stored(mask_to_halves(value))
+        halves = stored(unpacked(value, "f16"))
         return lambda indices: Expr(halves(indices)).cast("fptosi", "i32").differs(0).value
     return stored(value)
 
@@ -134,7 +139,8 @@ def _is_absorbed(op: ir.OpView) -> bool:
         return True
     if isinstance(op, tile.ReshapeOp):
         return _long_axes(op.source) == _long_axes(op.result)
-    if not is_elementwise(op) or len(op.results) != 1 or vector_unit.executes(op):
+    unit = register_instructions if has_registers() else vector_unit
+    if not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
         return False
     [user, *others] = users(op.result)
     return not others and user.operation.block == op.operation.block

@@ -1,0 +1,1 @@
+"""Fuses work on tiles into vector functions, for a chip with vector registers."""
