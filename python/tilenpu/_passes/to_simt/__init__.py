@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._driver import Pass, option, remark
+from tilenpu._errors import CompileError
 from tilenpu._ir import before, clone, erase_dead_ops, is_splat, kernels, walk
 from tilenpu._options import Options
 from tilenpu._passes.fit.hazards import Hazards
@@ -36,8 +37,7 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            # Refuses a chip without SIMT, or with fewer warps.
-            Options(compile_mode="simt_only", num_warps=self.num_warps).mode_on(target_of(kernel))
+            self._require_warps(kernel)
             if self.everything:
                 masks.pass_as_bytes(kernel)
                 _fill_each_carried_tile(kernel)
@@ -51,6 +51,13 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
             if chosen:
                 self._convert(kernel, chosen)
             erase_dead_ops(kernel)
+
+    def _require_warps(self, kernel: ir.OpView) -> None:
+        mode = "simt_only" if self.everything else "unstructured_in_simt"
+        try:
+            Options(compile_mode=mode, num_warps=self.num_warps).mode_on(target_of(kernel))
+        except CompileError as error:
+            raise CompileError.at(kernel, error.message) from None
 
     def _convert(self, kernel: ir.OpView, chosen: set[ir.OpView]) -> None:
         hazards = Hazards(kernel, self.arguments_alias)
