@@ -20,7 +20,7 @@ class Outlined(Dialect, name="outlined"):
 class CallOp(hivm.StructuredOp, dialect=Outlined, name="call"):
     """Runs a function as one instruction of the vector pipe.
 
-    The callee takes `ins`, which it only reads; `updates`, memrefs that it may read and write; and
+    The callee takes `ins`, which it only reads; `updates`, which it may write as well; and
     `outs`, whose old contents it ignores. It sees each tensor as a dense buffer in UB.
     `overwrites` lists pairs of positions in `outs` and in `ins` that may be the same bytes.
     `fence` says that other blocks may take the call as a sign that earlier accesses are done.
@@ -30,7 +30,7 @@ class CallOp(hivm.StructuredOp, dialect=Outlined, name="call"):
     """
 
     src = Operands(mixed=MOST_OPERANDS)
-    updates = Operands(types.MEMREF, mixed=MOST_OPERANDS)
+    updates = Operands(types.MEMREF | types.SCALAR, mixed=MOST_OPERANDS)
     dst = Operands(types.SHAPED, mixed=MOST_OPERANDS)
     result_tensors = Results(types.TENSOR, mixed=MOST_OPERANDS)
     callee = Attr(attrs.SYMBOL)

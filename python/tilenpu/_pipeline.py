@@ -20,7 +20,7 @@ from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuff
 from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
-from tilenpu._passes.outline.calls import LowerOutlinedCalls
+from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.restrict import RestrictToVendor
 from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
@@ -62,6 +62,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
 def finish_hivm(options: Options) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
     return [
+        RaiseCalls(),  # so that no pass takes a hand-written vector function for a kernel
         Decompose(),  # its loops and buffers need address spaces too
         InsertTransfers(),  # while tensors have no memory yet
         Bufferize(),

@@ -6,12 +6,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.layout import slice_of
 from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._errors import UnsupportedError
-from tilenpu._ir import constant, name_of, rewrite
+from tilenpu._ir import blocks_of, constant, name_of, rewrite
+from tilenpu._passes.functions import device_functions, host_function
 from tilenpu._passes.to_hivm.views import strided_view
+from tilenpu._targets import target_of
+from tilenpu_dialects import erase, hacc
 from tilenpu_dialects.mlir import ir
 
 _DIALECTS = {
@@ -38,6 +42,17 @@ class RestrictToVendor(Pass, name="hivm-restrict-to-vendor"):
 
     def run(self, module: ir.Operation) -> None:
         rewrite(module, _restrict)
+        for kernel in device_functions(module):
+            if target_of(kernel).registers:
+                _task_type_as_attribute(kernel)
+
+
+def _task_type_as_attribute(kernel: ir.OpView) -> None:
+    """The vendor's tools for chips with registers know no host function of this kind."""
+    if (function := host_function(kernel, hacc.HostFuncType.TASK_TYPE)) is not None:
+        [returned] = terminator(blocks_of(function)[0]).operands
+        kernel.parent.attributes["tilenpu.task_type"] = returned.owner.attributes["value"]
+        erase(function)
 
 
 def _restrict(op: ir.OpView) -> ir.Value | None:

@@ -1,5 +1,6 @@
-// RUN: tilenpu-opt %s --split-input-file --verify-diagnostics --hivm-bufferize --hivm-plan-memory \
-// RUN:   --hivm-inject-sync --hivm-lower-outlined-calls --canonicalize | FileCheck %s
+// RUN: tilenpu-opt %s --split-input-file --verify-diagnostics --hivm-raise-calls --hivm-bufferize \
+// RUN:   --hivm-plan-memory --hivm-inject-sync --hivm-lower-outlined-calls --canonicalize \
+// RUN:   | FileCheck %s
 
 #gm = #hivm.address_space<gm>
 !gm = memref<64xf32, #gm>
@@ -53,5 +54,24 @@ func.func @a_pair_names_two_operands(%x: tensor<64xf32>) {
   // expected-error @below {{'overwrites' must list pairs}}
   %y = outlined.call @f ins(%x : tensor<64xf32>) outs(%x : tensor<64xf32>) overwrites = [0, 1]
     -> tensor<64xf32>
+  return
+}
+
+// -----
+
+!gm = memref<64xf32, #hivm.address_space<gm>>
+!ub = memref<64xf32, #hivm.address_space<ub>>
+
+func.func @by_hand(%scale: f32, %tile: !ub) attributes {hivm.vector_function} { return }
+
+// CHECK-LABEL: @a_plain_call_may_read_and_write
+// CHECK: wait_flag[<PIPE_MTE2>, <PIPE_V>
+// CHECK-NEXT: call @by_hand
+// CHECK: wait_flag[<PIPE_V>, <PIPE_MTE3>
+func.func @a_plain_call_may_read_and_write(%memory: !gm, %scale: f32) {
+  %tile = memref.alloc() : !ub
+  hivm.hir.load ins(%memory : !gm) outs(%tile : !ub)
+  func.call @by_hand(%scale, %tile) {hivm.vector_function} : (f32, !ub) -> ()
+  hivm.hir.store ins(%tile : !ub) outs(%memory : !gm)
   return
 }

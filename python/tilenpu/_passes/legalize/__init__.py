@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
 from tilenpu._passes import vector_unit
-from tilenpu._passes.legalize import arithmetic, casts, fp8, maths, movement, reductions, widening
+from tilenpu._passes.legalize import (
+    arithmetic,
+    casts,
+    fp8,
+    gathers,
+    maths,
+    movement,
+    reductions,
+    widening,
+)
 from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
-_Test = Callable[[ir.OpView], bool]
+_Test: TypeAlias = Callable[[ir.OpView], bool]
+_Values: TypeAlias = "ir.Value | Sequence[ir.Value] | None"
 _DECOMPOSITIONS = {**arithmetic.RULES, **casts.RULES, **maths.RULES}
 _STRUCTURAL = {**movement.RULES, **reductions.RULES}
 
@@ -33,19 +43,28 @@ class Legalize(Pass, name="tile-legalize"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            unit = register_instructions if target_of(kernel).registers else vector_unit
             fp8.store_as_bytes(kernel)
-            rewrite(kernel, functools.partial(_legalize, unit.executes))
+            rewrite(kernel, _for_registers if target_of(kernel).registers else _for_buffers)
 
 
-def _legalize(executes: _Test, op: ir.OpView) -> ir.Value | list[ir.Value] | None:
+def _for_buffers(op: ir.OpView) -> _Values:
+    return _legalize(vector_unit.executes, op)
+
+
+def _for_registers(op: ir.OpView) -> _Values:
+    name = name_of(op)
+    if name in movement.RULES and register_instructions.executes(op):
+        return None
+    values = _legalize(register_instructions.executes, op)
+    return gathers.RULES[name](op) if values is None and name in gathers.RULES else values
+
+
+def _legalize(executes: _Test, op: ir.OpView) -> _Values:
     if is_elementwise(op):
         result = _legalize_elementwise(executes, op)
         return result.value if result else None
-    name = name_of(op)
-    if name not in _STRUCTURAL or (name in movement.RULES and executes(op)):
-        return None
-    return _STRUCTURAL[name](op)
+    rule = _STRUCTURAL.get(name_of(op))
+    return rule(op) if rule else None
 
 
 def _legalize_elementwise(executes: _Test, op: ir.OpView) -> Expr | None:

@@ -7,11 +7,42 @@ from dataclasses import dataclass
 from tilenpu._analysis.aliases import is_memref
 from tilenpu._arith import Expr
 from tilenpu._driver import Pass
-from tilenpu._ir import before, blocks_of, element_type, walk
+from tilenpu._ir import before, blocks_of, element_type, name_of, walk
 from tilenpu._passes.functions import device_functions, function_name
 from tilenpu._passes.memory import views
-from tilenpu_dialects import erase, outlined
+from tilenpu_dialects import ascend_dpx, erase, hivm, outlined
 from tilenpu_dialects.mlir import ir
+
+
+@dataclass(frozen=True)
+class RaiseCalls(Pass, name="hivm-raise-calls"):
+    """Lets the memory and synchronisation passes follow calls of hand-written functions.
+
+    Expects HIVM. Guarantees an `outlined.call` for each `func.call` of a vector or SIMT function,
+    which is taken to read and write every memref that it is given.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        functions = device_functions(module)
+        callees = {function_name(f): f for f in functions if _runs_on_vector_pipe(f)}
+        for callee in callees.values():
+            callee.attributes[outlined.FUNCTION] = ir.UnitAttr.get()
+        for function in device_functions(module) if callees else ():
+            for op in [op for op in walk(function) if name_of(op) == "func.call"]:
+                if op.attributes["callee"].value in callees and not len(op.results):
+                    _raise(op)
+
+
+def _runs_on_vector_pipe(function: ir.OpView) -> bool:
+    return hivm.is_vector_function(function) or ascend_dpx.is_simt_function(function)
+
+
+def _raise(op: ir.OpView) -> None:
+    attributes = dict(op.attributes.items())
+    callee = attributes.pop("callee").value
+    with before(op):
+        outlined.CallOp(updates=list(op.operands), callee=callee, attributes=attributes)
+    erase(op)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass, run_pipeline
-from tilenpu._ir import blocks_of, erase_dead_ops
+from tilenpu._ir import before, blocks_of, erase_dead_ops, walk
 from tilenpu._passes.functions import device_functions
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.outline.masks import carry_as_bytes
+from tilenpu._passes.to_ave.fills import build_fill, is_fill
 from tilenpu._passes.to_ave.groups import Groups, Node, closure
 from tilenpu._passes.to_ave.nest import Nest
 from tilenpu._passes.to_ave.phases import Plan
@@ -39,11 +40,26 @@ class ConvertTileToAve(Pass, name="convert-tile-to-ave"):
             if target.registers is None:
                 return
             carry_as_bytes(kernel)
+            _outline_fills(kernel, target.registers)
             _Vectorizer(kernel, target.registers, target.ub_size // _WAITING_SHARE).run()
             erase_dead_ops(kernel)
             lower_reshapes(kernel)
             erase_dead_ops(kernel)
             run_pipeline(kernel, ["cse"])
+
+
+def _marks() -> dict[str, ir.Attribute]:
+    """Of a vector function, and of its call."""
+    return dict.fromkeys((hivm.VECTOR_FUNCTION, "no_inline"), ir.UnitAttr.get())
+
+
+def _outline_fills(kernel: ir.OpView, registers: Registers) -> None:
+    for op in list(filter(is_fill, walk(kernel))):
+        with before(op):
+            outliner = Outliner(kernel, "fill", _marks())
+            build_fill(op, outliner, registers)
+            outliner.call(_marks())
+        erase(op)
 
 
 class _Vectorizer:
@@ -68,9 +84,8 @@ class _Vectorizer:
         outputs = [node for node in members if node.value in self._groups.needed]
         if not outputs:
             return True
-        marks = dict.fromkeys((hivm.VECTOR_FUNCTION, "no_inline"), ir.UnitAttr.get())
         with outputs[-1].value.location:
-            outliner = Outliner(self._kernel, "vf", marks)
+            outliner = Outliner(self._kernel, "vf", _marks())
             storage = Storage(outliner, outputs, self._made)
             plan = Plan(closure(members)[0], outputs)
             with outliner.body:
@@ -80,7 +95,7 @@ class _Vectorizer:
             erase(outliner.function)
             return False
         with ir.InsertionPoint(members[-1].op), outputs[-1].value.location:
-            tiles = outliner.call(marks, storage.overwrites)
+            tiles = outliner.call(_marks(), storage.overwrites)
         self._made.update((node.value, tiles[storage.written[node]]) for node in outputs)
         return True
 

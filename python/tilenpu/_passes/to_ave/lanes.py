@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 from tilenpu._arith import Expr, Index, index_value
@@ -75,12 +76,13 @@ class Lanes:
         pattern, type = ave.MaskPattern[name], self.type("i1")
         return self.emit(ave.PgeOp, pattern=pattern, res=type, layout_choice=self._layout)
 
-    def within(self, start: Index, size: int) -> ir.Value:
+    def within(self, start: Index, size: Index) -> ir.Value:
         """The mask of the lanes that hold one of `size` elements, the first being `start`."""
-        if size % self.count == 0:
-            return self.all
-        if size < self.count and f"VL{size}" in ave.MaskPattern.__members__:
-            return self._pattern(f"VL{size}")
+        if isinstance(size, int):
+            if size % self.count == 0:
+                return self.all
+            if size < self.count and f"VL{size}" in ave.MaskPattern.__members__:
+                return self._pattern(f"VL{size}")
         bounds = index_value(start), index_value(size)
         return self.emit(ave.PltMOp, *bounds, res=self.type("i1"), layout_choice=self._layout)
 
@@ -119,21 +121,21 @@ class Lanes:
         return self.emit(ave.VGatherOp, buffer, indices=[index_value(start)], **fields)
 
     def store(
-        self, value: ir.Value, buffer: ir.Value, start: Index, mask: ir.Value, aligned: bool
+        self, value: ir.Value, buffer: ir.Value, at: Sequence[Index], mask: ir.Value, aligned: bool
     ) -> None:
         pattern = _PACKING.get((_bits(buffer), self.bits), f"NORM_B{_bits(buffer)}")
-        self._store(value, buffer, start, pattern, mask=mask, unaligned=not aligned)
+        self._store(value, buffer, at, pattern, mask=mask, unaligned=not aligned)
 
     def store_first(self, value: ir.Value, buffer: ir.Value, at: Index) -> None:
-        self._store(value, buffer, at, f"ONEPT_B{_bits(buffer)}", mask=self.all)
+        self._store(value, buffer, [at], f"ONEPT_B{_bits(buffer)}", mask=self.all)
 
     def _store(
-        self, value: ir.Value, buffer: ir.Value, start: Index, pattern: str, **fields: Any
+        self, value: ir.Value, buffer: ir.Value, at: Sequence[Index], pattern: str, **fields: Any
     ) -> None:
         is_mask = str(element_type(value)) == "i1"
         stored = self.from_mask(value, 1, "i8") if is_mask else self.vector(value)
         fields |= {"pattern": ave.StoreDist[pattern], "val": stored}
-        self.emit(ave.MaskedStoreOp, buffer, indices=[index_value(start)], **fields)
+        self.emit(ave.MaskedStoreOp, buffer, indices=list(map(index_value, at)), **fields)
 
 
 def is_vector(value: ir.Value) -> bool:

@@ -225,7 +225,7 @@ class Nest:
     def _store(self, node: Node, value: ir.Value, offset: Affine) -> None:
         buffer = self._storage.write(node, in_order=offset == self._here.offset())
         aligned = self._is_aligned(offset, buffer)
-        self._lanes.store(value, buffer, self._start(offset), self._tail, aligned)
+        self._lanes.store(value, buffer, [self._start(offset)], self._tail, aligned)
 
     def _is_aligned(self, offset: Affine, buffer: ir.Value) -> bool:
         outer = (axis for axis in self._sizes if axis != self._lane_axis)

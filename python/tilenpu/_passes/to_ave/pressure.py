@@ -74,7 +74,7 @@ def _captured(block: ir.Block) -> _Live:
 
 
 def hoist_invariants(block: ir.Block, registers: Registers) -> None:
-    """Every loop runs at least once, and no load in it that does not move sees its stores."""
+    """Expects that a load whose address does not change reads nothing that its loop stores."""
     for loop in list(block.operations):
         for body in blocks_of(loop):
             hoist_invariants(body, registers)

@@ -12,6 +12,7 @@ from tilenpu._arith import (
     add,
     div,
     dot,
+    index_expr,
     index_value,
     is_number,
     minimum,
@@ -22,6 +23,7 @@ from tilenpu._control import loop_nest, when
 from tilenpu._ir import Rule, constant, element_type, is_tile, is_used, reshape, shaped
 from tilenpu._passes.to_hivm import scalar_loops
 from tilenpu._passes.to_hivm.addressing import Addressing, Axis, global_view, is_partial
+from tilenpu._passes.to_hivm.instructions import has_registers
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS
 from tilenpu._passes.to_hivm.scalar_loops import Output, everywhere, explain, generate, reader
 from tilenpu._passes.to_hivm.views import (
@@ -30,6 +32,8 @@ from tilenpu._passes.to_hivm.views import (
     as_tile,
     block_elements,
     flat_view,
+    indices_along,
+    part_of,
     round_up,
     window,
 )
@@ -67,6 +71,17 @@ def _fill_gaps(op: tile.LoadOp, buffer: ir.Value, axes: Sequence[Axis]) -> None:
             hivm.VBrcOp(src=op.other, dst=flat_view(buffer))
 
 
+def _fill_margins(other: ir.Value, buffer: ir.Value, axes: Sequence[Axis]) -> None:
+    """Registers store at any address, so the load need not wait for the vector pipe to fill."""
+    for k, axis in enumerate(axes):
+        whole = [replace(each, lower=0, upper=each.size) for each in axes[k + 1 :]]
+        for lower, upper in ((0, axis.lower), (axis.upper, axis.size)):
+            margin = [*axes[:k], replace(axis, lower=lower, upper=upper), *whole]
+            if not _is_empty(margin):
+                with when((index_expr(lower) < index_expr(upper)).value):
+                    hivm.VBrcOp(src=other, dst=_part(buffer, margin))
+
+
 def _load(op: tile.LoadOp) -> ir.Value:
     addressing, element = Addressing(op), element_type(op.result)
     if addressing.by_element:
@@ -77,13 +92,19 @@ def _load(op: tile.LoadOp) -> ir.Value:
         return output.finish()
 
     buffer = allocate(_staged_shape(addressing.block_axes, element), element)
-    _fill_gaps(op, buffer, addressing.block_axes)
+    fills_last = has_registers() and op.mask is None
+    if not fills_last:
+        _fill_gaps(op, buffer, addressing.block_axes)
     with addressing.blocks() as (axes, offset):
         if not _is_empty(axes):
             source = global_view(op.base, offset, axes)
             hivm.LoadOp(src=source, dst=_part(buffer, axes), **_padding(op, axes[-1]))
+    if fills_last and op.other is not None:
+        _fill_margins(op.other, buffer, addressing.block_axes)
     value, shape = as_tile(buffer), [axis.size for axis in addressing.block_axes]
-    if shape_of(value) != shape:
+    if shape_of(value) != shape and has_registers():
+        value = part_of(value, [0] * len(shape), shape)
+    elif shape_of(value) != shape:
         explain(op, SHORT_ROWS)
         value = generate(shaped(shape, element), scalar_loops.stored(value))
     return reshape(value, shape_of(op.result))
@@ -116,7 +137,11 @@ def _store_blocks(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | 
     element = element_type(op.value)
     value = reshape(op.value, [axis.size for axis in addressing.block_axes])
     staged = _staged_shape(addressing.block_axes, element)
-    if staged != shape_of(value):
+    if staged != shape_of(value) and has_registers():
+        last = len(staged) - 1
+        columns = Expr(indices_along(staged, last)).minimum(shape_of(value)[last] - 1)
+        value = tile.GatherOp(value, columns.value, axis=last).result
+    elif staged != shape_of(value):
         explain(op, SHORT_ROWS)
         padded, read = Output(shaped(staged, element)), scalar_loops.stored(value)
         with loop_nest(everywhere(shape_of(value))) as indices:

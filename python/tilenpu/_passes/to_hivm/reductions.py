@@ -53,16 +53,23 @@ def _reduce(op: tile.ReduceOp) -> list[ir.Value]:
     return [reshape(result, shape_of(op.outputs[0]))]
 
 
-def _scan(op: tile.ScanOp) -> list[ir.Value]:
+def scan_obstacle(op: tile.ScanOp) -> str | None:
+    """Why the vendor's library cannot do the scan, if it cannot."""
     source = op.inputs[0]
     element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
     if op.combiner not in _SCANS or str(element) not in NUMBERS:
-        return _combine_in_loop(op, f"the vector unit has no such scan of {element}")
+        return f"the vector unit has no such scan of {element}"
     if axis == len(shape) - 1:
-        return _combine_in_loop(op, "the vector unit cannot scan along the last axis")
-    if not fills_blocks(shape[-1], element):
-        return _combine_in_loop(op, SHORT_ROWS)
-    [result] = _SCANS[op.combiner](
+        return "the vector unit cannot scan along the last axis"
+    return None if fills_blocks(shape[-1], element) else SHORT_ROWS
+
+
+def _scan(op: tile.ScanOp) -> list[ir.Value]:
+    if reason := scan_obstacle(op):
+        return _combine_in_loop(op, reason)
+    source = op.inputs[0]
+    element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
+    [result] = _SCANS[op.combiner or ""](
         src=reshape(source, shape), dst=empty(shape, element), cum_dims=[axis], reverse=op.reverse
     ).results
     return [reshape(result, shape_of(source))]

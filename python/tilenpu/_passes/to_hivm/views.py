@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tilenpu._analysis.layout import encode
 from tilenpu._arith import Index, index_value
-from tilenpu._ir import build, element_type, shaped
+from tilenpu._ir import broadcast, build, constant, element_type, reshape, shaped
 from tilenpu._passes.memory import views as memrefs
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -77,6 +77,18 @@ def window(buffer: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -
     if memrefs.static(sizes) == shape_of(buffer):
         return buffer
     return memrefs.subview(buffer, offsets, sizes, [1] * len(sizes), rank=len(sizes))
+
+
+def part_of(value: ir.Value, starts: Sequence[int], shape: Sequence[int]) -> ir.Value:
+    type = shaped(shape, element_type(value))
+    return memrefs.sliced("tensor.extract_slice", value, type, starts, shape, [1] * len(shape))
+
+
+def indices_along(shape: Sequence[int], axis: int, start: ir.Value | None = None) -> ir.Value:
+    """A tile of each element's index on one axis, counted from `start`."""
+    first = constant(0, "i32") if start is None else start
+    line = tile.ArangeOp(first, result=shaped([shape[axis]], "i32")).result
+    return broadcast(reshape(line, [n if k == axis else 1 for k, n in enumerate(shape)]), shape)
 
 
 def flat_view(buffer: ir.Value) -> ir.Value:

@@ -1,0 +1,140 @@
+// RUN: tilenpu-opt %s --tile-keep-scalars-in-tiles --tile-legalize --convert-tile-to-hivm \
+// RUN:   --convert-tile-to-ave --split-input-file --verify-diagnostics | FileCheck %s
+
+!t = tensor<100xf32>
+!h = tensor<100xf16>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @chain_vf_0(
+  // CHECK-SAME: hivm.vector_function
+  // CHECK: %[[SCALE:.*]] = ave.hir.scalar_broadcast
+  // CHECK: scf.for %[[I:.*]] = %{{.*}} to %c100 step %c64
+  // CHECK-NEXT: %[[TAIL:.*]] = ave.hir.pltm %[[I]], %c100
+  // CHECK-NEXT: %[[HALF:.*]] = ave.hir.vload <UNPK_B16>
+  // CHECK-NEXT: %[[X:.*]] = ave.hir.vextf %[[HALF]]
+  // CHECK-NEXT: %[[SUM:.*]] = ave.hir.vmula %[[X]], %[[X]], %[[SCALE]]
+  // CHECK-NEXT: %[[EXP:.*]] = ave.hir.vexpdif %[[SUM]], %[[X]]
+  // CHECK-NEXT: %[[LESS:.*]] = ave.hir.vcmps <LT> %[[X]]
+  // CHECK-NEXT: %[[Y:.*]] = ave.hir.vsel %[[LESS]], %[[EXP]], %[[X]]
+  // CHECK-NEXT: %[[NARROW:.*]] = ave.hir.vtruncf %[[Y]]
+  // CHECK-NEXT: ave.hir.masked_store <PK_B32> %{{.*}}[%[[I]]], %[[TAIL]], %[[NARROW]]
+  // CHECK: outlined.call @chain_vf_0 {{.*}} overwrites = [0, 1]
+  func.func @chain(%half: !h, %s: f32) attributes {tile.kernel} {
+    %scale = tensor.splat %s : !t
+    %x = arith.extf %half : !h to !t
+    %product = arith.mulf %x, %scale : !t
+    %sum = arith.addf %product, %x : !t
+    %difference = arith.subf %sum, %x : !t
+    %exp = math.exp %difference : !t
+    %less = arith.cmpf olt, %x, %scale : !t
+    %y = arith.select %less, %exp, %x : tensor<100xi1>, !t
+    %narrow = arith.truncf %y : !t to !h
+    tile.print "" (%narrow : !h)
+    return
+  }
+}
+
+// -----
+
+!t = tensor<256xf32>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @a_total_stays_in_a_register_vf_0(
+  // CHECK: %[[PARTS:.*]] = scf.for
+  // CHECK: %[[TOTAL:.*]] = ave.hir.reduction <add>, %[[PARTS]]
+  // CHECK-NOT: membar
+  // CHECK: %[[EVERYWHERE:.*]] = ave.hir.vector_broadcast %[[TOTAL]]
+  // CHECK: %[[ROOT:.*]] = ave.hir.vsqrt %[[EVERYWHERE]]
+  // CHECK: scf.for
+  // CHECK: ave.hir.vdiv %{{.*}}, %[[ROOT]]
+  // CHECK-NOT: tensor.extract
+  func.func @a_total_stays_in_a_register(%x: !t, %first: index) attributes {tile.kernel} {
+    %totals = tile.reduce %x axis = 0 : !t -> tensor<1xf32> {
+    ^bb0(%a: f32, %b: f32):
+      %sum = arith.addf %a, %b : f32
+      tile.yield %sum : f32
+    }
+    %total = tensor.extract %totals[%first] : tensor<1xf32>
+    %root = math.sqrt %total : f32
+    %all = tensor.splat %root : !t
+    %y = arith.divf %x, %all : !t
+    tile.print "" (%y : !t)
+    return
+  }
+}
+
+// -----
+
+!t = tensor<8x64xf32>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @row_totals_pass_a_barrier_vf_0(
+  // CHECK: ave.hir.reduction <max>
+  // CHECK: ave.hir.masked_store <ONEPT_B32> %[[MAXIMA:.*]][
+  // CHECK: ave.hir.membar
+  // CHECK: %[[ROW:.*]] = ave.hir.vload <NORM>
+  // CHECK: scf.for
+  // CHECK: %[[MAXIMUM:.*]] = ave.hir.vload <BRC_B32> %[[MAXIMA]][
+  // CHECK: ave.hir.vsub %[[ROW]], %[[MAXIMUM]]
+  func.func @row_totals_pass_a_barrier(%x: !t, %row: tensor<1x64xf32>) attributes {tile.kernel} {
+    %maxima = tile.reduce %x axis = 1 : !t -> tensor<8x1xf32> {
+    ^bb0(%a: f32, %b: f32):
+      %most = arith.maximumf %a, %b : f32
+      tile.yield %most : f32
+    }
+    %across = tile.broadcast %maxima : tensor<8x1xf32> -> !t
+    %down = tile.broadcast %row : tensor<1x64xf32> -> !t
+    %y = arith.subf %down, %across : !t
+    tile.print "" (%y : !t)
+    return
+  }
+}
+
+// -----
+
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @a_transposition_is_a_gather_vf_0(
+  // CHECK: %[[STEPS:.*]] = ave.hir.vmuls %{{.*}}, %c8_i32
+  // CHECK: scf.for %[[COLUMN:.*]] =
+  // CHECK: ave.hir.vgather %{{.*}}[%[[COLUMN]]] [%[[STEPS]]]
+  // CHECK: ave.hir.masked_store {{.*}}ave.unaligned_ub_access
+  // CHECK-NOT: overwrites
+  func.func @a_transposition_is_a_gather(%x: tensor<5x8xi32>) attributes {tile.kernel} {
+    %y = tile.transpose %x [1, 0] : tensor<5x8xi32> -> tensor<8x5xi32>
+    tile.print "" (%y : tensor<8x5xi32>)
+    return
+  }
+}
+
+// -----
+
+!t = tensor<64xi1>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @a_carried_mask_is_bytes(
+  // CHECK: scf.for {{.*}} -> (tensor<64xi8>)
+  func.func @a_carried_mask_is_bytes(%n: index) attributes {tile.kernel} {
+    %all = arith.constant dense<true> : !t
+    %last = scf.for %i = %n to %n step %n iter_args(%mask = %all) -> !t {
+      %flipped = arith.xori %mask, %all : !t
+      scf.yield %flipped : !t
+    }
+    tile.print "" (%last : !t)
+    return
+  }
+}
+
+// -----
+
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @the_margin_is_filled_after_the_load(
+  // CHECK: hivm.hir.load
+  // CHECK: scf.if
+  // CHECK: outlined.call @the_margin_is_filled_after_the_load_fill_0 ins(%{{.*}} : f32) updates(
+  func.func @the_margin_is_filled_after_the_load(%x: memref<?xf32>, %n: index, %other: f32)
+      attributes {tile.kernel} {
+    %one = arith.constant 1 : index
+    %t = tile.load %x[%n] strides[%one] upper[%n] other(%other : f32)
+      : memref<?xf32> -> tensor<256xf32>
+    // expected-remark @below {{this runs as a scalar loop: the vector unit has no 'math.sin'}}
+    %y = math.sin %t : tensor<256xf32>
+    tile.print "" (%y : tensor<256xf32>)
+    return
+  }
+}
