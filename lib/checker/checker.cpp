@@ -54,6 +54,7 @@ public:
   }
 
   void blockStarted(Block& block) override {
+    Definedness* peers[kCoresInBlock];
     for (Core* core : block.cores) {
       std::unique_ptr<CoreState>& state = states[core];
       if (!state && spareStates.empty()) {
@@ -63,10 +64,12 @@ public:
         spareStates.pop_back();
       }
       state->order.reset(core->position, chip.vectorPipeIsOrdered, releases);
-      state->accesses.clear();
-      state->definedness.reset(*core, globalShadow);
+      state->accesses.reset(core->position);
       state->flags.reset();
+      peers[core->position] = &state->definedness;
     }
+    for (Core* core : block.cores)
+      peers[core->position]->reset(*core, globalShadow, {peers, block.cores.size()});
   }
 
   void blockFinished(Block& block) override {
@@ -93,7 +96,7 @@ public:
 
   void issued(Core& core, const Instruction& instruction) override {
     CoreState& state = stateOf(core);
-    state.flags.issue(instruction, chip);
+    state.flags.issue(core, instruction, chip);
     if (instruction.wasHeld)
       state.order.hold(instruction.pipe());
   }
@@ -126,26 +129,53 @@ public:
         global.access(operand, access, clock, false);
       } else if (isOnChip(operand.space) && operand.count() > 0) {
         requireAligned(instruction, operand, chip);
-        requireNoRace(state, operand, access, clock);
+        requireNoRace(stateOf(core.ownerOf(operand)), operand, access, clock);
       }
     }
     for (const Operand& operand : instruction.operands()) {
       access.role = operand.role;
       if (isOnChip(operand.space) && operand.count() > 0)
-        state.accesses.record(operand, access);
+        stateOf(core.ownerOf(operand)).accesses.record(operand, access);
     }
     state.definedness.propagate(instruction);
   }
 
-  void executed(Core&, const Instruction&) override {
-    global.settleWrites([](int64_t address) { return reinterpret_cast<std::byte*>(address); });
+  void executed(Core&, const Instruction&) override { settleWrites(); }
+
+  void touching(Core& core, const Instruction& call, const Site& site,
+                const Operand& operand) override {
+    CoreState& state = stateOf(core);
+    Pipe pipe = call.pipe();
+    Clock& clock = state.order.clockOf(pipe);
+    Access access{&site,
+                  {core.block->index, call.program},
+                  state.order.latest(pipe),
+                  state.order.laneOf(pipe),
+                  operand.role};
+    if (operand.space == Space::GM) {
+      settleWrites();
+      return global.access(operand, access, clock, acquires(site));
+    }
+    requireNoRace(state, operand, access, clock);
+    state.accesses.record(operand, access);
+  }
+
+  std::byte* shadowOf(Core& core, const Operand& operand) override {
+    Operand shadow = operand;
+    return stateOf(core).definedness.redirect(shadow) ? shadow.base : nullptr;
+  }
+
+  Buffer& shadowOfUb(Core& core) override { return stateOf(core).definedness.shadowOf(Space::UB); }
+
+  void readUndefined(Core& core, const Site& site) override {
+    stateOf(core).definedness.noteOrigin(site);
   }
 
   void signalled(Core& core, const Instruction& instruction, Signal signal) override {
     if (instruction.control() == Control::SetCrossCore)
       setSignal(core, instruction, signal);
     else
-      takeSignal(core, signal);
+      takeSignal(core, instruction.pipe(), signal);
   }
 
   bool accessing(Core& core, const Site& site, const Operand& element) override {
@@ -164,8 +194,8 @@ public:
       });
     } else {
       requireNoRace(state, element, access, clock);
-      // All that is issued later is ordered after it, so only what is held can race with it.
-      if (core.hasHeldInstructions())
+      // All that this core issues later is ordered after it.
+      if (core.hasHeldInstructions() || core.block->cores.size() > 1)
         state.accesses.record(element, access);
     }
     return state.definedness.access(site, element);
@@ -182,6 +212,10 @@ private:
       lastState = states.at(&core).get();
     }
     return *lastState;
+  }
+
+  void settleWrites() {
+    global.settleWrites([](int64_t address) { return reinterpret_cast<std::byte*>(address); });
   }
 
   void requireNoRace(const CoreState& state, const Operand& operand, const Access& access,
@@ -202,21 +236,23 @@ private:
       all = releases.add({core.block->index, kNoProgram}, finished, all);
     }
     for (const Core* receiver : core.block->cores) {
-      if (crossCoreCount(*receiver, signal.id) > chip.crossCoreLimit)
+      int id = receiver->isCube ? signal.id : signal.id % kCrossCoreIds;
+      if (crossCoreCount(*receiver, id) > chip.crossCoreLimit)
         throw Fault{FaultKind::FlagMisuse,
-                    text("cross-core flag ", signal.id, " of ", receiver->name(),
+                    text("cross-core flag ", id, " of ", receiver->name(),
                          " overflows: it can be set ", chip.crossCoreLimit + 1,
                          " times before a wait, but counts only to ", chip.crossCoreLimit)};
     }
   }
 
-  void takeSignal(Core& core, Signal signal) {
-    Clock& clock = stateOf(core).order.clockOf(Pipe::S);
+  void takeSignal(Core& core, Pipe pipe, Signal signal) {
+    Clock& clock = stateOf(core).order.clockOf(pipe);
     auto pending = signals.find({core.block->index, signal});
     releases.join(clock, pending->second.clock);
     if (signal.mode == SyncMode::AllBlocks)
       clock.known = releases.merge(clock.known, gridSignals.at(signal));
-    if (++pending->second.takers == (core.isCube ? 1 : launch.kernel.subBlocks))
+    bool takesAlone = core.isCube || signal.mode == SyncMode::CubeAndOneVector;
+    if (++pending->second.takers == (takesAlone ? 1 : launch.kernel.subBlocks))
       signals.erase(pending);
   }
 

@@ -12,7 +12,9 @@ GlobalShadow::GlobalShadow(const GlobalMemory& memory) {
     shadows.emplace_back(region.isWorkspace() ? region.storage.end : 0, std::byte{kPoison});
 }
 
-void Definedness::reset(Core& newCore, GlobalShadow& newGlobal) {
+void Definedness::reset(Core& newCore, GlobalShadow& newGlobal,
+                        std::span<Definedness* const> newPeers) {
+  peers.assign(newPeers.begin(), newPeers.end());
   core = &newCore;
   global = &newGlobal;
   origin = nullptr;
@@ -30,7 +32,7 @@ bool Definedness::redirect(Operand& shadow) {
   if (shadow.space == Space::GM) {
     start = global->of(shadow.region);
   } else {
-    Buffer& buffer = shadows[static_cast<int>(shadow.space)];
+    Buffer& buffer = peers[core->ownerOf(shadow).position]->shadows[static_cast<int>(shadow.space)];
     start = buffer.data();
     if (writes(shadow.role))
       buffer.markWritten(shadow.span());
@@ -55,8 +57,8 @@ void Definedness::mark(const Operand& operand, bool undefined) {
 void Definedness::propagate(const Instruction& instruction) {
   bool anyUndefined = std::ranges::any_of(instruction.inputs(),
                                           [&](const Operand& input) { return isUndefined(input); });
-  if (anyUndefined && !origin)
-    origin = instruction.site;
+  if (anyUndefined)
+    noteOrigin(*instruction.site);
   bool byLane = anyUndefined || instruction.site->operation->alwaysPropagates;
   if (byLane)
     propagateLanes(instruction);
@@ -119,8 +121,8 @@ bool Definedness::access(const Site& site, const Operand& element) {
     return false;
   }
   bool wasUndefined = reads(element.role) && anyBitSet(shadow);
-  if (wasUndefined && !origin)
-    origin = &site;
+  if (wasUndefined)
+    noteOrigin(site);
   if (writes(element.role))
     fill(shadow, element.undefined || wasUndefined ? ~uint64_t{0} : 0);
   return wasUndefined;

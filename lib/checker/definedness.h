@@ -23,7 +23,10 @@ private:
 /// argument, an address or a branch.
 class Definedness {
 public:
-  void reset(Core& newCore, GlobalShadow& newGlobal);
+  /// `newPeers` are those of the cores of the block, by position.
+  void reset(Core& newCore, GlobalShadow& newGlobal, std::span<Definedness* const> newPeers);
+  void noteOrigin(const Site& site) { origin = origin ? origin : &site; }
+  Buffer& shadowOf(Space space) { return shadows[static_cast<int>(space)]; }
   void forgetOrigin() { origin = nullptr; }
 
   /// Runs before `instruction` does.
@@ -32,9 +35,10 @@ public:
   bool access(const Site& site, const Operand& element);
   [[noreturn]] void reportUse(const Site& site) const;
 
-private:
   /// Points `shadow`, a copy of an operand, at the shadow. False if there is none.
   bool redirect(Operand& shadow);
+
+private:
   bool isUndefined(const Operand& operand);
   void mark(const Operand& operand, bool undefined);
   void propagateLanes(const Instruction& instruction);
@@ -43,6 +47,7 @@ private:
 
   Core* core;
   GlobalShadow* global;
+  std::vector<Definedness*> peers;
   Buffer shadows[kOnChipSpaces];
   const Site* origin; ///< The first site of this program that read uninitialised bits.
 };

@@ -13,10 +13,11 @@ void requireInRange(const char* what, int64_t id, int64_t count) {
 
 } // namespace
 
-void FlagRules::issue(const Instruction& instruction, const Chip& chip) {
+void FlagRules::issue(const Core& core, const Instruction& instruction, const Chip& chip) {
   Control control = instruction.control();
   if (control == Control::SetCrossCore || control == Control::WaitCrossCore)
-    requireInRange("cross-core flag", instruction.parameters[0], chip.crossCoreIds);
+    requireInRange("cross-core flag", instruction.parameters[0],
+                   chip.crossCoreIds * crossCoreIdCount(core, instruction) / kCrossCoreIds);
   if (control != Control::SetFlag && control != Control::WaitFlag)
     return;
   Flag flag = Flag::of(instruction);

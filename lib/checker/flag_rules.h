@@ -10,7 +10,7 @@ class FlagRules {
 public:
   void reset() { uses.clear(); }
   /// Throws if an id is out of range, or a flag is set twice.
-  void issue(const Instruction& instruction, const Chip& chip);
+  void issue(const Core& core, const Instruction& instruction, const Chip& chip);
   /// Throws if a flag is left set.
   void finish() const;
 

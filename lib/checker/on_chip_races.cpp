@@ -37,7 +37,8 @@ Range firstOverlap(const std::vector<Range>& a, const std::vector<Range>& b) {
 
 } // namespace
 
-void OnChipAccesses::clear() {
+void OnChipAccesses::reset(int corePosition) {
+  position = corePosition;
   for (Log& log : logs) {
     log.entries.clear();
     log.compactAt = 0;
@@ -62,7 +63,8 @@ std::optional<OnChipAccesses::Conflict> OnChipAccesses::findConflict(const Opera
 }
 
 void OnChipAccesses::record(const Operand& operand, const Access& access) {
-  Log& log = logs[static_cast<int>(access.lane.pipe)];
+  Lane lane = access.lane;
+  Log& log = logs[lane.core == position ? static_cast<int>(lane.pipe) : kPipes + lane.core];
   if (log.entries.size() > std::max<size_t>(log.compactAt, 256)) {
     log.dropRepeats();
     log.compactAt = 2 * log.entries.size();

@@ -1,4 +1,4 @@
-// Races between the pipes of one core, in its own buffers.
+// Races in one core's buffers: between its pipes, and with other cores' direct paths.
 #pragma once
 
 #include "checker/clock.h"
@@ -17,7 +17,7 @@ public:
     Range bytes;
   };
 
-  void clear();
+  void reset(int corePosition);
   /// An access that overlaps `operand` and is not covered by `clock`, if either of the two writes.
   std::optional<Conflict> findConflict(const Operand& operand, const Clock& clock) const;
   void record(const Operand& operand, const Access& access);
@@ -36,7 +36,8 @@ private:
     void dropRepeats();
   };
 
-  Log logs[kPipes];
+  int position;
+  Log logs[kPipes + kCoresInBlock]; ///< Another core reaches these buffers through one pipe.
 };
 
 } // namespace tilenpu

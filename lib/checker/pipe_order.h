@@ -15,6 +15,7 @@ public:
   void start(const Instruction& instruction);
   /// Counts one more instruction on `pipe`, and returns its number.
   uint64_t tick(Pipe pipe);
+  uint64_t latest(Pipe pipe) const { return counts[index(pipe)]; }
 
   /// What is known to have finished when the pipe's latest instruction starts.
   Clock& clockOf(Pipe pipe) { return clocks[index(pipe)]; }

@@ -4,6 +4,7 @@
 #include "data/scratch.h"
 #include "machine/launch.h"
 #include "machine/observer.h"
+#include "timing/hooks.h"
 
 #include <algorithm>
 #include <cstring>
@@ -92,6 +93,7 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   for (auto& queue : held)
     queue.clear();
   heldCount = 0;
+  isYielding = false;
   std::memset(flags, 0, sizeof flags);
   if (!isIdle)
     fiber.restart(run);
@@ -110,8 +112,11 @@ void Core::run() {
 }
 
 void Core::finish() {
-  if (heldCount > 0)
-    throwDeadlock();
+  while (heldCount > 0) {
+    if (!awaitsOtherCore())
+      throwDeadlock();
+    waitForOthers();
+  }
   if (observer)
     observer->coreFinished(*this);
 }
@@ -122,7 +127,31 @@ void Core::resume() {
 }
 
 bool Core::canResume() const {
-  return state == State::Waiting ? !isBlocked(*awaited) : state < State::Failed;
+  if (state != State::Waiting)
+    return state < State::Failed;
+  auto canMove = [](const Core* core) {
+    return core->state == State::Ready || (core->state == State::Waiting && core->isReleased());
+  };
+  return isReleased() || (isYielding && std::ranges::none_of(block->cores, canMove));
+}
+
+/// Whether any of its pipes can stop waiting.
+bool Core::isReleased() const {
+  return (awaited && !isBlocked(*awaited)) || std::ranges::any_of(held, [&](const auto& queue) {
+           return !queue.empty() && !isBlocked(queue.front());
+         });
+}
+
+bool Core::awaitsOtherCore() const {
+  return std::ranges::any_of(held, [](const auto& queue) {
+    return !queue.empty() && queue.front().control() == Control::WaitCrossCore;
+  });
+}
+
+void Core::waitForOthers() {
+  suspend(State::Waiting);
+  isYielding = false;
+  releaseHeld();
 }
 
 void Core::suspend(State reason) {
@@ -138,8 +167,18 @@ void Core::enterProgram(int64_t next) {
     observer->programChanged(*this, previous);
 }
 
+void Core::passArguments(Instruction& call, va_list& words) {
+  if (held[static_cast<int>(call.pipe())].empty())
+    callArguments.clear();
+  call.parameters[0] = std::ssize(callArguments);
+  for (int64_t word : call.site->parameters)
+    callArguments.push_back(word == kDynamic ? va_arg(words, int64_t) : word);
+}
+
 void Core::issue(Instruction& instruction) {
   instruction.program = program;
+  if (timing)
+    instruction.ticket = timing->issued(instruction);
   Pipe pipe = instruction.pipe();
   if (pipe == Pipe::S || pipe == Pipe::ALL) {
     if (observer)
@@ -155,6 +194,10 @@ void Core::issue(Instruction& instruction) {
     if (instruction.wasHeld) {
       queue.push_back(instruction);
       ++heldCount;
+      // Running ahead would be as right, but would queue the whole rest of the kernel.
+      isYielding = instruction.control() == Control::WaitCrossCore;
+      if (isYielding)
+        waitForOthers();
       return;
     }
   }
@@ -172,7 +215,7 @@ bool Core::isBlocked(const Instruction& instruction) const {
   case Control::Barrier:
     return instruction.pipe() == Pipe::ALL && heldCount > 0;
   case Control::WaitCrossCore:
-    return crossCoreCount(*this, instruction.parameters[0]) == 0;
+    return crossCoreCount(*this, crossCoreId(*this, instruction)) == 0;
   case Control::Lock:
     return lockWord(instruction).load() != block->index;
   default:
@@ -184,9 +227,10 @@ void Core::waitUntilReady(const Instruction& instruction) {
   awaited = &instruction;
   while (isBlocked(instruction)) {
     // The other pipes have run as far as they can, and only this one could give them more to do.
-    if (instruction.control() == Control::WaitFlag || instruction.control() == Control::Barrier)
+    Control control = instruction.control();
+    if ((control == Control::WaitFlag || control == Control::Barrier) && !awaitsOtherCore())
       throwDeadlock();
-    suspend(State::Waiting);
+    waitForOthers();
   }
   awaited = nullptr;
 }
@@ -221,11 +265,11 @@ void Core::execute(Instruction& instruction) {
     --flags[Flag::of(instruction).index()];
     return;
   case Control::SetCrossCore:
-    signal = setCrossCore(*this, instruction.parameters[0],
+    signal = setCrossCore(*this, crossCoreId(*this, instruction),
                           static_cast<SyncMode>(instruction.parameters[1]));
     break;
   case Control::WaitCrossCore:
-    signal = takeCrossCore(*this, instruction.parameters[0]);
+    signal = takeCrossCore(*this, crossCoreId(*this, instruction));
     break;
   case Control::Unlock:
     lockWord(instruction).store(block->index + 1);
@@ -237,6 +281,8 @@ void Core::execute(Instruction& instruction) {
   spin.changedSharedState = true;
   if (observer && signal)
     observer->signalled(*this, instruction, *signal);
+  if (timing && signal)
+    timing->signalled(instruction, *signal);
 }
 
 void Core::compute(Instruction& instruction) {
@@ -259,6 +305,8 @@ void Core::compute(Instruction& instruction) {
   if (observer)
     observer->executing(*this, instruction);
   site.operation->execute(*this, instruction);
+  if (timing)
+    timing->executed(instruction);
   for (const Operand& operand : instruction.operands()) {
     if (operand.role == Role::Scratch)
       fill(operand, ~uint64_t{0});
@@ -269,7 +317,17 @@ void Core::compute(Instruction& instruction) {
 
 bool Core::access(const Site& site, Operand& element) {
   bind(element, site);
+  if (timing)
+    timing->accessing(site, element);
   return observer && observer->accessing(*this, site, element);
+}
+
+Core& Core::ownerOf(const Operand& operand) {
+  if (operand.region <= 0)
+    return *this;
+  if (operand.region > std::ssize(block->cores))
+    throw Fault{FaultKind::OutOfBounds, "the kernel runs on only one vector core of each block"};
+  return *block->cores[operand.region - 1];
 }
 
 void Core::bind(Operand& operand, const Site& site) {
@@ -282,7 +340,7 @@ void Core::bind(Operand& operand, const Site& site) {
     spin.readGlobalMemory |= reads(operand.role);
     return launch->memory.bind(operand, site);
   }
-  Buffer& buffer = buffers[static_cast<int>(operand.space)];
+  Buffer& buffer = ownerOf(operand).buffers[static_cast<int>(operand.space)];
   Range span = operand.span();
   if (!contains({0, buffer.size()}, span)) {
     const char* space = nameOf(operand.space);

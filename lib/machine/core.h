@@ -17,6 +17,7 @@ namespace tilenpu {
 struct Block;
 struct Launch;
 class Observer;
+class TimingHooks;
 
 constexpr int kEventIds = 8;
 
@@ -65,6 +66,10 @@ public:
   void issue(Instruction& instruction);
   /// Binds one element for the scalar unit, and returns whether it is uninitialised.
   bool access(const Site& site, Operand& element);
+  /// Keeps the arguments of a call that is about to be issued, given its dynamic words.
+  void passArguments(Instruction& call, va_list& words);
+  /// Runs what was held behind flags that have since been set.
+  void releaseHeld();
   void enterProgram(int64_t next);
   void spend(int64_t work) {
     if ((fuel -= work) < 0)
@@ -83,13 +88,23 @@ public:
       suspend(State::Failed);
   }
 
+  // For operations and functions.
+  /// Sets the base of an operand. Throws a Fault if it is not wholly inside its memory.
+  void bind(Operand& operand, const Site& site);
+  /// The core of the block that has the on-chip buffer of `operand`.
+  Core& ownerOf(const Operand& operand);
+  std::span<const int64_t> argumentsOf(const Instruction& call) const {
+    return {callArguments.data() + call.parameters[0], call.site->parameters.size()};
+  }
+
   std::string name() const;
   bool hasHeldInstructions() const { return heldCount > 0; }
 
   Launch* launch;
   Block* block;
   Observer* observer;
-  int position; ///< In its block.
+  TimingHooks* timing = nullptr; ///< Null unless the launch is timed.
+  int position;                  ///< In its block.
   bool isCube;
   int64_t program;
   State state;
@@ -97,17 +112,19 @@ public:
   Buffer buffers[kOnChipSpaces];
   CrossCoreCounts crossCore;
   SpinDetector spin;
-  Staging staged[3]; ///< L0A, L0B and the bias table.
+  Staging staged[3];                     ///< L0A, L0B and the bias table.
+  std::vector<std::byte> functionMemory; ///< For the registers of the function that is running.
 
 private:
   static void run();
   void finish();
   bool isBlocked(const Instruction& instruction) const;
   void waitUntilReady(const Instruction& instruction);
-  void releaseHeld();
+  bool isReleased() const;
+  bool awaitsOtherCore() const;
+  void waitForOthers();
   void execute(Instruction& instruction);
   void compute(Instruction& instruction);
-  void bind(Operand& operand, const Site& site);
   void recordFailure(const Site* site, int64_t inProgram);
   [[noreturn]] void throwDeadlock() const;
 
@@ -119,6 +136,8 @@ private:
   const Instruction* awaited; ///< What holds the scalar unit.
   std::deque<Instruction> held[kPipes];
   int64_t heldCount;
+  bool isYielding; ///< It could issue past a cross-core wait, but lets its partners go first.
+  std::vector<int64_t> callArguments;
   int32_t flags[Flag::kCount];
 };
 

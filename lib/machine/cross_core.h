@@ -12,15 +12,17 @@
 namespace tilenpu {
 
 class Core;
+struct Instruction;
 
-/// Who takes part, by the chip's numbers.
+/// Who takes part: the chip's modes 0, 1, 2 and 4.
 enum class SyncMode {
-  AllBlocks,     ///< Every core of the setter's kind, in all blocks.
-  SubBlocks,     ///< The vector cores of one block.
-  CubeAndVectors ///< The cube core releases its vector cores, or they together release it.
+  AllBlocks,       ///< Every core of the setter's kind, in all blocks.
+  SubBlocks,       ///< The vector cores of one block.
+  CubeAndVectors,  ///< The cube core releases its vector cores, or they together release it.
+  CubeAndOneVector ///< Each vector core has flags of its own. The cube adds 16 for the second.
 };
 
-constexpr int kSyncModes = 3;
+constexpr int kSyncModes = 4;
 constexpr int kCrossCoreIds = 16;
 
 /// One step of one counter. The sets and the waits that meet there have equal signals.
@@ -35,8 +37,8 @@ struct Signal {
 
 /// How often one core has set, and taken, each flag.
 struct CrossCoreCounts {
-  int64_t set[kSyncModes][kCrossCoreIds];
-  int64_t taken[kSyncModes][kCrossCoreIds];
+  int64_t set[kSyncModes][2 * kCrossCoreIds];
+  int64_t taken[kSyncModes][2 * kCrossCoreIds];
 };
 
 /// The flags that all blocks share.
@@ -48,14 +50,18 @@ public:
 private:
   std::mutex mutex;
   std::map<Signal, int64_t> arrivals;
-  std::atomic<int64_t> steps[2][kCrossCoreIds] = {};
+  std::atomic<int64_t> steps[2][2 * kCrossCoreIds] = {};
 };
 
-// The chip keeps only the low four bits of `id`.
-Signal setCrossCore(Core& core, int64_t id, SyncMode mode);
+/// How many ids a set or a wait on this core can name.
+int crossCoreIdCount(const Core& core, const Instruction& instruction);
+/// The id that it names, of which the chip keeps only the low bits.
+int crossCoreId(const Core& core, const Instruction& instruction);
+
+Signal setCrossCore(Core& core, int id, SyncMode mode);
 /// Subtracts one from the core's counter, unless it is zero.
-std::optional<Signal> takeCrossCore(Core& core, int64_t id);
+std::optional<Signal> takeCrossCore(Core& core, int id);
 /// The value of the core's counter.
-int64_t crossCoreCount(const Core& core, int64_t id);
+int64_t crossCoreCount(const Core& core, int id);
 
 } // namespace tilenpu

@@ -3,9 +3,11 @@
 #include "machine/entry_points.h"
 
 #include "data/float16.h"
+#include "data/rounding.h"
 #include "machine/core.h"
 #include "machine/launch.h"
 #include "machine/observer.h"
+#include "timing/hooks.h"
 
 #include <cmath>
 #include <cstring>
@@ -22,6 +24,8 @@ void issue(int64_t index, ...) {
   va_list words;
   va_start(words, index);
   instruction.decode(siteAt(core, index), words);
+  if (instruction.site->function)
+    core.passArguments(instruction, words);
   va_end(words);
   core.guarded(instruction.site, [&] { core.issue(instruction); });
 }
@@ -158,8 +162,13 @@ int64_t subBlockCount() {
 
 void enterProgram(int64_t program) { Core::current().enterProgram(program); }
 
-/// Starts an iteration of a counted loop.
-void iterateFor() { Core::current().spend(1); }
+/// Starts the kernel, or an iteration of a loop.
+void enterBody(int64_t site) {
+  Core& core = Core::current();
+  if (core.timing)
+    core.timing->enteredBody(siteAt(core, site));
+  core.spend(1);
+}
 
 void enterWhile(int64_t site) {
   Core& core = Core::current();
@@ -176,20 +185,14 @@ void iterateWhile(int64_t site, int64_t count, ...) {
   va_end(words);
   Core& core = Core::current();
   core.spin.iterate(core, siteAt(core, site), hash);
-  core.spend(1);
+  // The loop may be waiting for the effects of what is held behind a cross-core flag.
+  core.guarded(nullptr, [&] { core.releaseHeld(); });
+  enterBody(site);
 }
 
 // LLVM calls these where the host has no instruction. A 16-bit float travels in the low bits of a
 // floating-point register.
 float inRegister(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits}); }
-
-/// Rounds to odd, after which a second rounding gives what a single one would have.
-float narrowToOdd(double value) {
-  auto nearest = static_cast<float>(value);
-  if (nearest == value || !std::isfinite(nearest) || std::bit_cast<uint32_t>(nearest) & 1)
-    return nearest;
-  return std::nextafter(nearest, value > nearest ? INFINITY : -INFINITY);
-}
 
 float extendF16(float half) { return fromF16(std::bit_cast<uint32_t>(half)); }
 float floatToF16(float value) { return inRegister(toF16(value)); }
@@ -215,7 +218,7 @@ std::map<std::string, uintptr_t> entryPoints() {
       {"sub_block_index", address(subBlockIndex)},
       {"sub_block_count", address(subBlockCount)},
       {"enter_program", address(enterProgram)},
-      {"iterate_for", address(iterateFor)},
+      {"iterate_for", address(enterBody)},
       {"enter_while", address(enterWhile)},
       {"iterate_while", address(iterateWhile)},
       {"__extendhfsf2", address(extendF16)},

@@ -26,7 +26,7 @@ void Instruction::decode(const Site& from, va_list& words) {
     }
     ++operand;
   }
-  for (size_t i = 0; i < from.parameters.size(); ++i)
+  for (size_t i = 0; !from.function && i < from.parameters.size(); ++i)
     parameters[i] = value(from.parameters[i]);
 }
 

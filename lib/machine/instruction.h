@@ -12,6 +12,7 @@
 namespace tilenpu {
 
 class Core;
+class Function;
 struct Instruction;
 
 enum class Pipe : uint8_t { S, V, M, MTE1, MTE2, MTE3, FIX, ALL };
@@ -43,7 +44,7 @@ enum class Control : uint8_t {
   WaitFlag, ///< Likewise.
   Barrier,
   SetCrossCore,  ///< The flag id, and the SyncMode.
-  WaitCrossCore, ///< The flag id.
+  WaitCrossCore, ///< Likewise.
   Lock,          ///< Waits until its operand holds the block's index.
   Unlock,
 };
@@ -90,12 +91,13 @@ struct Site {
   std::string text; ///< What a print or an assertion says.
   int inputs;
   int outputs;
+  const Function* function = nullptr; ///< Of a call. Its arguments are the `parameters`.
 };
 
 struct Operand : View {
   Role role;
   Space space;
-  int64_t region;  ///< In GM: which argument.
+  int64_t region;  ///< In GM: which argument. Elsewhere, if positive: 1 + whose buffer it is.
   int64_t address; ///< Of `base`, in bytes from the start of its buffer or argument.
   int64_t bits;    ///< Of an immediate.
   int64_t undefined;
@@ -116,11 +118,12 @@ constexpr int64_t kNoProgram = -1;
 struct Instruction {
   const Site* site;
   int64_t program;
-  bool wasHeld; ///< It has been in its pipe's queue.
-  int64_t parameters[kMaxParameters];
+  bool wasHeld;                       ///< It has been in its pipe's queue.
+  int64_t ticket;                     ///< What the timing model knows it by.
+  int64_t parameters[kMaxParameters]; ///< Of a call: where the core keeps its arguments.
   Operand slots[kMaxOperands];
 
-  /// Fills in the site's dynamic words from `words`.
+  /// Fills in the site's dynamic words from `words`. Those of a call are left to the core.
   void decode(const Site& from, va_list& words);
 
   Pipe pipe() const { return site->pipe; }

@@ -25,4 +25,12 @@ int Kernel::addSite(std::string name, const std::string& operation, Pipe pipe,
   return index;
 }
 
+int Kernel::addCall(std::string name, std::shared_ptr<const Function> function,
+                    std::vector<int64_t> arguments) {
+  Site& site = sites[addSite(std::move(name), "call", Pipe::V, {}, {}, "")];
+  site.parameters = std::move(arguments);
+  site.function = functions.emplace_back(std::move(function)).get();
+  return site.index;
+}
+
 } // namespace tilenpu

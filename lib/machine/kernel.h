@@ -1,10 +1,11 @@
 // A compiled kernel, and a chip to run it on.
 #pragma once
 
-#include "machine/instruction.h"
+#include "machine/function.h"
 
 #include <array>
 #include <deque>
+#include <memory>
 
 namespace tilenpu {
 
@@ -24,6 +25,7 @@ using Entry = void (*)(void** arguments);
 
 struct Kernel {
   std::deque<Site> sites;
+  std::vector<std::shared_ptr<const Function>> functions;
   Entry cube = nullptr;
   Entry vector = nullptr;
   int subBlocks = 1;   ///< How many vector cores run `vector` for each block.
@@ -32,6 +34,9 @@ struct Kernel {
   /// Adds a site that runs the library's `operation`, and returns its index.
   int addSite(std::string name, const std::string& operation, Pipe pipe,
               std::vector<OperandSite> operands, std::vector<int64_t> parameters, std::string text);
+  /// Adds a site that calls `function` with these words, and returns its index.
+  int addCall(std::string name, std::shared_ptr<const Function> function,
+              std::vector<int64_t> arguments);
 };
 
 } // namespace tilenpu

@@ -1,4 +1,4 @@
-// The hooks through which the checker, or a timing model, watches a launch.
+// The hooks through which the checker watches a launch.
 #pragma once
 
 #include "machine/cross_core.h"
@@ -7,6 +7,7 @@
 namespace tilenpu {
 
 struct Block;
+class Buffer;
 
 /// An observed launch runs on one host thread, in the same order every time. Any hook may throw a
 /// Fault. Without an observer, each hook costs one test of a pointer.
@@ -33,6 +34,15 @@ public:
   /// The scalar unit is about to access one element. To write, `element` has the new bits and says
   /// if they are uninitialised. Returns whether the element was uninitialised.
   virtual bool accessing(Core& core, const Site& site, const Operand& element) = 0;
+  /// The function that `call` runs is about to access `operand`, which is bound, at its own `site`.
+  virtual void touching(Core& core, const Instruction& call, const Site& site,
+                        const Operand& operand) = 0;
+  /// For a function to keep up to date: what stands for the `base` of a bound operand in memory
+  /// whose bits are set where it is uninitialised. Null for an argument, which never is.
+  virtual std::byte* shadowOf(Core& core, const Operand& operand) = 0;
+  virtual Buffer& shadowOfUb(Core& core) = 0;
+  /// A function has read uninitialised bits at `site`.
+  virtual void readUndefined(Core& core, const Site& site) = 0;
   /// An uninitialised scalar has reached the branch or the address at `site`.
   virtual void usedUndefined(Core& core, const Site& site) = 0;
 };

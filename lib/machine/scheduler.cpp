@@ -3,6 +3,7 @@
 #include "machine/core.h"
 #include "machine/deadlock.h"
 #include "machine/observer.h"
+#include "timing/recording.h"
 
 #include <algorithm>
 #include <chrono>
@@ -42,8 +43,8 @@ enum class Turn { Nothing, Moved, WantsMore };
 
 class Scheduler {
 public:
-  Scheduler(Launch& launch, int threads, const std::function<void()>& poll)
-      : launch(launch), threads(threads), poll(poll), spare(spareCores) {}
+  Scheduler(Launch& launch, Recording* recording, int threads, const std::function<void()>& poll)
+      : launch(launch), recording(recording), threads(threads), poll(poll), spare(spareCores) {}
 
   void run() {
     Worker& own = workers.emplace_back();
@@ -134,8 +135,12 @@ private:
     Block& block = worker.blocks.back();
     block.index = nextBlock++;
     lock.unlock();
-    for (size_t position = 0; position < block.cores.size(); ++position)
+    for (size_t position = 0; position < block.cores.size(); ++position) {
       block.cores[position]->start(launch, block, position);
+      block.cores[position]->timing = nullptr;
+    }
+    if (recording)
+      recording->blockStarted(block);
     if (launch.observer)
       launch.observer->blockStarted(block);
     return true;
@@ -156,6 +161,8 @@ private:
   void retire(Worker& worker, std::list<Block>::iterator block) {
     if (launch.observer)
       launch.observer->blockFinished(*block);
+    if (recording)
+      recording->blockFinished(*block);
     worker.finished.splice(worker.finished.begin(), worker.blocks, block);
     --alive;
   }
@@ -245,6 +252,7 @@ private:
   static constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
 
   Launch& launch;
+  Recording* recording;
   int threads;
   const std::function<void()>& poll;
   const Clock::time_point began = Clock::now();
@@ -265,8 +273,9 @@ private:
 
 } // namespace
 
-void run(Launch& launch, int threads, const std::function<void()>& poll) {
-  Scheduler(launch, launch.observer ? 1 : threads, poll).run();
+void run(Launch& launch, Recording* recording, int threads, const std::function<void()>& poll) {
+  bool isRepeatable = launch.observer || (recording && recording->needsOneThread());
+  Scheduler(launch, recording, isRepeatable ? 1 : threads, poll).run();
 }
 
 } // namespace tilenpu

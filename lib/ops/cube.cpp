@@ -1,5 +1,5 @@
 // The cube's data path: GM to L1 (nd2nz), L1 to L0A and L0B, the multiplication into L0C, and L0C
-// to GM (fixpipe).
+// to GM or UB (fixpipe).
 //
 // L1 and L0C hold a matrix as a 4-D array of fractals: [columns / c][rows / 16][16][c], where c is
 // 32 bytes of elements in L1 and 16 elements in L0C. Each column of fractals is thus a row-major
@@ -7,6 +7,7 @@
 #include "ops/cube.h"
 
 #include "data/dense.h"
+#include "data/float8.h"
 #include "machine/core.h"
 #include "ops/combiners.h"
 #include "ops/elementwise.h"
@@ -61,7 +62,8 @@ void nd2nz(Core&, const Instruction& instruction) {
 }
 
 /// The parameters that all the steps of a multiplication share: the real m, k and n, the rows of
-/// the accumulator, four switches, and a word that is zero if any operand is empty.
+/// the accumulator, four switches, a word that is zero if any operand is empty, and for each of
+/// A and B its Float8 format, or -1.
 struct Product {
   int64_t m, k, n;
   bool transposeA, transposeB, initialize, hasBias;
@@ -114,6 +116,11 @@ void stage(Core& core, const Instruction& instruction) {
     staged.values.resize(staged.extent);
     scatter(View::dense(staged.values.data(), Type::I32, strips), read<int32_t>(strips));
     return;
+  }
+  if (int64_t format = F == Bias ? -1 : instruction.parameters[9 + F]; format >= 0) {
+    staged.values.resize(strips.count());
+    return widenF8(staged.values.data(), static_cast<const uint8_t*>(gather(strips)),
+                   strips.count(), static_cast<Float8>(format));
   }
   const float* values = read<float>(strips);
   staged.values.assign(values, values + strips.count());
@@ -221,15 +228,29 @@ void propagateMultiply(Core& core, const Instruction& values, const Instruction&
   }
 }
 
+/// Parameters: whether to apply ReLU, and the axis along which two outputs divide the matrix.
 void shapeFixpipe(Instruction& instruction) {
-  const View& matrix = instruction.out();
+  View matrix = instruction.out();
   requireShapes(instruction, matrix.rank == 2);
+  bool byColumns = instruction.parameters[1];
+  matrix.axes[byColumns].size *= instruction.site->outputs;
   toStrips(instruction, instruction.in(), matrix.axes[0].size, matrix.axes[1].size);
+  if (byColumns)
+    requireShapes(instruction, instruction.out().last().size % kFractal == 0);
 }
 
-/// Parameter: whether to apply ReLU, which turns NaN into zero. Narrower integers saturate.
+/// As `pairUp`, for each output and its share of the input.
+template <typename Visit>
+void pairUpOutputs(const Instruction& instruction, Visit visit) {
+  int axis = static_cast<int>(instruction.parameters[1]);
+  int64_t share = instruction.in().axes[axis].size / instruction.site->outputs;
+  for (int i = 0; i < instruction.site->outputs; ++i)
+    pairUp(instruction.in().slice(axis, i * share, share), instruction.out(i), visit);
+}
+
+/// ReLU turns NaN into zero. Narrower integers saturate.
 void fixpipe(Core&, const Instruction& instruction) {
-  pairUp(instruction.in(), instruction.out(), [&](const View& from, const View& to) {
+  pairUpOutputs(instruction, [&](const View& from, const View& to) {
     bool relu = instruction.parameters[0];
     bool saturates = !isFloat(to.type) && width(to.type) < width(from.type);
     if (!relu && from.type == to.type)
@@ -250,8 +271,7 @@ void fixpipe(Core&, const Instruction& instruction) {
 }
 
 void propagateFixpipe(Core&, const Instruction&, const Instruction& shadow) {
-  pairUp(shadow.in(), shadow.out(),
-         [](const View& from, const View& to) { write(to, undefinedLanes(from)); });
+  pairUpOutputs(shadow, [](const View& from, const View& to) { write(to, undefinedLanes(from)); });
 }
 
 const Register operations{

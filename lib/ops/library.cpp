@@ -1,7 +1,8 @@
 #include "ops/library.h"
 
 #include "data/dense.h"
-#include "machine/fault.h"
+#include "machine/core.h"
+#include "machine/function.h"
 
 #include <map>
 #include <stdexcept>
@@ -14,7 +15,12 @@ std::map<std::string, Operation>& library() {
   return operations;
 }
 
+void call(Core& core, const Instruction& instruction) {
+  instruction.site->function->run({core, instruction, core.argumentsOf(instruction)});
+}
+
 const Register control{
+    {"call", call},
     {.name = "set_flag", .control = Control::SetFlag},
     {.name = "wait_flag", .control = Control::WaitFlag},
     {.name = "pipe_barrier", .control = Control::Barrier},

@@ -1,6 +1,6 @@
 // Bitwise operations, comparisons and selection.
-#include "ops/combiners.h"
 #include "ops/elementwise.h"
+#include "ops/functions.h"
 
 #include <functional>
 
@@ -8,21 +8,6 @@ namespace tilenpu {
 namespace {
 
 // A count that is negative, or not below the width, shifts every bit out.
-struct ShiftLeft {
-  template <typename T>
-  T operator()(T value, T count) const {
-    return std::make_unsigned_t<T>(count) < 8 * sizeof(T) ? value << count : 0;
-  }
-};
-
-struct ShiftRight {
-  template <typename T>
-  T operator()(T value, T count) const {
-    constexpr T top = 8 * sizeof(T) - 1;
-    return std::make_unsigned_t<T>(count) <= top ? value >> count : value >> top >> 1;
-  }
-};
-
 void shiftRight(Core&, const Instruction& instruction) {
   withComputeType(instruction.in().type, [&]<typename T>() {
     if constexpr (std::integral<T>)

@@ -1,31 +1,12 @@
 // Element-wise functions of floats.
 #include "ops/elementwise.h"
+#include "ops/functions.h"
 
 #include <cmath>
 #include <utility>
 
-#ifdef TILENPU_HAVE_LIBMVEC
-// glibc has vector forms of these, but declares them only under -ffast-math.
-extern "C" {
-[[gnu::simd("notinbranch")]] float expf(float) noexcept;
-[[gnu::simd("notinbranch")]] float logf(float) noexcept;
-}
-#endif
-
 namespace tilenpu {
 namespace {
-
-struct Exp {
-  float operator()(float a) const { return expf(a); }
-};
-
-struct Log {
-  float operator()(float a) const { return logf(a); }
-};
-
-struct SquareRoot {
-  float operator()(float a) const { return std::sqrt(a); }
-};
 
 struct ReciprocalSquareRoot {
   float operator()(float a) const { return 1 / std::sqrt(a); }

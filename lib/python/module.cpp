@@ -4,10 +4,14 @@
 #include "machine/fault.h"
 #include "machine/scheduler.h"
 #include "ops/cube.h"
+#include "python/timing.h"
+#include "registers/vector_function.h"
+#include "timing/recording.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -56,20 +60,25 @@ void raiseIfInterrupted() {
     throw nb::python_error();
 }
 
-/// Appends what the kernel prints to `printed`, however it ends. Returns its fault, or None.
+/// Appends what the kernel prints to `printed`, however it ends. Returns its fault if it has one,
+/// else its estimate if it has `costs`, else None.
 nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64_t, 3> grid,
                         int64_t blocks, std::vector<int64_t> arguments,
                         const std::vector<RegionTuple>& regions, bool check, int threads,
-                        nb::list printed) {
+                        nb::list printed, const Costs* costs) {
   Launch launch{kernel, chip, grid, blocks, std::move(arguments), {}};
   for (const auto& [name, pointer, begin, end, kind] : regions)
     launch.memory.regions.push_back({name, pointer, {begin, end}, kind});
   std::exception_ptr failure;
+  Estimate estimate;
   try {
     nb::gil_scoped_release noGil;
     std::unique_ptr<Observer> checker = check ? makeChecker(launch) : nullptr;
     launch.observer = checker.get();
-    run(launch, threads, raiseIfInterrupted);
+    auto recording = costs ? std::make_unique<Recording>(launch, *costs) : nullptr;
+    run(launch, recording.get(), threads, raiseIfInterrupted);
+    if (recording)
+      estimate = recording->finish();
   } catch (...) {
     failure = std::current_exception();
   }
@@ -81,7 +90,7 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
   } catch (const Fault& fault) {
     return toPython(fault);
   }
-  return nb::none();
+  return costs ? nb::cast(std::move(estimate)) : nb::none();
 }
 
 template <typename Enum>
@@ -115,9 +124,24 @@ NB_MODULE(_native, module) {
       .def(nb::init<int64_t, int64_t, PerSpace, PerSpace, int64_t, int64_t, int64_t, bool>(),
            "cube_cores"_a, "vector_cores"_a, "sizes"_a, "alignments"_a, "event_ids"_a,
            "cross_core_ids"_a, "cross_core_limit"_a, "vector_pipe_is_ordered"_a);
+  nb::class_<Function>(module, "Function");
+  nb::class_<registers::VectorFunction, Function>(module, "VectorFunction")
+      .def(nb::init<>())
+      .def("add_step", &registers::VectorFunction::addStep)
+      .def("add_buffer", &registers::VectorFunction::addBuffer)
+      .def("land", &registers::VectorFunction::land)
+      .def("finish", [](registers::VectorFunction& function, int64_t size, nb::bytes constants,
+                        std::vector<int32_t> slots, std::vector<bool> areShadows) {
+        auto* first = static_cast<const std::byte*>(constants.data());
+        function.finish(size, {first, first + constants.size()}, slots, areShadows);
+      });
   nb::class_<Kernel>(module, "Kernel")
       .def(nb::init<>())
       .def("add_site", addSite)
+      .def("add_call", &Kernel::addCall)
+      .def("site_name", [](const Kernel& kernel, int index) { return kernel.sites.at(index).name; })
       .def("set_code", setCode)
-      .def("launch", launchKernel);
+      .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
+           "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none());
+  bindTiming(module);
 }

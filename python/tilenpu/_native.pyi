@@ -35,7 +35,76 @@ class Chip:
         vector_pipe_is_ordered: bool,
     ) -> None: ...
 
+class Function: ...
+
+class VectorFunction(Function):
+    def add_step(
+        self,
+        kind: str,
+        type: Type,
+        slots: Sequence[int],
+        numbers: Sequence[int],
+        instructions: int,
+        site: int,
+        /,
+    ) -> int: ...
+    def add_buffer(self, first: int, rank: int, type: Type, role: Role, /) -> None: ...
+    def land(self, branch: int, /) -> None: ...
+    def finish(
+        self, size: int, constants: bytes, slots: Sequence[int], are_shadows: Sequence[bool], /
+    ) -> None: ...
+
+class Costs:
+    def __init__(self, figures: dict[str, float], /) -> None: ...
+
+class Track:
+    core: int
+    pipe: Pipe
+
+class Span:
+    track: Track
+    site: int
+    begin: float
+    end: float
+    touches: list[tuple[Space, int, int, bool]]
+
+class Arrow:
+    source: Track
+    target: Track
+    site: int
+    begin: float
+    end: float
+
+class PipeUse:
+    busy: float
+    work: float
+    operations: float
+
+class SiteUse:
+    busy: list[float]
+
+class Traffic:
+    loaded: int
+    stored: int
+    from_hbm: int
+    to_hbm: int
+    hbm_cycles: float
+    l2_cycles: float
+
+class Estimate:
+    cycles: float
+    core_names: list[str]
+    cores: list[list[PipeUse]]
+    sites: list[SiteUse]
+    traffic: Traffic
+    shown_cores: int
+    is_cut_short: bool
+    spans: list[Span]
+    arrows: list[Arrow]
+
 class Kernel:
+    def site_name(self, index: int, /) -> str: ...
+    def add_call(self, name: str, function: Function, words: Sequence[int], /) -> int: ...
     def add_site(
         self,
         name: str,
@@ -57,5 +126,6 @@ class Kernel:
         check: bool,
         threads: int,
         printed: list[str],
+        costs: Costs | None,
         /,
-    ) -> _Fault | None: ...
+    ) -> _Fault | Estimate | None: ...

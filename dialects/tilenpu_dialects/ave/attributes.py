@@ -163,8 +163,8 @@ class Combiner(KeywordEnum):
 
 @AVE.enum("func_dist_type")
 class LayoutChoice(KeywordEnum):
-    """What the vendor's layout analysis chose for an op. Most restate what the op says; INTLV and
-    DINTLV ask for its result to be moved to lanes two or four times as wide, or as narrow."""
+    """What the vendor's layout analysis chose. PBn gives the lane width of a mask; the others
+    restate what the op and its neighbours say."""
 
     TOP = "top"
     NONE = "none"

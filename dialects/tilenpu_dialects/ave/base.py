@@ -15,6 +15,7 @@ from tilenpu_dialects.hivm.base import FLOATS, FP8, require_element_type
 from tilenpu_dialects.mlir import ir
 
 REGISTER_BITS = 2048
+_MASK_LANE_BITS = {LayoutChoice.PB8: 8, LayoutChoice.PB16: 16, LayoutChoice.PB32: 32}
 
 # Sets of element types.
 INTEGERS = ("i8", "i16", "i32", "i64")
@@ -59,6 +60,8 @@ class AVEOp(Op, dialect=AVE):
 
     def lane_bits(self, type: ir.VectorType) -> int:
         """How far apart the lanes of one of its vectors are: 8, 16 or 32 bits."""
+        if self.layout_choice in _MASK_LANE_BITS:
+            return _MASK_LANE_BITS[self.layout_choice]
         if self.stated_lane_bits in (8, 16, 32):
             return self.stated_lane_bits
         lanes = lanes_of(type)

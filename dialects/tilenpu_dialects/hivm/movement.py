@@ -219,7 +219,7 @@ class VDeinterleaveOp(VectorOp, name="hir.vdeinterleave"):
 
 
 class VGatherOp(VectorOp, name="hir.vgather"):
-    """Picks elements along the last axis: `dst[..., i] = src[..., indices[..., i]]`.
+    """Picks along `gather_axis`, by default the last: `dst[..., i] = src[..., indices[..., i]]`.
 
     hivm.hir.vgather ins(%a : memref<64xf32>) indices(%i : memref<8xi32>) outs(%d : memref<8xf32>)
     """
@@ -228,9 +228,10 @@ class VGatherOp(VectorOp, name="hir.vgather"):
     indices = Operand(types.SHAPED)
     dst = Operand(types.SHAPED)
     temp_buffer = OptionalOperand(types.MEMREF)
+    gather_axis = Attr(attrs.I64, -1)
 
     format = f"""attr-dict {INS} `indices` `(` $indices `:` type($indices) `)` {OUTS} {TEMP_BUFFER}
-        {RESULTS}"""
+        (`gather_axis` `=` $gather_axis^)? {RESULTS}"""
     element_types = _GATHERED
 
     def verify_operands(self) -> None:
@@ -238,7 +239,9 @@ class VGatherOp(VectorOp, name="hir.vgather"):
         require_element_type("indices", self.indices, ("i32",))
         shape = shapes.shape_of(self.dst)
         shapes.require_shape("indices", self.indices, shape)
-        shapes.require_shape("src", self.src, [*shape[:-1], None])
+        axis = len(shape) - 1 if self.gather_axis == -1 else self.gather_axis
+        shapes.require_axes("gather_axis", [axis], len(shape))
+        shapes.require_shape("src", self.src, [*shape[:axis], None, *shape[axis + 1 :]])
 
     def scratch_type(self) -> ir.MemRefType | None:
         return scratch.buffer(scratch.capacity(self.indices), self.indices)

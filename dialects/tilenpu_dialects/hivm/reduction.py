@@ -76,10 +76,12 @@ class CumulativeOp(VectorOp):
 
     src = Operand(types.SHAPED)
     dst = Operand(types.SHAPED)
+    temp_buffer = OptionalOperand(types.MEMREF)
     cum_dims = Attr(attrs.I64_ARRAY)
     reverse = Attr(attrs.BOOL, False)
 
-    format = f"attr-dict {INS} {OUTS} `cum_dims` `=` $cum_dims `reverse` `=` $reverse {RESULTS}"
+    format = f"""attr-dict {INS} {OUTS} {TEMP_BUFFER} `cum_dims` `=` $cum_dims
+        `reverse` `=` $reverse {RESULTS}"""
     element_types = ARITHMETIC
 
     def verify_operands(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilenpu._diagnostics import Trace, trace_of
 from tilenpu._errors import CompileError, UnsupportedError
-from tilenpu._ir import blocks_of, constant_of, name_of
+from tilenpu._ir import blocks_of, constant_of, name_of, walk
 from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.mlir import ir
 
@@ -64,7 +64,7 @@ class Entries:
 
 def entries_of(module: ir.Operation) -> Entries:
     functions = [op for op in _functions(module) if "hacc.host_func_type" not in op.attributes]
-    marked = [op for op in functions if "hacc.entry" in op.attributes] or functions
+    marked = [op for op in functions if "hacc.entry" in op.attributes] or _never_called(functions)
     if not marked:
         raise CompileError.at(module, "the module has no kernel")
     found: dict[bool, ir.OpView] = {}
@@ -82,7 +82,11 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
     function = entries.functions[0]
     name = function.attributes["sym_name"].value
     host = _host_constants(module)
-    shares_vector_work = host.get(hacc.HostFuncType.TASK_TYPE) != _ONE_VECTOR_CORE_PER_CUBE
+    stated = module.attributes.get("tilenpu.task_type")
+    if stated is not None and not isinstance(stated, ir.IntegerAttr):
+        raise CompileError.at(module, "'tilenpu.task_type' must be an integer")
+    task_type = host.get(hacc.HostFuncType.TASK_TYPE) if stated is None else stated.value
+    shares_vector_work = task_type != _ONE_VECTOR_CORE_PER_CUBE
     limit = function.attributes.get("tilenpu.max_blocks")
     if limit is not None and not (isinstance(limit, ir.IntegerAttr) and limit.value > 0):
         raise CompileError.at(function, "'tilenpu.max_blocks' must be a positive integer")
@@ -113,6 +117,12 @@ def is_row_major(type: ir.MemRefType) -> bool:
 def _functions(module: ir.Operation) -> list[ir.OpView]:
     ops = blocks_of(module)[0].operations
     return [op for op in ops if name_of(op) == "func.func" and blocks_of(op)]
+
+
+def _never_called(functions: list[ir.OpView]) -> list[ir.OpView]:
+    calls = (op for function in functions for op in walk(function) if name_of(op) == "func.call")
+    called = {op.attributes["callee"].value for op in calls}
+    return [op for op in functions if op.attributes["sym_name"].value not in called]
 
 
 def runs_on_cube(function: ir.OpView) -> bool:

@@ -11,13 +11,33 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import run_pipeline
-from tilenpu._simulator.lowering import control, cube, memrefs, scalar, sequences, sync, tiles
+from tilenpu._simulator.lowering import (
+    calls,
+    control,
+    cube,
+    memrefs,
+    scalar,
+    sequences,
+    sync,
+    tiles,
+)
 from tilenpu._simulator.lowering.function import FunctionLowering
 from tilenpu._simulator.lowering.sites import Sites
 from tilenpu._simulator.signature import Signature, entries_of, signature_of
 from tilenpu_dialects.mlir import ir
 
-__all__ = ["Lowered", "control", "cube", "lower", "memrefs", "scalar", "sequences", "sync", "tiles"]
+__all__ = [
+    "Lowered",
+    "calls",
+    "control",
+    "cube",
+    "lower",
+    "memrefs",
+    "scalar",
+    "sequences",
+    "sync",
+    "tiles",
+]
 
 _TO_LLVM = (
     "cse,convert-math-to-funcs,convert-math-to-llvm,convert-math-to-libm,arith-expand,"
@@ -43,6 +63,8 @@ def lower(source: ir.Module) -> Lowered:
     run_pipeline(source.operation, ["lower-affine"])
     module = ir.Module.create()
     sites = Sites(module)
+    if entries.cube is not None:
+        sites.has_flags_per_vector_core = sync.names_one_vector_core(entries.cube)
     cube_entry, vector_entry = (
         None if function is None else FunctionLowering(function, sites, entries.is_mixed).run()
         for function in (entries.cube, entries.vector)

@@ -8,11 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilenpu._ir import before, blocks_of, build, name_of
+from tilenpu._ir import before, blocks_of, name_of
 from tilenpu._native import NO_PROGRAM, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View, type_and_space
-from tilenpu._simulator.lowering.words import Word, integer_type, is_static, materialize, word_of
+from tilenpu._simulator.lowering.words import (
+    integer_type,
+    is_static,
+    load,
+    materialize,
+    store,
+    word_of,
+)
+from tilenpu._simulator.scalar_work import scalar_work
 from tilenpu._simulator.signature import static_layout
 from tilenpu_dialects.mlir import ir
 
@@ -45,35 +53,26 @@ class _Channel:
             for position, template in enumerate(self._templates):
                 value = op.operands[first + position]
                 if template is None:
-                    _store(self._undefined[position], lowering.undefined_in([value]))
+                    store(self._undefined[position], lowering.undefined_in([value]))
                     continue
                 view = lowering.views[value]
-                _store(self._undefined[position], view.undefined)
+                store(self._undefined[position], view.undefined)
                 for slot, word in zip(template.words(), view.words(), strict=True):
-                    _store(slot, word)
+                    store(slot, word)
                 op.operands[first + position] = materialize(0)
 
     def receive(self, values: Sequence[ir.Value]) -> None:
         for value, template, slot in zip(values, self._templates, self._undefined, strict=True):
             if template is None:
-                self._lowering.undefined[value] = _load(slot)
+                self._lowering.undefined[value] = load(slot)
                 continue
-            loaded = [_load(word) for word in template.words()]
-            self._lowering.views[value] = template.with_words(loaded, _load(slot))
+            loaded = [load(word) for word in template.words()]
+            self._lowering.views[value] = template.with_words(loaded, load(slot))
             value.set_type(integer_type(64))
 
     def receive_results(self, op: ir.OpView) -> None:
         with ir.InsertionPoint.after(op):
             self.receive(list(op.results))
-
-
-def _store(slot: Word, word: Word) -> None:
-    if not isinstance(slot, int):
-        ir.Operation.create("llvm.store", operands=[materialize(word), slot])
-
-
-def _load(slot: Word) -> Word:
-    return slot if isinstance(slot, int) else build("llvm.load", [slot], integer_type(64))
 
 
 @rule("func.return")
@@ -112,6 +111,7 @@ def _scope(lowering: FunctionLowering, op: ir.OpView) -> None:
 def _for(lowering: FunctionLowering, op: ir.OpView) -> None:
     lowering.keep()
     sites = lowering.sites
+    site = sites.add(op, parameters=scalar_work(op))
     lowering.require_defined(op, "a bound", lowering.undefined_in(list(op.operands)[:3]))
     block = blocks_of(op)[0]
     index, *arguments = block.arguments
@@ -120,7 +120,7 @@ def _for(lowering: FunctionLowering, op: ir.OpView) -> None:
     carried.send(op, first=3)
     with before(ops[0]):
         carried.receive(arguments)
-        sites.call("iterate_for")
+        sites.call("iterate_for", site)
         if PROGRAM_LOOP in op.attributes:
             sites.call("enter_program", word_of(index))
     lowering.lower(body)
@@ -136,7 +136,7 @@ def _for(lowering: FunctionLowering, op: ir.OpView) -> None:
 def _while(lowering: FunctionLowering, op: ir.OpView) -> None:
     lowering.keep()
     head, tail = blocks_of(op)
-    site = lowering.sites.add(op)
+    site = lowering.sites.add(op, parameters=scalar_work(op))
     lowering.sites.call("enter_while", site)
     carried = _Channel(lowering, list(head.arguments))
     passed = _Channel(lowering, list(tail.arguments))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilenpu._arith import Expr
-from tilenpu._native import Role
+from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.sync import set_flag, wait_flag
+from tilenpu._simulator.lowering.views import FLOAT8_FORMATS, owned_by
 from tilenpu._simulator.lowering.words import Word, product
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe
@@ -29,6 +30,8 @@ def _mmad(lowering: FunctionLowering, op: hivm.MmadL1Op) -> None:
     """MTE1 moves each operand out of L1 between its two flags, and then M multiplies."""
     _require_ranks(op, "on 4-D fractals", (op.a, 4), (op.b, 4), (op.c, 4))
     _refuse_unit_flags(op)
+    if str(op.a.type.element_type) in FLOAT8_FORMATS and not lowering.target.cube_takes_fp8:
+        raise lowering.lacks(op, "has no cube instruction for 8-bit floats")
     accumulator = lowering.views[op.c]
     parameters: list[Word] = [
         *(lowering.parameter(op, size) for size in (op.real_m, op.real_k, op.real_n)),
@@ -38,6 +41,7 @@ def _mmad(lowering: FunctionLowering, op: hivm.MmadL1Op) -> None:
         lowering.parameter(op, op.init_condition),
         int(op.per_channel_bias is not None),
         product(size for matrix in op.accesses() for size in lowering.views[matrix.operand].sizes),
+        *(FLOAT8_FORMATS.get(str(matrix.type.element_type), -1) for matrix in (op.a, op.b)),
     ]
 
     def stage(operation: str, matrix: ir.Value) -> None:
@@ -71,7 +75,13 @@ def _fixpipe(lowering: FunctionLowering, op: hivm.FixpipeOp) -> None:
     _require_ranks(op, "from 4-D to 2-D", (op.src, 4), (op.dst, 2))
     _refuse_unit_flags(op)
     relu = op.pre_relu is hivm.PreRelu.NORMAL_RELU
-    lowering.compute(op, "fixpipe", [op.src], [op.dst], [int(relu)])
+    outputs = [lowering.views[op.dst]]
+    if outputs[0].space is Space.UB:
+        lowering.require_direct_path(op, "L0C to UB", from_cube=True)
+        positions = [1] if op.dual_dst_mode is hivm.DualDstMode.NO_DUAL else [1, 2]
+        outputs = [owned_by(outputs[0], position) for position in positions]
+    by_columns = op.dual_dst_mode is hivm.DualDstMode.COLUMN_SPLIT
+    lowering.compute(op, "fixpipe", [op.src], outputs, [int(relu), int(by_columns)])
 
 
 def _if_given(event: Word, build: Callable[[Word], None]) -> None:

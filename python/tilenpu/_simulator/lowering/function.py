@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from tilenpu._errors import UnsupportedError
+from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, build, constant, name_of, walk
 from tilenpu._native import Pipe, Role
 from tilenpu._simulator.lowering import words
@@ -18,9 +18,14 @@ from tilenpu._simulator.lowering.views import (
     type_and_space,
 )
 from tilenpu._simulator.lowering.words import Word, either, is_static, value_of, word_of
+from tilenpu._simulator.scalar_work import scalar_work
 from tilenpu._simulator.signature import is_row_major, runs_on_cube, static_layout
+from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
+
+if TYPE_CHECKING:
+    from tilenpu._native import Function
 
 Rule: TypeAlias = Callable[["FunctionLowering", Any], None]
 """Builds, ahead of an op, the code that stands for it."""
@@ -47,6 +52,11 @@ def refuse(op: ir.OpView, what: str = "") -> UnsupportedError:
     return UnsupportedError.at(op, message.rstrip())
 
 
+def is_inside(op: ir.Operation | ir.OpView, *names: str) -> bool:
+    parent = op.parent
+    return parent is not None and (name_of(parent) in names or is_inside(parent, *names))
+
+
 class FunctionLowering:
     """What the rules build with.
 
@@ -56,11 +66,15 @@ class FunctionLowering:
 
     def __init__(self, function: ir.OpView, sites: Sites, is_mixed: bool) -> None:
         self.sites = sites
+        self.target = target_of(function)
         self.is_mixed = is_mixed
         self.views: dict[ir.Value, View] = {}
+        self.cells: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}
+        """For each scalar on the stack: slots for its bits, and if it is uninitialised."""
         self.undefined: dict[ir.Value, Word] = {}
         self.loads_scalars = any(name_of(op) == "memref.load" for op in walk(function))
         self.is_cube = runs_on_cube(function)
+        self.symbols = ir.SymbolTable(function.parent)
         self._function = function
         self._body = function.regions[0].blocks[0]
         self._dead: list[ir.OpView] = []
@@ -68,8 +82,10 @@ class FunctionLowering:
     def run(self) -> str:
         """Moves the lowered function to the module of the sites, and returns its symbol."""
         ops = list(self._body.operations)
+        site = self.sites.add(self._function, parameters=scalar_work(self._function))
         with before(ops[0]):
             self._read_arguments()
+            self.sites.call("iterate_for", site)
         self.lower(ops)
         for op in reversed(self._dead):
             erase(op)
@@ -120,6 +136,17 @@ class FunctionLowering:
         if not words.is_(undefined, 0):
             self.sites.call("require_defined", self.sites.add(op, text=what), undefined)
 
+    def lacks(self, op: ir.OpView, what: str) -> CompileError:
+        """The error for an op that another chip could run."""
+        return CompileError.at(op, f"'{name_of(op)}' cannot run: {self.target.name} {what}")
+
+    def require_direct_path(self, op: ir.OpView, path: str, from_cube: bool) -> None:
+        if not self.target.has_direct_paths:
+            raise self.lacks(op, f"has no path from {path}; go through global memory")
+        if not self.is_mixed or self.is_cube != from_cube:
+            half = "cube" if from_cube else "vector"
+            raise CompileError.at(op, f"only the {half} half of a mixed kernel can copy {path}")
+
     def operand(self, value: ir.Value) -> View | Immediate:
         if value in self.views:
             return self.views[value]
@@ -151,6 +178,16 @@ class FunctionLowering:
         every = [*(word for _, operand in operands for word in operand.words()), *parameters]
         dynamic = [word for word in every if not is_static(word)]
         self.sites.call("issue", site, *dynamic, alias=f"hivm.{operation}")
+
+    def call(self, op: ir.OpView, function: Function) -> None:
+        """Issues a call on pipe V, with the `words()` of each of the op's operands."""
+        operands = [self.operand(value) for value in op.operands]
+        views = [operand for operand in operands if isinstance(operand, View)]
+        self.require_defined(op, "an address", either(view.undefined for view in views))
+        arguments = [word for operand in operands for word in operand.words()]
+        site = self.sites.add_call(op, function, arguments)
+        dynamic = [word for word in arguments if not is_static(word)]
+        self.sites.call("issue", site, *dynamic, alias="hivm.call")
 
     def compute(
         self,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilenpu._native import ANY_REGION, Space
-from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
+from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
 from tilenpu._simulator.lowering.words import (
     Word,
@@ -48,8 +48,9 @@ def _groups(op: ir.OpView) -> list[list[int]]:
 
 @rule(hivm.PointerCastOp)
 def _pointer_cast(lowering: FunctionLowering, op: hivm.PointerCastOp) -> None:
-    if len(op.addrs) != 1:
-        raise refuse(op, "with more than one address")
+    # Several addresses are taken in turn by the iterations of a loop, so outside one, the first.
+    if len(op.addrs) != 1 and (not op.addrs or is_inside(op, "scf.for", "scf.while")):
+        raise refuse(op, "with more than one address in a loop")
     type = op.result.type
     sizes = _mixed(type.shape, op.dynamic_sizes)
     _, steps, offset = static_layout(type)

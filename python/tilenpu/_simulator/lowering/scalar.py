@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilenpu._arith import Expr
-from tilenpu._ir import before, build, constant_of, is_used, name_of, walk
+from tilenpu._ir import before, build, constant_of, is_used, name_of, users, walk
 from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering import words
-from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
+from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.words import Word, either, select, value_of, word_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
@@ -107,13 +107,28 @@ def _element(
     return [site, *element.words()]
 
 
-def _is_in_while_loop(op: ir.Operation | None) -> bool:
-    return op is not None and (name_of(op) == "scf.while" or _is_in_while_loop(op.parent))
+@rule("memref.alloca")
+def _alloca(lowering: FunctionLowering, op: ir.OpView) -> None:
+    """The vendor's compiler keeps its counters on the stack."""
+    type = op.result.type
+    accesses = all(
+        name_of(user) in ("memref.load", "memref.store")
+        and all(constant_of(index) == 0 for index in user.indices)
+        for user in users(op.result)
+    )
+    if type.memory_space is not None or set(type.shape) - {1} or not accesses:
+        raise refuse(op, "unless it is one scalar that is only loaded and stored")
+    lowering.cells[op.result] = (lowering.new_slot(), lowering.new_slot())
+    for slot in lowering.cells[op.result]:
+        words.store(slot, -1)
 
 
 @rule("memref.load")
 def _load(lowering: FunctionLowering, op: ir.OpView) -> None:
-    polls = lowering.views[op.operands[0]].space is Space.GM and _is_in_while_loop(op.parent)
+    if op.operands[0] in lowering.cells:
+        lowering.define(op.results[0], *map(words.load, lowering.cells[op.operands[0]]))
+        return
+    polls = lowering.views[op.operands[0]].space is Space.GM and is_inside(op, "scf.while")
     place = _element(lowering, op, Role.POLL if polls else Role.READ, list(op.operands))
     loaded = lowering.sites.call("load", *place)
     bits, undefined = (
@@ -126,6 +141,11 @@ def _load(lowering: FunctionLowering, op: ir.OpView) -> None:
 @rule("memref.store")
 def _store(lowering: FunctionLowering, op: ir.OpView) -> None:
     value, *place = op.operands
+    if place[0] in lowering.cells:
+        bits, undefined = lowering.cells[place[0]]
+        words.store(bits, word_of(value))
+        words.store(undefined, lowering.undefined_in([value]))
+        return
     element = _element(lowering, op, Role.WRITE, place)
     lowering.sites.call("store", *element, word_of(value), lowering.undefined_in([value]))
 
@@ -180,6 +200,7 @@ def _assert(lowering: FunctionLowering, op: ir.OpView) -> None:
     "annotation.mark",
     hivm.SetFFTSBaseAddrOp,
     hivm.SetMaskNormOp,
+    hivm.SetCtrlOp,
     hivm.InitDebugOp,
     hivm.FinishDebugOp,
     hivm.DCCIOp,

@@ -31,7 +31,7 @@ _SIGNATURES = {
     "sub_block_index": "i64 ()",
     "sub_block_count": "i64 ()",
     "enter_program": "void (i64)",
-    "iterate_for": "void ()",
+    "iterate_for": "void (i64)",
     "enter_while": "void (i64)",
     "iterate_while": "void (i64, i64, ...)",
 }
@@ -49,6 +49,9 @@ class Sites:
         self.is_folded = False
         self.uses_addresses = False
         """Whether it makes GM memrefs from integers."""
+        self.functions: dict[str, _native.Function] = {}
+        """Those that have been called, by symbol."""
+        self.has_flags_per_vector_core = False
         self._callees: dict[str, tuple[list[ir.Type], dict[str, ir.Attribute]]] = {}
 
     def add(
@@ -74,6 +77,10 @@ class Sites:
         self.locations.append(op.location)
         self.operations.add(operation)
         return index
+
+    def add_call(self, op: ir.OpView, function: _native.Function, words: Sequence[Word]) -> int:
+        self.locations.append(op.location)
+        return self.kernel.add_call(name_of(op), function, _known(words))
 
     def call(self, entry: str, *words: Word, alias: str | None = None) -> ir.Value | None:
         """Calls an entry point of the native core. In the IR it may go by an `alias`."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from tilenpu import _native
+from tilenpu._ir import constant_of, walk
 from tilenpu._native import Role
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.words import Word
+from tilenpu._targets import target_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe, SyncInstrMode
 from tilenpu_dialects.mlir import ir
 
-# The chip's numbers for them.
+# As in lib/machine/cross_core.h, where the mode with flags for each vector core comes next.
 _MODES = (SyncInstrMode.INTER_BLOCK, SyncInstrMode.INTER_SUBBLOCK, SyncInstrMode.INTRA_BLOCK)
 
 
@@ -31,18 +33,43 @@ def _flag(other: Pipe, event: Word | None) -> list[Word]:
     return [int(_native.Pipe[other.name]), 0 if event is None else event, int(event is None)]
 
 
+def _mode_number(lowering: FunctionLowering, mode: SyncInstrMode) -> int:
+    if mode is SyncInstrMode.INTRA_BLOCK and lowering.sites.has_flags_per_vector_core:
+        return len(_MODES)
+    return _MODES.index(mode)
+
+
+def names_one_vector_core(cube: ir.OpView) -> bool:
+    """Whether the cube's code adds 16 to a flag's id, which is how the chip names the second vector
+    core. Lower ids then mean the first alone. In the vendor's IR they always mean both."""
+    target = target_of(cube)
+    ids = (
+        op.static_flag_id if op.dynamic_flag_id is None else constant_of(op.dynamic_flag_id)
+        for op in walk(cube)
+        if isinstance(op, hivm.SyncBlockSetOp | hivm.SyncBlockWaitOp)
+    )
+    return target.has_flags_per_vector_core and any(
+        (number or 0) >= target.cross_core_flag_ids for number in ids
+    )
+
+
 def set_cross_core(
     lowering: FunctionLowering, op: ir.OpView, pipe: Pipe, flag: Word, mode: SyncInstrMode
 ) -> None:
     if pipe is Pipe.ALL:
         lowering.issue(op, "pipe_barrier", pipe=Pipe.ALL)
         pipe = Pipe.S
-    lowering.issue(op, "sync_block_set", parameters=[flag, _MODES.index(mode)], pipe=pipe)
+    lowering.issue(op, "sync_block_set", parameters=[flag, _mode_number(lowering, mode)], pipe=pipe)
 
 
-def wait_cross_core(lowering: FunctionLowering, op: ir.OpView, flag: Word) -> None:
-    """On the 910B it holds all further issue, whichever pipe the op names."""
-    lowering.issue(op, "sync_block_wait", parameters=[flag], pipe=Pipe.S)
+def wait_cross_core(
+    lowering: FunctionLowering, op: ir.OpView, flag: Word, pipe: Pipe = Pipe.S
+) -> None:
+    """Holding the scalar unit holds all further issue."""
+    if lowering.target.cross_core_wait_holds_core or pipe is Pipe.ALL:
+        pipe = Pipe.S
+    mode = _mode_number(lowering, SyncInstrMode.INTRA_BLOCK)
+    lowering.issue(op, "sync_block_wait", parameters=[flag, mode], pipe=pipe)
 
 
 @rule(hivm.SetFlagOp, hivm.WaitFlagOp)
@@ -68,7 +95,7 @@ def _sync_block_set(lowering: FunctionLowering, op: hivm.SyncBlockSetOp) -> None
 @rule(hivm.SyncBlockWaitOp)
 def _sync_block_wait(lowering: FunctionLowering, op: hivm.SyncBlockWaitOp) -> None:
     flag = lowering.parameter(op, op.dynamic_flag_id, op.static_flag_id or 0)
-    wait_cross_core(lowering, op, flag)
+    wait_cross_core(lowering, op, flag, op.pipe)
 
 
 @rule(hivm.SyncBlockLockOp)

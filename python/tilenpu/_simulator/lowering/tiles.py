@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from tilenpu._ir import name_of
-from tilenpu._native import Role, Type
+from tilenpu._native import Role, Space, Type
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
-from tilenpu._simulator.lowering.views import Immediate, View, as_unsigned
+from tilenpu._simulator.lowering.views import Immediate, View, as_unsigned, owned_by
 from tilenpu._simulator.lowering.words import is_
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import AtomicKind, ReduceKind, RoundMode
 from tilenpu_dialects.mlir import ir
 
-# In the order of lib/ops/cast.cpp.
-_ROUND_MODES = (
+# In the order of lib/data/rounding.h.
+ROUND_MODES = (
     *(RoundMode.RINT, RoundMode.ROUND, RoundMode.FLOOR, RoundMode.CEIL, RoundMode.TRUNC),
     *(RoundMode.ODD, RoundMode.TRUNC_WITH_OVERFLOW),
 )
@@ -54,7 +54,11 @@ def _store(lowering: FunctionLowering, op: hivm.StoreOp) -> None:
 def _copy(lowering: FunctionLowering, op: hivm.CopyOp) -> None:
     if op.pad_mode not in (None, hivm.PadMode.NULL):
         raise refuse(op, "with padding")
-    lowering.compute(op, "copy", [op.src], [op.dst])
+    target = lowering.views[op.dst]
+    if target.space is Space.L1:
+        lowering.require_direct_path(op, "UB to L1", from_cube=False)
+        target = owned_by(target, 0)
+    lowering.compute(op, "copy", [op.src], [target])
 
 
 def elementwise_inputs(
@@ -90,7 +94,7 @@ def _cast(lowering: FunctionLowering, op: hivm.VCastOp) -> None:
         raise refuse(op, "as a bitcast; use hivm.hir.bitcast")
     if op.cast is hivm.CastKind.UNSIGNED:
         source, target = as_unsigned(source), as_unsigned(target)
-    lowering.compute(op, "vcast", [source], [target], [_ROUND_MODES.index(op.round_mode)])
+    lowering.compute(op, "vcast", [source], [target], [ROUND_MODES.index(op.round_mode)])
 
 
 @rule(hivm.VBrcOp)
@@ -128,7 +132,8 @@ def _deinterleave(lowering: FunctionLowering, op: hivm.VDeinterleaveOp) -> None:
 
 @rule(hivm.VGatherOp)
 def _gather(lowering: FunctionLowering, op: hivm.VGatherOp) -> None:
-    lowering.compute(op, "vgather", [op.src, op.indices], [op.dst], [op.src.type.rank - 1])
+    axis = op.gather_axis % op.src.type.rank
+    lowering.compute(op, "vgather", [op.src, op.indices], [op.dst], [axis])
 
 
 @rule(hivm.VReduceOp)

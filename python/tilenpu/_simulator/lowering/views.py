@@ -25,7 +25,9 @@ _SPACES = {
     hivm.AddressSpace.GM: Space.GM,
     None: Space.GM,
 }
-_UNSIGNED = {Type.I8: Type.U8, Type.I16: Type.U16, Type.I32: Type.U32, Type.I64: Type.U64}
+# As in lib/data/float8.h.
+FLOAT8_FORMATS = {"f8E4M3FN": 0, "f8E5M2": 1}
+UNSIGNED = {Type.I8: Type.U8, Type.I16: Type.U16, Type.I32: Type.U32, Type.I64: Type.U64}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class View:
     type: Type
     space: Space
     region: Word
-    """In GM, the argument that it is derived from."""
+    """In GM, the argument that it is derived from. Elsewhere, see `owned_by`."""
     address: Word
     """In bytes, from the start of the buffer or the argument."""
     offset: Word
@@ -71,7 +73,12 @@ class Immediate:
 
 
 def as_unsigned(operand: View | Immediate) -> View | Immediate:
-    return replace(operand, type=_UNSIGNED.get(operand.type, operand.type))
+    return replace(operand, type=UNSIGNED.get(operand.type, operand.type))
+
+
+def owned_by(view: View, position: int) -> View:
+    """The same place in the buffer of another core of the block. The cube is at position 0."""
+    return replace(view, region=position + 1)
 
 
 def row_major_strides(sizes: Sequence[Word]) -> list[Word]:

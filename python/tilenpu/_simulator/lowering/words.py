@@ -97,6 +97,16 @@ def select(condition: ir.Value, chosen: Word, otherwise: Word) -> Word:
     return build("arith.select", operands, integer_type(64))
 
 
+def store(slot: Word, word: Word) -> None:
+    """Into a word of stack memory. A number in place of a slot stands for itself."""
+    if not isinstance(slot, int):
+        ir.Operation.create("llvm.store", operands=[materialize(word), slot])
+
+
+def load(slot: Word) -> Word:
+    return slot if isinstance(slot, int) else build("llvm.load", [slot], integer_type(64))
+
+
 def _apply(name: str, left: Word, right: Word) -> ir.Value:
     return build(name, [materialize(left), materialize(right)], integer_type(64))
 

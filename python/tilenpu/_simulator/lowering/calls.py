@@ -1,0 +1,39 @@
+"""The rule for calls of vector functions and SIMT functions, each one instruction of pipe V."""
+
+from __future__ import annotations
+
+from tilenpu._errors import CompileError
+from tilenpu._ir import blocks_of
+from tilenpu._native import Function
+from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
+from tilenpu_dialects import ascend_dpx, hivm
+from tilenpu_dialects.mlir import ir
+
+
+@rule("func.call")
+def _call(lowering: FunctionLowering, op: ir.OpView) -> None:
+    name, built = op.attributes["callee"].value, lowering.sites.functions
+    if lowering.is_cube:
+        raise CompileError.at(op, "a cube core has no pipe V to run a function on")
+    if name not in built:
+        built[name] = _build(lowering, op, lowering.symbols[name])
+    lowering.call(op, built[name])
+
+
+def _build(lowering: FunctionLowering, call: ir.OpView, callee: ir.OpView) -> Function:
+    """The imports are here because only kernels with such calls should pay for them."""
+    if len(blocks_of(callee)) != 1 or call.results:
+        raise refuse(call, "unless the function is one block and returns nothing")
+    if ascend_dpx.is_simt_function(callee):
+        from tilenpu._simulator import simt
+
+        if lowering.target.simt is None:
+            raise lowering.lacks(call, "has no SIMT threads")
+        return simt.build_function(lowering, callee)
+    if not hivm.is_vector_function(callee):
+        raise refuse(call, "unless it calls a vector function or a SIMT function")
+    if lowering.target.registers is None:
+        raise lowering.lacks(call, "has no vector registers")
+    from tilenpu._simulator import registers
+
+    return registers.build_function(lowering, callee)
