@@ -6,9 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
-from importlib.util import find_spec
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,23 +35,12 @@ if TYPE_CHECKING:
 class Program(ABC):
     """A kernel or a whole program for one chip. `tilenpu.compile` and `tilenpu.load` make one."""
 
-    def __init__(self, contents: _saved.Contents | _saved.GraphContents) -> None:
-        self._contents = contents
-
-    @property
-    def target(self) -> str:
-        """The name of the chip."""
-        return self._contents.target
-
-    @property
-    def remarks(self) -> tuple[Diagnostic, ...]:
-        """What the compiler had to do that may cost time. Each prints with its source line."""
-        return self._contents.remarks
-
-    @property
-    @abstractmethod
-    def budgets(self) -> tuple[Budget, ...]:
-        """The buffers in each memory that the compiler planned: none for finished HIVM."""
+    target: str
+    """The name of the chip."""
+    remarks: tuple[Diagnostic, ...]
+    """What the compiler had to do that may cost time. Each prints with its source line."""
+    budgets: tuple[Budget, ...]
+    """The buffers in each memory that the compiler planned: none for finished HIVM."""
 
     def report(self) -> str:
         """A table for each memory: its peak, and each buffer's bytes, lifetime and source line."""
@@ -75,9 +62,9 @@ class Program(ABC):
         """Writes one file that `tilenpu.load` reopens. A failure leaves an old file as it was."""
         write_whole(path, self.to_bytes())
 
+    @abstractmethod
     def to_bytes(self) -> bytes:
         """What `save` writes."""
-        return _saved.encode(self._contents)
 
     @staticmethod
     def from_bytes(data: bytes, file: str = "<bytes>") -> Program:
@@ -94,11 +81,16 @@ class Program(ABC):
 class KernelProgram(Program):
     """One kernel, in finished HIVM."""
 
-    _contents: _saved.Contents
+    def __init__(self, contents: _saved.Contents) -> None:
+        self._contents = contents
+        self.target, self.remarks, self.budgets = (
+            contents.target,
+            contents.remarks,
+            contents.budgets,
+        )
 
-    @property
-    def budgets(self) -> tuple[Budget, ...]:
-        return self._contents.budgets
+    def to_bytes(self) -> bytes:
+        return _saved.encode(self._contents)
 
     def ir(self, stage: str) -> str:
         if self._known_stage(stage) in self._contents.stages:
@@ -148,12 +140,29 @@ def compile(
     `target` defaults to the chip that the module names, then to TILENPU_TARGET, then to
     Ascend910B1. Raises CompileError.
     """
+    host_fallback = take_host_fallback(options)
+    chip = None if target is None else target_named(target)
+    build = partial(
+        compile_cached if cache else compile_source, target=chip, options=Options.parse(options)
+    )
+    if host_fallback:
+        if isinstance(source, str) or not _is_onnx(source):
+            raise CompileError("option 'host_fallback' is for ONNX models and torch.compile")
+        from tilenpu._importers.onnx_fallback import compile_with_fallback
+
+        return compile_with_fallback(Path(source), build)
     text = _read(source)
     if isinstance(text, Program):
         raise CompileError(f"{source} is a saved program, which tilenpu.load opens")
-    chip = None if target is None else target_named(target)
-    build = compile_cached if cache else compile_source
-    return build(text, chip, Options.parse(options))
+    return build(text)
+
+
+def take_host_fallback(keywords: dict[str, Any]) -> bool:
+    """Removes the option that lets the host run ops that cannot be compiled, and returns it."""
+    value = keywords.pop("host_fallback", None)
+    if value not in (None, False, True):
+        raise CompileError(f"option 'host_fallback' must be bool, not {value!r}")
+    return bool(value)
 
 
 def load(source: str | os.PathLike[str]) -> Program:
@@ -230,9 +239,10 @@ def compile_cached(source: Source | Model, target: Target | None, options: Optio
 
 
 def _with_weights(program: Program, model: Model) -> Program:
-    contents = program._contents
-    assert isinstance(contents, _saved.GraphContents)
-    return _program_of(replace(contents, weights=model.weights, interface=model.interface))
+    from tilenpu._host.program import GraphProgram
+
+    assert isinstance(program, GraphProgram)
+    return program._with_weights_of(model)
 
 
 def _program_of(contents: _saved.Contents | _saved.GraphContents) -> Program:
@@ -247,13 +257,15 @@ def decode_input(data: bytes, file: str) -> Source | Model | Program:
     """The contents of a file: MLIR text, an ONNX model or a saved program."""
     if _saved.is_saved(data):
         return Program.from_bytes(data, file)
-    if Path(file).suffix.lower() != ".onnx":
+    if not _is_onnx(file):
         return Source.decode(data, file)
-    if find_spec("onnx") is None:
-        raise CompileError(f"reading {file} needs the package onnx: pip install 'tilenpu[onnx]'")
-    from tilenpu._importers.onnx_model import read_onnx
+    from tilenpu._importers import onnx_graph, onnx_model
 
-    return read_onnx(data, file)
+    return onnx_model.import_onnx(onnx_graph.read_graph(data, file))
+
+
+def _is_onnx(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
 
 
 def _read(source: str | os.PathLike[str]) -> Source | Model | Program:

@@ -14,6 +14,7 @@ from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver.instruments import IRPrinter, Timer
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import Error, InternalError
+from tilenpu._files import write_whole
 
 STANDARD_STREAM = "-"
 _NEGATIVE_NUMBER = re.compile(r"-(inf|nan|[\d.].*)")
@@ -65,7 +66,7 @@ def write_output(path: str, data: bytes) -> None:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
     else:
-        Path(path).write_bytes(data)
+        write_whole(path, data)
 
 
 class Parser(argparse.ArgumentParser):

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import tilenpu_dialects
-from tilenpu._budget import Budget
 from tilenpu._diagnostics import trace_of
 from tilenpu._driver.source import SPLIT_MARKER
 from tilenpu._errors import ArgumentError, CompileError
 from tilenpu._host.interpreter import HostFunction, static_shape
-from tilenpu._host.model import Array
+from tilenpu._host.model import Array, Model
 from tilenpu._host.recognition import host_function
 from tilenpu._host.scalars import converter, dtype_named, dtype_of
-from tilenpu._host.values import Input, to_torch
+from tilenpu._host.values import Input, as_given, check_inputs
 from tilenpu._ir import blocks_of
 from tilenpu._program import KernelProgram, Program
 from tilenpu._progress import progress
-from tilenpu._saved import GraphContents
-from tilenpu._simulator.memory import is_tensor
+from tilenpu._saved import GraphContents, encode
 from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:
@@ -32,10 +31,9 @@ if TYPE_CHECKING:
 class GraphProgram(Program):
     """Kernels, the order to launch them in, and weights."""
 
-    _contents: GraphContents
-
     def __init__(self, contents: GraphContents) -> None:
-        super().__init__(contents)
+        self._contents, self.target, self.remarks = contents, contents.target, contents.remarks
+        self.budgets = tuple(chain(*(kernel.budgets for kernel in contents.kernels.values())))
         self._kernels = {name: KernelProgram(kernel) for name, kernel in contents.kernels.items()}
         self._remember_listing()
         with tilenpu_dialects.context():
@@ -74,22 +72,23 @@ class GraphProgram(Program):
         if listing := self._contents.interface.listing:
             listing.remember()
 
-    @property
-    def budgets(self) -> tuple[Budget, ...]:
-        return tuple(chain(*(kernel.budgets for kernel in self._kernels.values())))
+    def _with_weights_of(self, model: Model) -> GraphProgram:
+        return GraphProgram(
+            replace(self._contents, weights=model.weights, interface=model.interface)
+        )
+
+    def to_bytes(self) -> bytes:
+        return encode(self._contents)
 
     def ir(self, stage: str) -> str:
         """At "tile", one module with the host function; later, a module for each kernel."""
         if self._known_stage(stage) == "tile":
             return self._contents.tile
-        separator = "\n" if stage == "llvm" else f"\n{SPLIT_MARKER}\n\n"
-        return separator.join(kernel.ir(stage) for kernel in self._kernels.values())
+        return joined_ir(self._kernels.values(), stage)
 
     def __call__(self, *inputs: Any) -> Any:
         outputs, _ = self._run(inputs)
-        if any(map(is_tensor, inputs)):
-            outputs = list(map(to_torch, outputs))
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return as_given(outputs, inputs)
 
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
         """Runs a function on memrefs, as if it were one kernel. Returns its last launch."""
@@ -103,7 +102,7 @@ class GraphProgram(Program):
 
     def _run(self, inputs: Sequence[Any]) -> tuple[list[Array], list[Launch]]:
         self._remember_listing()
-        given = self._check(inputs)
+        given = check_inputs(self._name, self._inputs, inputs, self._trace)
         dense = [
             convert(value) if convert else np.require(value, requirements="CA")
             for value, convert in zip(given, self._to_scalars, strict=True)
@@ -126,18 +125,6 @@ class GraphProgram(Program):
                 array[...] = copy
         return self._own(results, dense), launches
 
-    def _check(self, inputs: Sequence[Any]) -> list[Any]:
-        try:
-            if len(inputs) != (count := len(self._inputs)):
-                listed = "; ".join(str(input).removeprefix("input ") for input in self._inputs)
-                raise TypeError(
-                    f"'{self._name}' takes {count} input{'s' * (count != 1)} ({listed}), "
-                    f"but got {len(inputs)}"
-                )
-            return [input.check(value) for input, value in zip(self._inputs, inputs, strict=True)]
-        except (TypeError, ValueError) as error:
-            raise ArgumentError(str(error), self._trace) from None
-
     def _own(self, results: Sequence[Any], inputs: Sequence[Any]) -> list[Array]:
         """The results as arrays that share memory with nothing else."""
         outputs: list[Array] = []
@@ -147,6 +134,11 @@ class GraphProgram(Program):
             is_shared = any(np.may_share_memory(array, other) for other in (*inputs, *outputs))
             outputs.append(array.copy() if is_shared or not array.flags.writeable else array)
         return outputs
+
+
+def joined_ir(programs: Iterable[Program], stage: str) -> str:
+    separator = "\n" if stage == "llvm" else f"\n{SPLIT_MARKER}\n\n"
+    return separator.join(program.ir(stage) for program in programs)
 
 
 def _dtype(declared: str | None, type: ir.Type, function: ir.OpView) -> np.dtype[Any]:

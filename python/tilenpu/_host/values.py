@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numbers
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tilenpu._diagnostics import Trace
+from tilenpu._errors import ArgumentError
 from tilenpu._host.model import Array
 from tilenpu._simulator.memory import is_tensor
 
@@ -58,6 +61,31 @@ class Input:
         if not -(1 << bits - 1) <= value < 1 << bits:
             raise ValueError(f"{self.name} is {value}, which does not fit in {self.dtype}")
         return value
+
+
+def check_inputs(
+    function: str, wanted: Sequence[Input], given: Sequence[Any], trace: Trace
+) -> list[Any]:
+    """The inputs as arrays and numbers."""
+    try:
+        if len(given) != (count := len(wanted)):
+            listed = "; ".join(str(input).removeprefix("input ") for input in wanted)
+            takes = f"'{function}' takes {count} input{'s' * (count != 1)} ({listed})"
+            raise TypeError(f"{takes}, but got {len(given)}")
+        return [input.check(value) for input, value in zip(wanted, given, strict=True)]
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(str(error), trace) from None
+
+
+def as_given(outputs: Sequence[Array], inputs: Sequence[Any]) -> Any:
+    """One output or a tuple: tensors if an input was one, and otherwise arrays."""
+    if any(map(is_tensor, inputs)):
+        outputs = list(map(to_torch, outputs))
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def as_tuple(outputs: Any) -> tuple[Any, ...]:
+    return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
 def _spell(shape: tuple[int | None, ...]) -> str:

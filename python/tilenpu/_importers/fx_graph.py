@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -11,7 +12,7 @@ from torch_mlir.extras.fx_importer import FxImporter
 from tilenpu._diagnostics import SourceLine, Trace
 from tilenpu._driver.source import Source
 from tilenpu._host.model import Interface, Model
-from tilenpu._importers.torch_mlir_opt import LoweringError, new_context, text_of, to_linalg
+from tilenpu._importers.torch_mlir_opt import importing, new_context, text_of, to_linalg
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+),')
 _TORCH = Path(torch.__file__).parent
@@ -21,7 +22,8 @@ def trace_of_node(node: fx.Node) -> Trace:
     """The user's line, then its callers. torch's own count only if the user wrote none."""
     frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
     frames = [frame for frame in frames if not Path(frame[0]).is_relative_to(_TORCH)] or frames
-    return tuple(SourceLine.read(file, line, 0) for file, line in reversed(frames))
+    lines = (SourceLine.read(file, line, 0) for file, line in reversed(frames))
+    return tuple(replace(at, column=len(at.text) - len(at.text.lstrip()) + 1) for at in lines)
 
 
 def import_nodes(
@@ -48,8 +50,6 @@ def import_nodes(
 
 def _import(graph: fx.Graph) -> str:
     importer = FxImporter(context=new_context())
-    try:
+    with importing():
         importer.import_stateless_graph(graph)
-    except Exception as error:  # It has no type of its own for what it lacks.
-        raise LoweringError(f"torch-mlir: {str(error).partition(chr(10))[0]}") from error
     return text_of(importer.module.operation)

@@ -117,7 +117,7 @@ def _scatter(op: ir.OpView) -> ir.Value:
     )
     body = fold.regions[0].blocks.append(element_type(indices), element_type(original))
     with ir.InsertionPoint(body):
-        *at, update = map(linalg.index, range(rank + 1))
+        *at, update = (linalg.IndexOp(axis).result for axis in range(rank + 1))
         is_hit, value = _update_at(op, at, update)
         (combined,) = inline(blocks_of(op)[0], [value, body.arguments[1]])
         linalg.yield_([arith.select(is_hit, combined, body.arguments[1])])

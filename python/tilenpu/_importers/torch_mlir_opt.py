@@ -5,24 +5,23 @@ torch-mlir's conversions assert on some valid models, which must not end the use
 
 import re
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from tilenpu._diagnostics import SourceLine, Trace, note
+from tilenpu._diagnostics import SourceLine
 from tilenpu._errors import UnsupportedError
 from tilenpu._importers.tm_tensor import expand_tm_tensor
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
-_ERROR = re.compile(r"^(?:(.*?):(\d+):(\d+): )?error: (.*)", re.MULTILINE)
+_ERROR = re.compile(r"^(?:(.*?):(\d+):(\d+): |.*?: )?error: (.*)", re.MULTILINE)
 
 
 class LoweringError(UnsupportedError):
     """torch-mlir gave up. The caller knows which op of the user's stands at `trace`."""
-
-    def about(self, op: str, trace: Trace) -> UnsupportedError:
-        return UnsupportedError(f"'{op}' cannot be compiled", trace, (note(None, self.message),))
 
 
 def new_context() -> ir.Context:
@@ -31,6 +30,15 @@ def new_context() -> ir.Context:
     context.enable_multithreading(False)
     mlir.torch.register_dialect(context)
     return context
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Around an importer, which raises whatever comes to hand for what it lacks."""
+    try:
+        yield
+    except Exception as error:
+        raise LoweringError("torch-mlir: " + str(error).partition("\n")[0]) from error
 
 
 def text_of(module: ir.Operation) -> str:
@@ -54,9 +62,14 @@ def run_passes(module: str, *passes: str) -> str:
     if error := _ERROR.search(done.stderr):
         file, line, column, message = error.groups()
         trace = (SourceLine.read(file, int(line), int(column)),) if file else ()
-        # What follows is the whole op, in generic form.
-        raise LoweringError(f"torch-mlir: {re.split(r': [%(]', message)[0]}", trace)
+        raise LoweringError(_reworded(message), trace)
     raise LoweringError("torch-mlir crashes on it")
+
+
+def _reworded(message: str) -> str:
+    if message.startswith("failed to legalize operation"):
+        return "torch-mlir has no lowering for it, or none for these operands"
+    return f"torch-mlir: {re.split(r': [%(]', message)[0]}"  # without the whole op that follows
 
 
 def to_linalg(module: str, *passes: str) -> str:

@@ -11,8 +11,8 @@ from torch.fx.traceback import preserve_node_meta
 
 from tilenpu._backends.torch.decompositions import decompositions
 from tilenpu._backends.torch.placement import is_static, place
-from tilenpu._errors import CompileError
 from tilenpu._options import Options
+from tilenpu._program import take_host_fallback
 from tilenpu._simulator import current_device
 
 
@@ -20,9 +20,7 @@ def compile_graph(
     graph: fx.GraphModule, example_inputs: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     keywords = dict(keywords)
-    host_fallback = keywords.pop("host_fallback", False)
-    if not isinstance(host_fallback, bool):
-        raise CompileError(f"option 'host_fallback' must be bool, not {host_fallback!r}")
+    host_fallback = take_host_fallback(keywords)
     options = Options.parse(keywords)
 
     def compiler(aten: fx.GraphModule, _: Sequence[Any]) -> _Compiled:

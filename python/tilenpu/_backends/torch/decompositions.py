@@ -19,6 +19,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return get_decomposition_table() | {
         aten.var_mean.correction: _var_mean,
         aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
+        aten.sort.stable: _stable_sort,
         aten._native_multi_head_attention.default: _attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
@@ -40,6 +41,11 @@ def _var_mean(
     freedom = torch.sym_max(count - (1 if correction is None else correction), 0)
     variance = (deviation * deviation).sum(axes, keepdim=keepdim) / freedom
     return variance.to(x.dtype), mean.reshape(variance.shape).to(x.dtype)
+
+
+def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
+    """Every sort on the device is stable."""
+    return aten.sort.default(x, dim, descending)
 
 
 def _attention(
@@ -77,13 +83,14 @@ def _attention(
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *args: Any) -> Tensor:
     """The fast path of nn.TransformerEncoderLayer."""
-    projections, (use_gelu, norm_first, epsilon) = args[:4], args[4:7]
+    qkv_weight, qkv_bias, out_weight, out_bias, use_gelu, norm_first, epsilon = args[:7]
+    weights = (qkv_weight, qkv_bias, out_weight, out_bias)
     first_norm, second_norm, expand, contract = (args[at : at + 2] for at in range(7, 15, 2))
     mask, mask_type = (*args[15:], None, None)[:2]
     activation = functional.gelu if use_gelu else functional.relu
 
     def attend(x: Tensor) -> Tensor:
-        return _attention(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]  # type: ignore[call-arg]
+        return _attention(x, x, x, width, heads, *weights, mask, False, False, mask_type)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
         return functional.linear(activation(functional.linear(x, *expand)), *contract)

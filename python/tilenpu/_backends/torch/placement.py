@@ -17,9 +17,9 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
-from tilenpu._diagnostics import Diagnostic, note
+from tilenpu._diagnostics import Diagnostic, Trace, note
 from tilenpu._errors import CompileError, UnsupportedError
-from tilenpu._host.values import to_numpy, to_torch
+from tilenpu._host.values import as_tuple, to_numpy, to_torch
 from tilenpu._importers.fx_graph import import_nodes, trace_of_node
 from tilenpu._options import Options
 from tilenpu._program import Program, compile_cached
@@ -47,12 +47,14 @@ def place(
         if not host_fallback:
             notes = (note(None, reason), note(None, _ADVICE))
             raise UnsupportedError(
-                f"'{node.target}' cannot be compiled", trace_of_node(node), notes
+                f"'{_name_of(node)}' cannot be compiled", trace_of_node(node), notes
             )
         for twin in graph.graph.nodes:
             if _kind(twin) == _kind(node):
                 on_host |= {twin, *filter(_is_item, twin.users)}
-                message = f"'{twin.target}' runs on the host, since it cannot be compiled: {reason}"
+                message = (
+                    f"'{_name_of(twin)}' runs on the host, since it cannot be compiled: {reason}"
+                )
                 warning = Diagnostic("warning", message, trace_of_node(twin)[:1])
                 warnings.warn(str(warning), RuntimeWarning, stacklevel=1)
 
@@ -65,6 +67,14 @@ def is_static(node: fx.Node) -> bool:
         or (isinstance(v, torch.Tensor) and has_free_symbols(v))
         for v in values
     )
+
+
+def _has_effects(node: fx.Node) -> bool:
+    return node.target is torch.ops.higher_order.with_effects
+
+
+def _name_of(node: fx.Node) -> str:
+    return str(node.args[1] if _has_effects(node) else node.target)
 
 
 def _kind(node: fx.Node) -> str:
@@ -89,6 +99,8 @@ def _obstacle(node: fx.Node) -> str | None:
     """Why the op cannot be compiled, where that shows without trying."""
     if not all(map(is_static, (node, *node.all_input_nodes))):
         return "a size or a number in it depends on the data"
+    if _has_effects(node):
+        return "it has side effects"
     if isinstance(node.target, torch._ops.HigherOrderOperator):
         return "it is control flow"
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
@@ -138,26 +150,28 @@ class _Placer:
     def _compile(
         self, nodes: list[fx.Node], outputs: list[fx.Node]
     ) -> tuple[list[fx.Node], Program]:
-        for node in nodes:
+        for position, node in enumerate(nodes):
             if reason := _obstacle(node):
+                self._blame(
+                    nodes[:position], trace_of_node(node)
+                )  # an op may come before its check
                 raise _CannotCompile(node, reason)
         try:
             return self._try(nodes, outputs)
         except CompileError as error:
-            self._blame(nodes, error)
+            self._blame(nodes, error.trace)
             raise
 
     def _try(self, nodes: list[fx.Node], outputs: list[fx.Node]) -> tuple[list[fx.Node], Program]:
         inputs, model = import_nodes(nodes, outputs)
         return inputs, compile_cached(model, self._target, self._options)
 
-    def _blame(self, nodes: list[fx.Node], error: CompileError) -> None:
-        """Raises for the op that fails alone too, if there is one. An error tells only the line."""
+    def _blame(self, nodes: list[fx.Node], trace: Trace) -> None:
+        """Raises for the first op of a source line that fails alone, if there is one."""
         suspects = {
             _kind(node): node
             for node in reversed(nodes)
-            if not _is_item(node)
-            and (not error.trace or trace_of_node(node)[:1] == error.trace[:1])
+            if not _is_item(node) and _may_be_at(node, trace)
         }
         for node in reversed(suspects.values()):
             items = list(filter(_is_item, node.users))
@@ -165,6 +179,11 @@ class _Placer:
                 self._try([node, *items], items or [node])
             except CompileError as alone:
                 raise _CannotCompile(node, alone.message) from None
+
+
+def _may_be_at(node: fx.Node, trace: Trace) -> bool:
+    lines = [(at.file, at.line) for at in trace_of_node(node)]
+    return not trace or (trace[0].file, trace[0].line) in lines
 
 
 def _needed(nodes: Sequence[fx.Node], outputs: Collection[fx.Node]) -> list[fx.Node]:
@@ -179,8 +198,7 @@ def _runner(program: Program, outputs: Sequence[fx.Node]) -> Any:
     strides = [node.meta["val"].stride() for node in outputs]
 
     def run_on_device(*inputs: torch.Tensor) -> list[torch.Tensor]:
-        results = program(*map(to_numpy, inputs))
-        tensors = map(to_torch, results if isinstance(results, tuple) else [results])
+        tensors = map(to_torch, as_tuple(program(*map(to_numpy, inputs))))
         return list(map(_with_strides, tensors, strides))
 
     return run_on_device
