@@ -75,6 +75,17 @@ class Expr:
     def minimum(self, other: Operand) -> Expr:
         return self._either("minimumf", "minsi", other)
 
+    def multiply_high(self, other: Expr) -> Expr:
+        """The upper half of the unsigned product, from those of halves: no wider type is needed."""
+        half = self.width // 2
+
+        def halves(value: Expr) -> tuple[Expr, Expr]:
+            return value.apply("arith.shrui", half), value & (1 << half) - 1
+
+        (x_high, x_low), (y_high, y_low) = halves(self), halves(other)
+        carry, middle = halves(x_high * y_low + halves(x_low * y_low)[0])
+        return x_high * y_high + carry + halves(x_low * y_high + middle)[0]
+
     def __add__(self, other: Operand) -> Expr:
         return self._either("addf", "addi", other)
 

@@ -27,6 +27,11 @@ def walk(op: ir.Operation | ir.OpView) -> Iterator[ir.OpView]:
             yield from walk(nested)
 
 
+def append_block(region: ir.Region, types: Sequence[ir.Type]) -> ir.Block:
+    """A new block, whose arguments have the current location."""
+    return region.blocks.append(*types, arg_locs=[ir.Location.current] * len(types))
+
+
 def kernels(module: ir.Operation) -> list[ir.OpView]:
     """The `tile` kernels of a module."""
     return [op for op in blocks_of(module)[0].operations if tile.KERNEL in op.attributes]

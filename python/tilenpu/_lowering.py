@@ -72,7 +72,7 @@ def lower(
     from tilenpu._passes.fit.retry import lower_until_it_fits
 
     def to_hivm(tiles: ir.Operation, limits: Limits) -> None:
-        steps = [*_pipeline.tile_to_hivm(options, limits), *_pipeline.finish_hivm(options)]
+        steps = [*_pipeline.tile_to_hivm(options, limits, target), *_pipeline.finish_hivm(options)]
         run_pipeline(tiles, steps, instruments=instruments)
 
     if start is Level.TRITON:

@@ -15,6 +15,8 @@ from tilenpu_dialects.syntax.scanner import Scanner, Span
 
 _SHAPE_AND_ELEMENT = re.compile(r"memref<([^,>]*)")
 _FUNCTION = re.compile(r"fun\s*=\s*#linalg\.\w+_fn<(\w+)>")
+_LAYOUT = re.compile(r",\s*(strided|#[\w.]+)<[^>]*>")
+_SIZES_OF_EACH_TYPE = re.compile(r"(?:^|,)\s*(?:\w+<((?:[\d?]+x)*))?")
 _SHAPE_AND_STRIDES = re.compile(r"memref<((?:[\d?]+x)+)\w+,\s*strided<\[([^\]]*)")
 _COLLAPSE_UNIT_AXES = '"memref_ext.collapse_unit_axes"'
 
@@ -51,11 +53,23 @@ def _read_to_memref(scanner: Scanner) -> list[Piece]:
 
 
 def _read_elementwise(scanner: Scanner) -> list[Piece]:
+    """Upstream takes a scalar input only with an indexing map that says so."""
     entries = scanner.items("{") if scanner.peek("{") else []
-    for entry in entries:
-        if function := _FUNCTION.match(scanner[entry]):
-            return [f"linalg.elementwise kind=#linalg.elementwise_kind<{function[1]}>"]
-    raise scanner.error("expected the attribute 'fun'")
+    function = next(filter(None, (_FUNCTION.match(scanner[entry]) for entry in entries)), None)
+    if function is None:
+        raise scanner.error("expected the attribute 'fun'")
+    start, ranks = scanner.position, []
+    for keyword in ("ins", "outs"):
+        scanner.expect(keyword)
+        types = scanner[scanner.bracketed("(")].partition(":")[2]
+        ranks += [sizes.count("x") for sizes in _SIZES_OF_EACH_TYPE.findall(_LAYOUT.sub("", types))]
+    scanner.position = start
+    head = f"linalg.elementwise kind=#linalg.elementwise_kind<{function[1]}>"
+    if len(set(ranks)) < 2:
+        return [head]
+    loops = ", ".join(f"d{axis}" for axis in range(ranks[-1]))
+    maps = (f"affine_map<({loops}) -> ({loops if rank else ''})>" for rank in ranks)
+    return [f"{head} indexing_maps = [{', '.join(maps)}]"]
 
 
 def _read_collapse(scanner: Scanner) -> list[Piece]:

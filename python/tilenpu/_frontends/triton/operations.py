@@ -69,18 +69,6 @@ def _clamp(op: tt.ClampFOp, x: ir.Value, low: ir.Value, high: ir.Value) -> ir.Va
     return raised.apply(f"arith.min{kind}", Expr(high)).value
 
 
-def _multiply_high(op: tt.MulhiUIOp, x: ir.Value, y: ir.Value) -> ir.Value:
-    """From the products of halves, so that no wider type is needed."""
-    half = Expr(x).width // 2
-
-    def halves(value: Expr) -> tuple[Expr, Expr]:
-        return value.apply("arith.shrui", half), value & (1 << half) - 1
-
-    (x_high, x_low), (y_high, y_low) = halves(Expr(x)), halves(Expr(y))
-    carry, middle = halves(x_high * y_low + halves(x_low * y_low)[0])
-    return (x_high * y_high + carry + halves(x_low * y_high + middle)[0]).value
-
-
 def _call_external(op: tt.ExternElementwiseOp, *operands: ir.Value) -> ir.Value:
     if op.symbol == GRID_BARRIER:
         tile.GridBarrierOp()
@@ -151,7 +139,7 @@ _RULES: dict[str, Rule] = {
     "tt.make_range": lambda op: (
         tile.ArangeOp(_ir.constant(op.start, "i32"), result=op.result.type).result
     ),
-    "tt.mulhiui": _multiply_high,
+    "tt.mulhiui": lambda op, x, y: Expr(x).multiply_high(Expr(y)).value,
     "tt.precise_divf": _same_as("arith.divf"),
     "tt.precise_sqrt": _same_as("math.sqrt"),
     "tt.print": _print,

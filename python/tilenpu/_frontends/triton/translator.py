@@ -32,6 +32,10 @@ class Translator(ABC):
     def translate_op(self, op: ir.OpView) -> None:
         """Builds and records what replaces an op other than `scf.for`, `while` and `if`."""
 
+    def variables(self, op: ir.OpView) -> list[ir.Value]:
+        """The old values to which translating a loop or a branch gives other new values."""
+        return []
+
     def value(self, old: ir.Value) -> ir.Value:
         return self.values[old]
 
@@ -49,7 +53,7 @@ class Translator(ABC):
 
     def translate_region(self, old: ir.Block, region: ir.Region, end: type[Op]) -> None:
         """Fills a region that takes and gives plain values, and ends in the op `end`."""
-        block = _append_block(region, old.arguments.types)
+        block = _ir.append_block(region, old.arguments.types)
         self.values.update(zip(old.arguments, block.arguments, strict=True))
         with ir.InsertionPoint(block):
             terminator = self.translate_block(old)
@@ -58,67 +62,86 @@ class Translator(ABC):
     def _for(self, op: ir.OpView) -> None:
         (old,) = _ir.blocks_of(op)
         index, *arguments = old.arguments
-        bounds, initial = list(map(self.value, op.operands[:3])), list(op.operands[3:])
-        carried = _Carried(self, initial, arguments, op.results)
+        variables = self._values_of_variables(op)
+        bounds, initial = list(map(self.value, op.operands[:3])), [*op.operands[3:], *variables]
+        arguments, results = [*arguments, *variables], [*op.results, *variables]
+        carried = _Carried(self, initial, arguments, results)
         carried.guess()
         while True:
+            self.values.update(variables)
             operands = carried.pack(initial)
             types = [operand.type for operand in operands]
             loop = ir.Operation.create(
                 "scf.for", types, [*bounds, *operands], _upstream_attributes(op), regions=1
             )
-            body = _append_block(loop.regions[0], [index.type, *types])
+            body = _ir.append_block(loop.regions[0], [index.type, *types])
             self.values[index] = body.arguments[0]
             carried.bind(arguments, body.arguments[1:])
             with ir.InsertionPoint(body):
-                yielded = self.translate_block(old).operands
+                yielded = [*self.translate_block(old).operands, *variables]
                 if not carried.admit(yielded):
                     ir.Operation.create("scf.yield", operands=carried.pack(yielded))
-                    return carried.bind(op.results, loop.results)
+                    return carried.bind(results, loop.results)
             erase(loop)
 
     def _while(self, op: ir.OpView) -> None:
         old_test, old_body = _ir.blocks_of(op)
-        entering = _Carried(self, op.operands, old_test.arguments)
+        variables = self._values_of_variables(op)
+        initial, tested, repeated, final = (
+            [*values, *variables]
+            for values in (op.operands, old_test.arguments, old_body.arguments, op.results)
+        )
+        entering = _Carried(self, initial, tested)
         entering.guess()
         while True:
-            operands = entering.pack(op.operands)
+            self.values.update(variables)
+            operands = entering.pack(initial)
             draft = ir.Operation.create("scf.while", regions=2)
-            test = _append_block(draft.regions[0], [operand.type for operand in operands])
-            entering.bind(old_test.arguments, test.arguments)
+            test = _ir.append_block(draft.regions[0], [operand.type for operand in operands])
+            entering.bind(tested, test.arguments)
             with ir.InsertionPoint(test):
-                condition, *passed = self.translate_block(old_test).operands
-                leaving = _Carried(self, passed, old_body.arguments, op.results)
+                condition, *passed = *self.translate_block(old_test).operands, *variables
+                leaving = _Carried(self, passed, repeated, final)
                 leaving.vary_what_is_defined_in(test)
                 results = leaving.pack(passed)
                 ir.Operation.create("scf.condition", operands=[self.value(condition), *results])
             types = [result.type for result in results]
-            body = _append_block(draft.regions[1], types)
-            leaving.bind(old_body.arguments, body.arguments)
+            body = _ir.append_block(draft.regions[1], types)
+            leaving.bind(repeated, body.arguments)
             with ir.InsertionPoint(body):
-                yielded = self.translate_block(old_body).operands
+                yielded = [*self.translate_block(old_body).operands, *variables]
                 if not entering.admit(yielded):
                     ir.Operation.create("scf.yield", operands=entering.pack(yielded))
                     break
             erase(draft)
-        leaving.bind(op.results, _finish(draft, operands, types))
+        leaving.bind(final, _finish(draft, operands, types))
 
     def _if(self, op: ir.OpView) -> None:
         draft = ir.Operation.create("scf.if", regions=2)
-        ends = {}
-        for old, region in zip(_ir.blocks_of(op), draft.regions, strict=False):
-            block = region.blocks.append()
-            with ir.InsertionPoint(block):
-                ends[block] = self.translate_block(old).operands
-        carried = _Carried(self, next(iter(ends.values())), op.results)
-        for yielded in ends.values():
+        variables = self._values_of_variables(op)
+        ends = []
+        for old, region in zip(op.regions, draft.regions, strict=True):
+            if len(old.blocks) or variables:
+                self.values.update(variables)
+                with ir.InsertionPoint(block := region.blocks.append()):
+                    yielded = (
+                        self.translate_block(old.blocks[0]).operands if len(old.blocks) else ()
+                    )
+                ends.append((block, [*yielded, *variables], self._values_of_variables(op)))
+        final = [*op.results, *variables]
+        carried = _Carried(self, ends[0][1], final)
+        for _, yielded, _ in ends:
             carried.admit(yielded)
-        for block, yielded in ends.items():
+        for block, yielded, assigned in ends:
+            self.values.update(assigned)
             with ir.InsertionPoint(block):
                 results = carried.pack(yielded)
                 ir.Operation.create("scf.yield", operands=results)
         types = [result.type for result in results]
-        carried.bind(op.results, _finish(draft, [self.value(op.operands[0])], types))
+        carried.bind(final, _finish(draft, [self.value(op.operands[0])], types))
+
+    def _values_of_variables(self, op: ir.OpView) -> dict[ir.Value, ir.Value]:
+        return {variable: self.values[variable] for variable in self.variables(op)}
 
 
 class _Carried:
@@ -171,10 +194,6 @@ class _Carried:
 def _block_of(value: ir.Value) -> ir.Block:
     owner = value.owner
     return owner if isinstance(owner, ir.Block) else owner.operation.block
-
-
-def _append_block(region: ir.Region, types: Sequence[ir.Type]) -> ir.Block:
-    return region.blocks.append(*types, arg_locs=[ir.Location.current] * len(types))
 
 
 def _upstream_attributes(op: ir.OpView) -> dict[str, ir.Attribute]:

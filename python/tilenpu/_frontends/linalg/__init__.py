@@ -1,0 +1,1 @@
+"""The frontend for kernels in linalg and hfusion, and for linalg ops on tiles."""
