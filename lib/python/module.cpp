@@ -4,6 +4,7 @@
 #include "machine/fault.h"
 #include "machine/scheduler.h"
 #include "ops/cube.h"
+#include "python/simt.h"
 #include "python/timing.h"
 #include "registers/vector_function.h"
 #include "timing/recording.h"
@@ -143,5 +144,6 @@ NB_MODULE(_native, module) {
       .def("set_code", setCode)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
            "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none());
+  bindSimt(module);
   bindTiming(module);
 }

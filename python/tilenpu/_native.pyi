@@ -54,6 +54,32 @@ class VectorFunction(Function):
         self, size: int, constants: bytes, slots: Sequence[int], are_shadows: Sequence[bool], /
     ) -> None: ...
 
+class SimtFunction(Function):
+    def __init__(
+        self,
+        name: str,
+        threads: int,
+        shared_bytes: int,
+        stack_bytes: int,
+        is_wide: Sequence[bool],
+        constants: Sequence[int],
+        scalars: Sequence[int],
+        buffers: Sequence[tuple[int, int, Type, bool]],
+        writes_unknown_memory: bool,
+        /,
+    ) -> None: ...
+    def add_step(
+        self,
+        kernel: Kernel,
+        opcode: int,
+        arithmetic: str,
+        output: int,
+        inputs: Sequence[int],
+        option: int,
+        site: int,
+        /,
+    ) -> None: ...
+
 class Costs:
     def __init__(self, figures: dict[str, float], /) -> None: ...
 

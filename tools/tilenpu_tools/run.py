@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,9 @@ def _parser() -> Parser:
         description=__doc__,
         epilog=SYNTAX,
     )
-    parser.add_argument("file", help="IR of any level, a saved program or a script; - is stdin")
+    parser.add_argument(
+        "file", help="IR of any level, an ONNX model, a saved program or a script; - is stdin"
+    )
     parser.add_argument("arguments", nargs="*", metavar="ARG", help="the kernel's; see below")
     parser.add_argument("--grid", type=_integers, default=(1,), metavar="X,Y,Z", help="default: 1")
     parser.add_argument("--print", type=_integers, metavar="I,...", help="default: every array")
@@ -67,7 +70,7 @@ def main(words: list[str]) -> int:
 
 
 def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
-    from tilenpu._program import Program, compile_cached, decode_input
+    from tilenpu._program import KernelProgram, Program, compile_cached, decode_input
 
     target = None if flags.target is None else target_named(flags.target)
     arguments = [parse_argument(word) for word in words]
@@ -78,8 +81,15 @@ def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
     if not isinstance(program, Program):
         program = compile_cached(program, target, Options())
         print_diagnostics(program.remarks)
-    program.launch(flags.grid, *arguments)
-    for index in flags.print or arrays:
+    results: tuple[Any, ...] = ()
+    if isinstance(program, KernelProgram):
+        program.launch(flags.grid, *arguments)
+    else:
+        returned = program(*arguments)
+        results = returned if isinstance(returned, tuple) else (returned,)
+    for index, result in enumerate(results):
+        print(f"result{index}: {format_array(result)}", flush=True)
+    for index in flags.print or (() if results else arrays):
         print(f"arg{index}: {format_array(arrays[index])}", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Runs finished HIVM: lowers it to LLVM IR, compiles that, and launches it on the native core."""
 
-from tilenpu._simulator.devices import Device, Launch, current_device, device
+from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device, device
 from tilenpu._simulator.executable import Executable, llvm_ir
 from tilenpu._simulator.memory import asarray, register
 
@@ -8,6 +8,7 @@ __all__ = [
     "Device",
     "Executable",
     "Launch",
+    "Stopwatch",
     "asarray",
     "current_device",
     "device",

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import os
+import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
-from tilenpu._errors import UnsupportedError
+from tilenpu._errors import Error
 from tilenpu._targets import DEFAULT_TARGET, Target, target_named
+
+if TYPE_CHECKING:
+    from tilenpu._profile.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,58 @@ class Launch:
     grid: tuple[int, int, int]
     blocks: int
     """Fewer than the grid has programs, if the kernel loops over them."""
+    _profile: Profile | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def cycles(self) -> int:
+        """An estimate of the time from the first instruction on any core to the last."""
+        return self._timed().cycles
+
+    @property
+    def microseconds(self) -> float:
+        """An estimate of what a profiler on the chip would show: `cycles`, and the launch cost."""
+        return self._timed().microseconds
+
+    def report(self) -> str:
+        """The estimated time, what limits it, each pipe's use, and the costliest source lines."""
+        from tilenpu._profile.report import report
+
+        return report(self._timed())
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes a trace for Perfetto, with a track for each pipe and an arrow for each flag."""
+        from tilenpu._profile.perfetto import perfetto_trace
+
+        Path(path).write_text(perfetto_trace([self._timed()]))
+
+    def _timed(self) -> Profile:
+        if self._profile is None:
+            advice = "launch it in tilenpu.device(timing=True), or set TILENPU_TIMING=1"
+            raise Error(f"the launch of '{self.name}' was not timed; {advice}")
+        return self._profile
+
+
+class Stopwatch:
+    """While it lives, every launch in the process is timed, and added to it."""
+
+    running: ClassVar[weakref.WeakSet[Stopwatch]] = weakref.WeakSet()
+    _lock = threading.Lock()
+
+    def __init__(self) -> None:
+        self.launches = 0
+        self.microseconds = 0.0
+        with self._lock:
+            self.running.add(self)
+
+    def add(self, profile: Profile) -> None:
+        self.launches += 1
+        self.microseconds += profile.microseconds
+
+    @classmethod
+    def add_to_all(cls, profile: Profile) -> None:
+        with cls._lock:
+            for stopwatch in cls.running:
+                stopwatch.add(profile)
 
 
 @dataclass
@@ -27,6 +86,7 @@ class Device:
     chosen: Target | None
     """None runs each program on the chip that it was compiled for."""
     check: bool
+    timing: bool
     launches: list[Launch] = field(default_factory=list)
 
     @property
@@ -45,7 +105,7 @@ def device(
     """Runs this thread's launches on `target`, and lists them in `.launches`.
 
     With `check`, a race, a use of uninitialised data, a misaligned operand or a misused flag
-    raises DeviceError.
+    raises DeviceError. With `timing`, each launch has an estimate of its time on the chip.
     """
     entered = _open(target, check, timing)
     token = _current.set(entered)
@@ -63,8 +123,6 @@ def current_device() -> Device:
 
 
 def _open(target: str | None, check: bool, timing: bool) -> Device:
-    if timing:
-        raise UnsupportedError("tilenpu has no timing model yet, so timing cannot be turned on")
     if target is None:
         target = os.environ.get("TILENPU_TARGET") or None
-    return Device(None if target is None else target_named(target), bool(check))
+    return Device(None if target is None else target_named(target), bool(check), bool(timing))

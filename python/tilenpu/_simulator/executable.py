@@ -7,7 +7,8 @@ import math
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import tilenpu_dialects
 from tilenpu import _native
@@ -16,12 +17,15 @@ from tilenpu._errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._native import RegionKind
 from tilenpu._simulator import memory
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
-from tilenpu._simulator.devices import Device, Launch, current_device
+from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
 from tilenpu._simulator.lowering import lower
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
+
+if TYPE_CHECKING:
+    from tilenpu._profile.profile import Profile, Site
 
 _L0C_ALIGNMENT = 64  # What the chip needs. Compilers align more.
 
@@ -70,9 +74,11 @@ class Executable:
             raise ArgumentError(str(error), self._signature.trace) from None
         if if_overlapping and memory.may_overlap(bound.regions):
             return if_overlapping().launch(grid, args)
-        if programs:
-            self._add_registered_memory(bound)
-            self._run(device, launch, bound)
+        target = self._target_on(device)
+        costs = _costs(target) if device.timing or Stopwatch.running else None
+        self._add_registered_memory(bound)
+        if estimate := self._run(target, launch, bound, device.check, costs):
+            launch = replace(launch, _profile=self._profile(target, estimate))
         device.launches.append(launch)
         return launch
 
@@ -82,30 +88,49 @@ class Executable:
                 bound.owners.append(storage)
                 bound.regions.append(memory.region_of(storage, "a registered array"))
 
-    def _run(self, device: Device, launch: Launch, bound: Bound) -> None:
+    def _target_on(self, device: Device) -> Target:
         target = device.chosen or self._target
         if target.family != self._target.family:
             message = f"'{self.name}' is compiled for {self._target.name}, not for {target.name}"
             raise UnsupportedError(message)
+        return target
+
+    def _run(
+        self, target: Target, launch: Launch, bound: Bound, check: bool, costs: _native.Costs | None
+    ) -> _native.Estimate | None:
         printed: list[str] = []
         try:
-            fault = self._kernel.launch(
+            outcome = self._kernel.launch(
                 _chip(target),
                 launch.grid,
                 launch.blocks,
                 bound.words,
                 bound.regions,
-                device.check,
+                check,
                 _host_threads() if launch.blocks > 1 else 1,
                 printed,
+                costs,
             )
         finally:
             if printed:
                 print("".join(printed), end="", file=sys.stdout, flush=True)
-        if fault is not None:
-            kind, message, site, core, block, notes = fault
+        if isinstance(outcome, tuple):
+            kind, message, site, core, block, notes = outcome
             attached = tuple(Diagnostic("note", text, self._trace(at)) for at, text in notes)
             raise DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
+        return outcome
+
+    def _profile(self, target: Target, estimate: _native.Estimate) -> Profile:
+        from tilenpu._profile.profile import Profile
+
+        profile = Profile(self.name, target, estimate, self._describe_site)
+        Stopwatch.add_to_all(profile)
+        return profile
+
+    def _describe_site(self, index: int) -> Site:
+        from tilenpu._profile.profile import Site
+
+        return Site(self._kernel.site_name(index), self._trace(index))
 
     def _trace(self, site: int | None) -> Trace:
         with tilenpu_dialects.context():
@@ -122,8 +147,15 @@ def _chip(target: Target) -> _native.Chip:
         event_ids=target.event_ids,
         cross_core_ids=target.cross_core_flag_ids,
         cross_core_limit=target.cross_core_flag_limit,
-        vector_pipe_is_ordered=target.family == "950",
+        vector_pipe_is_ordered=target.vector_pipe_is_ordered,
     )
+
+
+@functools.cache
+def _costs(target: Target) -> _native.Costs:
+    from tilenpu._targets.timing_figures import timing_of
+
+    return _native.Costs(timing_of(target).figures())
 
 
 def _host_threads() -> int:

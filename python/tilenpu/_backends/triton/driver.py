@@ -85,7 +85,7 @@ class Driver(DriverBase):
     def get_benchmarker(self) -> Any:
         return timing.benchmark_config
 
-    # For triton.testing.do_bench. The simulator has no cache to flush.
+    # For triton.testing.do_bench.
 
     def get_device_interface(self) -> Any:
         return timing
@@ -94,4 +94,4 @@ class Driver(DriverBase):
         return None
 
     def clear_cache(self, cache: None) -> None:
-        return None
+        timing.clear_cache()

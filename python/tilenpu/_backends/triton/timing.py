@@ -1,24 +1,46 @@
-"""Host time, for Triton's autotuner and for `triton.testing.do_bench`."""
+"""Simulated time, for Triton's autotuner and for `triton.testing.do_bench`."""
 
 import inspect
+import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Self
 
+_cache_clearings = 0
+
 
 class Event:
-    """A moment on the host's clock."""
+    """A moment on the device's clock. While one is recorded, every launch is timed."""
 
     def __init__(self, enable_timing: bool = True) -> None:
-        self._seconds = 0.0
+        pass
 
     def record(self, stream: object = None) -> None:
-        self._seconds = time.perf_counter()
+        from tilenpu._simulator import Stopwatch
+
+        self._since = Stopwatch()
+        self._host_seconds = time.perf_counter()
+        self._clearings = _cache_clearings
 
     def elapsed_time(self, end: Self) -> float:
-        """In milliseconds."""
-        return (end._seconds - self._seconds) * 1000
+        """In milliseconds. Without a launch in between, it is the host's time."""
+        if self._since.launches == end._since.launches:
+            return (end._host_seconds - self._host_seconds) * 1000
+        if self._clearings != end._clearings:
+            return math.inf
+        return (self._since.microseconds - end._since.microseconds) / 1000
+
+
+def clear_cache() -> None:
+    """Every launch starts with L2 empty anyway.
+
+    `do_bench` calls this inside the interval from which it works out how often to repeat, and
+    outside those that it reports. That it takes for ever keeps the repeats to one, which is all
+    that a deterministic clock needs.
+    """
+    global _cache_clearings
+    _cache_clearings += 1
 
 
 def synchronize() -> None:
@@ -26,19 +48,20 @@ def synchronize() -> None:
 
 
 def benchmark_config(launch: Callable[[], object], *, quantiles: Sequence[float]) -> list[float]:
-    """The milliseconds that one launch takes, as every quantile.
+    """The estimated milliseconds of one launch, as every quantile.
 
     The autotuner drops a config that does not fit without a word, so the reason is given here.
     """
     from triton.compiler.errors import CompileTimeAssertionFailure
     from triton.runtime.errors import OutOfResources
 
+    from tilenpu._simulator import Stopwatch
+
+    stopwatch = Stopwatch()
     try:
-        launch()  # compiles
+        launch()
     except (OutOfResources, CompileTimeAssertionFailure) as reason:
         config = inspect.getclosurevars(launch).nonlocals["config"]
         warnings.warn(f"autotuning skips the config ({config}): {reason}", stacklevel=1)
         raise
-    start = time.perf_counter()
-    launch()
-    return [(time.perf_counter() - start) * 1000] * len(quantiles)
+    return [stopwatch.microseconds / 1000] * len(quantiles)

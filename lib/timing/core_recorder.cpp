@@ -1,0 +1,288 @@
+#include "timing/core_recorder.h"
+
+#include "timing/pricing.h"
+
+#include <cstring>
+#include <string_view>
+
+namespace tilenpu {
+namespace {
+
+using Kind = Step::Kind;
+
+constexpr int64_t kNoTicket = -1;
+
+Kind kindOf(Control control) {
+  switch (control) {
+  case Control::SetFlag:
+    return Kind::SetFlag;
+  case Control::WaitFlag:
+    return Kind::WaitFlag;
+  case Control::Barrier:
+    return Kind::Barrier;
+  case Control::SetCrossCore:
+  case Control::Unlock:
+    return Kind::Arrive;
+  case Control::WaitCrossCore:
+  case Control::Lock:
+    return Kind::Await;
+  default:
+    return Kind::Compute;
+  }
+}
+
+Touch touchOf(const Operand& operand) {
+  Range span = operand.span();
+  return {static_cast<uint16_t>(span.begin / kBlockBytes),
+          static_cast<uint16_t>(ceilDiv(span.end, kBlockBytes)), operand.space,
+          writes(operand.role)};
+}
+
+/// Results come first, since there may not be room for all.
+Touches touchesOf(std::span<const Operand> operands) {
+  Touches touches = {};
+  size_t count = 0;
+  for (bool written : {true, false}) {
+    for (const Operand& operand : operands) {
+      bool isOwn = isOnChip(operand.space) && operand.region <= 0 && operand.count() > 0;
+      if (isOwn && writes(operand.role) == written && count < touches.size())
+        touches[count++] = touchOf(operand);
+    }
+  }
+  return touches;
+}
+
+} // namespace
+
+CoreRecorder::CoreRecorder(Recording& recording)
+    : recording(recording), costs(recording.costs), sites(recording.launch.kernel.sites.size()),
+      stream{&steps, {}, {}}, scalarCache(costs.scalarCache / costs.scalarLine),
+      simtCache(costs.simtCache / kSectorBytes) {}
+
+void CoreRecorder::start(CoreRecorder& first) {
+  meetings = &first.ownMeetings;
+  scalarCache.clear();
+  simtCache.clear();
+}
+
+Stream CoreRecorder::takeStream() {
+  // A core is done when all its pipes are.
+  Step end{};
+  end.kind = Kind::Barrier;
+  end.pipe = Pipe::ALL;
+  append(intern(end));
+  stream.events.shrink_to_fit();
+  stream.runs.shrink_to_fit();
+  return std::exchange(stream, {&steps, {}, {}});
+}
+
+std::vector<Meeting> CoreRecorder::takeMeetings() {
+  return std::exchange(ownMeetings, {}).meetings;
+}
+
+void CoreRecorder::addScalarCycles(std::vector<int64_t>& bySite) const {
+  for (size_t site = 0; site < sites.size(); ++site)
+    bySite[site] += sites[site].scalarCycles;
+}
+
+int64_t CoreRecorder::issued(const Instruction& instruction) {
+  const Site& site = *instruction.site;
+  SiteState& state = stateOf(site);
+  if (instruction.control() != Control::None)
+    return issueControl(instruction, state.plain);
+  switch (state.unit) {
+  case Unit::Stage:
+    if (product.factors == 0)
+      product.elementBytes = width(instruction.in().type);
+    if (product.factors < std::ssize(product.touches))
+      product.touches[product.factors++] = touchOf(instruction.in());
+    return kNoTicket;
+  case Unit::Multiply:
+    issueProduct(instruction);
+    return kNoTicket;
+  case Unit::None:
+    return kNoTicket;
+  default:
+    spend(site, costs.issue);
+    return append(state.plain);
+  }
+}
+
+int64_t CoreRecorder::issueControl(const Instruction& instruction, uint32_t step) {
+  Control control = instruction.control();
+  int64_t operand = 0;
+  if (control == Control::SetFlag || control == Control::WaitFlag) {
+    Flag flag = Flag::of(instruction);
+    if (flag.internal)
+      return kNoTicket;
+    operand = flag.index();
+  } else if (control == Control::Lock || control == Control::Unlock) {
+    // No flag has a negative id.
+    Signal turn{};
+    turn.id = ~static_cast<int>(instruction.slots[0].address + instruction.slots[0].offset);
+    turn.step = Core::current().block->index + (control == Control::Unlock);
+    operand = recording.enterGridMeeting(turn, control == Control::Unlock);
+  }
+  spend(*instruction.site, costs.issueFlag);
+  if (control != Control::SetFlag || product.factors == 0)
+    return append(step, operand);
+  product.releases.emplace_back(step, operand);
+  return kNoTicket;
+}
+
+void CoreRecorder::issueProduct(const Instruction& instruction) {
+  const Site& site = *instruction.site;
+  Slicing slicing(instruction, product.elementBytes, costs);
+  Step stage = steps[stateOf(site).plain], multiply = stage;
+  stage.touches = product.touches;
+  multiply.touches = touchesOf(instruction.operands());
+  for (int64_t slice = 0; slice < slicing.slices; ++slice) {
+    slicing.price(stage, multiply, slice);
+    for (const Step* step : {&stage, &multiply}) {
+      spend(site, costs.issue);
+      append(intern(*step));
+    }
+  }
+  for (auto [step, flag] : product.releases)
+    append(step, flag);
+  product.releases.clear();
+  product.touches = {};
+  product.factors = 0;
+}
+
+void CoreRecorder::executed(const Instruction& instruction) {
+  if (instruction.ticket == kNoTicket)
+    return;
+  const Site& site = *instruction.site;
+  SiteState& state = stateOf(site);
+  Event& event = stream.events[instruction.ticket];
+  Step step = steps[state.plain];
+  step.touches = touchesOf(site.function ? tally.buffers : instruction.operands());
+  if (state.unit == Unit::Vector) {
+    priceVectorOp(step, instruction, costs, state.vectorOp);
+  } else if (state.unit == Unit::Function) {
+    event.operand = recordFunction(step);
+  } else if (state.unit == Unit::Scalar) {
+    spend(site, instruction.out().count() * (costs.scalarLoad + costs.scalarStore));
+  } else if (const Operand* global = priceCopy(step, instruction, costs)) {
+    event.operand = recording.addressOf(global->region, global->span().begin);
+  }
+  if (!StepBytes()(step, steps[state.latest]))
+    state.latest = intern(step);
+  event.step = state.latest;
+}
+
+/// Returns the index of the function's first run.
+int64_t CoreRecorder::recordFunction(Step& step) {
+  int64_t first = std::ssize(stream.runs), moved[2] = {};
+  for (const Tally::Sectors& sectors : tally.sectors) {
+    Address begin = recording.addressOf(sectors.region, sectors.first * kSectorBytes);
+    for (int64_t i = 0; i < sectors.count; ++i) {
+      Address address = begin + i * kSectorBytes;
+      // Stores go straight through.
+      if (!sectors.written && simtCache.fetch(address / kSectorBytes))
+        continue;
+      ++moved[sectors.written];
+      Run* last = std::ssize(stream.runs) > first ? &stream.runs.back() : nullptr;
+      if (last && last->written == sectors.written &&
+          last->first + last->sectors * kSectorBytes == address)
+        ++last->sectors;
+      else
+        stream.runs.push_back({address, 1, sectors.written});
+    }
+  }
+  step.runs = std::ssize(stream.runs) - first;
+  step.kind = step.runs > 0 ? Kind::Threads : Kind::Compute;
+  if (tally.warps > 0)
+    priceSimtFunction(step, tally, moved[0], moved[1], costs);
+  else
+    priceVectorFunction(step, tally, costs);
+  tally.clear();
+  return first;
+}
+
+void CoreRecorder::signalled(const Instruction& instruction, Signal signal) {
+  bool arrives = instruction.control() == Control::SetCrossCore;
+  stream.events[instruction.ticket].operand = signal.mode == SyncMode::AllBlocks
+                                                  ? recording.enterGridMeeting(signal, arrives)
+                                                  : meetings->enter(signal, arrives);
+}
+
+void CoreRecorder::accessing(const Site& site, const Operand& element) {
+  int64_t cycles = element.role == Role::Write ? costs.scalarStore : costs.scalarLoad;
+  if (element.space == Space::GM) {
+    Address address = recording.addressOf(element.region, element.span().begin);
+    bool isCoherent = element.role == Role::Atomic || element.role == Role::Poll;
+    if (isCoherent || !scalarCache.fetch(address / costs.scalarLine))
+      cycles = costs.scalarMiss;
+  }
+  spend(site, cycles);
+}
+
+void CoreRecorder::enteredBody(const Site& site) {
+  const std::vector<int64_t>& ops = site.parameters;
+  spend(site, costs.scalarBranch + ops[0] * costs.scalarOp + ops[1] * costs.scalarDivision +
+                  ops[2] * costs.scalarRoutine);
+}
+
+CoreRecorder::Unit CoreRecorder::unitOf(const Site& site) {
+  if (site.function)
+    return Unit::Function;
+  if (site.pipe == Pipe::MTE1 && site.outputs == 0)
+    return Unit::Stage;
+  // Prints and assertions are for debugging, and take no time.
+  if (site.outputs == 0)
+    return Unit::None;
+  switch (site.pipe) {
+  case Pipe::S:
+    return Unit::Scalar;
+  case Pipe::V:
+    return Unit::Vector;
+  case Pipe::M:
+    return Unit::Multiply;
+  default:
+    return Unit::Copy;
+  }
+}
+
+CoreRecorder::SiteState& CoreRecorder::stateOf(const Site& site) {
+  SiteState& state = sites[site.index];
+  if (state.unit == Unit::Unknown) {
+    state.unit = unitOf(site);
+    Step plain{};
+    plain.site = site.index;
+    plain.kind = kindOf(site.operation->control);
+    plain.pipe = site.pipe;
+    state.plain = state.latest = intern(plain);
+    if (state.unit == Unit::Vector)
+      state.vectorOp = costs.vectorOp(site.operation->name);
+  }
+  return state;
+}
+
+uint32_t CoreRecorder::intern(const Step& step) {
+  auto [entry, isNew] = stepNumbers.try_emplace(step, steps.size());
+  if (isNew)
+    steps.push_back(step);
+  return entry->second;
+}
+
+void CoreRecorder::spend(const Site& site, int64_t cycles) {
+  sites[site.index].scalarCycles += cycles;
+  unspentCycles += cycles;
+}
+
+int64_t CoreRecorder::append(uint32_t step, int64_t operand) {
+  stream.events.push_back({step, static_cast<float>(std::exchange(unspentCycles, 0)), operand});
+  return std::ssize(stream.events) - 1;
+}
+
+size_t CoreRecorder::StepBytes::operator()(const Step& step) const {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(&step), sizeof step});
+}
+
+bool CoreRecorder::StepBytes::operator()(const Step& a, const Step& b) const {
+  return std::memcmp(&a, &b, sizeof a) == 0;
+}
+
+} // namespace tilenpu

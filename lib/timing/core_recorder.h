@@ -1,0 +1,96 @@
+// Turns what one core executes into priced events.
+#pragma once
+
+#include "machine/core.h"
+#include "timing/hooks.h"
+#include "timing/recording.h"
+
+#include <unordered_map>
+
+namespace tilenpu {
+
+/// A direct-mapped cache of a core, which knows only what it holds.
+class LineCache {
+public:
+  explicit LineCache(int64_t lines) : lines(lines) {}
+
+  void clear() { tags.clear(); }
+
+  /// Holds `line` from now on, and returns whether it did before.
+  bool fetch(int64_t line) {
+    if (tags.empty())
+      tags.assign(lines, -1);
+    // Folded, so that equal offsets in two arrays, and strides of a power of two, do not collide.
+    uint64_t slot = line + (line / lines * 0x9e3779b97f4a7c15 >> 40);
+    return std::exchange(tags[slot % lines], line) == line;
+  }
+
+private:
+  int64_t lines;
+  std::vector<int64_t> tags;
+};
+
+class CoreRecorder final : public TimingHooks {
+public:
+  explicit CoreRecorder(Recording& recording);
+
+  /// Begins a block, whose first core keeps its meetings.
+  void start(CoreRecorder& first);
+  Stream takeStream();
+  std::vector<Meeting> takeMeetings();
+  void addScalarCycles(std::vector<int64_t>& bySite) const;
+
+  int64_t issued(const Instruction& instruction) override;
+  void executed(const Instruction& instruction) override;
+  void signalled(const Instruction& instruction, Signal signal) override;
+  void accessing(const Site& site, const Operand& element) override;
+  void enteredBody(const Site& site) override;
+
+private:
+  enum class Unit : uint8_t { Unknown, None, Scalar, Vector, Function, Copy, Stage, Multiply };
+
+  struct SiteState {
+    Unit unit = Unit::Unknown;
+    uint32_t plain;  ///< Its step when it has no work.
+    uint32_t latest; ///< Its last step, which the next most often equals.
+    Costs::VectorOp vectorOp;
+    int64_t scalarCycles = 0;
+  };
+
+  struct StepBytes {
+    size_t operator()(const Step& step) const;
+    bool operator()(const Step& a, const Step& b) const;
+  };
+
+  static Unit unitOf(const Site& site);
+  SiteState& stateOf(const Site& site);
+  uint32_t intern(const Step& step);
+  void spend(const Site& site, int64_t cycles);
+  int64_t append(uint32_t step, int64_t operand = 0);
+  int64_t issueControl(const Instruction& instruction, uint32_t step);
+  void issueProduct(const Instruction& instruction);
+  int64_t recordFunction(Step& step);
+
+  Recording& recording;
+  const Costs& costs;
+  std::vector<SiteState> sites;
+  std::vector<Step> steps;
+  std::unordered_map<Step, uint32_t, StepBytes, StepBytes> stepNumbers;
+
+  Stream stream;
+  int64_t unspentCycles = 0; ///< Of the scalar unit, since the last event.
+  MeetingBook ownMeetings;
+  MeetingBook* meetings;
+  LineCache scalarCache;
+  LineCache simtCache;
+
+  /// What the instructions that stage a product's factors have left for the one that multiplies.
+  struct {
+    int factors = 0;
+    int64_t elementBytes;
+    Touches touches = {};
+    std::vector<std::pair<uint32_t, int64_t>> releases; ///< The flags that give L1 back.
+  } product;
+};
+
+} // namespace tilenpu

@@ -1,0 +1,56 @@
+// What the timing model says of a launch. Times are in core cycles.
+#pragma once
+
+#include "timing/memory_system.h"
+
+namespace tilenpu {
+
+/// A pipe of a core. Cores are numbered block slot by block slot, then by position in the block.
+struct Track {
+  int16_t core;
+  Pipe pipe;
+};
+
+/// The time that one instruction, or one stretch of scalar code, took.
+struct Span {
+  Track track;
+  int32_t site;
+  double begin, end;
+  Touches touches;
+};
+
+/// From the set of a flag to the end of the wait that took it.
+struct Arrow {
+  Track from, to;
+  int32_t site; ///< Of the wait.
+  double begin, end;
+};
+
+struct PipeUse {
+  double busy = 0; ///< With at least one instruction under way.
+  double work = 0; ///< What its instructions need when nothing holds them up.
+  double operations = 0;
+};
+
+struct SiteUse {
+  std::array<double, kPipes> busy = {};
+};
+
+struct Estimate {
+  double cycles = 0;
+  std::vector<std::string> coreNames;
+  std::vector<std::array<PipeUse, kPipes>> cores;
+  std::vector<SiteUse> sites;
+  Traffic traffic;
+
+  /// The timeline is of bounded size. It has the first cores, and is cut short if one is too much.
+  int64_t shownCores = 0;
+  bool isCutShort = false;
+  std::vector<Span> spans;
+  std::vector<Arrow> arrows;
+};
+
+/// Replays `trace` on a chip that runs `slots` blocks at once. Consumes its meetings.
+Estimate replay(Trace& trace, int64_t slots, const Costs& costs);
+
+} // namespace tilenpu

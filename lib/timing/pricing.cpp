@@ -1,0 +1,266 @@
+#include "timing/pricing.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tilenpu {
+namespace {
+
+constexpr int64_t kRepeatBytes = 256;
+constexpr int64_t kBlocksPerRepeat = kRepeatBytes / kBlockBytes;
+constexpr int64_t kFractal = 16;
+constexpr int64_t kBankGroups = 16;
+constexpr int kBankShift = 16;
+
+bool isBuffer(const Operand& operand) {
+  return isOnChip(operand.space) && operand.role != Role::Scratch && operand.rank > 0;
+}
+
+/// How a vector instruction walks its operands: over rows that are contiguous in all of them.
+struct Walk {
+  int64_t length = 1;
+  int64_t rows = 1;
+  int64_t elementBytes = 1;
+  bool isStrided = false;    ///< Neighbours within a row are apart in some operand.
+  bool repeatsInRow = false; ///< Some operand has one element for each row.
+  bool reducesRow = false;
+
+  int64_t repeats() const {
+    int64_t bytes = length * elementBytes;
+    return bytes <= kBlockBytes ? ceilDiv(rows, kBlocksPerRepeat)
+                                : rows * ceilDiv(bytes, kRepeatBytes);
+  }
+  /// An instruction strides either along a row or from row to row.
+  int64_t instructions() const {
+    return std::min(rows, ceilDiv(length * elementBytes, kRepeatBytes));
+  }
+};
+
+int64_t strideAlong(const Operand& operand, int axis) {
+  return operand.axes[axis].size == 1 ? 0 : operand.axes[axis].stride;
+}
+
+Walk walkOf(const Instruction& instruction) {
+  const Operand* shape = &instruction.out();
+  for (const Operand& input : instruction.inputs())
+    shape = isBuffer(input) && input.count() > shape->count() ? &input : shape;
+  Walk walk;
+  for (const Operand& operand : instruction.operands()) {
+    if (isBuffer(operand))
+      walk.elementBytes = std::max(walk.elementBytes, width(operand.type));
+  }
+  int innermost = -1;
+  for (int axis = shape->rank - 1; axis >= 0; --axis) {
+    if (shape->axes[axis].size == 1)
+      continue;
+    innermost = std::max(innermost, axis);
+    bool continuesRow = walk.rows == 1;
+    for (const Operand& operand : instruction.operands()) {
+      if (!isBuffer(operand) || operand.rank != shape->rank)
+        continue;
+      int64_t stride = strideAlong(operand, axis);
+      continuesRow &= stride == strideAlong(operand, innermost) * walk.length;
+      if (axis == innermost) {
+        walk.isStrided |= stride != 0 && stride != 1;
+        (writes(operand.role) ? walk.reducesRow : walk.repeatsInRow) |= stride == 0;
+      }
+    }
+    (continuesRow ? walk.length : walk.rows) *= shape->axes[axis].size;
+  }
+  return walk;
+}
+
+int64_t firstByte(const Operand& operand) {
+  return operand.address + operand.offset * width(operand.type);
+}
+
+/// A repeat takes eight of the sixteen groups of banks. Two sources clash unless they take opposite
+/// halves, and a result clashes with a source in the same banks that it is out of step with.
+bool hasBankConflict(const Instruction& instruction) {
+  const Operand* other = nullptr;
+  int64_t result = firstByte(instruction.out());
+  for (const Operand& input : instruction.inputs()) {
+    if (!isBuffer(input) || input.type == Type::I1 || input.last().stride == 0)
+      continue;
+    int64_t source = firstByte(input);
+    if (source >> kBankShift == result >> kBankShift && (source - result) % kRepeatBytes != 0)
+      return true;
+    int64_t apart = other ? (source - firstByte(*other)) / kBlockBytes : 0;
+    if (apart != 0 && (apart & (kBankGroups - 1)) != kBlocksPerRepeat)
+      return true;
+    other = &input;
+  }
+  return false;
+}
+
+Rows rowsOf(const View& view) {
+  View runs = view.footprint();
+  int64_t bytes = width(view.type);
+  Rows rows{bytes, {{1, 0}, {1, 0}, {1, 0}}};
+  if (runs.rank > 0 && runs.last().stride == 1)
+    rows.length *= runs.axes[--runs.rank].size;
+  // Of more than three axes the innermost are kept, so that the rows stay within the array.
+  for (int axis = 2; axis >= 0 && runs.rank > 0; --axis) {
+    Axis next = runs.axes[--runs.rank];
+    rows.axes[axis] = {next.size, next.stride * bytes};
+  }
+  return rows;
+}
+
+const Costs::Path& pathOf(const Instruction& instruction, const Costs& costs) {
+  if (instruction.out().space == Space::GM)
+    return instruction.pipe() == Pipe::FIX ? costs.fixpipe : costs.store;
+  if (instruction.in().space != Space::GM)
+    return costs.onChip;
+  return instruction.out().space == Space::UB ? costs.toUB : costs.toL1;
+}
+
+/// Rows start on a 32-byte block of UB. Those that do not go element by element.
+int64_t burstsOf(const Operand& global, const Operand& local, const Rows& rows, bool packsRows) {
+  int64_t bursts = global.count() * width(global.type) / rows.length;
+  if (local.space != Space::UB)
+    return bursts;
+  Rows localRows = rowsOf(local);
+  bool packed = bursts > 1 && localRows.count() == 1 && rows.length % kBlockBytes != 0;
+  return packed && !packsRows ? global.count() : std::max(bursts, localRows.count());
+}
+
+/// Units work side by side. The busiest sets the pace, and a share of the others' work shows.
+double overlapped(std::initializer_list<double> units, double exposed) {
+  double total = 0, busiest = std::max(units);
+  for (double unit : units)
+    total += unit;
+  return busiest + exposed * (total - busiest);
+}
+
+struct UnitCycles {
+  UnitCycles(const Tally& tally, const std::array<double, kWorkKinds>& costs) {
+    for (int kind = 0; kind < kWorkKinds; ++kind) {
+      this->*unitOf(static_cast<Work>(kind)) += tally.counts[kind] * costs[kind];
+      instructions += tally.counts[kind];
+    }
+  }
+
+  double arithmetic = 0, divider = 0, exponential = 0, memory = 0, serial = 0, instructions = 0;
+
+private:
+  static double UnitCycles::* unitOf(Work work) {
+    switch (work) {
+    case Work::Divide:
+      return &UnitCycles::divider;
+    case Work::Exponential:
+      return &UnitCycles::exponential;
+    case Work::Load:
+    case Work::Store:
+    case Work::Gather:
+      return &UnitCycles::memory;
+    case Work::Barrier:
+      return &UnitCycles::serial;
+    default:
+      return &UnitCycles::arithmetic;
+    }
+  }
+};
+
+} // namespace
+
+void priceVectorOp(Step& step, const Instruction& instruction, const Costs& costs,
+                   Costs::VectorOp op) {
+  Walk walk = walkOf(instruction);
+  int64_t elements = walk.rows * walk.length;
+  double perRepeat = walk.elementBytes < 4 ? op.narrow : op.wide;
+  if (hasBankConflict(instruction))
+    perRepeat = std::max(perRepeat, costs.bankConflict);
+  double cycles = walk.repeats() * perRepeat, steps = op.steps;
+  if (walk.isStrided)
+    cycles = std::max(cycles, elements * costs.stridedElement);
+  if (walk.repeatsInRow && walk.rows > 1) {
+    // Each row's element is first spread over a block.
+    cycles += ceilDiv(walk.rows, kBlocksPerRepeat);
+    steps += 1;
+  }
+  if (int64_t factor = elements / instruction.out().count(); factor > 1) {
+    // A reduction halves its input until a row fits one repeat, and then folds that.
+    int64_t halved = walk.reducesRow ? ceilDiv(factor * walk.elementBytes, kRepeatBytes) : factor;
+    steps += std::bit_width<uint64_t>(halved - 1);
+    cycles += walk.reducesRow ? walk.rows * costs.rowReduction : 0;
+  }
+  step.cycles = cycles + walk.instructions() * costs.vectorStartUp +
+                (steps - 1) * (costs.vectorStartUp + costs.vectorLatency);
+  step.latency = costs.vectorLatency;
+  step.operations = elements;
+}
+
+const Operand* priceCopy(Step& step, const Instruction& instruction, const Costs& costs) {
+  const Operand &from = instruction.in(), &to = instruction.out();
+  const Costs::Path& path = pathOf(instruction, costs);
+  step.latency = path.latency;
+  if (from.space != Space::GM && to.space != Space::GM) {
+    step.cycles = std::max(path.startUp, to.count() * width(to.type) / path.rate);
+    return nullptr;
+  }
+  step.kind = Step::Kind::Transfer;
+  step.writesGM = to.space == Space::GM;
+  const Operand &global = step.writesGM ? to : from, &local = step.writesGM ? from : to;
+  step.rows = rowsOf(global);
+  double bytes = global.count() * width(global.type);
+  double bursts = burstsOf(global, local, step.rows, costs.packsRows);
+  step.cycles = std::max({path.startUp, bytes / path.rate, bursts * path.burst}) *
+                (global.role == Role::Atomic ? costs.atomicFactor : 1);
+  return &global;
+}
+
+void priceVectorFunction(Step& step, const Tally& tally, const Costs& costs) {
+  UnitCycles units(tally, costs.perRegister);
+  step.cycles =
+      costs.vectorCall + units.serial +
+      overlapped({units.arithmetic, units.divider, units.exponential, units.memory}, costs.exposed);
+  step.operations = units.instructions * (kRepeatBytes / 4);
+}
+
+void priceSimtFunction(Step& step, const Tally& tally, int64_t loaded, int64_t stored,
+                       const Costs& costs) {
+  UnitCycles units(tally, costs.perWarp);
+  double throughput = std::max(loaded * costs.sector + tally.loadedBytes / costs.fillRate,
+                               stored * costs.sector + tally.atomics * costs.simtAtomic);
+  double roundTrips =
+      std::max<double>(tally.roundTrips, tally.loads / (tally.warps * costs.loadsInFlight));
+  double global = std::max(throughput, roundTrips * costs.roundTrip);
+  step.cycles = costs.simtCall + tally.warps * costs.warpStart + units.serial +
+                overlapped({units.arithmetic, units.divider, units.exponential,
+                            tally.sharedPasses * costs.sharedPass, global},
+                           costs.exposed);
+  step.operations = units.instructions * 32;
+}
+
+Slicing::Slicing(const Instruction& multiply, int64_t elementBytes, const Costs& costs)
+    : costs(costs), elementBytes(elementBytes) {
+  const int64_t* words = multiply.parameters; // As lib/ops/cube.cpp lists them.
+  auto fractals = [](int64_t size, int64_t unit) {
+    return roundUp(std::clamp<int64_t>(size, 1, 1 << 20), unit);
+  };
+  int64_t fractalDepth = kBlockBytes / elementBytes;
+  m = fractals(words[3], kFractal);
+  n = fractals(words[2], kFractal);
+  k = fractals(words[1], fractalDepth);
+  hasBias = words[7];
+  auto fitting = static_cast<int64_t>(costs.l0Size / 2) / (std::max(m, n) * elementBytes);
+  depth = std::max(fitting - fitting % fractalDepth, fractalDepth);
+  bool hasWork = words[0] > 0 && words[1] > 0 && words[2] > 0 && words[8] != 0;
+  slices = hasWork ? ceilDiv(k, depth) : 0;
+}
+
+void Slicing::price(Step& stage, Step& multiply, int64_t slice) const {
+  double taken = std::min(depth, k - slice * depth);
+  stage.kind = Step::Kind::Stage;
+  stage.pipe = Pipe::MTE1;
+  stage.cycles = taken * elementBytes * (m / costs.toL0A + n / costs.toL0B) +
+                 2 * costs.cubeStartUp + (hasBias && slice == 0 ? 4 * n / costs.toBias : 0);
+  double depthPerCycle = elementBytes == 4 ? costs.cubeDepth32 : kBlockBytes / elementBytes;
+  multiply.kind = Step::Kind::Multiply;
+  multiply.cycles = (m / kFractal) * (n / kFractal) * taken / depthPerCycle + costs.cubeStartUp;
+  multiply.operations = 2 * taken * m * n;
+  stage.latency = multiply.latency = costs.cubeLatency;
+}
+
+} // namespace tilenpu

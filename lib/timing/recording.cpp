@@ -1,0 +1,91 @@
+#include "timing/recording.h"
+
+#include "timing/core_recorder.h"
+
+#include <algorithm>
+
+namespace tilenpu {
+namespace {
+
+CoreRecorder& recorderOf(const Core* core) { return static_cast<CoreRecorder&>(*core->timing); }
+
+} // namespace
+
+int64_t MeetingBook::enter(Signal signal, bool arrives) {
+  auto [entry, isNew] = numbers.try_emplace(signal, meetings.size());
+  if (isNew)
+    meetings.emplace_back();
+  meetings[entry->second].absent += arrives;
+  return entry->second;
+}
+
+Recording::Recording(const Launch& launch, const Costs& costs) : launch(launch), costs(costs) {
+  trace.blocks.resize(launch.blocks);
+  // Views of one storage are one array, which is as well aligned as device memory would be.
+  std::map<int64_t, int64_t> arrays;
+  for (const Region& region : launch.memory.regions) {
+    auto [entry, isNew] = arrays.try_emplace(region.onHost(region.storage).begin, arrays.size());
+    if (isNew)
+      trace.arraySizes.push_back(0);
+    int64_t& size = trace.arraySizes[entry->second];
+    size = std::max(size, region.storage.size());
+    regionAddresses.push_back((entry->second << kArrayShift) - region.storage.begin);
+  }
+}
+
+Recording::~Recording() = default;
+
+bool Recording::needsOneThread() const {
+  return std::ranges::any_of(launch.kernel.sites, [](const Site& site) {
+    if (site.function)
+      return site.function->seesOtherCores();
+    if (site.pipe != Pipe::S || site.operation->control != Control::None)
+      return false;
+    return std::ranges::any_of(site.operands, [](const OperandSite& operand) {
+      return operand.role == Role::Poll || operand.role == Role::Atomic;
+    });
+  });
+}
+
+void Recording::blockStarted(Block& block) {
+  std::lock_guard lock(mutex);
+  for (Core* core : block.cores) {
+    std::unique_ptr<CoreRecorder>& recorder = recorders[core];
+    if (!recorder)
+      recorder = std::make_unique<CoreRecorder>(*this);
+    core->timing = recorder.get();
+    recorder->start(recorderOf(block.cores[0]));
+  }
+}
+
+void Recording::blockFinished(Block& block) {
+  BlockTrace& recorded = trace.blocks[block.index];
+  for (const Core* core : block.cores)
+    recorded.streams.push_back(recorderOf(core).takeStream());
+  recorded.meetings = recorderOf(block.cores[0]).takeMeetings();
+}
+
+Estimate Recording::finish() {
+  if (trace.blocks.empty())
+    return {};
+  trace.meetings = std::move(gridMeetings.meetings);
+  trace.scalarCycles.resize(launch.kernel.sites.size());
+  for (const auto& [core, recorder] : recorders)
+    recorder->addScalarCycles(trace.scalarCycles);
+  Estimate estimate = replay(trace, launch.residentBlocks(), costs);
+  int64_t width = std::ssize(trace.blocks[0].streams);
+  for (int64_t core = 0; core < std::ssize(estimate.cores); ++core)
+    estimate.coreNames.push_back(launch.coreName(core / width, core % width));
+  return estimate;
+}
+
+Address Recording::addressOf(int64_t region, int64_t byte) const {
+  return regionAddresses[region] + std::max(byte, launch.memory.regions[region].storage.begin);
+}
+
+int64_t Recording::enterGridMeeting(Signal signal, bool arrives) {
+  std::lock_guard lock(mutex);
+  return ~gridMeetings.enter(signal, arrives);
+}
+
+} // namespace tilenpu

@@ -1,0 +1,54 @@
+// Records a launch while it runs on any number of host threads.
+#pragma once
+
+#include "machine/launch.h"
+#include "timing/estimate.h"
+
+#include <memory>
+
+namespace tilenpu {
+
+class CoreRecorder;
+
+/// Numbers the meetings of a block, or of the grid.
+class MeetingBook {
+public:
+  int64_t enter(Signal signal, bool arrives);
+
+  std::vector<Meeting> meetings;
+
+private:
+  std::map<Signal, int64_t> numbers;
+};
+
+class Recording {
+public:
+  Recording(const Launch& launch, const Costs& costs);
+  ~Recording();
+
+  /// Whether what the cores execute can depend on how host threads interleave.
+  bool needsOneThread() const;
+
+  /// Hooks a recorder to each of the block's cores.
+  void blockStarted(Block& block);
+  void blockFinished(Block& block);
+
+  /// Replays the launch, once every block has finished.
+  Estimate finish();
+
+  // For the recorders.
+  Address addressOf(int64_t region, int64_t byte) const;
+  int64_t enterGridMeeting(Signal signal, bool arrives);
+
+  const Launch& launch;
+  const Costs& costs;
+
+private:
+  std::mutex mutex;
+  std::map<const Core*, std::unique_ptr<CoreRecorder>> recorders;
+  std::vector<Address> regionAddresses;
+  MeetingBook gridMeetings;
+  Trace trace;
+};
+
+} // namespace tilenpu

@@ -1,0 +1,253 @@
+"""The constants of the timing model, each with its source.
+
+"Estimate" marks a figure that nobody has published. "Fitted" marks one that was chosen on the
+fitted rows of benchmarks/calibration. The other marks name a public source:
+
+INI    hicann/runtime@681ef76, src/platform/platform_config
+DOCS   cannmirror/asc-devkit@0da921b, docs/zh: the guides to architectures 2201 and 3510, and the
+       tables of theoretical performance in the API's appendix
+COPY   The same repository's example 05_best_practices/04_memory_access/data_copy
+BANK   Its example 04_memory_access/bank_conflict_ub
+KPP    Ascend/mskpp@065b75c, csrc/prof_data/resource910b.cpp
+PTO    hw-native-sys/pto-isa@3186c38, include/pto/costmodel
+TA     triton-lang/triton-ascend, third_party/ascend/costmodel/profiles/microbench, at 255edea
+       (instructions), 0447ce5 (launches) and 9abe764 (scalar accesses)
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+
+from tilenpu._targets import Target
+from tilenpu._targets.timing import (
+    CubeCosts,
+    DmaCosts,
+    FunctionCosts,
+    LaunchCosts,
+    MemoryCosts,
+    Path,
+    ScalarCosts,
+    SyncCosts,
+    Timing,
+    VectorCosts,
+    VectorOp,
+    WorkCosts,
+)
+
+_KIB = 1 << 10
+_MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Part:
+    megahertz: int
+    l2_size: int
+    hbm_share: float = 1
+    """Of the bandwidth that was measured on the family's reference part."""
+
+    def nanoseconds(self, time: float) -> float:
+        return time * self.megahertz / 1000
+
+    def gigabytes_a_second(self, rate: float) -> float:
+        return rate * 1000 / self.megahertz
+
+
+# Clocks and sizes: INI. The B4's bandwidth is PTO's estimate.
+_B2 = _Part(1800, 192 * _MIB)
+_B4 = _Part(1500, 96 * _MIB, hbm_share=0.5)
+_PARTS = {
+    "Ascend910B2": _B2,
+    "Ascend910B3": _B2,
+    "Ascend910B4": _B4,
+    "Ascend950PR_957b": _Part(1650, 112 * _MIB),
+    "Ascend950PR_9599": _Part(1800, 128 * _MIB),
+    # Estimates: as the part that each is a variant of.
+    "Ascend910B2C": _B2,
+    "Ascend910B4_1": _B4,
+    "Ascend910B4-1": _B4,
+}
+
+# Estimates, except that two loads, an addition and a store in a loop take 34 cycles (fitted).
+_SCALAR = ScalarCosts(
+    op=1,
+    division=12,
+    routine=60,
+    branch=4,
+    load=11,
+    store=7,
+    miss=300,
+    cache_size=32 * _KIB,  # DOCS
+    cache_line=64,
+    issue=10,
+    issue_flag=1,
+)
+
+# The depth is in DOCS for MTE1 and M on the 910B. The rest are estimates.
+_SYNC = SyncCosts(queue_depth=32, flag=4, cross_core_flag=200, grid_flag=600)
+
+_VECTOR_OPS = {
+    "other": VectorOp(1, 1),  # DOCS
+    # DOCS, PTO
+    **dict.fromkeys(("vexp", "vln", "vsqrt"), VectorOp(4, 2)),
+    "vdiv": VectorOp(4, 4),
+    # Estimates of the routines in the vendor's library.
+    **dict.fromkeys(("vsel", "vcmp", "vtranspose", "vinterleave"), VectorOp(2, 2)),
+    **dict.fromkeys(("vxor", "vmulext", "varange"), VectorOp(3, 3, steps=3)),
+    **dict.fromkeys(("vsin", "vcos", "vtanh", "verf", "vmod"), VectorOp(30, 20, steps=16)),
+    **dict.fromkeys(("vcumsum", "vcumprod"), VectorOp(16, 16, steps=8)),
+    **dict.fromkeys(("vgather", "vgathermask", "vflip"), VectorOp(16, 8, steps=2)),
+    **dict.fromkeys(("vreduce_max_with", "vreduce_min_with"), VectorOp(7, 7, steps=3)),
+    "vreduce": VectorOp(2, 2),
+    "vpow": VectorOp(40, 30, steps=24),
+    "vsort": VectorOp(256, 128, steps=8),
+}
+
+# Only the 950 has functions.
+_FUNCTIONS = FunctionCosts(
+    per_register=WorkCosts(
+        simple=0.5,  # TA
+        multiply=1,  # TA
+        divide=3.5,  # TA
+        exponential=3.5,  # TA
+        convert=1,  # DOCS
+        load=0.5,  # DOCS
+        store=1,  # DOCS
+        # Estimates.
+        integer_divide=16,
+        routine=20,
+        reduce=2,
+        permute=1,
+        gather=8,
+        barrier=20,
+    ),
+    per_warp=WorkCosts(
+        simple=0.5,  # TA
+        multiply=0.5,  # TA
+        divide=1,  # TA
+        permute=2,  # TA
+        # Estimates. Accesses are priced by the banks and sectors that they touch.
+        exponential=2,
+        integer_divide=8,
+        routine=16,
+        convert=1,
+        reduce=10,
+        load=0,
+        store=0,
+        gather=0,
+        barrier=60,
+    ),
+    exposed=0.25,  # fitted
+    vector_call=60,  # TA: 36 ns
+    simt_call=322,  # TA: 196 ns with one warp, and 225 ns with 32
+    warp_start=1.5,
+    shared_pass=0.9,  # TA: 126 GB/s to load, and 103 GB/s to store
+    sector=2.8,  # TA: stores reach 75 GB/s
+    fill_rate=31,  # TA: loads reach 31 GB/s, sectors included
+    round_trip=450,  # TA: 274 ns
+    loads_in_flight=4,  # estimate
+    atomic=4,  # estimate
+    cache_size=32 * _KIB,  # DOCS: the least that it can be
+)
+
+
+def _launch(part: _Part) -> LaunchCosts:
+    """Measured on a 950 only, and so estimates for the 910B."""
+    return LaunchCosts(
+        fixed=part.nanoseconds(3700),  # fitted
+        vector_block=part.nanoseconds(14.3),  # TA
+        cube_block=part.nanoseconds(112),  # TA
+        next_block=part.nanoseconds(380),  # fitted
+    )
+
+
+def _910b(part: _Part, target: Target) -> Timing:
+    start_up = 21  # COPY
+    return Timing(
+        megahertz=part.megahertz,
+        launch=_launch(part),
+        sync=_SYNC,
+        scalar=_SCALAR,
+        memory=MemoryCosts(
+            hbm_rate=part.gigabytes_a_second(1450 * part.hbm_share),  # fitted; COPY reaches 1490
+            hbm_latency=part.nanoseconds(180),  # fitted
+            write_back=1.6,  # fitted
+            unaligned_row=512,  # fitted; DOCS has this as the best alignment
+            l2_size=part.l2_size,
+            l2_rate=5200 / 1.85,  # COPY: 5.2 TB/s on a B1
+            l2_request=256,  # estimate
+            atomic_factor=2,  # estimate
+        ),
+        dma=DmaCosts(
+            to_ub=Path(rate=124, start_up=start_up, burst=5, latency=195),  # KPP; burst: estimate
+            to_l1=Path(rate=160, start_up=start_up, burst=5, latency=170),  # KPP; burst: estimate
+            store=Path(rate=64, start_up=start_up, burst=5, latency=135),  # KPP; burst: estimate
+            fixpipe=Path(rate=116, start_up=start_up, burst=2, latency=65),  # KPP; burst: estimate
+            on_chip=Path(rate=128, start_up=start_up, burst=0, latency=30),  # DOCS; estimates
+            packs_rows=False,  # DOCS
+        ),
+        cube=CubeCosts(
+            l0_size=target.l0a_size,
+            to_l0a=256,  # DOCS
+            to_l0b=128,  # DOCS
+            to_bias=32,  # DOCS
+            depth_of_f32=4,  # DOCS
+            start_up=6,  # PTO
+            latency=20,  # KPP
+        ),
+        vector=VectorCosts(
+            start_up=22,  # BANK
+            latency=2,  # PTO: a lone instruction takes 24 cycles more than its repeats
+            bank_conflict=2,  # BANK
+            row_reduction=7,  # DOCS
+            strided_element=1,  # estimate
+            ops=_VECTOR_OPS,
+        ),
+        functions=_FUNCTIONS,
+    )
+
+
+def _950(part: _Part, target: Target) -> Timing:
+    base = _910b(part, target)
+    start_up = 39  # COPY
+    long_ops = dict.fromkeys(("vexp", "vln", "vsqrt", "vdiv"), VectorOp(8, 4))  # DOCS
+    return replace(
+        base,
+        scalar=replace(_SCALAR, load=10, store=5),  # fitted
+        memory=replace(
+            base.memory,
+            hbm_rate=part.gigabytes_a_second(1630),  # COPY
+            hbm_latency=part.nanoseconds(280),  # fitted
+            write_back=1.4,  # fitted
+            unaligned_row=42,  # fitted
+            l2_rate=5200 / 1.65,  # COPY: 5.2 TB/s on a 9589
+        ),
+        dma=DmaCosts(
+            to_ub=Path(rate=102, start_up=start_up, burst=4, latency=174),  # TA; burst: estimate
+            to_l1=Path(rate=121, start_up=start_up, burst=4, latency=110),  # KPP; burst: estimate
+            store=Path(rate=129, start_up=start_up, burst=4, latency=150),  # TA; burst: estimate
+            fixpipe=Path(rate=93, start_up=start_up, burst=2, latency=100),  # KPP; burst: estimate
+            on_chip=base.dma.on_chip,
+            packs_rows=True,  # estimate
+        ),
+        cube=replace(base.cube, to_l0b=256, depth_of_f32=1, start_up=1),  # DOCS, KPP
+        # Estimates: each such instruction is a vector function of its own.
+        vector=replace(
+            base.vector,
+            start_up=_FUNCTIONS.vector_call,
+            latency=0,
+            bank_conflict=1,
+            row_reduction=2,
+            ops=_VECTOR_OPS | long_ops | {"other": VectorOp(1.5, 1.5)},
+        ),
+    )
+
+
+# A part that is not listed is estimated to be like its family's reference part (INI).
+_FAMILIES = {"910B": (_910b, _Part(1850, 192 * _MIB)), "950": (_950, _Part(1650, 128 * _MIB))}
+
+
+@functools.cache
+def timing_of(target: Target) -> Timing:
+    describe, reference = _FAMILIES[target.family]
+    return describe(_PARTS.get(target.name, reference), target)
