@@ -212,11 +212,6 @@ def _load(op: ir.OpView) -> _Action:
     return lambda _, array, *indices: [convert(array[_position(indices)])]
 
 
-def _store(_: _Frame, value: Any, array: Array, *indices: int) -> Sequence[Any]:
-    array[_position(indices)] = np.array(value).astype(array.dtype)
-    return []
-
-
 def _assert(op: ir.OpView) -> _Action:
     message = op.attributes["msg"].value
 
@@ -241,5 +236,4 @@ _OPS: dict[str, Callable[[ir.OpView], _Action]] = {
     "memref.dim": lambda _: lambda _, array, axis: [array.shape[axis]],
     "memref.load": _load,
     "memref.reinterpret_cast": _reinterpret,
-    "memref.store": lambda _: _store,
 }

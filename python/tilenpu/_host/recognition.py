@@ -5,6 +5,7 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
 _KERNEL_MARKS = (tile.KERNEL, "global_kernel", "noinline")
+_TENSORS = (ir.RankedTensorType, ir.UnrankedTensorType)
 
 
 def host_function(module: ir.Operation) -> ir.OpView | None:
@@ -23,9 +24,7 @@ def is_whole_program(module: ir.Operation) -> bool:
     if dialects & {"tt", "tile", "hivm"}:
         return False
     signatures = (function.attributes["function_type"].value for function in functions)
-    if any(
-        isinstance(t, ir.TensorType) for type in signatures for t in (*type.inputs, *type.results)
-    ):
+    if any(isinstance(t, _TENSORS) for type in signatures for t in (*type.inputs, *type.results)):
         return True
     has_tensors = any(is_tile(result) for op in ops for result in op.results)
     return bool(dialects & {"linalg", "hfusion"}) and not has_tensors
