@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
-from tilenpu._driver import run_pipeline, verify
+from tilenpu._driver import Pass, run_pipeline, verify
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._options import Options
@@ -13,9 +13,10 @@ from tilenpu_dialects.mlir import ir
 
 class Level(IntEnum):
     TRITON = 0
-    TILE = 1
-    UNFINISHED_HIVM = 2
-    HIVM = 3
+    LINALG = 1
+    TILE = 2
+    UNFINISHED_HIVM = 3
+    HIVM = 4
 
 
 def level_of(module: ir.Operation) -> tuple[Level, ir.Operation]:
@@ -34,9 +35,8 @@ def level_of(module: ir.Operation) -> tuple[Level, ir.Operation]:
 
 def _level_of_op(op: ir.Operation) -> Level:
     dialect = op.name.partition(".")[0]
-    if dialect in ("linalg", "hfusion"):
-        message = f"'{op.name}' cannot be compiled: the input must be Triton, tile or HIVM IR"
-        raise UnsupportedError.at(op, message)
+    if dialect in ("linalg", "hfusion") or "global_kernel" in op.attributes:
+        return Level.LINALG
     # Triton marks each function, which is all there is to go by in one that has no pointers.
     if dialect == "tt" or "noinline" in op.attributes:
         return Level.TRITON
@@ -49,9 +49,24 @@ def _level_of_op(op: ir.Operation) -> Level:
     return Level.UNFINISHED_HIVM if getattr(op.opview, "is_composite", False) else Level.HIVM
 
 
+def _is_kernel(op: ir.OpView) -> bool:
+    return "global_kernel" in op.attributes or "tile.kernel" in op.attributes
+
+
 def choose_target(module: ir.Operation, requested: Target | None) -> Target:
     """The requested chip, or else the module's, or else the environment's."""
     return requested or declared_target(module) or environment_target()
+
+
+def _frontend(level: Level) -> Pass:
+    """The pass to `tile`. Only the one that is needed is imported."""
+    if level is Level.TRITON:
+        from tilenpu._frontends.triton.convert import ConvertTritonToTile
+
+        return ConvertTritonToTile()
+    from tilenpu._frontends.linalg.convert import ConvertLinalgToTile
+
+    return ConvertLinalgToTile()
 
 
 def lower(
@@ -62,7 +77,10 @@ def lower(
 ) -> Iterator[Level]:
     """Lowers the module in place, yielding the level that it starts at and each that it reaches."""
     options.mode_on(target)  # refuses a mode that the chip lacks, whatever the level
-    start, _ = level_of(module)
+    start, first = level_of(module)
+    if start is Level.LINALG and not any(map(_is_kernel, module.regions[0].blocks[0])):
+        message = f"'{first.name}' must be in a kernel, or in a function on tensors or memrefs"
+        raise UnsupportedError.at(first, message)
     declare_target(module, target)
     yield start
     if start is Level.HIVM:
@@ -75,8 +93,8 @@ def lower(
         steps = [*_pipeline.tile_to_hivm(options, limits, target), *_pipeline.finish_hivm(options)]
         run_pipeline(tiles, steps, instruments=instruments)
 
-    if start is Level.TRITON:
-        run_pipeline(module, _pipeline.triton_to_tile(options), instruments=instruments)
+    if start < Level.TILE:
+        run_pipeline(module, [_frontend(start)], instruments=instruments)
         yield Level.TILE
     if start is Level.UNFINISHED_HIVM:
         run_pipeline(module, _pipeline.finish_hivm(options), instruments=instruments)

@@ -249,6 +249,6 @@ def _expand_argument(argument: ir.BlockArgument) -> list[tuple[ir.Type, ir.Locat
     axes = range(_block_type(argument).rank)
     sizes = [f".{field}.{axis}" for field in ("shape", "stride") for axis in axes]
     suffixes = ["", *sizes, ".pads_with_nan", ".rounds_to_tf32"]
-    names = [argument_name(argument) + suffix for suffix in suffixes]
+    names = [argument_name(argument, argument.arg_number) + suffix for suffix in suffixes]
     locations = [ir.Location.name(name, argument.location) for name in names]
     return list(zip(_slot_types(argument), locations, strict=False))

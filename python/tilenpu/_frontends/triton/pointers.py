@@ -50,7 +50,7 @@ class _Kernel(Translator):
 
     def translate(self) -> None:
         old = kernel_body(self._function)
-        names = [ir.StringAttr.get(argument_name(argument)) for argument in old.arguments]
+        names = [ir.StringAttr.get(argument_name(each, each.arg_number)) for each in old.arguments]
         labels = ir.ArrayAttr.get([ir.DictAttr.get({tile.ARGUMENT_NAME: name}) for name in names])
         arguments = [(_argument_type(argument), argument.location) for argument in old.arguments]
         attributes = {tile.KERNEL: ir.UnitAttr.get(), "arg_attrs": labels}

@@ -45,7 +45,7 @@ class Translator(ABC):
     def translate_block(self, block: ir.Block) -> ir.OpView:
         """Translates all but the terminator, which it returns, to the insertion point."""
         *body, terminator = block.operations
-        structured = {"scf.for": self._for, "scf.while": self._while, "scf.if": self._if}
+        structured = {"scf.for": self._for, "scf.while": self._while, "scf.if": self.translate_if}
         for op in body:
             with op.location:
                 structured.get(_ir.name_of(op), self.translate_op)(op)
@@ -116,7 +116,7 @@ class Translator(ABC):
             erase(draft)
         leaving.bind(final, _finish(draft, operands, types))
 
-    def _if(self, op: ir.OpView) -> None:
+    def translate_if(self, op: ir.OpView) -> None:
         draft = ir.Operation.create("scf.if", regions=2)
         variables = self._values_of_variables(op)
         ends = []
@@ -210,10 +210,10 @@ def _finish(draft: ir.OpView, operands: list[ir.Value], types: list[ir.Type]) ->
     return list(op.results)
 
 
-def argument_name(argument: ir.BlockArgument) -> str:
+def argument_name(argument: ir.BlockArgument, position: int) -> str:
     location = argument.location
     is_named = isinstance(location, ir.NameLoc)
-    return str(location.name_str) if is_named else f"arg{argument.arg_number}"
+    return str(location.name_str) if is_named else f"arg{position}"
 
 
 def kernel_body(function: ir.OpView) -> ir.Block:
