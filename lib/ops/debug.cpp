@@ -1,4 +1,6 @@
 // Printing and assertions. The site's text is the prefix, or the message.
+#include "ops/debug.h"
+
 #include "data/dense.h"
 #include "machine/core.h"
 #include "machine/launch.h"
@@ -29,20 +31,6 @@ std::string indexOf(const View& view, int64_t flat, bool padded) {
   return "(" + indices + ")";
 }
 
-std::string valueOf(const View& element, bool hexadecimal) {
-  if (hexadecimal) {
-    View bits = element;
-    bits.type = bitsOf(element.type);
-    int digits = 2 * width(bits.type);
-    return formatted("0x%0*" PRIx64, digits,
-                     *read<uint64_t>(bits) & ~uint64_t{0} >> (64 - 4 * digits));
-  }
-  if (isFloat(element.type))
-    return formatted("%f", *read<double>(element));
-  return isUnsigned(element.type) ? std::to_string(*read<uint64_t>(element))
-                                  : std::to_string(*read<int64_t>(element));
-}
-
 /// Triton's format: a line for each element. Parameter: whether to print bits in hexadecimal.
 void print(Core& core, const Instruction& instruction) {
   Launch& launch = *core.launch;
@@ -56,7 +44,7 @@ void print(Core& core, const Instruction& instruction) {
       View element = View::of(view.base, view.type, {});
       element.offset = offset;
       lines += text(heading, " idx ", indexOf(view, flat++, true), prefix,
-                    valueOf(element, instruction.parameters[0]), "\n");
+                    formatElement(element, instruction.parameters[0]), "\n");
     });
   }
   std::lock_guard lock(launch.printing);
@@ -86,4 +74,19 @@ const Register operations{
 };
 
 } // namespace
+
+std::string formatElement(const View& element, bool hexadecimal) {
+  if (hexadecimal) {
+    View bits = element;
+    bits.type = bitsOf(element.type);
+    int digits = 2 * width(bits.type);
+    return formatted("0x%0*" PRIx64, digits,
+                     *read<uint64_t>(bits) & ~uint64_t{0} >> (64 - 4 * digits));
+  }
+  if (isFloat(element.type))
+    return formatted("%f", *read<double>(element));
+  return isUnsigned(element.type) ? std::to_string(*read<uint64_t>(element))
+                                  : std::to_string(*read<int64_t>(element));
+}
+
 } // namespace tilenpu

@@ -12,7 +12,9 @@ VF_MODE = "hivm.vf_mode"
 # The threads along x, and optionally along y and z.
 BLOCK_SHAPE = "nvvm.reqntid"
 
-POINTER = types.Constraint("an LLVM pointer", lambda type: str(type).startswith("!llvm.ptr"))
+POINTER = types.Constraint(
+    "an LLVM pointer", lambda type: str(type).startswith("!llvm.ptr"), prefix="!llvm.ptr"
+)
 NUMBER = types.INTEGER | types.FLOAT
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tilenpu._errors import CompileError
 from tilenpu._ir import blocks_of
-from tilenpu._native import Function
+from tilenpu._native import Function, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
+from tilenpu._simulator.lowering.views import View
 from tilenpu_dialects import ascend_dpx, hivm
 from tilenpu_dialects.mlir import ir
 
@@ -15,12 +16,20 @@ def _call(lowering: FunctionLowering, op: ir.OpView) -> None:
     name, built = op.attributes["callee"].value, lowering.sites.functions
     if lowering.is_cube:
         raise CompileError.at(op, "a cube core has no pipe V to run a function on")
-    if name not in built:
-        built[name] = _build(lowering, op, lowering.symbols[name])
-    lowering.call(op, built[name])
+    # The checker watches only the arguments that are written, so a function is built for those.
+    regions = [_known_region(lowering.views.get(value)) for value in op.operands]
+    if (key := f"{name}{regions}") not in built:
+        built[key] = _build(lowering, op, lowering.symbols[name], regions)
+    lowering.call(op, built[key])
 
 
-def _build(lowering: FunctionLowering, call: ir.OpView, callee: ir.OpView) -> Function:
+def _known_region(view: View | None) -> int | None:
+    return view.region if view and view.space is Space.GM and isinstance(view.region, int) else None
+
+
+def _build(
+    lowering: FunctionLowering, call: ir.OpView, callee: ir.OpView, regions: list[int | None]
+) -> Function:
     """The imports are here because only kernels with such calls should pay for them."""
     if len(blocks_of(callee)) != 1 or call.results:
         raise refuse(call, "unless the function is one block and returns nothing")
@@ -29,7 +38,7 @@ def _build(lowering: FunctionLowering, call: ir.OpView, callee: ir.OpView) -> Fu
 
         if lowering.target.simt is None:
             raise lowering.lacks(call, "has no SIMT threads")
-        return simt.build_function(lowering, callee)
+        return simt.build_function(lowering, callee, regions)
     if not hivm.is_vector_function(callee):
         raise refuse(call, "unless it calls a vector function or a SIMT function")
     if lowering.target.registers is None:

@@ -1,0 +1,10 @@
+// SIMT functions, for Python.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace tilenpu {
+
+void bindSimt(nanobind::module_& module);
+
+} // namespace tilenpu

@@ -1,0 +1,114 @@
+// Where the threads of a group reach with one load, store or atomic.
+#pragma once
+
+#include "simt/group.h"
+
+namespace tilenpu::simt {
+
+/// Consecutive threads whose elements are evenly spaced, and in bounds.
+struct Piece {
+  int thread;
+  int count;
+  int64_t address; ///< Of the first element, from the start of UB, the stack or the region.
+  int64_t stride;  ///< In bytes.
+  std::byte* data; ///< The first element.
+};
+
+/// Whether `count` lanes are evenly spaced.
+bool isEvenlySpaced(const int64_t* lanes, int count);
+
+class Access {
+public:
+  Access(Group& group, const Step& step);
+
+  /// Calls `visit(piece)` for all active threads, in their order, after checking each piece.
+  template <typename Visit>
+  void forEachPiece(Visit&& visit) {
+    auto admit = [&](int thread, int count, int64_t address, int64_t stride) {
+      Piece piece{thread, count, address + shift, stride, base + address};
+      if (space == kStack)
+        piece.data += thread * group.context->program.stackBytes;
+      if (isObserved)
+        observe(piece);
+      visit(piece);
+    };
+    auto alone = [&](int thread) {
+      int64_t address = addressOf(thread);
+      if (!hasOneRegion || !isInside(address))
+        bind(thread, address);
+      admit(thread, 1, address, 0);
+    };
+    auto evenly = [&](int first, int end) {
+      int64_t address = addressOf(first), stride = addressOf(first + 1) - address;
+      if (!isInside(address))
+        bind(first, address);
+      if (stride >> 40 != stride >> 63 || !isInside(address + stride * (end - first - 1)))
+        return false;
+      admit(first, end - first, address, stride);
+      return true;
+    };
+    group.active.forEachRun([&](int first, int end) {
+      for (int stop; first < end; first = stop) {
+        stop = isFormula ? end : likelyEnd(first, end);
+        if (stop - first > 1 && isEven(first, stop) && evenly(first, stop))
+          continue;
+        for (int thread = first; thread < stop; ++thread)
+          alone(thread);
+      }
+    });
+    if (warpCount > 0)
+      tallyWarp();
+  }
+
+  /// For packed bits: which bit of its byte a thread's element is.
+  int bitOf(int thread) const { return index.at(thread) & 7; }
+
+  Group& group;
+  const Step& step;
+  const Role role;
+  const Type type;
+  const Space space;
+  const int64_t bytes;
+
+private:
+  int64_t addressOf(int thread) const {
+    int64_t element = index.at(thread);
+    return start.at(thread) + (type == Type::I1 ? element >> 3 : element * bytes);
+  }
+  bool isInside(int64_t address) const { return address >= valid.begin && address < valid.end; }
+  /// The end of the warps from `first` on that look evenly spaced, or else of the first of them.
+  int likelyEnd(int first, int end) const;
+  bool isEven(int first, int end) const;
+  /// Finds the storage that a thread's element is in, or throws.
+  void bind(int thread, int64_t address);
+  Operand operandOf(const Piece& piece) const;
+
+  // In observed.cpp.
+  void observe(const Piece& piece);
+  void tally(const Piece& piece);
+  void tallyWarp();
+  void requireAligned(const Piece& piece) const;
+  void findRaces(const Piece& piece);
+  void findRace(const Piece& piece, int thread);
+  std::byte* shadowOf(const Piece& piece, const Operand& operand) const;
+  void traceUndefined(const Piece& piece, std::byte* shadow);
+
+  const bool isObserved;
+  const Value &regions, &start, &index;
+  bool hasOneRegion;
+  bool isFormula;
+  // The storage that the last element was in.
+  Range valid = {0, 0}; ///< The addresses at which an element may start.
+  std::byte* base = nullptr;
+  int64_t region = kAnyRegion;
+  int64_t shift = 0; ///< From an address as the thread has it to one in `region`.
+  bool canRace = false;
+
+  // What has yet to be told to the tally.
+  int64_t warpAddresses[kWarpSize];
+  int warpCount = 0;
+  int talliedWarp = -1;
+  int64_t talliedRegion = kAnyRegion;
+};
+
+} // namespace tilenpu::simt
