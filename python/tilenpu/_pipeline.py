@@ -1,7 +1,6 @@
 """The standard pipeline: one list of passes from each level to the next."""
 
 from tilenpu._driver import Step
-from tilenpu._frontends.triton.convert import ConvertTritonToTile
 from tilenpu._options import Options
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
@@ -21,6 +20,7 @@ from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
+from tilenpu._passes.pipelining.skew import PipelineCores
 from tilenpu._passes.restrict import RestrictToVendor
 from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
@@ -32,11 +32,6 @@ from tilenpu._passes.to_hivm import ConvertTileToHivm
 from tilenpu._passes.to_simt import ConvertTileToSimt
 from tilenpu._passes.to_simt.copies import CopyWithThreads
 from tilenpu._targets import Target
-
-
-def triton_to_tile(options: Options) -> list[Step]:
-    """Tensors of pointers become bounded, strided accesses. No chip is in sight."""
-    return [ConvertTritonToTile()]
 
 
 def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]:
@@ -59,7 +54,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     ]
 
 
-def finish_hivm(options: Options) -> list[Step]:
+def finish_hivm(options: Options, pipelined: bool = True) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
     return [
         RaiseCalls(),  # so that no pass takes a hand-written vector function for a kernel
@@ -71,6 +66,7 @@ def finish_hivm(options: Options) -> list[Step]:
         InferDataLayout(),  # once it is known which buffers are the cube's
         InferCoreType(),
         AllocExtraBuffer(),  # sized by the layouts of the operands
+        *([PipelineCores(options.arguments_alias)] if pipelined and options.multibuffer else []),
         SendScalars(),  # adds workspace buffers
         *([MarkMultiBuffer()] if options.multibuffer else []),
         PlanMemory(),
