@@ -30,6 +30,7 @@ from tilenpu_dialects.tile.compute import (
 from tilenpu_dialects.tile.dialect import (
     ARGUMENT_NAME,
     CUBE,
+    HOST,
     KERNEL,
     MIXED,
     SHARED_VECTOR_WORK,
@@ -42,6 +43,7 @@ from tilenpu_dialects.tile.program import (
     BarrierOp,
     GridBarrierOp,
     GridOp,
+    LaunchOp,
     NumProgramsOp,
     PrintOp,
     ProgramIdOp,
@@ -62,6 +64,7 @@ from tilenpu_dialects.tile.shape import (
 __all__ = [
     "ARGUMENT_NAME",
     "CUBE",
+    "HOST",
     "KERNEL",
     "MIXED",
     "SHARED_VECTOR_WORK",
@@ -82,6 +85,7 @@ __all__ = [
     "GridOp",
     "HistogramOp",
     "JoinOp",
+    "LaunchOp",
     "LoadOp",
     "MapOp",
     "NumProgramsOp",

@@ -10,6 +10,9 @@ from tilenpu_dialects.mlir import ir
 KERNEL = "tile.kernel"
 """The unit attribute that marks a `func.func` as a kernel."""
 
+HOST = "tile.host"
+"""Marks the `func.func` that allocates global memory and launches the module's kernels in order."""
+
 MIXED = "tile.mixed"
 """Marks a kernel with work for both the cube and the vector cores."""
 

@@ -83,3 +83,17 @@ class AssertOp(TileOp, name="assert"):
     condition = Operand(tile_of("i1") | types.I1)
     message = Attr(attrs.STRING)
     format = "$condition `,` $message attr-dict `:` type($condition)"
+
+
+class LaunchOp(TileOp, name="launch"):
+    """In a host function: runs `grid` programs of a kernel, and waits for them all.
+
+    Each memref is dense, and reaches the kernel as the 1-D memref of its elements.
+
+    tile.launch @add[%grid](%x, %sum, %n : memref<?x8xf32>, memref<?xf32>, i64)
+    """
+
+    grid = Operand(types.INDEX)
+    arguments = Operands(types.MEMREF | types.SCALAR)
+    kernel = Attr(attrs.SYMBOL)
+    format = "$kernel `[` $grid `]` `(` $arguments `:` type($arguments) `)` attr-dict"

@@ -1,0 +1,225 @@
+"""Chooses a kernel's tile along each axis, and the axes that its programs share out."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from tilenpu._frontends.graph.expressions import (
+    ONE,
+    Axis,
+    Fold,
+    IndexValue,
+    Kernel,
+    Load,
+    Loop,
+    Node,
+    Reduce,
+)
+from tilenpu._passes.fit.limits import power_of_two_below
+from tilenpu._passes.to_hivm.views import round_up
+from tilenpu._targets import Target
+
+_LIVE_TILES = 12
+"""Tiles that UB should hold at once. If a kernel needs more, `tile-fit-to-chip` cuts them again."""
+_MOST_WIDE_AXES = 3
+_SMALLEST_SHARE = 1024
+"""Elements. Below this, a core spends longer starting its instructions than running them."""
+_WINDOW = 8
+"""A reduced axis shorter than this, as in pooling, is a loop and leaves the tile to the others."""
+_UNKNOWN_ROW = 512
+_TRANSPOSED_ROW = 64
+_FRACTAL = 16
+_MATRIX_SIDE = 128
+
+
+class Tiling:
+    """An axis is wide if its tile is longer than 1. A node's tile has its wide axes."""
+
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self._kernel, self._target = kernel, target
+        self._nodes = kernel.nodes
+        self._loops = [node for node in self._nodes if isinstance(node, Loop)]
+        over = (axis for loop in self._loops for axis in loop.over)
+        self.sizes = {axis: axis.size for axis in (*kernel.axes, *over)}
+        self._merge_axes()
+        self.grid = self._long(kernel.independent_axes)
+        self.tiles: dict[Axis, int] = {}
+        """The wide axes, outermost first."""
+        products = [node for node in self._loops if isinstance(node, Reduce) and node.factors]
+        if products:
+            self._tile_for_cube(products[0])
+        else:
+            self._tile_for_vector()
+
+    def tile(self, axis: Axis) -> int:
+        return self.tiles.get(axis, 1)
+
+    def wide(self, axes: Iterable[Axis]) -> list[Axis]:
+        chosen = set(axes)
+        return [axis for axis in self.tiles if axis in chosen]
+
+    def is_one_tile(self, axis: Axis) -> bool:
+        return 0 < (self.sizes[axis].number or 0) <= self.tile(axis)
+
+    def is_partial(self, axis: Axis) -> bool:
+        """Whether the last tile may reach past the end."""
+        size = self.sizes[axis].number
+        return self.tile(axis) > 1 and (size is None or size % self.tile(axis) > 0)
+
+    def is_whole_blocks(self, axis: Axis) -> bool:
+        return self.tile(axis) % min(self._block_elements(), _FRACTAL) == 0
+
+    def _long(self, axes: Iterable[Axis]) -> list[Axis]:
+        return [axis for axis in axes if self.sizes[axis] != ONE]
+
+    def _merge_axes(self) -> None:
+        """Where one axis always continues another, the inner runs on and the outer stays at 0."""
+        indices = [node.polynomial for node in self._nodes if isinstance(node, IndexValue)]
+        indices += [at for node in self._nodes if isinstance(node, Load) for at in node.indices]
+        for axes in (self._kernel.axes, *(loop.over for loop in self._loops)):
+            for outer, inner in itertools.pairwise(self._long(axes)):
+                size = self.sizes[inner]
+                if all(index.continues(outer, inner, size) for index in indices) and all(
+                    (outer in loop.over) == (inner in loop.over) for loop in self._loops
+                ):
+                    self.sizes[outer], self.sizes[inner] = ONE, self.sizes[outer] * size
+
+    def _length(self, axis: Axis, limit: int, multiple: int = 1) -> int:
+        """The shortest tile that takes no more steps than one of `limit` would."""
+        size, limit = self.sizes[axis].number, max(limit // multiple, 1) * multiple
+        if size is None:
+            return limit
+        return round_up(math.ceil(size / math.ceil(size / limit)), multiple)
+
+    def _programs(self) -> float:
+        sizes = [(self.sizes[axis].number, self.tile(axis)) for axis in self.grid]
+        return math.prod(math.inf if size is None else -(-size // tile) for size, tile in sizes)
+
+    def _tile_for_cube(self, product: Reduce) -> None:
+        assert product.factors
+        lhs, rhs = product.factors
+        outputs = self._long(axis for axis in self.sizes if axis in product.axes)
+        sides = [
+            [axis for axis in outputs if axis in own.axes - other.axes][-1]
+            for own, other in ((lhs, rhs), (rhs, lhs))
+        ]
+        rows, columns = sorted(sides, key=outputs.index)
+        depth = self._long(product.over)[-1]
+        # An epilogue has its tiles in the UB of each vector core of the block.
+        is_stored = all(value is product for value in self._kernel.stores.values())
+        in_ub = self._vector_budget() * self._target.vector_cores_per_cube
+        area = _MATRIX_SIDE**2 if is_stored else in_ub
+        height = self._length(rows, min(_MATRIX_SIDE, max(area // _MATRIX_SIDE, 64)), _FRACTAL)
+        width = self._length(columns, min(area // height, 2 * _MATRIX_SIDE), _FRACTAL)
+        self.tiles = {rows: height, depth: 1, columns: width}
+        while self._programs() < self._target.cube_cores:
+            longer = max((rows, columns), key=self.tile)
+            if self.tile(longer) <= 2 * _FRACTAL:
+                break
+            self.tiles[longer] = self._length(longer, self.tile(longer) - _FRACTAL, _FRACTAL)
+        # L1 holds two buffers of each factor, with as much again to spare.
+        side = max(self.tile(rows), self.tile(columns)) * max(map(_bytes, product.factors))
+        longest = min(self._target.l1_size // 8 // side, _UNKNOWN_ROW)
+        self.tiles[depth] = self._length(depth, longest, 2 * _FRACTAL // min(_bytes(lhs), 2))
+
+    def _vector_budget(self) -> int:
+        """The elements in a tile."""
+        widest = max(4, *(_bytes(node) for node in self._nodes if len(node.axes) >= self._rank))
+        return power_of_two_below(self._target.ub_size // (_LIVE_TILES * widest))
+
+    @property
+    def _rank(self) -> int:
+        return max(len(node.axes) for node in self._nodes)
+
+    def _tile_for_vector(self) -> None:
+        candidates = self._candidates()
+        if not candidates:
+            return
+        votes = self._contiguous_axes(candidates)
+        column = max(reversed(candidates), key=lambda axis: votes[axis])
+        others = [axis for axis in reversed(candidates) if axis is not column]
+        budget, block = self._vector_budget(), self._block_elements()
+        if across := next((axis for axis in others if self._is_read_across(axis, column)), None):
+            width = self._length(column, _TRANSPOSED_ROW, block)
+            self.tiles = {across: self._length(across, budget // width, block), column: width}
+            return
+        is_known = self.sizes[column].number is not None or not others
+        limit = budget if is_known else min(budget, _UNKNOWN_ROW)
+        self.tiles = {column: self._length(column, limit, block)}
+        for axis in others:
+            room = budget // math.prod(self.tiles.values())
+            is_regular = self._keeps_rows_aligned(axis) and self._keeps_padding_square(axis)
+            if room > 1 and len(self.tiles) < _MOST_WIDE_AXES and is_regular:
+                self.tiles = {axis: self._length(axis, room), **self.tiles}
+        self._spread_over_cores(column, block)
+
+    def _candidates(self) -> list[Axis]:
+        """The axes that may be wide, outermost first."""
+        ordered = {axis for loop in self._loops if isinstance(loop, Fold) for axis in loop.over}
+        axes = self._long(axis for axis in self.sizes if axis not in ordered)
+        windows = [
+            axis
+            for axis in axes
+            if axis not in self._kernel.axes and (self.sizes[axis].number or _WINDOW) < _WINDOW
+        ]
+        return [axis for axis in axes if axis not in windows] or axes
+
+    def _contiguous_axes(self, candidates: list[Axis]) -> Counter[Axis]:
+        """For each axis, a vote from each access that runs along it. Larger accesses count more."""
+        votes: Counter[Axis] = Counter()
+        for node in self._nodes:
+            if isinstance(node, Load):
+                for axis in candidates:
+                    if node.offset.stride(axis) == ONE:
+                        votes[axis] += 4 ** len(self._long(node.axes))
+        return votes
+
+    def _is_read_across(self, axis: Axis, column: Axis) -> bool:
+        """Whether an access has both axes, and runs along the one that is not the tile's last."""
+        return any(
+            isinstance(node, Load)
+            and column in node.axes
+            and not node.padding
+            and node.offset.stride(axis) == ONE != node.offset.stride(column)
+            for node in self._nodes
+        ) and all((self.sizes[each].number or _WINDOW) >= _WINDOW for each in (axis, column))
+
+    def _keeps_rows_aligned(self, axis: Axis) -> bool:
+        """Only the last axis is padded to blocks, so no tile of two axes may lack it."""
+        *outer, column = self.tiles
+        return not any(
+            axis in node.axes and column not in node.axes and node.axes.intersection(outer)
+            for node in self._nodes
+        )
+
+    def _keeps_padding_square(self, axis: Axis) -> bool:
+        """DMA can bound each axis of a tile, but not a sum of two."""
+        bounded = (at for node in self._nodes if isinstance(node, Load) for at in node.indices[1:])
+        return not any(axis in at.axes and self.wide(at.axes) for at in bounded)
+
+    def _block_elements(self) -> int:
+        """A multiple of this makes rows of any of the kernel's types whole blocks of UB."""
+        narrowest = min(_bytes(node) for node in self._nodes if node.axes)
+        return self._target.ub_alignment // min(narrowest, 4)
+
+    def _spread_over_cores(self, column: Axis, block: int) -> None:
+        cores = self._target.vector_cores
+        for axis in self.wide(self.grid):
+            size = self.sizes[axis].number
+            if size is None or self._programs() >= cores:
+                break
+            others = self._programs() // math.ceil(size / self.tile(axis))
+            share = math.ceil(size / max(cores // others, 1))
+            least = math.ceil(_SMALLEST_SHARE * self.tile(axis) / math.prod(self.tiles.values()))
+            multiple = block if axis is column else 1
+            self.tiles[axis] = min(self.tile(axis), round_up(max(share, least), multiple))
+        self.tiles = {axis: tile for axis, tile in self.tiles.items() if tile > 1}
+
+
+def _bytes(node: Node) -> int:
+    """Masks are stored as bytes, and moved about in UB as f16."""
+    width: int = node.type.width
+    return math.ceil(width / 8) if width > 1 or isinstance(node, Load) else 2
