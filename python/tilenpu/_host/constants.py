@@ -29,13 +29,11 @@ def value_of(op: ir.OpView) -> Array:
     """The elements of a `memref.global`, read-only."""
     type, value = op.attributes["type"].value, op.attributes[_VALUE]
     dtype = dtype_of(type, op)
-    if isinstance(value, ir.DenseResourceElementsAttr):
-        data = _resource_bytes(op)
-    elif isinstance(value, ir.DenseElementsAttr):
+    if isinstance(value, ir.DenseElementsAttr):
         is_narrow_float = isinstance(type.element_type, ir.FloatType) and dtype.itemsize < 4
         data = np.asarray(_as_integers(value) if is_narrow_float else value).tobytes()
     else:
-        raise CompileError.at(op, "a constant must be 'dense' or 'dense_resource'")
+        data = _resource_bytes(op)
     if len(data) != np.prod(type.shape) * dtype.itemsize:
         raise CompileError.at(op, "the data of this constant is missing, or of the wrong size")
     return np.frombuffer(data, dtype).reshape(type.shape)
