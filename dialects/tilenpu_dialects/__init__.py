@@ -10,10 +10,11 @@ from contextlib import contextmanager
 
 from tilenpu_dialects.mlir import bindings, ir
 
-__all__ = ["context", "erase"]
+__all__ = ["DIALECTS", "context", "erase", "load_imported", "load_named_in"]
 
-# Each is a module of this package, named after the dialect that it defines.
-_DIALECTS = (
+# Each is a module of this package, named after the dialect that it defines. Defining them
+# all takes longer than most commands do, so each waits until code imports it or text names it.
+DIALECTS = (
     "annotation",
     "ascend_dpx",
     "ave",
@@ -35,7 +36,28 @@ _lock = threading.RLock()
 def context() -> Iterator[ir.Context]:
     """Enters the process's MLIR context and an unknown location, one thread at a time."""
     with _lock, _shared_context() as shared, ir.Location.unknown():
+        load_imported()
         yield shared
+
+
+def load_named_in(text: str) -> None:
+    """Loads the dialects that MLIR text may use into the current context."""
+    for name in DIALECTS:
+        if f"{name}." in text or f"#{name}<" in text:
+            importlib.import_module(f"{__name__}.{name}")
+    load_imported()
+
+
+def load_imported() -> None:
+    """Loads the dialects that have been imported into the current context."""
+    from tilenpu_dialects.base import Dialect
+
+    for name, dialect in list(Dialect.registry.items()):
+        if not dialect.is_loaded:
+            if name in DIALECTS:  # another thread may be halfway through its ops
+                importlib.import_module(f"{__name__}.{name}")
+            with ir.Location.unknown():
+                dialect.load()
 
 
 def erase(op: ir.Operation | ir.OpView) -> None:
@@ -49,17 +71,11 @@ def erase(op: ir.Operation | ir.OpView) -> None:
 
 @functools.cache
 def _shared_context() -> ir.Context:
-    from tilenpu_dialects.base import Dialect
-
     shared = ir.Context()
     # Verifiers are Python code: on MLIR's threads they would wait for the GIL forever.
     shared.enable_multithreading(False)
     # The bindings import a dialect's module whenever they meet its attributes, and remember
     # only the imports that succeed.
     bindings.globals.append_dialect_search_prefix(__name__)
-    for name in _DIALECTS:
-        importlib.import_module(f"{__name__}.{name}")
-    with shared, ir.Location.unknown():
-        for dialect in Dialect.registry.values():
-            dialect.load()
+    importlib.import_module(f"{__name__}.hacc")  # any module may be given a target
     return shared

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from tilenpu._ir import build, constant, constant_of, element_type, with_element
+from tilenpu_dialects.base.types import spelled
 from tilenpu_dialects.mlir import ir
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -31,7 +32,7 @@ class Expr:
 
     @property
     def element(self) -> str:
-        return str(element_type(self.value))
+        return spelled(element_type(self.value))
 
     @property
     def width(self) -> int:

@@ -16,15 +16,21 @@ Rule: TypeAlias = Callable[[ir.OpView], "ir.Value | Sequence[ir.Value] | None"]
 
 
 def blocks_of(op: ir.Operation | ir.OpView) -> list[ir.Block]:
-    return [block for region in op.regions for block in region.blocks]
+    regions = op.regions
+    return [block for region in regions for block in region.blocks] if regions else []
 
 
 def walk(op: ir.Operation | ir.OpView) -> Iterator[ir.OpView]:
     """The ops nested in `op`, each before those inside it."""
-    for block in blocks_of(op):
-        for nested in list(block.operations):
-            yield nested
-            yield from walk(nested)
+    pending = _children(op)[::-1]
+    while pending:
+        yield (nested := pending.pop())
+        if nested.regions:
+            pending += reversed(_children(nested))
+
+
+def _children(op: ir.Operation | ir.OpView) -> list[ir.OpView]:
+    return [nested for block in blocks_of(op) for nested in block.operations]
 
 
 def append_block(region: ir.Region, types: Sequence[ir.Type]) -> ir.Block:
@@ -38,7 +44,8 @@ def kernels(module: ir.Operation) -> list[ir.OpView]:
 
 
 def name_of(op: ir.Operation | ir.OpView | None) -> str:
-    return "" if op is None else str(op.operation.name)
+    name: str = "" if op is None else op.operation.name
+    return name
 
 
 def producer(value: ir.Value) -> ir.OpView | None:
@@ -53,7 +60,7 @@ def users(value: ir.Value) -> list[ir.OpView]:
 
 
 def is_used(value: ir.Value) -> bool:
-    return any(True for _ in value.uses)
+    return next(iter(value.uses), None) is not None
 
 
 def is_tile(value: ir.Value) -> bool:
@@ -195,7 +202,7 @@ def erase_dead_ops(root: ir.Operation | ir.OpView) -> None:
         for op in reversed(list(block.operations)):
             if is_dead(op):
                 erase(op)
-            else:
+            elif op.regions:
                 erase_dead_ops(op)
 
 
@@ -223,16 +230,18 @@ def rewrite(root: ir.Operation | ir.OpView, rule: Rule) -> None:
     # The bindings cannot step from an op to its neighbour, so new ops are found by building
     # them in a block of their own.
     scratch = ir.Module.create()
-    pending = [op for block in blocks_of(root) for op in block.operations][::-1]
-    while pending:
-        op = pending.pop()
-        with ir.InsertionPoint(scratch.body), op.location:
-            values = rule(op)
-        built = list(scratch.body.operations)
-        for new in built:
-            new.move_before(op)
-        if values is None:
-            built = [nested for block in blocks_of(op) for nested in block.operations]
-        else:
-            replace(op, values)
-        pending += reversed(built)
+    pending = _children(root)[::-1]
+    building = scratch.body.operations
+    with ir.InsertionPoint(scratch.body):
+        while pending:
+            op = pending.pop()
+            with op.location:
+                values = rule(op)
+            built = list(building) if building else []
+            for new in built:
+                new.move_before(op)
+            if values is not None:
+                replace(op, values)
+                pending += reversed(built)
+            elif op.regions:
+                pending += reversed(_children(op))

@@ -90,14 +90,19 @@ def lower(
     from tilenpu._passes.fit.retry import lower_until_it_fits
 
     def to_hivm(tiles: ir.Operation, limits: Limits) -> None:
-        steps = [*_pipeline.tile_to_hivm(options, limits, target), *_pipeline.finish_hivm(options)]
+        steps = [
+            *_pipeline.tile_to_hivm(options, limits, target),
+            *_pipeline.finish_hivm(options, limits.pipelined),
+        ]
         run_pipeline(tiles, steps, instruments=instruments)
 
     if start < Level.TILE:
         run_pipeline(module, [_frontend(start)], instruments=instruments)
         yield Level.TILE
     if start is Level.UNFINISHED_HIVM:
-        run_pipeline(module, _pipeline.finish_hivm(options), instruments=instruments)
+        run_pipeline(
+            module, _pipeline.finish_hivm(options, pipelined=False), instruments=instruments
+        )
     else:
         lower_until_it_fits(module, to_hivm, options.split_tiles)
     verify(module, after="the pipeline")

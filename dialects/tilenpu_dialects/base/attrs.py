@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
+from tilenpu_dialects import load_imported
+from tilenpu_dialects.base.types import spelled
 from tilenpu_dialects.mlir import ir
 
 T = TypeVar("T")
@@ -22,9 +24,11 @@ class KeywordEnum(enum.Enum):
     """
 
     attribute_name: str
+    is_bare: bool
 
     @functools.cached_property
     def attribute(self) -> ir.Attribute:
+        load_imported()
         return ir.DynamicAttr.get(self.attribute_name, [ir.StringAttr.get(self.value)])
 
     @classmethod
@@ -71,7 +75,7 @@ def _integer(width: int) -> Codec[int]:
         f"an {name}",
         lambda value: ir.IntegerAttr.get(ir.IntegerType.get_signless(width), value),
         lambda attribute: attribute.value,
-        lambda attribute: isinstance(attribute, ir.IntegerAttr) and str(attribute.type) == name,
+        lambda attribute: isinstance(attribute, ir.IntegerAttr) and spelled(attribute.type) == name,
         shorten=lambda text: text.partition(" :")[0],
         lengthen=lambda text: f"{int(text, 0)} : {name}",
     )

@@ -24,6 +24,7 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
     enums: ClassVar[dict[str, type[KeywordEnum]]]
     # Ops that are read as an upstream op with the same syntax, both by full name.
     read_as: ClassVar[Mapping[str, str]] = {}
+    is_loaded: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str) -> None:
         super().__init_subclass__(name=name)
@@ -31,11 +32,13 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
         Dialect.registry[name] = cls
 
     @classmethod
-    def enum(cls, name: str) -> Callable[[type[K]], type[K]]:
-        """A decorator that makes an enum the attribute `#dialect.name<keyword>`."""
+    def enum(cls, name: str, bare: bool = False) -> Callable[[type[K]], type[K]]:
+        """A decorator that makes an enum the attribute `#dialect.name<keyword>`, or if `bare`,
+        `#dialect<name keyword>`."""
 
         def register(members: type[K]) -> type[K]:
             members.attribute_name = f"{cls.name}.{name}"
+            members.is_bare = bare
             cls.enums[members.attribute_name] = members
             # A dynamic attribute's parameters are attributes, so the keyword is kept as a string.
             types.new_class(
@@ -71,6 +74,7 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
     @classmethod
     def load(cls) -> None:
         """As `ext.Dialect.load`, less its run of IRDL's verifier, which rejects `hir.vadd`."""
+        cls.is_loaded = True
         cls._mlir_module = cls._emit_module()
         irdl.load_dialects(cls._mlir_module)
         bindings.globals._register_dialect_impl(cls.name, cls, replace=True)

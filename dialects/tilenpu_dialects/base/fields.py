@@ -72,12 +72,14 @@ class ValueField(Field):
 class OperandField(ValueField):
     def values(self, op: Op) -> list[ir.Value]:
         operands = op.operands
-        return [operands[index] for index in op.operand_indices(self.name)]
+        indices = op.definition.operand_segments.layout(op, operands)[self.name]
+        return [operands[index] for index in indices]
 
 
 class Operand(OperandField):
     def __get__(self, op: Op, owner: type) -> ir.Value:
-        return op.operands[op.operand_indices(self.name).start]
+        operands = op.operands
+        return operands[op.definition.operand_segments.layout(op, operands)[self.name].start]
 
     def __set__(self, op: Op, value: ir.Value) -> None:
         op.operands[op.operand_indices(self.name).start] = value
@@ -102,7 +104,7 @@ class ResultField(ValueField):
 
     def values(self, op: Op) -> list[ir.Value]:
         results = op.operation.results
-        indices = op.definition.result_segments.indices(self.name, op, len(results))
+        indices = op.definition.result_segments.layout(op, results)[self.name]
         return [results[index] for index in indices]
 
 

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from tilenpu_dialects import load_imported
 from tilenpu_dialects.base.fields import (
     Arity,
     AttrField,
@@ -37,6 +38,9 @@ class Effect(enum.Enum):
     ALLOCATE = "Allocate"
 
 
+_WITHOUT_FIELDS = frozenset(ir.OpView.__mro__)
+
+
 class Definition:
     """The fields of an op class by kind, those of base classes first."""
 
@@ -45,6 +49,7 @@ class Definition:
         declared = {
             name: member
             for base in reversed(op_class.__mro__)
+            if base not in _WITHOUT_FIELDS
             for name, member in vars(base).items()
             if isinstance(member, Field)
         }
@@ -122,6 +127,8 @@ class Op(ir.OpView):  # type: ignore[misc]
         ip: ir.InsertionPoint | None = None,
         **given: Any,
     ) -> None:
+        if not self.dialect.is_loaded:
+            load_imported()
         definition = self.definition
         given.update(zip(definition.operand_segments.positions, positional, strict=False))
         if unknown := given.keys() - definition.fields.keys():
@@ -171,7 +178,7 @@ class Op(ir.OpView):  # type: ignore[misc]
 
     def operand_indices(self, field: str) -> range:
         """Where the operands of a field are in `operands`."""
-        return self.definition.operand_segments.indices(field, self, len(self.operands))
+        return self.definition.operand_segments.layout(self, self.operands)[field]
 
     # What follows is called by `Dialect.load` and by MLIR.
 
@@ -226,7 +233,14 @@ def _verify_fields(op: Op) -> None:
             expected = attribute.codec.description
             raise VerifyError(f"attribute '{attribute.key}' must be {expected}, but is {value}")
     fields = (*definition.operands, *definition.results)
-    types = {field.name: [value.type for value in field.values(op)] for field in fields}
+    types = {}
+    for segments, values in (
+        (definition.operand_segments, op.operands),
+        (definition.result_segments, op.operation.results),
+    ):
+        all_types = [value.type for value in values]
+        for name, indices in segments.layout(op, values).items():
+            types[name] = all_types[indices.start : indices.stop]
     for field in fields:
         for type in types[field.name]:
             if not field.constraint.accepts(type):
@@ -259,8 +273,12 @@ class _Verifier:
 class _EffectsModel(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
     @staticmethod
     def get_effects(op: Op, effects: Any) -> None:
+        operands = list(op.operands)
         for effect, value in op.effects():
             target = value
             if value is not None and effect is not Effect.ALLOCATE:
-                target = op.op_operands[list(op.operands).index(value)]
-            effects.append(getattr(ir.MemoryEffect, effect.value), target)
+                target = op.op_operands[operands.index(value)]
+            effects.append(_EFFECTS[effect], target)
+
+
+_EFFECTS = {effect: getattr(ir.MemoryEffect, effect.value) for effect in Effect}

@@ -7,8 +7,8 @@ each slot. The syntax layer shows the usual size for each field instead.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Sequence, Sized
 
 from tilenpu_dialects.base.fields import Arity, ValueField
 from tilenpu_dialects.mlir import ir
@@ -32,7 +32,7 @@ class Segments:
         # Whether the op carries the attribute `key`, and whether only that tells the sizes.
         self.is_stored = sum(arity is not Arity.SINGLE for arity in self.slots) > 1
         self.is_ambiguous = sum(field.arity is not Arity.SINGLE for field in fields) > 1
-        self._cached_sizes = functools.cache(lambda stored: self.from_slots(list(stored)))
+        self._layouts: dict[ir.Attribute | int, dict[str, range]] = {}
 
     def to_slots(self, sizes: Sequence[int]) -> list[int]:
         found = []
@@ -49,12 +49,12 @@ class Segments:
             slots = slots[field.slots :]
         return sizes
 
-    def indices(self, field: str, op: ir.OpView, total: int) -> range:
-        """Where the values of a field are among the op's `total` operands or results."""
-        if self.is_ambiguous:
-            sizes = self._cached_sizes(op.attributes[self.key])
-        else:
-            sizes = sizes_by_count(self.fields, total)
-        position = self.positions[field]
-        start = sum(sizes[:position])
-        return range(start, start + sizes[position])
+    def layout(self, op: ir.OpView, values: Sized) -> dict[str, range]:
+        """Where the values of each field are among the op's operands, or among its results."""
+        key = op.attributes[self.key] if self.is_ambiguous else len(values)
+        if (layout := self._layouts.get(key)) is None:
+            is_total = isinstance(key, int)
+            sizes = sizes_by_count(self.fields, key) if is_total else self.from_slots(list(key))
+            ranges = itertools.starmap(range, itertools.pairwise([0, *itertools.accumulate(sizes)]))
+            layout = self._layouts[key] = dict(zip(self.positions, ranges, strict=True))
+        return layout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -26,8 +27,14 @@ class Constraint:
         )
 
 
+@functools.cache
+def spelled(type: ir.Type) -> str:
+    """As `str`, which is slow. A type lasts as long as the context, and so as the process."""
+    return str(type)
+
+
 def exactly(spelling: str) -> Constraint:
-    return Constraint(spelling, lambda type: str(type) == spelling, spelling)
+    return Constraint(spelling, lambda type: spelled(type) == spelling, spelling)
 
 
 def instance_of(description: str, *classes: type) -> Constraint:

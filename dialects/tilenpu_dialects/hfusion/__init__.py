@@ -14,7 +14,7 @@ from tilenpu_dialects.hfusion.along_axis import (
     ReduceWithIndexOp,
     SortOp,
 )
-from tilenpu_dialects.hfusion.dialect import AtomicKind, BinaryFn, HFusionOp, UnaryFn
+from tilenpu_dialects.hfusion.dialect import AtomicKind, BinaryFn, HFusion, HFusionOp, UnaryFn
 from tilenpu_dialects.hfusion.effects import (
     AssertOp,
     AtomicCasOp,
@@ -65,6 +65,7 @@ __all__ = [
     "FlipOp",
     "FloatTestOp",
     "GatherOp",
+    "HFusion",
     "HFusionOp",
     "HistogramOp",
     "InterleaveOp",

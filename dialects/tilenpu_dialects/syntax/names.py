@@ -25,18 +25,31 @@ class Names:
     pattern: re.Pattern[str]
 
 
-@functools.cache
 def names() -> Names:
-    """To be called inside the context, which has imported all dialects."""
-    dialects = Dialect.registry.values()
+    """Those of the dialects that are loaded."""
+    return _names(tuple(dialect for dialect in Dialect.registry.values() if dialect.is_loaded))
+
+
+@functools.cache
+def _names(dialects: tuple[type[Dialect], ...]) -> Names:
     classes = {f"!{kind.type_name}": kind for dialect in dialects for kind in dialect.types}
     classes |= {f"#{kind.attr_name}": kind for dialect in dialects for kind in dialect.attributes}
-    upstream = "|".join(map(re.escape, llvm19.READ.keys() | llvm19.WRITE.keys()))
-    ours = rf"[#!]?(?:{'|'.join(Dialect.registry)})\.[\w.]+"
     return Names(
         ops={op.OPERATION_NAME: op for dialect in dialects for op in dialect.operations},
         read_as={old: new for dialect in dialects for old, new in dialect.read_as.items()},
         enums={f"#{name}": kind for dialect in dialects for name, kind in dialect.enums.items()},
         custom={name: kind for name, kind in classes.items() if hasattr(kind, "lengthen")},
-        pattern=re.compile(rf"{STRING}|{COMMENT}|(?<![\w.$%@^-])(?:{ours}|(?:{upstream})\b)"),
+        pattern=_pattern([dialect.name for dialect in dialects]),
     )
+
+
+def _pattern(dialects: list[str]) -> re.Pattern[str]:
+    """Each branch starts with a fixed character, which lets the search skip all others."""
+
+    def at_word_start(text: str) -> str:
+        return rf"{re.escape(text[0])}(?<![\w.$%@^-].){re.escape(text[1:])}"
+
+    ours = [rf"{sigil}(?:{'|'.join(dialects)})[.<][\w.]+" for sigil in "#!"]
+    ours += [rf"{at_word_start(dialect)}\.[\w.]+" for dialect in dialects]
+    upstream = [rf"{at_word_start(name)}\b" for name in llvm19.READ]
+    return re.compile("|".join([STRING, COMMENT, *ours, *upstream]))

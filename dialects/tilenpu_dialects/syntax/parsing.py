@@ -7,6 +7,7 @@ import functools
 import re
 from collections.abc import Iterable
 
+from tilenpu_dialects import load_named_in
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.syntax import llvm19
 from tilenpu_dialects.syntax.generic import GenericOp
@@ -34,6 +35,7 @@ class ParseError(Exception):
 
 def parse(text: str, filename: str) -> ir.Module:
     """The verified module. Ops without a `loc` are located where they are in `text`."""
+    load_named_in(text)
     source = _Lines(text)
     try:
         translation = _Translation(text, Span(0, len(text)))
@@ -155,6 +157,9 @@ class _Translation:
         known = self.names
         if name in known.enums:
             return [self.enum(name, scanner)]
+        if name.replace("<", ".") in known.enums:
+            scanner.position -= len(name) - name.index("<")
+            return [self.enum(name.replace("<", "."), scanner)]
         if name in known.custom:
             return [self.parameters(name, scanner)]
         if op := GenericOp.read(name, scanner):
@@ -177,7 +182,7 @@ class _Translation:
 
     def enum(self, name: str, scanner: Scanner) -> str:
         body = scanner.bracketed("<")
-        keyword = scanner[body].strip('<> "')
+        keyword = scanner[body].strip('<> "').rpartition(" ")[2]
         keywords = [member.value for member in self.names.enums[name]]
         if keyword not in keywords:
             raise ScanError(body.start + 1, f"expected one of {', '.join(keywords)} in {name}")

@@ -10,11 +10,24 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.syntax import llvm19
 from tilenpu_dialects.syntax.generic import GenericOp
 from tilenpu_dialects.syntax.names import names
-from tilenpu_dialects.syntax.scanner import ScanError, Scanner
+from tilenpu_dialects.syntax.scanner import STRING, ScanError, Scanner
 from tilenpu_dialects.syntax.writer import OpWriter
 
 # LLVM 19 has no ranges in locations.
 _RANGE_END = re.compile(r'(?<=":)(\d+:\d+) to \d*:\d+')
+
+# What MLIR's own output can have that needs translating, and the strings that hide the same.
+_ATTRIBUTES = re.compile(rf"{STRING}|#\w+\.[\w.]+|!\w+\.[\w.]+")
+_OPS = re.compile(
+    "|".join([STRING, *(re.escape(name) for name in llvm19.WRITE if name[0].isalpha())])
+)
+_ONE_LINE_OP = re.compile(r"\(([^)\n]*)\)(?! \()([^\n]*)")
+_LOCATION_ALIAS = re.compile(r" loc\(#loc\d*\)$")
+_LOCATIONS = re.compile(
+    rf'({STRING})|\n#loc\d* = [^\n]*| loc\((?:{STRING}|[^()"]|\((?:{STRING}|[^()"])*+\))*+\)'
+)
+# MLIR escapes this character wherever it prints one.
+_OPERAND = "\0"
 
 
 def print_op(op: ir.Operation | ir.OpView, generic: bool = False, locations: bool = False) -> str:
@@ -25,22 +38,28 @@ def print_op(op: ir.Operation | ir.OpView, generic: bool = False, locations: boo
     )
     if locations:
         text = _RANGE_END.sub(r"\1", text)
-    text = _replace(text, _attribute)
+    text = _replace(text, _attribute, _ATTRIBUTES)
     return _replace(text, _generic_op if generic else _op)
+
+
+def without_locations(text: str) -> str:
+    """What `print_op` gives for a module, from what it gave with `locations`."""
+    return _LOCATIONS.sub(lambda match: match[1] or "", f"\n{text}")[1:]
 
 
 def show(thing: object) -> str:
     """A type, an attribute or a message that quotes some, as a user writes them."""
     try:
-        return _replace(str(thing), _attribute)
+        return _replace(str(thing), _attribute, _ATTRIBUTES)
     except ScanError:
         # A message may name an attribute without its parameters.
         return str(thing)
 
 
-def _replace(text: str, rule: Callable[[str, Scanner], str | None]) -> str:
+def _replace(
+    text: str, rule: Callable[[str, Scanner], str | None], pattern: re.Pattern[str] = _OPS
+) -> str:
     """Applies a rule to each name. If it gives text, that replaces all it has consumed."""
-    pattern = names().pattern
     scanner = Scanner(text)
     pieces = []
     copied = 0
@@ -53,17 +72,41 @@ def _replace(text: str, rule: Callable[[str, Scanner], str | None]) -> str:
 
 
 def _attribute(name: str, scanner: Scanner) -> str | None:
+    if name[0] == '"':
+        return None
     known = names()
     if name in known.enums:
-        return name + scanner[scanner.bracketed("<")].replace('"', "")
+        keyword = scanner[scanner.bracketed("<")].strip('<">')
+        if known.enums[name].is_bare:
+            return f"{name.replace('.', '<')} {keyword}>"
+        return f"{name}<{keyword}>"
     if name in known.custom:
-        body = _replace(scanner[scanner.bracketed("<")][1:-1], _attribute)
+        body = _replace(scanner[scanner.bracketed("<")][1:-1], _attribute, _ATTRIBUTES)
         return f"{name}<{known.custom[name].shorten(body)}>"
     return llvm19.WRITE[name](scanner) if name[0] == "#" and name in llvm19.WRITE else None
 
 
 def _op(name: str, scanner: Scanner) -> str | None:
-    if name[0] != "#" and name in llvm19.WRITE:
+    line = _ONE_LINE_OP.match(scanner.text, scanner.position)
+    if not line or name[1:-1] not in names().ops:
+        return _whole_op(name, scanner)
+    operands, rest = line[1].split(", "), _LOCATION_ALIAS.sub("", line[2])
+    scanner.position = line.start(2) + len(rest)
+    return _template(name, len(operands) if line[1] else 0, rest).format(*operands)
+
+
+@functools.lru_cache(4096)
+def _template(name: str, operands: int, rest: str) -> str:
+    """Most ops differ from an earlier one only in their operands."""
+    values = ", ".join(f"%{_OPERAND}{position}{_OPERAND}" for position in range(operands))
+    text = _replace(f"{name}({values}){rest}", _whole_op)
+    return re.sub(
+        f"%{_OPERAND}(\\d+){_OPERAND}", r"{\1}", text.replace("{", "{{").replace("}", "}}")
+    )
+
+
+def _whole_op(name: str, scanner: Scanner) -> str | None:
+    if name in llvm19.WRITE:
         return llvm19.WRITE[name](scanner)
     if not (op := GenericOp.read(name, scanner)):
         return None

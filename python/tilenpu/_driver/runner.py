@@ -54,6 +54,9 @@ def verify(module: ir.Operation, after: str) -> None:
 
 
 def _run_ours(step: Pass, module: ir.Operation) -> None:
+    from tilenpu_dialects import load_imported
+
+    load_imported()
     try:
         step.run(module)
     except Error:

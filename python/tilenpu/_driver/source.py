@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 SPLIT_MARKER = "// -----"
 
+# The modules that were printed last, by their text. A launch usually follows, and parses it.
+_printed: dict[str, ir.Module] = {}
+_MOST_PRINTED = 64
+
 
 @dataclass(frozen=True)
 class Source:
@@ -35,6 +39,22 @@ class Source:
         digest = hashlib.sha256(text.encode()).hexdigest()
         return cls.decode(text.encode(), f"<mlir-{digest[:8]}>")
 
+    @classmethod
+    def from_module(cls, module: ir.Operation) -> Source:
+        """The text of a valid module, with locations. Empties it, to spare `parse` its work."""
+        from tilenpu_dialects import syntax
+        from tilenpu_dialects.mlir import ir
+
+        source = cls.from_text(syntax.print_op(module, locations=True))
+        kept = _printed[source.text] = ir.Module.create(module.location)
+        for name, attribute in module.attributes.items():
+            kept.operation.attributes[name] = attribute
+        for op in list(module.regions[0].blocks[0]):
+            kept.body.append(op)
+        if len(_printed) > _MOST_PRINTED:
+            del _printed[next(iter(_printed))]
+        return source
+
     def remember(self) -> None:
         """Makes messages about `file` quote this text."""
         remember_source(self.file, self.text)
@@ -51,6 +71,8 @@ class Source:
         from tilenpu_dialects import syntax
 
         self.remember()
+        if self.text in _printed:
+            return _printed.pop(self.text)
         try:
             return syntax.parse(self.text, self.file)
         except syntax.ParseError as error:
