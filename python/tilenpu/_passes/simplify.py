@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._arith import index_value
-from tilenpu._driver import Pass, run_pipeline
+from tilenpu._driver import Pass, option, run_pipeline
 from tilenpu._ir import (
     broadcast,
     build,
@@ -37,10 +37,20 @@ class Simplify(Pass, name="tile-simplify"):
     the broadcast, and no op is dead.
     """
 
+    masks: bool = option(True, "compare before broadcasting, which leaves a broadcast of masks")
+
     def run(self, module: ir.Operation) -> None:
-        rewrite(module, _simplify)
+        rewrite(module, self._simplify)
         erase_dead_ops(module)
         run_pipeline(module, ["cse"])
+
+    def _simplify(self, op: ir.OpView) -> ir.Value | None:
+        if not is_elementwise(op):
+            return _simplify_shapes(op)
+        scalar = _scalar_from_splats(op)
+        if scalar is not None or (not self.masks and str(element_type(op.results[0])) == "i1"):
+            return scalar
+        return _narrow_from_broadcasts(op)
 
 
 def _scalar_from_splats(op: ir.OpView) -> ir.Value | None:
@@ -120,10 +130,3 @@ _simplify_shapes = by_name(
         "tensor.extract": [_only_element],
     }
 )
-
-
-def _simplify(op: ir.OpView) -> ir.Value | None:
-    if not is_elementwise(op):
-        return _simplify_shapes(op)
-    scalar = _scalar_from_splats(op)
-    return _narrow_from_broadcasts(op) if scalar is None else scalar
