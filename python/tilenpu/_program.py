@@ -213,9 +213,10 @@ def _compile_kernel(
         stages = {
             level.name.lower(): syntax.print_op(module)
             for level in lower(module, target, options, instruments)
-            if level in (Level.TILE, Level.HIVM)
+            if level is Level.TILE
         }
-        hivm = Source.from_text(syntax.print_op(module, locations=True))
+        hivm = Source.from_module(module)
+    stages["hivm"] = syntax.without_locations(hivm.text)
     recipe = (
         _saved.Recipe(source, vars(options)) if budgets and not options.arguments_alias else None
     )

@@ -65,7 +65,7 @@ def build(
                 finished[name] = _finish(part, target, options, instruments)
     for op in globals_of(module):
         drop_value(op)
-    host = Source.from_text(syntax.print_op(module, locations=True))
+    host = Source.from_module(module)
     return GraphContents(host, target.name, stage, finished, tuple(remarks), constants)
 
 
@@ -79,5 +79,5 @@ def _finish(
     with collect_budgets() as budgets:
         for _ in lower(module, target, options, instruments):
             pass
-    hivm = Source.from_text(syntax.print_op(module, locations=True))
+    hivm = Source.from_module(module)
     return Contents(hivm, target.name, {}, budgets=tuple(chain(*budgets.values())))

@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tilenpu._diagnostics import Trace, trace_of
+import tilenpu_dialects
+from tilenpu._diagnostics import trace_of
 from tilenpu._errors import ArgumentError, CompileError, UnsupportedError
 from tilenpu._host.model import Array
 from tilenpu._host.scalars import converter, dtype_of, evaluator
@@ -40,7 +41,7 @@ class _Step:
     action: _Action
     operands: list[int]
     results: list[int]
-    trace: Trace
+    location: ir.Location
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,14 @@ class _Block:
                 raise
             except (ArithmeticError, LookupError, MemoryError, ValueError) as error:
                 message = f"the program cannot run on these inputs: {error}"
-                raise ArgumentError(message, step.trace) from None
+                with tilenpu_dialects.context():
+                    raise ArgumentError(message, trace_of(step.location)) from None
             values.update(zip(step.results, results, strict=True))
         return [values[slot] for slot in self.yielded]
 
 
 class HostFunction:
-    """Made inside the MLIR context, which running it does not need."""
+    """Made inside the MLIR context, which is not held while it runs."""
 
     def __init__(
         self, function: ir.OpView, kernels: Collection[str], constants: Mapping[str, Array]
@@ -89,7 +91,7 @@ class HostFunction:
             raise _refusal(terminator)
         steps = [
             _Step(
-                self._action(op), self._number(op.operands), self._number(op.results), trace_of(op)
+                self._action(op), self._number(op.operands), self._number(op.results), op.location
             )
             for op in ops
         ]

@@ -1,0 +1,109 @@
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper, parser
+
+import tilenpu
+from tilenpu import CompileError
+
+WEIGHTS = np.random.default_rng(0).standard_normal((24, 16), np.float32)
+X = np.random.default_rng(1).standard_normal((5, 24), np.float32)
+
+
+def write(path, graph, opset=20, **keywords):
+    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {graph}')
+    if "weights" in graph:
+        model.graph.initializer.append(numpy_helper.from_array(WEIGHTS, "weights"))
+    onnx.save(model, path, **keywords)
+    return path
+
+
+DENSE = """dense (float[batch, 24] x) => (float[batch, 16] y) {
+    product = MatMul(x, weights)
+    y = Relu(product)
+}"""
+
+
+def assert_is_dense(program):
+    for rows in (5, 2):
+        with tilenpu.device(check=True):
+            y = program(X[:rows])
+        np.testing.assert_allclose(y, np.maximum(X[:rows] @ WEIGHTS, 0), atol=1e-4)
+
+
+def test_a_dynamic_batch_and_named_inputs(tmp_path):
+    program = tilenpu.compile(write(tmp_path / "dense.onnx", DENSE))
+    assert_is_dense(program)
+    with pytest.raises(
+        ValueError, match=r"input 'x' must have the shape \[\?, 24\], not \[24, 5\]"
+    ):
+        program(X.T)
+
+
+def test_the_command_saves_external_data_too(tmp_path):
+    write(tmp_path / "dense.onnx", DENSE, save_as_external_data=True, location="dense.data")
+    subprocess.run(["tilenpu-compile", "dense.onnx"], cwd=tmp_path, check=True)
+    (tmp_path / "dense.data").unlink()
+    assert_is_dense(tilenpu.load(tmp_path / "dense.tnpu"))
+    with pytest.raises(CompileError, match=r"the external data of .*dense\.onnx cannot be read"):
+        tilenpu.compile(tmp_path / "dense.onnx")
+
+
+def test_the_cache_holds_no_weights(tmp_path):
+    model = onnx.load(write(tmp_path / "dense.onnx", DENSE))
+    tilenpu.compile(tmp_path / "dense.onnx")
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(0 * WEIGHTS, "weights"))
+    onnx.save(model, tmp_path / "dense.onnx")
+    assert not tilenpu.compile(tmp_path / "dense.onnx")(X).any()
+
+
+def test_unsigned_types_and_an_old_opset(tmp_path):
+    graph = "g (uint8[2] x) => (uint8[2, 1] y) { y = Unsqueeze <axes = [1]> (x) }"
+    program = tilenpu.compile(write(tmp_path / "old.onnx", graph, opset=9))
+    assert program(np.array([1, 200], np.uint8)).tolist() == [[1], [200]]
+    with pytest.raises(TypeError, match="must have the dtype uint8, not int8"):
+        program(np.zeros(2, np.int8))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "is not an ONNX model"),
+        (lambda data: data[:100], "is truncated or damaged"),
+        (lambda data: data.replace(b"Relu", b"Oops"), "not a valid ONNX model: .*Oops"),
+    ],
+)
+def test_bad_files(tmp_path, damage, message):
+    path = write(tmp_path / "dense.onnx", DENSE)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(CompileError, match=message):
+        tilenpu.compile(path)
+
+
+class TestNodesThatCannotBeCompiled:
+    @pytest.fixture
+    def path(self, tmp_path):
+        graph = """g (float[4] x, int64 axis) => (float[4] y) {
+            two = Constant <value = float {2}> ()
+            doubled = Mul(x, two)
+            [running] sums = CumSum(doubled, axis)
+            y = Add(sums, two)
+        }"""
+        return write(tmp_path / "sums.onnx", graph)
+
+    def test_are_named(self, path):
+        message = r"sums.onnx:3:1: error: 'CumSum' cannot be compiled\n.*# node 'running'"
+        with pytest.raises(CompileError, match=message):
+            tilenpu.compile(path)
+
+    def test_run_on_the_host_if_asked_and_say_so(self, path, tmp_path):
+        with pytest.warns(RuntimeWarning, match="'CumSum' runs on the host"):
+            program = tilenpu.compile(path, host_fallback=True)
+        assert "'CumSum' runs on the host" in program.remarks[0].message
+        with tilenpu.device(check=True) as device:
+            assert program(np.ones(4, np.float32), 0).tolist() == [4, 6, 8, 10]
+        assert len(device.launches) == 2
+        with pytest.raises(CompileError, match="runs ops on the host cannot be saved"):
+            program.save(tmp_path / "sums.tnpu")
