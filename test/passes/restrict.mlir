@@ -34,3 +34,19 @@ func.func @other_dialects(%x: f32) {
   %v = vector.broadcast %x : f32 to vector<4xf32>
   return
 }
+
+// -----
+
+// CHECK: module attributes {{.*}}tilenpu.task_type = 31 : i8
+// CHECK-NOT: infer_task_type_function
+// CHECK: func.func @on_a_950
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  func.func @on_a_950_infer_task_type_function() -> i8 attributes {
+    hacc.function_kind = #hacc.function_kind<HOST>,
+    hacc.host_func_type = #hacc.host_func_type<infer_task_type_function>
+  } {
+    %type = arith.constant 31 : i8
+    return %type : i8
+  }
+  func.func @on_a_950() { return }
+}

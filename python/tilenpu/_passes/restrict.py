@@ -20,7 +20,7 @@ from tilenpu_dialects.mlir import ir
 
 _DIALECTS = {
     *("affine", "annotation", "arith", "builtin", "cf", "func", "hivm", "llvm", "math"),
-    *("memref", "memref_ext", "scf", "scope", "ave", "vector", "ascend_dpx"),
+    *("memref", "memref_ext", "scf", "scope", "ave", "ascend_dpx"),
 }
 # Only promises to an optimiser, so that dropping them changes no result.
 _NEWER_HINTS = ("isExact", "nonNeg")
@@ -64,7 +64,8 @@ def _restrict(op: ir.OpView) -> ir.Value | None:
         return constant(0, op.result.type)
     if name == "memref.reinterpret_cast":
         return _with_plain_layout(op)
-    if dialect not in _DIALECTS or "unsignedCmp" in op.attributes:
+    is_known = dialect in _DIALECTS or name == "vector.bitcast"
+    if not is_known or "unsignedCmp" in op.attributes:
         raise UnsupportedError.at(op, f"'{name}' has no form that the vendor's tools can read")
     if dialect == "arith":
         for hint in _NEWER_HINTS:

@@ -138,3 +138,49 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
     return
   }
 }
+
+// -----
+
+!t = tensor<64xf32>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @a_running_total_never_reaches_the_scalar_unit(
+  // CHECK-NOT: tensor.extract
+  // CHECK: scf.for {{.*}} -> (tensor<1xf32>)
+  // CHECK-NOT: tensor.extract
+  // CHECK: hivm.hir.store
+  func.func @a_running_total_never_reaches_the_scalar_unit(
+      %x: !t, %out: memref<?xf32>, %n: index, %start: f32) attributes {tile.kernel} {
+    %last = scf.for %i = %n to %n step %n iter_args(%so_far = %start) -> f32 {
+      %totals = tile.reduce %x axis = 0 : !t -> tensor<1xf32> {
+      ^bb0(%a: f32, %b: f32):
+        %sum = arith.addf %a, %b : f32
+        tile.yield %sum : f32
+      }
+      %total = tensor.extract %totals[%n] : tensor<1xf32>
+      %next = arith.addf %so_far, %total : f32
+      scf.yield %next : f32
+    }
+    memref.store %last, %out[%n] : memref<?xf32>
+    return
+  }
+}
+
+// -----
+
+!t = tensor<4096xi32>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // CHECK-LABEL: func.func @a_scan_doubles_its_distance_vf_0(
+  // CHECK: ave.hir.vgather
+  // CHECK: ave.hir.vxor
+  // CHECK: scf.for %{{.*}} = %c0 to %c12 step %c1
+  // CHECK: outlined.call @a_scan_doubles_its_distance_vf_0
+  func.func @a_scan_doubles_its_distance(%x: !t) attributes {tile.kernel} {
+    %y = tile.scan %x axis = 0 : !t -> !t {
+    ^bb0(%a: i32, %b: i32):
+      %either = arith.xori %a, %b : i32
+      tile.yield %either : i32
+    }
+    tile.print "" (%y : !t)
+    return
+  }
+}

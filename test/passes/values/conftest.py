@@ -26,8 +26,13 @@ def _access(name, array):
     return constants, f"%{name}_base[%origin] strides[{strides}]"
 
 
+@pytest.fixture(params=["Ascend910B", "Ascend950"])
+def chip(request):
+    return request.param
+
+
 @pytest.fixture
-def evaluate():
+def evaluate(chip):
     """Runs `tile` code, with the checker on, that turns %x0, %x1, ... into %y0, %y1, ...
 
     In the code, !x0 and !y0 are the types. `like` gives the outputs' shapes and element types.
@@ -60,8 +65,9 @@ def evaluate():
             *[*loads, code, *stores],
             "return\n}",
         ]
-        with tilenpu.device(check=True):
-            tilenpu.compile("\n".join(lines), cache=False).launch((1,), *named.values())
+        program = tilenpu.compile("\n".join(lines), chip, cache=False, compile_mode="simd")
+        with tilenpu.device(chip, check=True):
+            program.launch((1,), *named.values())
         return outputs
 
     return run

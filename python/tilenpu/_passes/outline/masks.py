@@ -5,7 +5,6 @@ from __future__ import annotations
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._arith import Expr
 from tilenpu._ir import (
-    before,
     element_type,
     erase_dead_ops,
     is_tile,
@@ -14,6 +13,7 @@ from tilenpu._ir import (
     walk,
     with_element,
 )
+from tilenpu._passes.carried import carry_as
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -52,18 +52,6 @@ def mask_to_bytes(mask: ir.Value) -> ir.Value:
 def carry_as_bytes(kernel: ir.OpView) -> None:
     """Makes loops and branches pass on bytes instead of masks."""
     slots = [slot for op in walk(kernel) for slot in slots_of(op) if is_mask(slot.targets[0])]
-    for target in (target for slot in slots for target in slot.targets):
-        uses = [(use.owner, use.operand_number) for use in target.uses]
-        target.set_type(with_element(target, "i8"))
-        owner = target.owner
-        is_argument = isinstance(owner, ir.Block)
-        start = ir.InsertionPoint.at_block_begin if is_argument else ir.InsertionPoint.after
-        with start(owner), target.location:
-            mask = bytes_to_mask(target)
-        for user, position in uses:
-            user.operands[position] = mask
-    for source in (source for slot in slots for source in slot.sources):
-        with before(source.op):
-            source.op.operands[source.position] = mask_to_bytes(source.value)
     if slots:
+        carry_as(slots, lambda mask: with_element(mask, "i8"), mask_to_bytes, bytes_to_mask)
         erase_dead_ops(kernel)

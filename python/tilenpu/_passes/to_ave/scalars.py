@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._analysis.control_flow import Slot, slots_of
+from tilenpu._arith import index_value
 from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
     broadcast,
+    build,
+    element_type,
     erase_dead_ops,
     is_elementwise,
     is_tile,
     kernels,
     name_of,
+    producer,
     recreate,
     replace,
     reshape,
@@ -20,48 +25,98 @@ from tilenpu._ir import (
     splat,
     walk,
 )
+from tilenpu._passes.carried import carry_as
 from tilenpu._passes.to_ave.instructions import ELEMENTS
 from tilenpu._passes.to_ave.positions import long_axes
+from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 
 @dataclass(frozen=True)
 class KeepScalarsInTiles(Pass, name="tile-keep-scalars-in-tiles"):
-    """Computes on tiles of one element what would go to the scalar unit and come back.
+    """Computes on tiles of one element what would make the scalar unit wait for the vector pipe.
 
     Expects: `tile` kernels, not yet legalised.
-    Guarantees: no tile is filled with a scalar that arithmetic made from the only element of
-    another. One vector function can then both reduce a tile and use the result.
+    Guarantees: a scalar that arithmetic made from the only element of a tile is a tile where it is
+    broadcast or stored, and where a loop or a branch carries it as a float. One vector function
+    can then both reduce a tile and use the result.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            tiles: dict[ir.Value, ir.Value] = {}
-            for op in list(walk(kernel)):
-                if name_of(op) == "tensor.splat" and op.operands[0] in tiles:
-                    with before(op):
-                        shape = shape_of(op.result)
-                        single = reshape(tiles[op.operands[0]], [1] * len(shape))
-                        replace(op, broadcast(single, shape))
-                elif (twin := _as_tile(op, tiles)) is not None:
-                    tiles[op.result] = twin
-            if tiles:
-                erase_dead_ops(kernel)
+            if not any(map(_is_extraction, walk(kernel))):
+                continue
+            while slots := _slots_to_change(kernel):
+                carry_as(slots, _tile_type, lambda scalar: splat(scalar, [1]), _only_element)
+            _use_tiles(kernel)
+            erase_dead_ops(kernel)
 
 
-def _as_tile(op: ir.OpView, tiles: dict[ir.Value, ir.Value]) -> ir.Value | None:
-    """Builds the op's scalar result again as a tile, if it comes from one."""
-    operands = list(op.operands)
-    is_extracted = name_of(op) == "tensor.extract" and not long_axes(shape_of(operands[0]))
-    is_derived = any(value in tiles for value in operands) and is_elementwise(op)
-    if not (is_extracted or is_derived) or len(op.results) != 1 or is_tile(op.result):
-        return None
-    scalars = [op.result] if is_extracted else [op.result, *operands]
-    if any(str(value.type) not in ELEMENTS for value in scalars):
-        return None
-    with before(op):
-        if is_extracted:
-            return reshape(operands[0], [1])
-        twins = [tiles[value] if value in tiles else splat(value, [1]) for value in operands]
-        return recreate(op, twins, [shaped([1], op.result.type)])[0]
+def _tile_type(scalar: ir.Value) -> ir.Type:
+    return shaped([1], scalar.type)
+
+
+def _only_element(single: ir.Value) -> ir.Value:
+    return build("tensor.extract", [single, index_value(0)], element_type(single))
+
+
+def _is_extraction(op: ir.OpView) -> bool:
+    """What a SIMT function has made is left to the scalar unit, as its threads' work is."""
+    if name_of(op) != "tensor.extract" or str(op.result.type) not in ELEMENTS:
+        return False
+    source = op.operands[0]
+    while isinstance(maker := producer(source), tile.ReshapeOp):
+        source = maker.source
+    return not long_axes(shape_of(source)) and not isinstance(maker, outlined.CallOp)
+
+
+def _from_tiles(kernel: ir.OpView) -> dict[ir.Value, None]:
+    """The scalars that could be tiles of one element, in order."""
+    found: dict[ir.Value, None] = {}
+    for op in walk(kernel):
+        is_derived = is_elementwise(op) and any(value in found for value in op.operands)
+        if is_derived and len(op.results) == 1 and not is_tile(op.result):
+            if all(str(value.type) in ELEMENTS for value in (*op.operands, op.result)):
+                found[op.result] = None
+        elif _is_extraction(op):
+            found[op.result] = None
+    return found
+
+
+def _slots_to_change(kernel: ir.OpView) -> list[Slot]:
+    """Integers mostly steer the scalar unit."""
+    found = _from_tiles(kernel)
+    return [
+        slot
+        for op in walk(kernel)
+        for slot in slots_of(op)
+        if isinstance(slot.targets[0].type, ir.FloatType)
+        and any(source.value in found for source in slot.sources)
+    ]
+
+
+def _use_tiles(kernel: ir.OpView) -> None:
+    tiles: dict[ir.Value, ir.Value] = {}
+    for scalar in _from_tiles(kernel):
+        op = scalar.owner.opview
+        with before(op):
+            if name_of(op) == "tensor.extract":
+                tiles[scalar] = reshape(op.operands[0], [1])
+            else:
+                operands = [tiles[v] if v in tiles else splat(v, [1]) for v in op.operands]
+                [tiles[scalar]] = recreate(op, operands, [_tile_type(scalar)])
+    for scalar, single in tiles.items():
+        for user in [use.owner.opview for use in scalar.uses]:
+            with before(user):
+                _use_instead(user, single)
+
+
+def _use_instead(user: ir.OpView, single: ir.Value) -> None:
+    if name_of(user) == "tensor.splat":
+        shape = shape_of(user.result)
+        replace(user, broadcast(reshape(single, [1] * len(shape)), shape))
+    elif name_of(user) == "memref.store" and len(user.operands) == 3:
+        _, base, offset = user.operands
+        tile.StoreOp(base=base, offset=offset, strides=[index_value(1)], value=single)
+        erase(user)

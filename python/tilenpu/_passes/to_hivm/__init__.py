@@ -25,6 +25,7 @@ from tilenpu._passes.kernel_abi import mark_as_entry, place_in_global_memory
 from tilenpu._passes.simplify import merged_reshapes
 from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions, views
+from tilenpu._passes.to_hivm.padding import drop_unread_padding
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
@@ -48,6 +49,7 @@ class ConvertTileToHivm(Pass, name="convert-tile-to-hivm"):
         for kernel in kernels(module):
             has_registers = target_of(kernel).registers is not None
             place_in_global_memory(kernel)
+            drop_unread_padding(kernel, has_registers)
             _lower_nested(kernel, has_registers)
             if not has_registers:
                 lower_reshapes(kernel)

@@ -20,7 +20,7 @@ from tilenpu._arith import (
     rem,
 )
 from tilenpu._control import loop_nest, when
-from tilenpu._ir import Rule, constant, element_type, is_tile, is_used, reshape, shaped
+from tilenpu._ir import Rule, constant, element_type, is_splat, is_tile, is_used, reshape, shaped
 from tilenpu._passes.to_hivm import scalar_loops
 from tilenpu._passes.to_hivm.addressing import Addressing, Axis, global_view, is_partial
 from tilenpu._passes.to_hivm.instructions import has_registers
@@ -122,9 +122,15 @@ def _padding(op: tile.LoadOp, row: Axis) -> dict[str, Any]:
     }
 
 
+def _is_one_vector_result(op: tile.StoreOp) -> bool:
+    """DMA takes it from a vector function without holding up the scalar unit."""
+    is_plain = op.indirect is None and op.mask is None and not op.lower
+    return is_plain and has_registers() and not is_splat(op.value)
+
+
 def _store(op: tile.StoreOp) -> list[ir.Value]:
     addressing = Addressing(op)
-    if addressing.by_element:
+    if addressing.by_element and not _is_one_vector_result(op):
         read = reader(op.value)
         with addressing.elements() as (indices, offset):
             scalar_loops.store(read(indices), op.base, [offset])

@@ -1,0 +1,30 @@
+"""Changes the type in which loops and branches pass values on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tilenpu._analysis.control_flow import Slot
+from tilenpu._ir import before
+from tilenpu_dialects.mlir import ir
+
+
+def carry_as(
+    slots: Sequence[Slot],
+    type_for: Callable[[ir.Value], ir.Type],
+    encode: Callable[[ir.Value], ir.Value],
+    decode: Callable[[ir.Value], ir.Value],
+) -> None:
+    """`encode` builds a value of the new type from one of the old, and `decode` the reverse."""
+    for target in (target for slot in slots for target in slot.targets):
+        uses = [(use.owner, use.operand_number) for use in target.uses]
+        target.set_type(type_for(target))
+        is_argument = isinstance(target.owner, ir.Block)
+        start = ir.InsertionPoint.at_block_begin if is_argument else ir.InsertionPoint.after
+        with start(target.owner), target.location:
+            decoded = decode(target)
+        for user, position in uses:
+            user.operands[position] = decoded
+    for source in (source for slot in slots for source in slot.sources):
+        with before(source.op):
+            source.op.operands[source.position] = encode(source.value)
