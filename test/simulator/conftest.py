@@ -126,7 +126,7 @@ def random():
 def mixed(load):
     """Loads a kernel for one cube core and its two vector cores, or its one."""
 
-    def build(parameters, cube, vector, types="", workspace=0, sub_blocks=2):
+    def build(parameters, cube, vector, types="", workspace=0, sub_blocks=2, target="Ascend910B1"):
         def host(kind, value):
             return (
                 f"func.func @{kind}() -> i64 attributes"
@@ -134,13 +134,14 @@ def mixed(load):
                 f" {{ %0 = arith.constant {value} : i64 return %0 : i64 }}"
             )
 
+        module = f' module attributes {{hacc.target = #hacc.target<"{target}">}} {{ '
         return load(
             "\n".join(
                 [
-                    types + function("test_mix_aic", parameters, cube, "AIC"),
+                    types + module + function("test_mix_aic", parameters, cube, "AIC"),
                     function("test_mix_aiv", parameters, vector, "AIV"),
                     host("workspace_shape", workspace),
-                    host("task_type", 30 + sub_blocks),
+                    host("task_type", 30 + sub_blocks) + "}",
                 ]
             )
         )

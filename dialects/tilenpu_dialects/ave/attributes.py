@@ -161,6 +161,15 @@ class Combiner(KeywordEnum):
     UMAX = "umax"
 
 
+@AVE.enum("layout_change", bare=True)
+class LayoutChange(KeywordEnum):
+    """What the vendor's compiler means an interleave to do to the width of the lanes."""
+
+    UNCHANGED = "UNCHANGED"
+    SPARSE = "SPARSE"
+    DENSE = "DENSE"
+
+
 @AVE.enum("func_dist_type")
 class LayoutChoice(KeywordEnum):
     """What the vendor's layout analysis chose. PBn gives the lane width of a mask; the others

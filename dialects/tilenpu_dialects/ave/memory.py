@@ -62,8 +62,6 @@ class AccessOp(AVEOp):
 
 
 class StoreOp(AccessOp):
-    """Writes the active lanes of `val`."""
-
     mask = Operand(MASK)
     val = Operand(REGISTER)
 
@@ -95,8 +93,10 @@ class VLoadOp(AccessOp, name="hir.vload"):
 
 
 class MaskedStoreOp(StoreOp, name="hir.masked_store"):
-    """ave.hir.masked_store <NORM_B32> %a[%i], %mask, %0
-    : memref<256xf32>, vector<64xi1>, vector<64xf32>
+    """Writes the active lanes of a register.
+
+    ave.hir.masked_store <NORM_B32> %a[%i], %mask, %0
+        : memref<256xf32>, vector<64xi1>, vector<64xf32>
     """
 
     pattern = Attr(attrs.keyword_enum(StoreDist))
@@ -149,11 +149,16 @@ class IndexedOp(AccessOp):
     def verify_operands(self) -> None:
         super().verify_operands()
         require_element_type("index_vec", self.index_vec, (*INTEGERS[1:], "index"))
+        type = self.index_vec.type
+        fits = type.rank == 1 and type.shape[0] <= (128 if str(type.element_type) == "i16" else 64)
+        require(fits, "needs an 'index_vec' that fits a register")
 
 
 class VGatherOp(IndexedOp, name="hir.vgather"):
-    """%1 = ave.hir.vgather %a[%i] [%0], %mask
-    : memref<256xf32>, vector<64xi32>, vector<64xi1> into vector<64xf32>
+    """Reads an element for each active lane.
+
+    %1 = ave.hir.vgather %a[%i] [%0], %mask
+        : memref<256xf32>, vector<64xi32>, vector<64xi1> into vector<64xf32>
     """
 
     res = Result(REGISTER)
@@ -163,8 +168,10 @@ class VGatherOp(IndexedOp, name="hir.vgather"):
 
 
 class VScatterOp(IndexedOp, name="hir.vscatter"):
-    """ave.hir.vscatter %a[%i] [%0], %mask, %1
-    : memref<256xf32>, vector<64xindex>, vector<64xi1>, vector<64xf32>
+    """Writes an element for each active lane. Of those with one index, the last wins.
+
+    ave.hir.vscatter %a[%i] [%0], %mask, %1
+        : memref<256xf32>, vector<64xindex>, vector<64xi1>, vector<64xf32>
     """
 
     val = Operand(REGISTER)

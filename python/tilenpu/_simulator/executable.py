@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import tilenpu_dialects
 from tilenpu import _native
 from tilenpu._diagnostics import Diagnostic, Trace, trace_of
@@ -46,6 +48,9 @@ class Executable:
         self._kernel = lowered.sites.kernel
         self._locations = lowered.sites.locations
         self._uses_addresses = lowered.sites.uses_addresses
+        self._tables = {
+            name: np.frombuffer(data, np.uint8) for name, data in lowered.sites.tables.items()
+        }
         self._code = MachineCode(lowered.module, lowered.sites.symbols)
         cube, vector = (self._code.address_of(name) if name else 0 for name in lowered.entries)
         self._kernel.set_code(cube, vector, self._signature.sub_blocks, lowered.sites.is_folded)
@@ -76,13 +81,14 @@ class Executable:
             return if_overlapping().launch(grid, args)
         target = self._target_on(device)
         costs = _costs(target) if device.timing or Stopwatch.running else None
-        self._add_registered_memory(bound)
+        self._add_other_memory(bound)
         if estimate := self._run(target, launch, bound, device.check, costs):
             launch = replace(launch, _profile=self._profile(target, estimate))
         device.launches.append(launch)
         return launch
 
-    def _add_registered_memory(self, bound: Bound) -> None:
+    def _add_other_memory(self, bound: Bound) -> None:
+        bound.regions += (memory.region_of(data, f"@{name}") for name, data in self._tables.items())
         if self._uses_addresses or any(r.kind is RegionKind.ADDRESS for r in bound.regions):
             for storage in memory.registered():
                 bound.owners.append(storage)

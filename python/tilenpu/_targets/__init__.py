@@ -65,6 +65,8 @@ class Target:
     """Whether dependent instructions on V need no barrier."""
     has_direct_paths: bool = False
     """Whether L0C reaches UB, and UB reaches L1, without passing through GM."""
+    stores_from_l1: bool = True
+    """Whether L1 reaches GM."""
     cross_core_wait_holds_core: bool = True
     """Otherwise it holds only the pipe that it names."""
     has_flags_per_vector_core: bool = False
@@ -87,6 +89,7 @@ _950 = Target(
     simt=Simt(),
     vector_pipe_is_ordered=True,
     has_direct_paths=True,
+    stores_from_l1=False,
     cross_core_wait_holds_core=False,
     has_flags_per_vector_core=True,
     cube_takes_fp8=True,

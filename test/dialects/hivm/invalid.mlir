@@ -112,17 +112,17 @@ func.func @store_from_l1(%l1: memref<4x64xf32, #hivm.address_space<cbuf>>, %gm: 
 
 // -----
 
-func.func @no_path_from_ub_to_l1(%ub: memref<4x64xf32, #hivm.address_space<ub>>, %l1: memref<4x64xf32, #hivm.address_space<cbuf>>) {
-  // expected-error @+1 {{needs 'dst' in ub, but it is in cbuf}}
-  hivm.hir.copy ins(%ub : memref<4x64xf32, #hivm.address_space<ub>>) outs(%l1 : memref<4x64xf32, #hivm.address_space<cbuf>>)
+func.func @no_path_from_l1_to_ub(%ub: memref<4x64xf32, #hivm.address_space<ub>>, %l1: memref<4x64xf32, #hivm.address_space<cbuf>>) {
+  // expected-error @+1 {{needs 'src' in ub, but it is in cbuf}}
+  hivm.hir.copy ins(%l1 : memref<4x64xf32, #hivm.address_space<cbuf>>) outs(%ub : memref<4x64xf32, #hivm.address_space<ub>>)
   return
 }
 
 // -----
 
-func.func @no_path_from_l0c_to_ub(%f: memref<4x64xf32>, %ub: memref<4x64xf32, #hivm.address_space<ub>>) {
-  // expected-error @+1 {{needs 'dst' in gm or cbuf, but it is in ub}}
-  hivm.hir.fixpipe ins(%f : memref<4x64xf32>) outs(%ub : memref<4x64xf32, #hivm.address_space<ub>>)
+func.func @no_path_from_l0c_to_l0a(%f: memref<4x64xf32>, %l0a: memref<4x64xf32, #hivm.address_space<ca>>) {
+  // expected-error @+1 {{needs 'dst' in gm or cbuf or ub, but it is in ca}}
+  hivm.hir.fixpipe ins(%f : memref<4x64xf32>) outs(%l0a : memref<4x64xf32, #hivm.address_space<ca>>)
   return
 }
 
@@ -563,5 +563,13 @@ func.func @debug_attribute_kind(%x: f32) {
 func.func @debug_type(%x: f32) {
   // expected-error @+1 {{needs a 'debugtype' of print or assert, but has 'dump'}}
   hivm.hir.debug {debugtype = "dump", hex = false, prefix = ""} %x : f32
+  return
+}
+
+// -----
+
+func.func @split_to_global_memory(%c: memref<1x2x16x16xf32, #hivm.address_space<cc>>, %y: memref<16x16xf32, #hivm.address_space<gm>>) {
+  // expected-error @+1 {{needs 'dst' in ub for 'dual_dst_mode'}}
+  hivm.hir.fixpipe {enable_nz2nd} ins(%c : memref<1x2x16x16xf32, #hivm.address_space<cc>>) outs(%y : memref<16x16xf32, #hivm.address_space<gm>>) dual_dst_mode = <ROW_SPLIT>
   return
 }

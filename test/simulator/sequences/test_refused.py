@@ -24,7 +24,7 @@ func.func @kernel(%x: !gm) {{
     "op",
     [
         "%0 = hivm.hir.get_sys_cnt -> i64",
-        "hivm.hir.set_ctrl true at ctrl[48]",
+        "hivm.hir.set_atomic kind = <add>[type = f32]",
         'hivm.hir.custom "mine" ins(%x : !gm)',
         '%0 = hivm.hir.custom "mine" ins(%a : !tile) outs(%empty : !tile) -> !tile',
         "hivm.hir.mix_matmul ins(%x, %x : !gm, !gm) outs(%x : !gm)",

@@ -9,7 +9,7 @@ from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.sync import set_flag, wait_flag
 from tilenpu._simulator.lowering.views import FLOAT8_FORMATS, owned_by
-from tilenpu._simulator.lowering.words import Word, product
+from tilenpu._simulator.lowering.words import Word, only_if, product
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe
 from tilenpu_dialects.mlir import ir
@@ -89,11 +89,8 @@ def _if_given(event: Word, build: Callable[[Word], None]) -> None:
         if event != _NO_EVENT:
             build(event)
         return
-    given = Expr(event).compare("ne", _NO_EVENT).value
-    branch = ir.Operation.create("scf.if", operands=[given], regions=2)
-    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+    with only_if(Expr(event).compare("ne", _NO_EVENT).value):
         build(event)
-        ir.Operation.create("scf.yield")
 
 
 def _require_ranks(op: ir.OpView, what: str, *ranks: tuple[ir.Value, int]) -> None:

@@ -74,6 +74,7 @@ class FunctionLowering:
         self.undefined: dict[ir.Value, Word] = {}
         self.loads_scalars = any(name_of(op) == "memref.load" for op in walk(function))
         self.is_cube = runs_on_cube(function)
+        self.array_count = 0
         self.symbols = ir.SymbolTable(function.parent)
         self._function = function
         self._body = function.regions[0].blocks[0]
@@ -217,7 +218,7 @@ class FunctionLowering:
 
     def _read_arguments(self) -> None:
         """Asks for the words that `arguments.Binder` lays out."""
-        count = regions = 0
+        count = 0
 
         def next_word(static: int | None = None) -> Word:
             nonlocal count
@@ -237,5 +238,7 @@ class FunctionLowering:
             dense = is_row_major(type)
             strides = row_major_strides(sizes) if dense else [next_word(step) for step in steps]
             element, space = type_and_space(argument)
-            self.views[argument] = View(element, space, regions, 0, offset or 0, sizes, strides)
-            regions += 1
+            self.views[argument] = View(
+                element, space, self.array_count, 0, offset or 0, sizes, strides
+            )
+            self.array_count += 1

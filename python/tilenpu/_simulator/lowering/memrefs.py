@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tilenpu._native import ANY_REGION, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
@@ -22,6 +24,8 @@ from tilenpu._simulator.lowering.words import (
 from tilenpu._simulator.signature import is_row_major, static_layout
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
+
+_NUMBERS = ("i8", "i16", "i32", "i64", "f16", "f32")
 
 
 def _mixed(static: Iterable[int], dynamic: Iterable[ir.Value]) -> list[Word]:
@@ -62,6 +66,21 @@ def _pointer_cast(lowering: FunctionLowering, op: hivm.PointerCastOp) -> None:
     address, undefined = word_of(op.addrs[0]), lowering.undefined_in(op.operands)
     view = View(element, space, ANY_REGION, address, offset or 0, sizes, strides, undefined)
     lowering.views[op.result] = view
+
+
+@rule("memref.get_global")
+def _table(lowering: FunctionLowering, op: ir.OpView) -> None:
+    """A constant in GM, which a launch passes after the kernel's own arrays."""
+    name = op.attributes["name"].value
+    attributes = lowering.symbols[name].attributes
+    contents, (element, space) = attributes.get("initial_value"), type_and_space(op.result)
+    is_table = "constant" in attributes and isinstance(contents, ir.DenseElementsAttr)
+    if not is_table or space is not Space.GM or str(op.result.type.element_type) not in _NUMBERS:
+        raise refuse(op, "unless it is a constant of integers, f16 or f32 in global memory")
+    sizes, tables = op.result.type.shape, lowering.sites.tables
+    tables.setdefault(name, np.asarray(contents).tobytes())
+    region = lowering.array_count + list(tables).index(name)
+    lowering.views[op.result] = View(element, space, region, 0, 0, sizes, row_major_strides(sizes))
 
 
 @rule("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")

@@ -131,11 +131,7 @@ def _load(lowering: FunctionLowering, op: ir.OpView) -> None:
     polls = lowering.views[op.operands[0]].space is Space.GM and is_inside(op, "scf.while")
     place = _element(lowering, op, Role.POLL if polls else Role.READ, list(op.operands))
     loaded = lowering.sites.call("load", *place)
-    bits, undefined = (
-        build("llvm.extractvalue", [loaded], words.integer_type(64), position=position)
-        for position in map(ir.DenseI64ArrayAttr.get, ([0], [1]))
-    )
-    lowering.define(op.results[0], bits, undefined)
+    lowering.define(op.results[0], words.field_of(loaded, 0), words.field_of(loaded, 1))
 
 
 @rule("memref.store")

@@ -51,6 +51,8 @@ class Sites:
         """Whether it makes GM memrefs from integers."""
         self.functions: dict[str, _native.Function] = {}
         """Those that have been called, by symbol."""
+        self.tables: dict[str, bytes] = {}
+        """The constants in GM that the kernel reads, by symbol."""
         self.has_flags_per_vector_core = False
         self._callees: dict[str, tuple[list[ir.Type], dict[str, ir.Attribute]]] = {}
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tilenpu import _native
+from tilenpu._arith import Expr
 from tilenpu._ir import constant_of, walk
 from tilenpu._native import Role
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
-from tilenpu._simulator.lowering.words import Word
+from tilenpu._simulator.lowering.words import Word, field_of, only_if
 from tilenpu._targets import target_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe, SyncInstrMode
+from tilenpu_dialects.hivm.sync import LockOp
 from tilenpu_dialects.mlir import ir
 
 # As in lib/machine/cross_core.h, where the mode with flags for each vector core comes next.
@@ -99,14 +103,25 @@ def _sync_block_wait(lowering: FunctionLowering, op: hivm.SyncBlockWaitOp) -> No
 
 
 @rule(hivm.SyncBlockLockOp)
-def _lock(lowering: FunctionLowering, op: hivm.SyncBlockLockOp) -> None:
+def _lock(lowering: FunctionLowering, op: LockOp) -> None:
     """Blocks pass in the order of their indices."""
     word = [(Role.POLL, lowering.operand(op.lock_var))]
     lowering.issue(op, "sync_block_lock", word, pipe=Pipe.S)
 
 
 @rule(hivm.SyncBlockUnlockOp)
-def _unlock(lowering: FunctionLowering, op: hivm.SyncBlockUnlockOp) -> None:
+def _unlock(lowering: FunctionLowering, op: LockOp) -> None:
     lowering.issue(op, "pipe_barrier", pipe=Pipe.ALL)
     word = [(Role.WRITE, lowering.operand(op.lock_var))]
     lowering.issue(op, "sync_block_unlock", word, pipe=Pipe.S)
+
+
+@rule(hivm.FreeLockVarOp)
+def _pass_lock_on(lowering: FunctionLowering, op: hivm.FreeLockVarOp) -> None:
+    lowering.issue(op, "pipe_barrier", pipe=Pipe.ALL)
+    word = replace(lowering.views[op.lock_var], sizes=[], strides=[])
+    site = lowering.sites.add(op, operands=[(Role.POLL, word)])
+    turn = field_of(lowering.sites.call("load", site, *word.words()), 0)
+    with only_if(Expr(turn).compare("sle", Expr(lowering.sites.call("block_index"))).value):
+        _lock(lowering, op)
+        _unlock(lowering, op)

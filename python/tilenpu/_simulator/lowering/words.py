@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import TypeAlias
 
@@ -95,6 +96,20 @@ def select(condition: ir.Value, chosen: Word, otherwise: Word) -> Word:
         return chosen
     operands = [condition, materialize(chosen), materialize(otherwise)]
     return build("arith.select", operands, integer_type(64))
+
+
+def field_of(pair: ir.Value | None, position: int) -> ir.Value:
+    """One of the two words that an entry point has returned."""
+    at = ir.DenseI64ArrayAttr.get([position])
+    return build("llvm.extractvalue", [pair], integer_type(64), position=at)
+
+
+@contextmanager
+def only_if(condition: ir.Value) -> Iterator[None]:
+    branch = ir.Operation.create("scf.if", operands=[condition], regions=2)
+    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+        yield
+        ir.Operation.create("scf.yield")
 
 
 def store(slot: Word, word: Word) -> None:

@@ -140,6 +140,10 @@ def _view(t: Translation, op: ir.OpView) -> list[Value]:
     if isinstance(op, hivm.BitcastOp) and not isinstance(op.src.type, ir.MemRefType):
         return [_reinterpret(t, op)]
     t.memrefs.lower([op])
+    # Now, since the first use may be in a branch that does not run.
+    for view in filter(None, map(t.memrefs.views.get, op.results)):
+        for word in view.words():
+            t.scalar(word)
     return []
 
 

@@ -23,13 +23,13 @@ Rule: TypeAlias = Callable[["Translation", Any], "Value | list[Value]"]
 """Adds the steps of an op, and returns its results."""
 
 _AnyRule = TypeVar("_AnyRule", bound=Rule)
-_RULES: dict[str, Rule] = {}
+RULES: dict[str, Rule] = {}
 _DROPPED = -1
 
 
 def rule(*ops: str | type[ir.OpView]) -> Callable[[_AnyRule], _AnyRule]:
     def register(function: _AnyRule) -> _AnyRule:
-        _RULES.update({op if isinstance(op, str) else op.OPERATION_NAME: function for op in ops})
+        RULES.update({op if isinstance(op, str) else op.OPERATION_NAME: function for op in ops})
         return function
 
     return register
@@ -80,7 +80,7 @@ class Translation:
 
     def translate(self, ops: Iterable[ir.OpView]) -> None:
         for op in ops:
-            found = _RULES.get(name_of(op))
+            found = RULES.get(name_of(op))
             if found is None:
                 raise refuse(op, "in a vector function")
             results = found(self, op)
