@@ -28,7 +28,9 @@ def node_for(op: ir.OpView, operands: Sequence[Node]) -> Node:
         [source] = operands
         widen = "arith.extsi" if name == "arith.index_cast" else "arith.extui"
         resize = widen if source.type.width < type.width else "arith.trunci"
-        return source if source.type == type else Apply(resize, operands, type)
+        return source if source.type == type else _resized(resize, source, type)
+    if name == "arith.trunci":
+        return _resized(name, operands[0], type)
     if name in INDEX_ARITHMETIC and _is_index_arithmetic(operands):
         return IndexValue(INDEX_ARITHMETIC[name](*map(as_polynomial, operands)))
     if name == "arith.select" and not operands[0].axes and _is_index_arithmetic(operands[1:]):
@@ -37,7 +39,24 @@ def node_for(op: ir.OpView, operands: Sequence[Node]) -> Node:
         return power
     if name == "arith.cmpf":
         operands = _narrowed(*operands)
+    if name in ("arith.cmpi", "arith.sitofp") and any(each.axes for each in operands):
+        operands = _as_i32(operands)
     return Apply(name, operands, type, **attributes)
+
+
+def _resized(name: str, source: Node, type: ir.Type) -> Node:
+    if isinstance(source, IndexValue) and name == "arith.trunci" and type.width == 32:
+        return IndexValue(source.polynomial, 32)
+    return Apply(name, [source], type)
+
+
+def _as_i32(operands: Sequence[Node]) -> Sequence[Node]:
+    """The vector unit has i32 but not i64. Indices that are known to fit can use it."""
+    if operands[0].type.width != 64:
+        return operands
+    indices = list(map(as_polynomial, operands))
+    fit = all(index.magnitude < 2**31 for index in indices)
+    return [IndexValue(index, 32) for index in indices] if fit else operands
 
 
 def as_polynomial(node: Node) -> Polynomial:
@@ -48,7 +67,7 @@ def _is_index_arithmetic(operands: Sequence[Node]) -> bool:
     """Whether to keep a result as a polynomial, from which strides can be read."""
     indices = [each.polynomial for each in operands if isinstance(each, IndexValue)]
     lengths = (sum(1 + len(atoms) for atoms, _ in index.terms) for index in indices)
-    return bool(indices) and max(lengths) <= _LONGEST_POLYNOMIAL
+    return bool(indices) and operands[0].type.width == 64 and max(lengths) <= _LONGEST_POLYNOMIAL
 
 
 def _uniform_choice(condition: Node, chosen: Node, otherwise: Node) -> Node:

@@ -194,9 +194,9 @@ class _Conversion:
             host.store(needed)
 
     def _launch_scalar(self, generic: Generic, outputs: list[ir.Value]) -> None:
+        launch_scalar(generic, outputs, self._host)
         reason = "its body has control flow, or its outputs are not indexed by plain loops"
         remark(generic.op, f"this runs as a scalar loop: {reason}")
-        launch_scalar(generic, outputs, self._host)
 
     def _update_memrefs(self, generic: Generic) -> None:
         if not generic.can_tile:

@@ -29,7 +29,7 @@ from tilenpu._frontends.graph.expressions import (
 from tilenpu._frontends.graph.generics import Generic, is_shaped
 from tilenpu._frontends.graph.reductions import Reductions
 from tilenpu._frontends.graph.shapes import Shapes
-from tilenpu._ir import element_type, is_elementwise, is_splat, name_of, producer
+from tilenpu._ir import element_type, is_elementwise, name_of, producer
 from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:
@@ -86,8 +86,8 @@ class Elements:
             if name == "tensor.from_elements" and operands:
                 position = linear(point, dense_strides(host.shapes[value]))
                 return choose(position, [self.at(operand) for operand in operands])
-            if name == "arith.constant" and is_splat(value):
-                return Constant(op.attributes["value"].get_splat_value())
+            if name == "arith.constant" and (uniform := views.uniform_value(op)) is not None:
+                return Constant(uniform)
             if name in ("tensor.empty", "tensor.from_elements"):
                 return number(0, element_type(value))
         return dense_element(host.buffer(value), host.shapes[value], point)

@@ -171,7 +171,7 @@ class Polynomial:
     def of(value: Polynomial | Node | int) -> Polynomial:
         if isinstance(value, Polynomial):
             return value
-        if isinstance(value, IndexValue):
+        if isinstance(value, IndexValue) and value.type.width == 64:
             return value.polynomial
         return _collect([((), value) if isinstance(value, int) else ((value,), 1)])
 
@@ -197,6 +197,15 @@ class Polynomial:
     @property
     def axes(self) -> frozenset[Axis]:
         return frozenset().union(*(atom.axes for atom in self.atoms))
+
+    @property
+    def magnitude(self) -> float:
+        """A bound on the absolute value."""
+
+        def bound(atom: Node) -> float:
+            return (atom.size.number if isinstance(atom, Axis) else None) or math.inf
+
+        return sum(abs(factor) * math.prod(map(bound, atoms)) for atoms, factor in self.terms)
 
     def where(self, is_kept: Callable[[Monomial], bool]) -> Polynomial:
         return Polynomial(tuple(term for term in self.terms if is_kept(term[0])))
@@ -244,10 +253,10 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Polynomial:
 
 
 class IndexValue(Node):
-    """A polynomial, used as data."""
+    """A polynomial, used as data: all of it, or its low bits."""
 
-    def __init__(self, polynomial: Polynomial) -> None:
-        super().__init__(ir.IndexType.get(), polynomial.atoms)
+    def __init__(self, polynomial: Polynomial, bits: int = 64) -> None:
+        super().__init__(ir.IntegerType.get_signless(bits), polynomial.atoms)
         self.polynomial = polynomial
 
 

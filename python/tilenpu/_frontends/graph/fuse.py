@@ -100,7 +100,8 @@ class _Fusion:
             if generic.reads(operand):
                 self._demands[value] += [_through(generic, operand, each) for each in wanted]
         for value in generic.gathered:
-            self._demands[value] += [_Demand(demand.position) for demand in wanted]
+            reader = wanted[0].group if generic.is_dynamic_broadcast else None
+            self._demands[value].append(_Demand(wanted[0].position, reader, repeats=True))
 
     def _start(self, position: int) -> _Group:
         self.groups.append(_Group(position))

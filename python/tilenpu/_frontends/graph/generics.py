@@ -86,6 +86,13 @@ class Generic:
         """Whether it fills, copies, broadcasts or transposes."""
         return self.can_tile and not self.steps and not self.reduced
 
+    @property
+    def is_dynamic_broadcast(self) -> bool:
+        """Whether it reads a tensor at its own indices, or at 0 along axes that may have size 1."""
+        names = {name_of(op) for op in self.steps}
+        is_plain = names <= {"linalg.index", "arith.cmpi", "arith.select", "tensor.extract"}
+        return is_plain and not self.input_count and not self.reduced and len(self.gathered) == 1
+
     @cached_property
     def is_contraction(self) -> bool:
         """Whether it sums the products of two inputs that are indexed differently."""

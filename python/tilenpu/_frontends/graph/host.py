@@ -28,7 +28,7 @@ from tilenpu._frontends.graph.generics import Generic
 from tilenpu._frontends.graph.shapes import Shape, Shapes, on_host
 from tilenpu._frontends.graph.tiles import build_tiled
 from tilenpu._frontends.graph.tiling import Tiling
-from tilenpu._ir import blocks_of, build, clone, element_type, is_splat, name_of, producer
+from tilenpu._ir import blocks_of, build, clone, element_type, name_of, producer
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
@@ -103,7 +103,7 @@ class Host:
             with op.location:
                 if name_of(op) in views.RESHAPES:
                     self.values[value] = self.buffer(op.operands[0])
-                elif name_of(op) == "arith.constant" and not is_splat(value):
+                elif name_of(op) == "arith.constant" and views.uniform_value(op) is None:
                     self.values[value] = self._constant(op.attributes["value"])
                 else:
                     self.store([value])
@@ -178,12 +178,12 @@ class Host:
                 )
         shared, buffers = set(Kernel(axes, stores).independent_axes), {}
         for other in others:
-            for point in elements.points_of(other):
+            for at in elements.points_of(other):
                 shape = self.shapes[other]
-                offset = linear(point, dense_strides(shape))
+                offset = linear(at, dense_strides(shape))
                 if shared <= offset.axes and offset.counts_to(product(shape)):
                     buffers[other], other_place = self.new_place(other)
-                    stores[other_place(point)] = elements.at(other, point)
+                    stores[other_place(at)] = elements.at(other, at)
                     break
         self.launch(Kernel(axes, stores))
         self.values.update(buffers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tilenpu._frontends.graph.expressions import (
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 _LONG_ROW = 8
-_LONG_REDUCTION = 1 << 16
+_MUCH_WORK = 1 << 16
 """From this many elements on, a second launch costs less than leaving cores idle."""
 
 
@@ -39,6 +39,7 @@ class Reductions:
     def __init__(self, elements: Elements, host: Host, axes: Sequence[Axis]) -> None:
         self._elements = elements
         self._host = host
+        self._outputs = axes
         self._axes = list(axes)
         self._recurrences: dict[tuple[ir.Value, ...], dict[tuple[Polynomial, ...], Recurrence]] = {}
 
@@ -51,44 +52,68 @@ class Reductions:
         if any(size.number == 0 for size in reduced.values()):
             return initial
         combiner, term = generic.combination(result) or ("", None)
-        if combiner not in IDENTITIES:
+        if term is None or combiner not in IDENTITIES:
             return Fold(self._recurrence(generic, loops, reduced), result)
-        taken = {axis for coordinate in loops for axis in coordinate.axes}
-        first, size = next(iter(reduced.items()))
-        parts = None if generic.is_contraction else self._parts(size, reduced.values(), taken)
-        if parts:
-            reduced[first] = Polynomial.of((size.number or 0) // (parts.size.number or 1))
-        over = [self._axis(size, taken) for size in reduced.values()]
-        point = _along(loops, reduced, over)
-        if parts:
-            point[first] += Polynomial.of(parts) * reduced[first]
-        [source] = self._elements.body(generic, point, [term])
+        kept = {axis for coordinate in loops for axis in coordinate.axes}
+        split = None if generic.is_contraction else self._split(reduced, kept)
+        is_apart = not generic.is_contraction and self._would_idle_cores(reduced, kept)
+        total = self._total(generic, combiner, term, loops, reduced, split)
+        if split:
+            total = Reduce(combiner, self._stored(total, split[1]), [split[1]])
+        final = _starting_from(_as_wide_as(initial, total), total)
+        if final.type != initial.type:
+            final = Apply("arith.truncf", [final], initial.type)
+        return self._stored(final) if is_apart else final
+
+    def _total(
+        self,
+        generic: Generic,
+        combiner: str,
+        term: ir.Value,
+        loops: Sequence[Polynomial],
+        reduced: dict[int, Polynomial],
+        split: tuple[int, Axis] | None,
+    ) -> Reduce:
+        """The terms combined: all of them, or those in one part of a split loop."""
+        sizes, starts = dict(reduced), list(loops)
+        if split:
+            loop, parts = split
+            sizes[loop] = Polynomial.of((sizes[loop].number or 0) // (parts.size.number or 1))
+            starts[loop] = Polynomial.of(parts) * sizes[loop]
+        taken = {axis for coordinate in starts for axis in coordinate.axes}
+        over = [self._axis(size, taken) for size in sizes.values()]
+        [source] = self._elements.body(generic, _along(starts, sizes, over), [term])
         factors = self._factors(source, over) if generic.is_contraction else None
         if factors:
             source = _product_like(source, factors)
-        type = source.type
-        if combiner == "arith.addf" and type.width < 32:
-            source, initial = _as_f32(source), _as_f32(initial)
-        total = Reduce(combiner, source, over, factors)
-        if parts:
-            axes = sorted(total.axes | {parts}, key=lambda axis: axis.serial)
-            total = Reduce(combiner, self._host.copy(total, axes), [parts])
-        final = _starting_from(initial, total)
-        return final if final.type == type else Apply("arith.truncf", [final], type)
+        if combiner == "arith.addf" and source.type.width < 32:  # Each partial sum would round.
+            source = Apply("arith.extf", [source], ir.F32Type.get())
+        return Reduce(combiner, source, over, factors)
 
-    def _parts(
-        self, first: Polynomial, sizes: Iterable[Polynomial], kept: set[Axis]
-    ) -> Axis | None:
-        """An axis that cuts the first loop into equal parts, if the results are too few for the
-        cores. A kernel that goes over the same elements again, as a softmax does, stays whole.
-        """
-        length, results = product(sizes).number, product(axis.size for axis in kept).number
-        is_revisited = any(axis.size == first and axis not in kept for axis in self._axes)
-        if is_revisited or not (first.number and results and length) or length < _LONG_REDUCTION:
+    def _stored(self, node: Node, *more: Axis) -> Load:
+        """The same value, from a launch of its own."""
+        return self._host.copy(node, sorted(node.axes | {*more}, key=lambda axis: axis.serial))
+
+    def _cores_for_each_result(self, reduced: dict[int, Polynomial], kept: set[Axis]) -> int:
+        """A kernel that goes over the same elements again, as a softmax does, stays whole."""
+        results = product(axis.size for axis in kept).number
+        is_revisited = any(axis.size in reduced.values() for axis in set(self._axes) - kept)
+        return self._host.target.vector_cores // results if results and not is_revisited else 1
+
+    def _split(self, reduced: dict[int, Polynomial], kept: set[Axis]) -> tuple[int, Axis] | None:
+        """A loop of a long reduction with few results, and an axis over equal parts of it."""
+        if (product(reduced.values()).number or 0) < _MUCH_WORK:
             return None
-        most = min(self._host.target.vector_cores // results, first.number - 1)
-        count = next((count for count in range(most, 1, -1) if first.number % count == 0), None)
-        return None if count is None else Axis(Polynomial.of(count))
+        for count in range(self._cores_for_each_result(reduced, kept), 1, -1):
+            for loop, size in reduced.items():
+                if (size.number or 1) % count == 0:
+                    return loop, Axis(Polynomial.of(count))
+        return None
+
+    def _would_idle_cores(self, reduced: dict[int, Polynomial], kept: set[Axis]) -> bool:
+        """Whether a large kernel would have only as many programs as this has results."""
+        is_large = (product(axis.size for axis in self._outputs).number or 0) >= _MUCH_WORK
+        return is_large and self._cores_for_each_result(reduced, kept) > 1
 
     def _axis(self, size: Polynomial, taken: set[Axis]) -> Axis:
         """Loops of one size use one axis if they can, and so share what they load and compute."""
@@ -157,7 +182,7 @@ def _along(
     loops: Sequence[Polynomial], reduced: dict[int, Polynomial], over: Sequence[Axis]
 ) -> list[Polynomial]:
     moved = dict(zip(reduced, map(Polynomial.of, over), strict=True))
-    return [moved.get(loop, coordinate) for loop, coordinate in enumerate(loops)]
+    return [coordinate + moved.get(loop, 0) for loop, coordinate in enumerate(loops)]
 
 
 def _narrow(node: Node) -> Node:
@@ -173,12 +198,10 @@ def _product_like(term: Node, factors: Sequence[Load]) -> Node:
     return Apply(term.name, operands, term.type)
 
 
-def _as_f32(node: Node) -> Node:
-    """Each partial sum of a narrow float would round."""
-    f32 = ir.F32Type.get()
+def _as_wide_as(node: Node, like: Node) -> Node:
     if isinstance(node, Constant):
-        return number(node.attribute.value, f32)
-    return Apply("arith.extf", [node], f32)
+        return number(node.attribute.value, like.type)
+    return node if node.type == like.type else Apply("arith.extf", [node], like.type)
 
 
 def _starting_from(initial: Node, total: Reduce) -> Node:

@@ -103,9 +103,7 @@ class _Builder:
                 type = shaped(self._shape(axes), node.type)
                 return build(node.name, operands, type, **node.attributes)
             case nodes.IndexValue():
-                return self._polynomial(node.polynomial, axes)
-            case Axis():
-                return self._positions(node)
+                return self._polynomial(node.polynomial, axes, node.type.width)
             case Load():
                 return from_memory(self._load(node), node.type)
             case nodes.Assertion():
@@ -117,22 +115,26 @@ class _Builder:
         assert isinstance(node, nodes.Reduce)
         return self._reduce(node, axes)
 
-    def _positions(self, axis: Axis) -> ir.Value:
-        start = index_expr(self._scopes.start(axis))
-        if axis not in self._tiling.tiles:
-            return start.cast("index_cast", "i64").value
-        type = shaped(self._shape([axis]), "i32")
-        positions = tile.ArangeOp(start.cast("index_cast", "i32").value, result=type).result
-        return Expr(positions).cast("extsi", "i64").value
-
-    def _polynomial(self, polynomial: Polynomial, axes: Sequence[Axis]) -> ir.Value:
-        terms = []
+    def _polynomial(self, polynomial: Polynomial, axes: Sequence[Axis], bits: int = 64) -> ir.Value:
+        terms, type = [], ir.IntegerType.get_signless(bits)
         for monomial, factor in polynomial.terms or [((), 0)]:
-            factors = [Expr(self._over(atom, axes)) for atom in monomial]
+            factors = [
+                Expr(self._widen(self._atom(atom, type), atom.axes, axes)) for atom in monomial
+            ]
             if factor != 1 or not factors:
-                factors.append(Expr(constant(factor, shaped(self._shape(axes), "i64"))))
+                factors.append(Expr(constant(factor, shaped(self._shape(axes), type))))
             terms.append(functools.reduce(Expr.__mul__, factors))
         return functools.reduce(Expr.__add__, terms).value
+
+    def _atom(self, atom: Node, type: ir.Type) -> ir.Value:
+        if not isinstance(atom, Axis):
+            return Expr(self._value(atom)).cast("trunci", type).value
+        start = index_expr(self._scopes.start(atom))
+        if atom not in self._tiling.tiles:
+            return start.cast("index_cast", type).value
+        positions = shaped(self._shape([atom]), "i32")
+        arange = tile.ArangeOp(start.cast("index_cast", "i32").value, result=positions)
+        return Expr(arange.result).cast("extsi", type).value
 
     def _index(self, polynomial: Polynomial) -> Index:
         """A polynomial's value at the tile's first element. No atom but an axis may be wide."""

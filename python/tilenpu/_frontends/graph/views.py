@@ -46,6 +46,13 @@ def filler_of(op: ir.OpView) -> ir.Value:
     return blocks_of(op)[0].operations[-1].operands[0]
 
 
+def uniform_value(constant: ir.OpView) -> ir.Attribute | None:
+    """The scalar that fills a constant tensor, if one does."""
+    elements = constant.attributes["value"]
+    is_uniform = isinstance(elements, ir.DenseElementsAttr) and elements.is_splat
+    return elements.get_splat_value() if is_uniform else None
+
+
 def kept_axes(op: ir.OpView, part: ir.Value) -> list[int]:
     """The axes of a slice that its type has: it may leave out some of size 1."""
     sizes: Sequence[int] = list(op.attributes["static_sizes"])
