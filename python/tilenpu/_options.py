@@ -19,8 +19,8 @@ class Options:
     """Give tiles two buffers, so that copies overlap computation."""
     split_tiles: bool = True
     """Split tiles that do not fit the chip's buffers. Otherwise they are an error."""
-    num_warps: int = 4
-    """Threads of a SIMT function, in warps. SIMD code has no threads."""
+    num_warps: int = 32
+    """The most threads of a SIMT function, in warps. SIMD code has no threads."""
     compile_mode: str | None = None
     """Whether vector work runs as SIMD or as SIMT code. The default depends on the chip."""
     inject_barrier_all: bool = False

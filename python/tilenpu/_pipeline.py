@@ -26,18 +26,12 @@ from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
-from tilenpu._passes.to_ave.convert import ConvertTileToAve
-from tilenpu._passes.to_ave.scalars import KeepScalarsInTiles
 from tilenpu._passes.to_hivm import ConvertTileToHivm
-from tilenpu._passes.to_simt import ConvertTileToSimt
-from tilenpu._passes.to_simt.copies import CopyWithThreads
 from tilenpu._targets import Target
 
 
 def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]:
     """Tiles are fitted to the chip, and become the ops that it has."""
-    mode = options.mode_on(target)
-    to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps, options.arguments_alias)
     return [
         Simplify(),
         FitToChip(limits.ub, limits.l0c, limits.l1, options.arguments_alias),
@@ -45,23 +39,52 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         ShareVectorWork(options.arguments_alias),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         LowerDots(),
-        *([] if mode == "simd" else [to_simt]),  # threads need no legalisation
-        *([KeepScalarsInTiles()] if target.registers else []),  # whose arithmetic is legalised too
-        Legalize(),
-        Simplify(),  # decompositions of uniform tiles are uniform
-        ConvertTileToHivm(),
-        ConvertTileToAve(),  # second, as scalar loops both absorb vector work and add some
+        *(_to_functions(options, target) if target.registers else _to_instructions()),
     ]
 
 
-def finish_hivm(options: Options, pipelined: bool = True) -> list[Step]:
+def _to_instructions() -> list[Step]:
+    """For a vector unit that works from UB to UB."""
+    return [
+        Legalize(),
+        Simplify(masks=False),  # decompositions of uniform tiles are uniform; masks stay widened
+        ConvertTileToHivm(),
+    ]
+
+
+def _to_functions(options: Options, target: Target) -> list[Step]:
+    """For one with registers and threads. Other chips do not pay for these imports."""
+    from tilenpu._passes.to_ave.convert import ConvertTileToAve
+    from tilenpu._passes.to_ave.scalars import KeepScalarsInTiles
+    from tilenpu._passes.to_simt import ConvertTileToSimt
+
+    mode = options.mode_on(target)
+    to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps, options.arguments_alias)
+    *legalise, to_hivm = _to_instructions()
+    return [
+        *([to_simt] if mode == "simt_only" else []),  # threads need no legalisation
+        KeepScalarsInTiles(),  # whose arithmetic is legalised too
+        *legalise,
+        *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
+        to_hivm,
+        ConvertTileToAve(),  # last, as scalar loops both absorb vector work and add some
+    ]
+
+
+def _copies_by_threads(options: Options) -> list[Step]:
+    from tilenpu._passes.to_simt.copies import CopyWithThreads
+
+    return [CopyWithThreads(options.num_warps)]
+
+
+def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
     return [
         RaiseCalls(),  # so that no pass takes a hand-written vector function for a kernel
         Decompose(),  # its loops and buffers need address spaces too
         InsertTransfers(),  # while tensors have no memory yet
         Bufferize(),
-        *([CopyWithThreads(options.num_warps)] if options.compile_mode == "simt_only" else []),
+        *(_copies_by_threads(options) if options.compile_mode == "simt_only" else []),
         TileMatmul(),  # slices its operands, so they must be memrefs
         InferDataLayout(),  # once it is known which buffers are the cube's
         InferCoreType(),

@@ -11,6 +11,9 @@ from tilenpu_dialects.mlir import ir
 
 _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.cast", "hivm.hir.bitcast")
 
+ALTERNATES = "tilenpu.alternates"
+"""Marks a select of two buffers whose condition holds in the odd iterations of its loop."""
+
 
 class Aliases:
     """Traces each memref of a function to its roots: arguments, allocations and pointer casts."""
@@ -55,6 +58,16 @@ def addresses_of(op: ir.OpView) -> list[ir.Value]:
     if isinstance(op, memref_ext.AllocWorkspaceOp):
         return list(op.offset)
     return list(op.addrs) if isinstance(op, hivm.PointerCastOp) else []
+
+
+def alternation_of(memref: ir.Value) -> ir.OpView | None:
+    """The select marked ALTERNATES that a memref is a view of, if any."""
+    while (op := producer(memref)) is not None and ALTERNATES not in op.attributes:
+        sources = list(filter(is_memref, op.operands))
+        if len(sources) != 1 or len(op.regions):
+            return None
+        [memref] = sources
+    return op
 
 
 def strip_reshapes(memref: ir.Value) -> ir.Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from tilenpu._analysis.aliases import Aliases
+from tilenpu._analysis.aliases import Aliases, alternation_of
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._analysis.control_flow import enclosing_loop, is_loop, require_structured
 from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
@@ -123,9 +123,18 @@ class Steps:
             for core in self._cores(op):
                 yield Access(Lane(core, hivm.Pipe.S.name), WRITE, (self._footprints.device_memory,))
         for memref, mode, pipe in effects_of(op):
-            for root in self._aliases.roots(memref):
-                copies = self._footprints.copies(root)
-                loop = enclosing_loop(root.owner) if len(copies) == 2 else None
+            for copies, chooser in self._copies(memref):
+                loop = enclosing_loop(chooser) if len(copies) == 2 else None
                 body = None if loop is None else self._loop_bodies[loop]
                 for core in self._cores(op):
                     yield Access(Lane(core, pipe.name), mode, copies, body)
+
+    def _copies(self, memref: ir.Value) -> Iterator[tuple[tuple[Cells, ...], ir.OpView]]:
+        """The cells that a memref may cover, by iteration, and the op that chooses among them."""
+        if select := alternation_of(memref):
+            _, odd, even = select.operands
+            cells = (frozenset().union(*self._footprints.copies(root)) for root in (even, odd))
+            yield tuple(cells), select
+        else:
+            for root in self._aliases.roots(memref):
+                yield self._footprints.copies(root), root.owner

@@ -50,9 +50,9 @@ def crossing_of(on_cube: tile.AccessOp, is_shared: bool) -> Crossing | None:
     workspace = producer(on_cube.base)
     if workspace is None or CROSSING not in workspace.attributes:
         return None
-    others = [op for op in users(on_cube.base) if tile.CUBE not in op.attributes]
-    if len(others) != 1:
-        return None
+    others = [op for op in users(on_cube.base) if op != on_cube]
+    if len(others) != 1 or tile.CUBE in others[0].attributes:
+        return None  # The cube reads its own product back.
     whole, part = shape_of(on_cube.tile), shape_of(others[0].tile)
     cut = next((axis for axis in range(-len(whole), 0) if whole[axis] != part[axis]), None)
     crossing = Crossing(others[0], cut)

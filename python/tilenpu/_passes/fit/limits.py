@@ -75,6 +75,8 @@ class Limits:
     ub: int = 0
     l0c: int = 0
     l1: int = 0
+    pipelined: bool = True
+    """Whether there is room for the buffers that overlapping the cores takes."""
 
     def elements(self, value: ir.Value, space: Space) -> int:
         """How many elements the tile may have there."""

@@ -12,6 +12,7 @@ from tilenpu._driver.remarks import collect_remarks, report
 from tilenpu._ir import blocks_of, is_tile, walk
 from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
 from tilenpu._passes.fit.spaces import Space, space_of_use
+from tilenpu._passes.pipelining.skew import SKEWED
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase
 from tilenpu_dialects.mlir import ir
@@ -32,6 +33,9 @@ def lower_until_it_fits(
             with collect_remarks() as remarks:
                 lower(attempt, limits)
         except OutOfMemoryError as overflow:
+            if any(SKEWED in op.attributes for op in walk(attempt)):
+                limits = replace(limits, pipelined=False)
+                continue
             if not may_split:
                 overflow.notes += (note(None, _advice(module, overflow)),)
                 raise

@@ -37,12 +37,16 @@ class MarkMultiBuffer(Pass, name="hivm-mark-multi-buffer"):
     """
 
     def run(self, module: ir.Operation) -> None:
-        count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), _COPIES)
         for function in device_functions(module):
             for op in _worth_doubling(find_buffers(function).values()):
                 if not marks_of(op):
                     with after(op):
-                        annotation.MarkOp(op.result, attributes={_MULTI_BUFFER: count})
+                        mark_copies(op.result, _COPIES)
+
+
+def mark_copies(allocated: ir.Value, copies: int) -> None:
+    count = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), copies)
+    annotation.MarkOp(allocated, attributes={_MULTI_BUFFER: count})
 
 
 def _worth_doubling(buffers: Iterable[Buffer]) -> Iterator[ir.OpView]:

@@ -25,7 +25,7 @@ class Remedy(Enum):
     BARRIER = auto()
     FLAG = auto()
     CORE_FLAG = auto()
-    """A flag from another core."""
+    """A flag from another core, which counts its sets."""
     DRAIN = auto()
     """A barrier on all pipes."""
 
@@ -218,8 +218,9 @@ class _Walk:
         elif remedy is not Remedy.NONE:
             holds_core = remedy is Remedy.CORE_FLAG and self._rules.core_flag_holds_core
             waiter = self._rules.issuer(target) if holds_core else target
-            # A set that is issued again before the wait cannot stand for an earlier iteration.
-            distance = 0 if producer < consumer else iteration - earlier
+            # A bit that is set again before the wait cannot stand for an earlier iteration.
+            is_renewed = remedy is Remedy.FLAG and producer < consumer
+            distance = 0 if is_renewed else iteration - earlier
             flag = Flag(source, waiter, producer, consumer, distance)
             self._solution.flags[consumer].append(flag)
             self._wait(flag)

@@ -1,0 +1,80 @@
+// RUN: tilenpu-opt %s --hivm-pipeline-cores --split-input-file | FileCheck %s
+
+!gm = memref<16x16xf32, #hivm.address_space<gm>>
+!ub = memref<16x16xf32, #hivm.address_space<ub>>
+!l1 = memref<2x1x16x8xf32, #hivm.address_space<cbuf>>
+!l0c = memref<1x1x16x16xf32, #hivm.address_space<cc>>
+
+// The vector core feeds the cube, and then waits for it.
+// CHECK-LABEL: @there_and_back
+// CHECK: %[[IN0:.*]] = memref_ext.alloc_workspace
+// CHECK: %[[IN1:.*]] = memref_ext.alloc_workspace
+// CHECK: %[[OUT0:.*]] = memref_ext.alloc_workspace
+// CHECK: %[[OUT1:.*]] = memref_ext.alloc_workspace
+// CHECK: scf.for
+// CHECK: scf.if
+// CHECK: %[[PRODUCT:.*]] = arith.select %{{.*}}, %[[OUT1]], %[[OUT0]] {tilenpu.alternates}
+// CHECK: hivm.hir.load ins(%[[PRODUCT]]
+// CHECK: hivm.hir.vadd
+// CHECK: scf.if
+// CHECK: arith.select %{{.*}}, %[[IN0]], %[[IN1]]
+// CHECK: arith.select %{{.*}}, %[[OUT0]], %[[OUT1]]
+// CHECK: hivm.hir.mmadL1
+// CHECK: scf.if
+// CHECK: %[[FACTOR:.*]] = arith.select %{{.*}}, %[[IN1]], %[[IN0]]
+// CHECK: hivm.hir.store {{.*}} outs(%[[FACTOR]]
+// CHECK: {tilenpu.skewed}
+func.func @there_and_back(%x: !gm, %n: index) attributes {hivm.func_core_type = #hivm.func_core_type<MIX>} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c16 = arith.constant 16 : index
+  %true = arith.constant true
+  %total = memref.alloc() : !ub
+  scf.for %i = %c0 to %n step %c1 {
+    %in = memref_ext.alloc_workspace() : !gm
+    %out = memref_ext.alloc_workspace() : !gm
+    %t = memref.alloc() : !ub
+    hivm.hir.load ins(%x : !gm) outs(%t : !ub)
+    hivm.hir.store ins(%t : !ub) outs(%in : !gm)
+    %a = memref.alloc() : !l1
+    %c = memref.alloc() : !l0c
+    hivm.hir.nd2nz {dst_continuous} ins(%in : !gm) outs(%a : !l1)
+    hivm.hir.mmadL1 ins(%a, %a, %true, %c16, %c16, %c16 : !l1, !l1, i1, index, index, index) outs(%c : !l0c)
+    hivm.hir.fixpipe {enable_nz2nd} ins(%c : !l0c) outs(%out : !gm)
+    %p = memref.alloc() : !ub
+    hivm.hir.load ins(%out : !gm) outs(%p : !ub)
+    hivm.hir.vadd ins(%total, %p : !ub, !ub) outs(%total : !ub)
+  }
+  return
+}
+
+// -----
+
+!gm = memref<16x16xf32, #hivm.address_space<gm>>
+!ub = memref<16x16xf32, #hivm.address_space<ub>>
+!l1 = memref<2x1x16x8xf32, #hivm.address_space<cbuf>>
+!l0c = memref<1x1x16x16xf32, #hivm.address_space<cc>>
+
+// Each product is of the one before.
+// CHECK-LABEL: @recurrence
+// CHECK-NOT: scf.if
+// CHECK-NOT: tilenpu.skewed
+func.func @recurrence(%n: index) attributes {hivm.func_core_type = #hivm.func_core_type<MIX>} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c16 = arith.constant 16 : index
+  %true = arith.constant true
+  %state = memref.alloc() : !ub
+  scf.for %i = %c0 to %n step %c1 {
+    %in = memref_ext.alloc_workspace() : !gm
+    %out = memref_ext.alloc_workspace() : !gm
+    hivm.hir.store ins(%state : !ub) outs(%in : !gm)
+    %a = memref.alloc() : !l1
+    %c = memref.alloc() : !l0c
+    hivm.hir.nd2nz {dst_continuous} ins(%in : !gm) outs(%a : !l1)
+    hivm.hir.mmadL1 ins(%a, %a, %true, %c16, %c16, %c16 : !l1, !l1, i1, index, index, index) outs(%c : !l0c)
+    hivm.hir.fixpipe {enable_nz2nd} ins(%c : !l0c) outs(%out : !gm)
+    hivm.hir.load ins(%out : !gm) outs(%state : !ub)
+  }
+  return
+}
