@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from tilenpu._errors import CompileError, DeviceError
     from tilenpu._program import compile, load
     from tilenpu._simulator import asarray, device
+    from tilenpu._tuning import tune
 
-__all__ = ["CompileError", "DeviceError", "asarray", "compat", "compile", "device", "load"]
+__all__ = ["CompileError", "DeviceError", "asarray", "compat", "compile", "device", "load", "tune"]
 
 _HOMES = {
     "CompileError": "_errors",
@@ -22,6 +23,7 @@ _HOMES = {
     "compile": "_program",
     "device": "_simulator",
     "load": "_program",
+    "tune": "_tuning",
 }
 
 

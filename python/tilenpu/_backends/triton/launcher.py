@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,7 +13,22 @@ if TYPE_CHECKING:
 
 Hook = Callable[[object], None] | None
 
+Diverted = list[tuple["Program", tuple[int, int, int], list[Any]]]
+
 _VENDOR_MAX_PROGRAMS = 65535
+
+_diverted: ContextVar[Diverted | None] = ContextVar("tilenpu.diverted", default=None)
+
+
+@contextmanager
+def launches_diverted() -> Iterator[Diverted]:
+    """Lists the program, grid and arguments of each launch instead of running it."""
+    launches: Diverted = []
+    token = _diverted.set(launches)
+    try:
+        yield launches
+    finally:
+        _diverted.reset(token)
 
 
 class Launcher:
@@ -31,6 +48,9 @@ class Launcher:
         exit_hook: Hook,
         *args: Any,
     ) -> None:
+        if (diverted := _diverted.get()) is not None:
+            diverted.append((program, (x, y, z), list(_flatten(self._signature, args))))
+            return
         if enter_hook:
             enter_hook(launch_metadata)
         _note_portability(x * y * z)
