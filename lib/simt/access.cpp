@@ -19,8 +19,12 @@ Access::Access(Group& group, const Step& step)
       type(step.site->operands[0].type), space(step.site->operands[0].space), bytes(width(type)),
       isObserved(group.context->races || group.context->tally), regions(group.in(step, 0)),
       start(group.in(step, 1)), index(group.in(step, 2)), hasOneRegion(regions.isUniform()),
-      isFormula(start.isAffine() && index.isAffine()) {
+      isFormula(start.isAffine() && index.isAffine()),
+      window(group.context->windows[space == kStack ? group.context->program.accesses.size()
+                                                    : step.access]) {
   Context& context = *group.context;
+  if (space == kStack || window.given != regions.base)
+    window.valid = {0, 0};
   if (context.races) {
     group.requireDefined(step, 0, 3, "the address");
     context.races->begin(*step.site);
@@ -59,7 +63,7 @@ Operand Access::operandOf(const Piece& piece) const {
     operand.setAxes({{piece.count, piece.stride / bytes}});
   operand.role = role;
   operand.space = space;
-  operand.region = space == Space::GM ? region : 0;
+  operand.region = space == Space::GM ? window.region : 0;
   operand.address = piece.address;
   operand.bits = operand.undefined = 0;
   return operand;
@@ -67,10 +71,10 @@ Operand Access::operandOf(const Piece& piece) const {
 
 void Access::bind(int thread, int64_t address) {
   Core& core = group.context->core;
-  int64_t given = regions.at(thread);
+  int64_t given = window.given = regions.at(thread);
   Range storage;
   if (space == Space::GM) {
-    region = given;
+    window.region = given;
     // Far enough outside any storage, and too small to overflow.
     int64_t clamped = std::clamp<int64_t>(address, -(int64_t{1} << 60), int64_t{1} << 60);
     Operand element = operandOf({thread, 1, clamped, 0, nullptr});
@@ -80,28 +84,28 @@ void Access::bind(int thread, int64_t address) {
       fault.message += text(", in thread ", thread);
       throw;
     }
-    region = element.region;
-    shift = element.address - address;
-    base = element.base - address;
-    storage = core.launch->memory.regions[region].storage;
-    storage = {storage.begin - shift, storage.end - shift};
+    window.region = element.region;
+    window.shift = element.address - address;
+    window.base = element.base - address;
+    storage = core.launch->memory.regions[window.region].storage;
+    storage = {storage.begin - window.shift, storage.end - window.shift};
   } else {
     Buffer& buffer = core.buffers[static_cast<int>(Space::UB)];
-    base = space == kStack ? group.context->stacks : buffer.data();
+    window.base = space == kStack ? group.context->stacks : buffer.data();
     storage = {0, space == kStack ? group.context->program.stackBytes
                                   : group.context->program.sharedBytes};
     storage = given == kAnyRegion ? storage : storage & extentOf(given);
   }
-  valid = {storage.begin, storage.end - bytes + 1};
+  window.valid = {storage.begin, storage.end - bytes + 1};
   if (!isInside(address))
     throw Fault{FaultKind::OutOfBounds,
                 text("'", step.site->name, "' ", verbFor(role), " bytes [", address, ", ",
                      address + bytes, ") of ", space == kStack ? "its stack" : "UB", " in thread ",
                      thread, ", but its buffer has bytes [", storage.begin, ", ", storage.end,
                      ")")};
-  auto host = reinterpret_cast<int64_t>(base);
+  auto host = reinterpret_cast<int64_t>(window.base);
   if (ThreadRaces* races = group.context->races)
-    canRace = races->canRaceIn({host + storage.begin, host + storage.end});
+    window.canRace = races->canRaceIn({host + storage.begin, host + storage.end});
   if (space == Space::UB && writes(role))
     core.buffers[static_cast<int>(Space::UB)].markWritten(storage);
 }

@@ -25,7 +25,7 @@ public:
   template <typename Visit>
   void forEachPiece(Visit&& visit) {
     auto admit = [&](int thread, int count, int64_t address, int64_t stride) {
-      Piece piece{thread, count, address + shift, stride, base + address};
+      Piece piece{thread, count, address + window.shift, stride, window.base + address};
       if (space == kStack)
         piece.data += thread * group.context->program.stackBytes;
       if (isObserved)
@@ -75,7 +75,9 @@ private:
     int64_t element = index.at(thread);
     return start.at(thread) + (type == Type::I1 ? element >> 3 : element * bytes);
   }
-  bool isInside(int64_t address) const { return address >= valid.begin && address < valid.end; }
+  bool isInside(int64_t address) const {
+    return address >= window.valid.begin && address < window.valid.end;
+  }
   /// The end of the warps from `first` on that look evenly spaced, or else of the first of them.
   int likelyEnd(int first, int end) const;
   bool isEven(int first, int end) const;
@@ -97,12 +99,7 @@ private:
   const Value &regions, &start, &index;
   bool hasOneRegion;
   bool isFormula;
-  // The storage that the last element was in.
-  Range valid = {0, 0}; ///< The addresses at which an element may start.
-  std::byte* base = nullptr;
-  int64_t region = kAnyRegion;
-  int64_t shift = 0; ///< From an address as the thread has it to one in `region`.
-  bool canRace = false;
+  Window& window;
 
   // What has yet to be told to the tally.
   int64_t warpAddresses[kWarpSize];

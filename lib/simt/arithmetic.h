@@ -42,6 +42,25 @@ std::span<const Arithmetic> floatFunctions();
 /// Sets `out` to a formula if there is one for the threads below `threads`.
 bool applyRule(const Arithmetic& function, Value& out, Value* const* inputs, int threads);
 
+/// The same for the few rules that run loops and make addresses, where it takes no call.
+inline bool applyCommonRule(Rule rule, Value& out, const Value& a, const Value& b) {
+  if (!a.isAffine() || !b.isAffine())
+    return false;
+  int64_t stride = a.stride + b.stride;
+  if ((a.stride | b.stride) == 0 && (rule == Rule::Add || rule == Rule::Multiply)) {
+    out.setUniform(rule == Rule::Add ? a.base + b.base : a.base * b.base);
+    return true;
+  }
+  // None of these overflows in any thread, even in 32 bits.
+  auto isSmall = [&](int64_t value, int bits) {
+    return value >> (out.isWide ? 2 * bits : bits) == 0;
+  };
+  if (rule != Rule::Add || !isSmall(a.base | b.base, 29) || !isSmall(a.stride | b.stride, 18))
+    return false;
+  out.set(Value::Form::Affine, a.base + b.base, stride);
+  return true;
+}
+
 /// The loop of `apply`, whose parameters give the types of the lanes.
 template <auto apply, typename Result, typename... Inputs>
 TILENPU_WIDE void forWarps(std::byte* out, const Source* in, int firstWarp, int endWarp) {

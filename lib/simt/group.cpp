@@ -73,7 +73,7 @@ void Group::run() {
     state = State::Done;
 }
 
-void Group::execute(const Step& step) {
+[[gnu::always_inline]] inline void Group::execute(const Step& step) {
   switch (step.opcode) {
   case Opcode::Compute:
     return compute(step);
@@ -82,7 +82,7 @@ void Group::execute(const Step& step) {
   case Opcode::Yield:
     return move(step, frames.back().hasDiverged);
   case Opcode::If:
-    enter(step.option);
+    frames.emplace_back(active, step.option);
     narrow(step);
     frames.back().otherwise = frames.back().outer.without(active);
     return;
@@ -90,7 +90,8 @@ void Group::execute(const Step& step) {
     frames.back().exit = step.option;
     return become(frames.back().otherwise);
   case Opcode::Loop:
-    return enter(step.option);
+    frames.emplace_back(active, step.option);
+    return;
   case Opcode::Stay:
     return narrow(step);
   case Opcode::Repeat:
@@ -135,12 +136,19 @@ void Group::execute(const Step& step) {
   }
 }
 
-void Group::compute(const Step& step) {
-  const Arithmetic& function = *step.function;
+[[gnu::always_inline]] inline void Group::compute(const Step& step) {
   Value& result = out(step);
-  count(function.work, result.isWide ? 2 : 1);
+  count(step.function->work, result.isWide ? 2 : 1);
   if (context->races)
     traceUndefined(step);
+  if (step.inputCount != 2 ||
+      !applyCommonRule(step.function->rule, result, in(step, 0), in(step, 1)))
+    computeInGeneral(step);
+}
+
+void Group::computeInGeneral(const Step& step) {
+  const Arithmetic& function = *step.function;
+  Value& result = out(step);
   Value* inputs[3];
   bool isUniform = true;
   for (int i = 0; i < step.inputCount; ++i) {
@@ -200,19 +208,18 @@ void Group::move(const Step& step, bool keepsOthers) {
   }
 }
 
-void Group::enter(int64_t exit) {
-  Frame& frame = frames.emplace_back();
-  frame.outer = active;
-  frame.exit = exit;
-  frame.hasDiverged = false;
-}
-
 /// Leaves the threads in which the step's condition holds.
 void Group::narrow(const Step& step) {
   count(Work::Simple);
   if (context->races)
     requireDefined(step, 0, 1, "the condition");
-  Mask chosen = in(step, 0).whereTrue(active);
+  const Value& condition = in(step, 0);
+  if (condition.isUniform()) {
+    if (!condition.base)
+      become({});
+    return;
+  }
+  Mask chosen = condition.whereTrue(active);
   frames.back().hasDiverged |= !chosen.empty() && !active.without(chosen).empty();
   become(chosen);
 }

@@ -8,6 +8,16 @@ namespace tilenpu::simt {
 
 class ThreadRaces;
 
+/// The storage that an access was last in. Most never leave it, and so are bound once in a call.
+struct Window {
+  int64_t given = kAnyRegion; ///< The region, as the threads have it.
+  Range valid = {0, 0};       ///< The addresses at which an element may start.
+  std::byte* base = nullptr;
+  int64_t region = kAnyRegion;
+  int64_t shift = 0; ///< From an address as the thread has it to one in `region`.
+  bool canRace = false;
+};
+
 /// What the threads of one call share.
 struct Context {
   const Call& call;
@@ -19,6 +29,7 @@ struct Context {
   std::byte* stacks;
   std::byte* stackShadows;
   Footprint* footprints; ///< In UB, by access.
+  Window* windows;       ///< By access, and then one for all accesses to the stack.
 
   bool readGlobalMemory = false;
   bool changedMemory = false;
@@ -67,17 +78,19 @@ public:
 private:
   /// A branch or a loop that has been entered.
   struct Frame {
+    Frame(const Mask& outer, int64_t exit) : outer(outer), exit(exit) {}
+
     Mask outer;
     Mask otherwise; ///< The threads that have yet to take a branch's other side.
     int64_t exit;   ///< Where to go when no thread is left.
-    bool hasDiverged;
+    bool hasDiverged = false;
   };
 
   void execute(const Step& step);
   void compute(const Step& step);
+  void computeInGeneral(const Step& step);
   void traceUndefined(const Step& step);
   void move(const Step& step, bool keepsOthers);
-  void enter(int64_t exit);
   void narrow(const Step& step);
   void become(const Mask& chosen);
 

@@ -30,7 +30,7 @@ void Access::observe(const Piece& piece) {
     return;
   requireAligned(piece);
   // The chip changes a packed bit atomically.
-  if (canRace && space != kStack && type != Type::I1)
+  if (window.canRace && space != kStack && type != Type::I1)
     findRaces(piece);
   Operand operand = operandOf(piece);
   if (space == Space::GM) {
@@ -54,13 +54,13 @@ void Access::tally(const Piece& piece) {
   }
   int stop = piece.thread + piece.count;
   if (piece.thread % kWarpSize == 0 && (stop % kWarpSize == 0 || stop == group.active.end))
-    return counts.accessStrided(space, region, role, piece.address, piece.stride, piece.count,
-                                bytes);
+    return counts.accessStrided(space, window.region, role, piece.address, piece.stride,
+                                piece.count, bytes);
   for (int i = 0; i < piece.count; ++i) {
     int warp = (piece.thread + i) / kWarpSize;
-    if (warpCount > 0 && (warp != talliedWarp || region != talliedRegion))
+    if (warpCount > 0 && (warp != talliedWarp || window.region != talliedRegion))
       tallyWarp();
-    talliedWarp = warp, talliedRegion = region;
+    talliedWarp = warp, talliedRegion = window.region;
     warpAddresses[warpCount++] = piece.address + i * piece.stride;
   }
 }
@@ -108,17 +108,18 @@ void Access::findRace(const Piece& piece, int thread) {
     return;
   const char* earlierNoun = nounFor(earlier->site->operands[0].role);
   int64_t first = piece.address + offset;
-  throw Fault{
-      FaultKind::Race,
-      text(nounFor(role), " after ", earlierNoun, " of bytes [", first, ", ", first + bytes,
-           ") of ",
-           space == Space::GM ? group.context->core.launch->memory.regions[region].name : "UB",
-           ": '", step.site->name, "' in thread ", thread),
-      {{earlier->site, text("nothing orders it after the ", earlierNoun, " by '",
-                            earlier->site->name, "' in thread ", earlier->thread)},
-       {nullptr, earlier->site == step.site
-                     ? "give each thread an element of its own, or use an atomic"
-                     : "order them with ascend_dpx.sync_threads between the two"}}};
+  throw Fault{FaultKind::Race,
+              text(nounFor(role), " after ", earlierNoun, " of bytes [", first, ", ", first + bytes,
+                   ") of ",
+                   space == Space::GM
+                       ? group.context->core.launch->memory.regions[window.region].name
+                       : "UB",
+                   ": '", step.site->name, "' in thread ", thread),
+              {{earlier->site, text("nothing orders it after the ", earlierNoun, " by '",
+                                    earlier->site->name, "' in thread ", earlier->thread)},
+               {nullptr, earlier->site == step.site
+                             ? "give each thread an element of its own, or use an atomic"
+                             : "order them with ascend_dpx.sync_threads between the two"}}};
 }
 
 /// Of the piece's first element. Null for an argument, which is always initialised.
@@ -138,7 +139,7 @@ void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
       return;
     int64_t offset = piece.address + (incoming.begin - piece.thread) * piece.stride;
     group.reportUndefined(step, text("'", step.site->name, "' writes uninitialised data to ",
-                                     group.context->core.launch->memory.regions[region].name,
+                                     group.context->core.launch->memory.regions[window.region].name,
                                      " at offset ", offset / bytes, " in thread ", incoming.begin));
   }
   if (incoming.empty() && type != Type::I1 && (piece.stride == bytes || piece.stride == 0)) {

@@ -24,6 +24,7 @@ struct Room {
   std::vector<Group> groups;
   std::vector<int64_t> words;
   std::vector<Footprint> footprints;
+  std::vector<Window> windows;
   ThreadRaces races;
 };
 
@@ -126,6 +127,7 @@ void SimtFunction::run(const Call& call) const {
   size_t lines = program.registerBytes / sizeof(Room::Line) + 1;
   room.registers.resize(std::max(lines, room.registers.size()));
   room.footprints.resize(std::max(program.accesses.size(), room.footprints.size()));
+  room.windows.assign(program.accesses.size() + 1, {});
   int64_t stackBytes = program.stackBytes * program.threads;
   room.stacks.assign(2 * stackBytes, std::byte{kPoison});
   int64_t index = call.instruction.program;
@@ -137,7 +139,8 @@ void SimtFunction::run(const Call& call) const {
                   core.observer ? &room.races : nullptr,
                   room.stacks.data(),
                   room.stacks.data() + stackBytes,
-                  room.footprints.data()};
+                  room.footprints.data(),
+                  room.windows.data()};
   if (context.tally)
     context.tally->warps = program.warps();
   if (context.races)

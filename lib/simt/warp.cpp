@@ -30,7 +30,17 @@ TILENPU_WIDE void sourceLanes(Lanes& out, ShuffleKind kind, const int32_t* segme
 }
 
 template <typename T>
-void permute(T* out, const T* in, const Lanes& sources) {
+TILENPU_WIDE void permute(T* out, const T* in, const Lanes& sources) {
+#if __has_builtin(__builtin_shuffle)
+  if constexpr (sizeof(T) == 4) {
+    using Half [[gnu::vector_size(sizeof(Lanes) / 2), gnu::aligned(4)]] = int32_t;
+    const Half *halves = reinterpret_cast<const Half*>(in),
+               *picks = reinterpret_cast<const Half*>(&sources);
+    for (int half = 0; half < 2; ++half)
+      reinterpret_cast<Half*>(out)[half] = __builtin_shuffle(halves[0], halves[1], picks[half]);
+    return;
+  }
+#endif
   for (int lane = 0; lane < kWarpSize; ++lane)
     out[lane] = in[sources[lane]];
 }
@@ -65,7 +75,7 @@ void shuffle(Group& group, const Step& step) {
   for (int i = 0; i < 4; ++i)
     in[i] = group.in(step, i).source(group.threads);
   Value& result = group.out(step);
-  Lanes sources;
+  alignas(64) Lanes sources;
   for (int warp = active.firstWarp(); warp < active.endWarp(); ++warp) {
     if (warp == active.firstWarp() || in[1].step || in[2].step || in[3].step)
       sourceLanes(sources, static_cast<ShuffleKind>(step.option), in[1].of<int32_t>(warp),
@@ -90,7 +100,8 @@ void shuffle(Group& group, const Step& step) {
 void reduce(Group& group, const Step& step) {
   group.count(Work::Reduce);
   const Mask& active = group.active;
-  alignas(64) int32_t lanes[kMaxThreads], even[kMaxThreads / 2] = {}, odd[kMaxThreads / 2] = {};
+  alignas(64) int32_t lanes[kMaxThreads], even[kMaxThreads / 2], odd[kMaxThreads / 2];
+  std::fill_n(even, kWarpSize, 0), std::fill_n(odd, kWarpSize, 0);
   fillIdleLanes(lanes, group.in(step, 0).source(group.threads), active, step.option);
   int warps = active.endWarp() - active.firstWarp();
   Source halves[] = {{reinterpret_cast<std::byte*>(even), sizeof(Lanes)},

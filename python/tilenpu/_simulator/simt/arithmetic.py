@@ -92,9 +92,16 @@ def _wrapping(translation: Translation, op: ir.OpView) -> Register:
 
 @rule(*arith("divui remui shrui"))
 def _on_unsigned(translation: Translation, op: ir.OpView) -> Register:
-    operands = [unsigned(translation, value) for value in op.operands]
-    result = translation.program.compute(mnemonic(op), *operands)
-    return wrapped(translation.program, result, scalar_of(op.results[0]))
+    program, name = translation.program, mnemonic(op)
+    a, b = (unsigned(translation, value) for value in op.operands)
+    divisor = program.known.get(b, 0)
+    if name == "shrui" or divisor <= 0 or divisor.bit_count() != 1:
+        result = program.compute(name, a, b)
+    elif name == "divui":
+        result = program.with_number("shrui", a, divisor.bit_length() - 1)
+    else:
+        result = program.with_number("andi", a, divisor - 1)
+    return wrapped(program, result, scalar_of(op.results[0]))
 
 
 @rule(*arith("ceildivsi floordivsi ceildivui"))
