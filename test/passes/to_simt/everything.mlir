@@ -1,4 +1,5 @@
-// RUN: tilenpu-opt %s --convert-tile-to-simt=everything=true --split-input-file | FileCheck %s
+// RUN: tilenpu-opt %s --convert-tile-to-simt='everything=true num-warps=4' --split-input-file \
+// RUN:   | FileCheck %s
 
 // Neighbouring threads take neighbouring elements, a bound is a branch, and the chain, its arange
 // and its reshape stay in registers. A thread updates its own element in place.

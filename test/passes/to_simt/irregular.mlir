@@ -68,6 +68,28 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
 
 // -----
 
+// The vector unit has no instruction for a sine. For a few elements a scalar loop is faster.
+// CHECK-LABEL: func.func @sines_simt_0(
+// CHECK-SAME: nvvm.reqntid = array<i32: 64>
+// CHECK: math.sin %{{.*}} : f32
+// CHECK-LABEL: func.func @sines(
+// CHECK: math.sin %{{.*}} : tensor<4xf32>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  func.func @sines(%x: memref<?xf32>) attributes {tile.kernel} {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %many = tile.load %x[%c0] strides[%c1] : memref<?xf32> -> tensor<64xf32>
+    %few = tile.load %x[%c0] strides[%c1] : memref<?xf32> -> tensor<4xf32>
+    // expected-remark @+1 {{the vector unit has no 'math.sin' for f32}}
+    %a = math.sin %many : tensor<64xf32>
+    %b = math.sin %few : tensor<4xf32>
+    tile.print "sines"(%a, %b : tensor<64xf32>, tensor<4xf32>)
+    return
+  }
+}
+
+// -----
+
 // expected-error @+1 {{compile_mode 'unstructured_in_simt' needs SIMT, which Ascend910B1 does not have}}
 func.func @no_threads() attributes {tile.kernel} {
   return

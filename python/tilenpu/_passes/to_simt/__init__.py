@@ -22,17 +22,20 @@ from tilenpu_dialects.mlir import ir
 
 @dataclass(frozen=True)
 class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
-    """Turns irregular accesses, or all vector work, into SIMT functions.
+    """Turns all vector work, or what SIMD code cannot do, into SIMT functions.
 
-    Expects: `tile` kernels for a chip with SIMT, whose dots for the cube are lowered.
+    Expects: `tile` kernels for a chip with SIMT, whose dots for the cube are lowered. Unless
+    it takes everything, they are legalised too.
     Guarantees: each run of such ops is an `outlined.call` of a function of scalar code for one
     thread. Its size does not depend on the sizes of the tiles. Tiles that threads exchange, or
     that the kernel needs, are in UB, and there is a barrier only where a thread needs the work of
     another. Control flow stays in the kernel. Remarks say which lines became SIMT code.
     """
 
-    everything: bool = option(False, "take all vector work, and not only irregular accesses")
-    num_warps: int = option(4, "the warps that run each function")
+    everything: bool = option(
+        False, "take all vector work, and not only what would be a scalar loop"
+    )
+    num_warps: int = option(Options.num_warps, "the most warps that run a function")
     arguments_alias: bool = option(False, "whether two arguments may overlap in memory")
 
     def run(self, module: ir.Operation) -> None:
@@ -42,7 +45,7 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
                 masks.pass_as_bytes(kernel)
                 _fill_each_carried_tile(kernel)
                 if chosen := set(vector_work(kernel)):
-                    threads = f"{self.num_warps * WARP_SIZE} threads"
+                    threads = f"up to {self.num_warps * WARP_SIZE} threads"
                     remark(
                         kernel, f"all vector work of this kernel runs as SIMT code, on {threads}"
                     )

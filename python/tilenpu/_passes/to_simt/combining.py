@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from tilenpu._arith import Expr, Index, index_expr, is_number
@@ -20,6 +21,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _Values: TypeAlias = list[ir.Value]
+_Reader: TypeAlias = Callable[[Linear], _Values]
 
 
 class _Combination:
@@ -71,69 +73,67 @@ class _Combination:
         for buffer in buffers:
             self._threads.release(buffer)
 
-    def _position(self, line: Linear, index: Linear) -> Linear:
-        return self._teams.position(line, index)
-
-    def _run_total(self, line: Linear) -> _Values:
-        """Combines this thread's run of the line, in order."""
-        start, length = self._teams.run()
+    def _run_total(self, teams: Teams, read: _Reader) -> _Values:
+        """Combines this thread's run of a line, in order."""
+        start, length = teams.run()
 
         def advance(step: Linear, total: _Values) -> _Values:
-            return self._combine(total, self._inputs(self._position(line, start + step)))
+            return self._combine(total, read(start + step))
 
-        first = self._inputs(self._position(line, start))
-        return _fold(1, length, self._teams.length, first, advance)
+        return _fold(1, length, teams.length, read(start), advance)
 
 
 class Reduction(_Combination):
+    """If a line takes several warps, one of them reduces their results in the same way."""
+
     def build(self) -> None:
-        teams, threads = self._teams, self._threads
-        partials = self._allocate(teams.lines * teams.parts) if teams.parts > 1 else []
-        with self._elements.stage(self._phase), teams.each_line() as line:
-            total = self._strided_total(line) if self._combiner else self._run_total(line)
-            total = teams.exchange(dpx.ShuffleButterflyOp, total, self._merge)
-            with when(is_below(teams.lane, 1)):
-                if partials:
-                    self._write(partials, line * teams.parts + teams.part, total)
-                else:
-                    self._finish(line, total)
+        lines, parts = self._teams.lines, self._teams.parts
+        partials = self._allocate(lines * parts) if parts > 1 else []
+        with self._elements.stage(self._phase):
+            write = partial(self._write, partials) if partials else self._finish
+            self._reduce_parts(self._teams, self._inputs, write)
         if partials:
-            with threads.stage(), threads.each(teams.lines) as line:
-                self._finish(line, self._total_of_parts(partials, line * teams.parts))
+            teams = Teams(self._threads, [lines, parts], axis=1, in_one_warp=True)
+            with self._threads.stage(), self._elements.scalars(self._phase):
+                self._reduce_parts(teams, partial(self._read, partials), self._finish)
             self._release(partials)
 
-    def _strided_total(self, line: Linear) -> _Values:
+    def _reduce_parts(
+        self, teams: Teams, read: _Reader, write: Callable[[Linear, _Values], None]
+    ) -> None:
+        own_total = self._strided_total if self._combiner else self._run_total
+        with teams.each_line() as line:
+            total = own_total(teams, lambda index: read(teams.position(line, index)))
+            total = teams.exchange(dpx.ShuffleButterflyOp, total, partial(self._merge, teams.lane))
+            with when(is_below(teams.lane, 1)):
+                write(line * teams.parts + teams.part, total)
+
+    def _strided_total(self, teams: Teams, read: _Reader) -> _Values:
         """Neighbours in a team take neighbouring elements, as the order does not matter."""
-        teams, steps = self._teams, -(-self._teams.length // self._teams.size)
+        steps = -(-teams.length // teams.size)
 
         def advance(step: Linear, total: _Values) -> _Values:
             index = step * teams.size + teams.member
+            if (inside := is_below(index, teams.length)) is None:
+                return self._combine(total, read(index))
+            return branch(
+                inside, self._types, lambda: self._combine(total, read(index)), lambda: total
+            )
 
-            def added() -> _Values:
-                return self._combine(total, self._inputs(teams.position(line, index)))
-
-            inside = is_below(index, teams.length)
-            return added() if inside is None else branch(inside, self._types, added, lambda: total)
-
+        if steps == 1:
+            return read(teams.member)
         return _fold(0, steps, steps, [identity(self._op, self._types[0])], advance)
 
-    def _merge(self, distance: Expr, own: _Values, other: _Values) -> _Values:
+    def _merge(self, lane: Linear, distance: int, own: _Values, other: _Values) -> _Values:
         if self._combiner:
             return self._combine(own, other)
-        is_first = (index_expr(self._teams.lane.build()) & distance).equals(0)
+        is_first = (index_expr(lane.build()) & distance).equals(0)
 
         def pick(chosen: _Values, otherwise: _Values) -> _Values:
             pairs = zip(chosen, otherwise, strict=True)
             return [is_first.select(Expr(a), Expr(b)).value for a, b in pairs]
 
         return self._combine(pick(own, other), pick(other, own))
-
-    def _total_of_parts(self, partials: _Values, start: Linear) -> _Values:
-        def advance(part: Linear, total: _Values) -> _Values:
-            return self._combine(total, self._read(partials, start + part))
-
-        parts = self._teams.parts
-        return _fold(1, parts, parts, self._read(partials, start), advance)
 
 
 class Scan(_Combination):
@@ -144,7 +144,8 @@ class Scan(_Combination):
         totals = self._allocate(teams.lines * teams.size) if teams.size > 1 else []
         if totals:
             with self._elements.stage(self._phase), teams.each_line() as line:
-                so_far = teams.exchange(dpx.ShuffleUpOp, self._run_total(line), self._merge)
+                total = self._run_total(teams, lambda k: self._inputs(self._position(line, k)))
+                so_far = teams.exchange(dpx.ShuffleUpOp, total, self._merge)
                 self._write(totals, line * teams.size + teams.member, so_far)
         with self._elements.stage(self._phase), teams.each_line() as line:
             start, length = teams.run()
@@ -164,7 +165,7 @@ class Scan(_Combination):
         last = self._teams.length - 1
         return self._teams.position(line, index * -1 + last if self._op.reverse else index)
 
-    def _merge(self, distance: Expr, own: _Values, below: _Values) -> _Values:
+    def _merge(self, distance: int, own: _Values, below: _Values) -> _Values:
         return self._combine_if(
             index_expr(self._teams.lane.build()) >= distance, lambda: below, own
         )

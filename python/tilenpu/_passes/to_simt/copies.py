@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from tilenpu._driver import Pass, option
 from tilenpu._ir import before, walk
+from tilenpu._options import Options
 from tilenpu._passes.functions import device_functions
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm.scalar_loops import load, store
 from tilenpu._passes.to_simt.indices import coordinates
-from tilenpu._passes.to_simt.threads import each_position, thread_id
+from tilenpu._passes.to_simt.threads import each_position, thread_id, warps_for
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
@@ -24,7 +25,7 @@ class CopyWithThreads(Pass, name="hivm-copy-with-threads"):
     Expects no tensors. Guarantees that no `hivm.hir.copy` of a static shape goes from UB to UB.
     """
 
-    num_warps: int = option(4, "the warps that run each function")
+    num_warps: int = option(Options.num_warps, "the most warps that run a function")
 
     def run(self, module: ir.Operation) -> None:
         for kernel in device_functions(module):
@@ -34,9 +35,10 @@ class CopyWithThreads(Pass, name="hivm-copy-with-threads"):
                 erase(op)
 
     def _copy(self, kernel: ir.OpView, source: ir.Value, target: ir.Value) -> None:
-        outliner = Outliner(kernel, "simt", dpx.simt_attributes(self.num_warps))
-        shape, threads = source.type.shape, self.num_warps * dpx.WARP_SIZE
-        with outliner.body, each_position(thread_id(threads), math.prod(shape)) as position:
+        shape, count = source.type.shape, math.prod(source.type.shape)
+        warps = warps_for(count, self.num_warps)
+        outliner = Outliner(kernel, "simt", dpx.simt_attributes(warps))
+        with outliner.body, each_position(thread_id(warps * dpx.WARP_SIZE), count) as position:
             indices = [index.build() for index in coordinates(position, shape)]
             store(load(outliner.read(source), indices), outliner.update(target), indices)
         outliner.call({})

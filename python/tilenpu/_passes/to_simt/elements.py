@@ -56,7 +56,12 @@ class Elements:
     @contextmanager
     def stage(self, phase: Phase) -> Iterator[None]:
         """A stage of the threads, in which the phase's scalars are known."""
-        with self.threads.stage(phase.accesses), self.scope():
+        with self.threads.stage(phase.accesses), self.scalars(phase):
+            yield
+
+    @contextmanager
+    def scalars(self, phase: Phase) -> Iterator[None]:
+        with self.scope():
             for op in phase.scalars:
                 self._run(op, _ONLY)
             yield

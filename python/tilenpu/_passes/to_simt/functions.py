@@ -18,7 +18,7 @@ from tilenpu._passes.to_simt.combining import Reduction, Scan
 from tilenpu._passes.to_simt.elements import Elements
 from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Order, Phase, Plan
-from tilenpu._passes.to_simt.threads import Threads
+from tilenpu._passes.to_simt.threads import Threads, warps_for
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
@@ -34,6 +34,7 @@ def outline(kernel: ir.OpView, region: Sequence[ir.OpView], warps: int, hazards:
         outline(kernel, region[: len(region) // 2], warps, hazards)
         return
     if plan.phases:
+        warps = warps_for(max(phase.count for phase in plan.phases), warps)
         with region[-1].location:
             outliner = Outliner(kernel, "simt", dpx.simt_attributes(warps))
             with outliner.body:

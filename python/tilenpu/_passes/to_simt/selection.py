@@ -16,15 +16,21 @@ from tilenpu._ir import (
     name_of,
     users,
 )
+from tilenpu._passes.fit.limits import elements
+from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm.access import has_atomic_dma
 from tilenpu._passes.to_hivm.addressing import axes_of, merge_contiguous, without_unit_axes
+from tilenpu._passes.to_hivm.scalar_loops import missing_instruction
 from tilenpu._passes.to_hivm.views import fills_blocks
 from tilenpu._passes.to_simt.regions import moves_elements
+from tilenpu._passes.vector_unit import FLOATS
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
 _ACCESS_BYTES = 128
 """A warp reaches this much of global memory at once. Shorter rows are not worth a DMA each."""
+_FEWEST_ELEMENTS = 16
+"""A scalar loop takes some 34 cycles an element, and entering a SIMT function 450."""
 
 
 def vector_work(parent: ir.OpView) -> Iterator[ir.OpView]:
@@ -45,11 +51,12 @@ def vector_work(parent: ir.OpView) -> Iterator[ir.OpView]:
 
 
 def irregular_work(kernel: ir.OpView) -> set[ir.OpView]:
-    """The accesses that DMA cannot make, and the ops that only compute their addresses."""
+    """What would otherwise be a scalar loop, and the ops that only compute addresses for it."""
     chosen: set[ir.OpView] = set()
     addresses: set[ir.Value] = set()
     for op in reversed(list(vector_work(kernel))):
-        if reason := _irregularity(op):
+        reason = _lacks_dma(op) if isinstance(op, tile.AccessOp) else _lacks_instruction(op)
+        if reason:
             remark(op, f"this runs as SIMT code, beside the kernel's SIMD code: {reason}")
             chosen.add(op)
             if isinstance(op, tile.AccessOp):
@@ -64,10 +71,23 @@ def irregular_work(kernel: ir.OpView) -> set[ir.OpView]:
     return chosen
 
 
-def _irregularity(op: ir.OpView) -> str | None:
-    if isinstance(op, tile.HistogramOp):
-        return "the data choose the bins"
-    if not isinstance(op, tile.AccessOp) or max(op.tile.type.shape) == 1:
+def _lacks_instruction(op: ir.OpView) -> str | None:
+    tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
+    if max(map(elements, tiles)) < _FEWEST_ELEMENTS or register_instructions.executes(op):
+        return None
+    element = str(element_type(tiles[0]))
+    if is_elementwise(op):
+        return missing_instruction(op) if all(map(is_tile, op.operands)) else None
+    is_missing = (
+        isinstance(op, tile.MapOp | tile.DotOp | tile.HistogramOp)
+        or (isinstance(op, tile.CombineOp) and (op.combiner is None or element == "f64"))
+        or (isinstance(op, tile.SortOp) and element not in FLOATS)
+    )
+    return f"the vector unit has no such '{name_of(op)}' of {element}" if is_missing else None
+
+
+def _lacks_dma(op: tile.AccessOp) -> str | None:
+    if elements(op.tile) == 1:
         return None
     if isinstance(op, tile.AtomicOp) and (is_used(op.result) or not has_atomic_dma(op)):
         return "DMA has atomic add, max and min only, and does not return old values"

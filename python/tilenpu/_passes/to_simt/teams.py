@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tilenpu._arith import Expr, Index, index_expr, sub
-from tilenpu._control import carrying_loop, loop, when
+from tilenpu._arith import Expr, Index, sub
+from tilenpu._control import loop, when
 from tilenpu._ir import constant
 from tilenpu._passes.fit.limits import power_of_two_below
 from tilenpu._passes.to_simt.indices import Linear
-from tilenpu._passes.to_simt.threads import Threads, all_of, is_below
+from tilenpu._passes.to_simt.threads import Threads, all_of, is_below, power_of_two_above
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects.mlir import ir
 
@@ -23,15 +23,22 @@ class Teams:
     of `parts`, each of `lanes` threads of one warp. If it has several, no thread has two lines.
     """
 
-    def __init__(self, threads: Threads, shape: Sequence[int], axis: int, coalesce: bool) -> None:
+    def __init__(
+        self,
+        threads: Threads,
+        shape: Sequence[int],
+        axis: int,
+        coalesce: bool = False,
+        in_one_warp: bool = False,
+    ) -> None:
         """Teams are as small as keeps all threads busy, or as lets warps `coalesce` accesses."""
         self.length, self._inner = shape[axis], math.prod(shape[axis + 1 :])
         self.lines = math.prod(shape) // self.length
         usable = power_of_two_below(threads.count)
-        self._spacing = min(_power_of_two_above(self._inner), usable)
+        self._spacing = min(power_of_two_above(self._inner), usable)
         in_warp = max(1, dpx.WARP_SIZE // self._spacing)
-        wanted = max(usable // _power_of_two_above(self.lines), in_warp if coalesce else 1)
-        self.size = min(wanted, power_of_two_below(self.length))
+        wanted = max(usable // power_of_two_above(self.lines), in_warp if coalesce else 1)
+        self.size = min(wanted, power_of_two_below(self.length), in_warp if in_one_warp else usable)
         self.lanes = min(self.size, in_warp)
         self.parts = self.size // self.lanes
         self._groups = threads.count // (self._spacing * self.size)
@@ -64,21 +71,13 @@ class Teams:
         self,
         shuffle: type[dpx.ShuffleOp],
         values: list[ir.Value],
-        merge: Callable[[Expr, list[ir.Value], list[ir.Value]], list[ir.Value]],
+        merge: Callable[[int, list[ir.Value], list[ir.Value]], list[ir.Value]],
     ) -> list[ir.Value]:
         """Merges each lane's values with those 1, 2, 4 and more lanes away, given the distance."""
-
-        def step(power: ir.Value, own: list[ir.Value]) -> list[ir.Value]:
-            distance = index_expr(1) << Expr(power)
-            ids_apart = (distance * self._spacing).cast("index_cast", "i32").value
-            return merge(distance, own, [_shuffled(shuffle, value, ids_apart) for value in own])
-
-        steps = self.lanes.bit_length() - 1
-        return carrying_loop(0, steps, values, step) if steps else values
-
-
-def _power_of_two_above(number: int) -> int:
-    return 1 << (number - 1).bit_length()
+        for distance in (1 << power for power in range(self.lanes.bit_length() - 1)):
+            ids_apart = constant(distance * self._spacing, "i32")
+            values = merge(distance, values, [_shuffled(shuffle, x, ids_apart) for x in values])
+        return values
 
 
 def _shuffled(shuffle: type[dpx.ShuffleOp], value: ir.Value, distance: ir.Value) -> ir.Value:

@@ -139,6 +139,15 @@ def _is_before(read: _Touch, write: _Touch) -> bool:
     return read.stage.number < write.stage.number and is_ordered
 
 
+def power_of_two_above(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def warps_for(elements: int, most: int) -> int:
+    """More threads than elements would only wait at the barriers."""
+    return min(most, power_of_two_above(-(-elements // dpx.WARP_SIZE)))
+
+
 def thread_id(threads: int) -> Linear:
     return Linear.of(to_index(dpx.ThreadIdXOp().res), threads)
 
