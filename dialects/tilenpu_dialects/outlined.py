@@ -59,9 +59,10 @@ class CallOp(hivm.StructuredOp, dialect=Outlined, name="call"):
         ]
 
     def overwritable(self, output: int) -> list[ir.Value]:
-        """The inputs whose addresses that output may take."""
+        """The inputs whose addresses that output may take. None is passed a second time."""
         sources, pairs = self.src, list(self.overwrites)
-        return [sources[i] for o, i in zip(pairs[::2], pairs[1::2], strict=True) if o == output]
+        paired = (sources[i] for o, i in zip(pairs[::2], pairs[1::2], strict=True) if o == output)
+        return [source for source in paired if sources.count(source) == 1]
 
     def verify_operands(self) -> None:
         pairs = list(self.overwrites)

@@ -12,7 +12,7 @@ from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._errors import UnsupportedError
 from tilenpu._ir import blocks_of, constant, name_of, rewrite
-from tilenpu._passes.functions import device_functions, host_function
+from tilenpu._passes.functions import device_functions, host_function, runs_on_vector_pipe
 from tilenpu._passes.to_hivm.views import strided_view
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hacc
@@ -43,7 +43,7 @@ class RestrictToVendor(Pass, name="hivm-restrict-to-vendor"):
     def run(self, module: ir.Operation) -> None:
         rewrite(module, _restrict)
         for kernel in device_functions(module):
-            if target_of(kernel).registers:
+            if not runs_on_vector_pipe(kernel) and target_of(kernel).registers:
                 _task_type_as_attribute(kernel)
 
 

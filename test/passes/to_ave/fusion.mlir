@@ -184,3 +184,35 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
     return
   }
 }
+
+// -----
+
+!t = tensor<64xi32>
+!m = tensor<64xi1>
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  // With the mask of all lanes, eight comparisons would need nine mask registers.
+  // CHECK-LABEL: func.func @too_many_masks(
+  // CHECK: outlined.call @too_many_masks_vf_0
+  // CHECK: outlined.call @too_many_masks_vf_1
+  func.func @too_many_masks(%x: !t, %y0: !t) attributes {tile.kernel} {
+    %m0 = arith.cmpi slt, %x, %y0 : !t
+    %m1 = arith.cmpi sle, %x, %y0 : !t
+    %m2 = arith.cmpi sgt, %x, %y0 : !t
+    %m3 = arith.cmpi sge, %x, %y0 : !t
+    %m4 = arith.cmpi ult, %x, %y0 : !t
+    %m5 = arith.cmpi ule, %x, %y0 : !t
+    %m6 = arith.cmpi ugt, %x, %y0 : !t
+    %m7 = arith.cmpi uge, %x, %y0 : !t
+    %y1 = arith.addi %x, %y0 : !t
+    %y2 = arith.select %m0, %x, %y1 : !m, !t
+    %y3 = arith.select %m1, %x, %y2 : !m, !t
+    %y4 = arith.select %m2, %x, %y3 : !m, !t
+    %y5 = arith.select %m3, %x, %y4 : !m, !t
+    %y6 = arith.select %m4, %x, %y5 : !m, !t
+    %y7 = arith.select %m5, %x, %y6 : !m, !t
+    %y8 = arith.select %m6, %x, %y7 : !m, !t
+    %y9 = arith.select %m7, %x, %y8 : !m, !t
+    tile.print "" (%y9 : !t)
+    return
+  }
+}

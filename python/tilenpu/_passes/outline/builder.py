@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
 from tilenpu._analysis.aliases import is_memref
@@ -113,10 +113,9 @@ class Outliner:
 
 
 def _unused_name(kernel: ir.OpView, kind: str) -> str:
-    symbols = (op for op in blocks_of(kernel.parent)[0].operations if "sym_name" in op.attributes)
-    taken = set(map(function_name, symbols))
-    names = (f"{function_name(kernel)}_{kind}_{number}" for number in itertools.count())
-    return next(name for name in names if name not in taken)
+    symbols, prefix = ir.SymbolTable(kernel.parent), f"{function_name(kernel)}_{kind}_"
+    numbers = range(len(blocks_of(kernel.parent)[0].operations))
+    return f"{prefix}{bisect_left(numbers, True, key=lambda n: f'{prefix}{n}' not in symbols)}"
 
 
 def _buffer(tile: ir.Type) -> ir.Type:

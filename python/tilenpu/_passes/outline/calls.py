@@ -8,9 +8,9 @@ from tilenpu._analysis.aliases import is_memref
 from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._ir import before, blocks_of, element_type, name_of, walk
-from tilenpu._passes.functions import device_functions, function_name
+from tilenpu._passes.functions import device_functions, function_name, runs_on_vector_pipe
 from tilenpu._passes.memory import views
-from tilenpu_dialects import ascend_dpx, erase, hivm, outlined
+from tilenpu_dialects import erase, outlined
 from tilenpu_dialects.mlir import ir
 
 
@@ -24,17 +24,13 @@ class RaiseCalls(Pass, name="hivm-raise-calls"):
 
     def run(self, module: ir.Operation) -> None:
         functions = device_functions(module)
-        callees = {function_name(f): f for f in functions if _runs_on_vector_pipe(f)}
+        callees = {function_name(f): f for f in functions if runs_on_vector_pipe(f)}
         for callee in callees.values():
             callee.attributes[outlined.FUNCTION] = ir.UnitAttr.get()
         for function in device_functions(module) if callees else ():
             for op in [op for op in walk(function) if name_of(op) == "func.call"]:
                 if op.attributes["callee"].value in callees and not len(op.results):
                     _raise(op)
-
-
-def _runs_on_vector_pipe(function: ir.OpView) -> bool:
-    return hivm.is_vector_function(function) or ascend_dpx.is_simt_function(function)
 
 
 def _raise(op: ir.OpView) -> None:

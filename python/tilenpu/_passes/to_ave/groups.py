@@ -19,6 +19,8 @@ from tilenpu_dialects.mlir import ir
 
 # A tile of indices that takes no more ops than this is computed by each function that needs it.
 _LONGEST_RECIPE = 4
+# Planning a function is quadratic in its ops, and by this many the call costs next to nothing.
+_MOST_MEMBERS = 256
 
 
 class Kind(enum.Enum):
@@ -69,13 +71,17 @@ class Node:
 
 def closure(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     """What a function of these members computes, in order, and what it reads."""
-    inside, inputs, pending = set(members), set(), list(members)
+    inside, pending = set(members), list(members)
+    inputs: set[Node] = set()
     while pending:
         for operand in pending.pop().operands:
             if operand in inside:
                 continue
-            (inside if operand.is_free else inputs).add(operand)
-            pending += [operand] if operand.is_free else []
+            if operand.is_free:
+                inside.add(operand)
+                pending.append(operand)
+            else:
+                inputs.add(operand)
     return in_order(inside), in_order(inputs)
 
 
@@ -155,7 +161,10 @@ class Groups:
             nodes = list(self._add_nodes(op)) if is_held else []
             if is_held and not self._is_alias(op):
                 members += (n for n in nodes if not n.is_free or n.value in self.needed)
-            elif members and self._cannot_wait(members, op):
+                is_complete = len(members) >= _MOST_MEMBERS
+            else:
+                is_complete = bool(members) and self._cannot_wait(members, op)
+            if is_complete:
                 self.members.append(members)
                 members = []
             for nested in () if is_held else blocks_of(op):

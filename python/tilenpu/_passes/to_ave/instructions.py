@@ -130,7 +130,9 @@ def instruction_for(op: ir.OpView) -> Instruction | None:
         case "arith.select":
             return Lanes.select
         case "arith.bitcast":
-            return lambda lanes, x: build("vector.bitcast", [lanes.vector(x)], lanes.type(result))
+            return lambda lanes, x: build(
+                "vector.bitcast", [lanes.vector(x)], lanes.register(result)
+            )
         case "math.fma":
             return multiply_add
     return None
@@ -178,7 +180,7 @@ def _conversion(op: ir.OpView, source: str, result: ir.Type) -> Instruction | No
     }
     required = [field.name for field in instruction.definition.attributes if field.required]
     fields = {name: choices[name] for name in (*required, *optional)}
-    return lambda lanes, x: lanes.apply(instruction, x, res=lanes.type(result), **fields)
+    return lambda lanes, x: lanes.apply(instruction, x, res=lanes.register(result), **fields)
 
 
 def _comparison(op: ir.OpView) -> Instruction | None:

@@ -39,7 +39,8 @@ class Lanes:
         inner._filled, inner._numbers = dict(self._filled), dict(self._numbers)
         return inner
 
-    def type(self, element: ir.Type | str) -> ir.Type:
+    def register(self, element: ir.Type | str) -> ir.Type:
+        """The type of a register of these elements."""
         scalar = ir.Type.parse(element) if isinstance(element, str) else element
         return ir.VectorType.get([self.count], scalar)
 
@@ -67,13 +68,13 @@ class Lanes:
 
     def _fill(self, scalar: ir.Value) -> ir.Value:
         if str(scalar.type) != "i1":
-            return self.emit(ave.ScalarBroadcastOp, scalar, res=self.type(scalar.type))
+            return self.emit(ave.ScalarBroadcastOp, scalar, res=self.register(scalar.type))
         if (known := constant_of(scalar)) is not None:
             return self.all if known else self._pattern("ALLF")
         return self.to_mask(self.vector(Expr(scalar).cast("extui", f"i{self.bits}").value))
 
     def _pattern(self, name: str) -> ir.Value:
-        pattern, type = ave.MaskPattern[name], self.type("i1")
+        pattern, type = ave.MaskPattern[name], self.register("i1")
         return self.emit(ave.PgeOp, pattern=pattern, res=type, layout_choice=self._layout)
 
     def within(self, start: Index, size: Index) -> ir.Value:
@@ -84,7 +85,7 @@ class Lanes:
             if size < self.count and f"VL{size}" in ave.MaskPattern.__members__:
                 return self._pattern(f"VL{size}")
         bounds = index_value(start), index_value(size)
-        return self.emit(ave.PltMOp, *bounds, res=self.type("i1"), layout_choice=self._layout)
+        return self.emit(ave.PltMOp, *bounds, res=self.register("i1"), layout_choice=self._layout)
 
     def select(self, mask: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
         return self.emit(ave.VSelOp, *map(self.vector, (mask, chosen, otherwise)))
@@ -97,11 +98,11 @@ class Lanes:
         return self.select(mask, self.number(true, element), self.number(0, element))
 
     def count_from(self, start: ir.Value) -> ir.Value:
-        type = self.type(start.type)
+        type = self.register(start.type)
         return self.emit(ave.VCIOp, start, direction=ave.Direction.INCREASE, res=type)
 
     def repeat_first(self, register: ir.Value) -> ir.Value:
-        type = self.type(element_type(register))
+        type = self.register(element_type(register))
         return self.emit(ave.VectorBroadcastOp, register, self.all, low=True, res=type)
 
     def load(self, buffer: ir.Value, start: Index, aligned: bool) -> ir.Value:
@@ -113,11 +114,11 @@ class Lanes:
         return self._load(buffer, at, f"BRC_B{_bits(buffer)}")
 
     def _load(self, buffer: ir.Value, start: Index, pattern: str, **fields: Any) -> ir.Value:
-        fields |= {"pattern": ave.LoadDist[pattern], "res": self.type(element_type(buffer))}
+        fields |= {"pattern": ave.LoadDist[pattern], "res": self.register(element_type(buffer))}
         return self.emit(ave.VLoadOp, buffer, indices=[index_value(start)], **fields)
 
     def gather(self, buffer: ir.Value, start: Index, steps: ir.Value, mask: ir.Value) -> ir.Value:
-        fields = {"index_vec": steps, "mask": mask, "res": self.type(element_type(buffer))}
+        fields = {"index_vec": steps, "mask": mask, "res": self.register(element_type(buffer))}
         return self.emit(ave.VGatherOp, buffer, indices=[index_value(start)], **fields)
 
     def store(

@@ -77,8 +77,9 @@ class Nest:
 
     def _merged_axes(self) -> dict[int, int]:
         """The sizes of the loops. Axes that all accesses cross alike merge into the last one."""
-        offsets, shape, sizes = set(self._offsets()), self._phase.shape or (1,), {}
-        for axis, size in enumerate(shape):
+        offsets = set(self._offsets())
+        sizes: dict[int, int] = {}
+        for axis, size in enumerate(self._phase.shape or (1,)):
             merges = (
                 axis > 0
                 and self._phase.axis not in (axis - 1, axis)
