@@ -24,6 +24,7 @@ class KeywordEnum(enum.Enum):
     """
 
     attribute_name: str
+    __hash__ = object.__hash__  # Enum's is written in Python, and members are keys everywhere.
     is_bare: bool
 
     @functools.cached_property

@@ -64,11 +64,21 @@ def _call(call: ir.OpView, declaration: ir.OpView) -> Results:
             results = build(declaration, *operands)
             if [each.type for each in results] == types:
                 return results
-        raise CompileError.at(call, f"'{name}' is called with operands or results it does not have")
-    if operands and len(types) == 1 and (function := _maths(name, Expr(operands[0]))):
-        result = function(*map(Expr, operands))
-        return [convert(result, str(_ir.element_type(call.results[0]))).value]
-    raise UnsupportedError.at(call, f"the external function '{name}' is not available")
+    elif operands and (function := _maths(name, Expr(operands[0]))):
+        if len(types) == 1 and _takes(name, operands):
+            result = function(*map(Expr, operands))
+            return [convert(result, str(_ir.element_type(call.results[0]))).value]
+    else:
+        raise UnsupportedError.at(call, f"the external function '{name}' is not available")
+    raise CompileError.at(call, f"'{name}' is called with operands or results it does not have")
+
+
+def _takes(symbol: str, operands: list[ir.Value]) -> bool:
+    """Whether these can be the operands of a mathematical function."""
+    names = _names_of(symbol)
+    count = 2 if any(each.value in names for each in hfusion.BinaryFn) else 1
+    types = {operand.type for operand in operands}
+    return len(operands) == count and (len(types) == 1 or "ldexp" in names)
 
 
 def _kind(value: ir.Value) -> str:
@@ -78,11 +88,14 @@ def _kind(value: ir.Value) -> str:
     return "s" if _ir.constant_of(value) is None else "c"
 
 
+def _names_of(symbol: str) -> tuple[str, ...]:
+    """What hfusion may call a mathematical function, whose last letter may be a suffix or not."""
+    match = _MATHS.fullmatch(symbol)
+    return (symbol.removeprefix("__hmf_"), _MATHS_NAMES.get(match[1], match[1])) if match else ()
+
+
 def _maths(symbol: str, x: Expr) -> Callable[..., Expr] | None:
-    if not (match := _MATHS.fullmatch(symbol)):
-        return None
-    names = (symbol.removeprefix("__hmf_"), _MATHS_NAMES.get(match[1], match[1]))
-    return next(filter(None, (functions.function_for(name, x) for name in names)), None)
+    return next(filter(None, (functions.function_for(name, x) for name in _names_of(symbol))), None)
 
 
 def _axis(value: ir.Value, source: ir.Value) -> int:
