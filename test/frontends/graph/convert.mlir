@@ -86,3 +86,14 @@ func.func @slices_are_checked(%x: tensor<8xf32>, %at: index) -> tensor<4xf32> {
   %y = tensor.extract_slice %x[%at] [4] [1] : tensor<8xf32> to tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+// The load stops at the last element that is wanted.
+// CHECK: tile.load {{.*}} strides[%c1] upper[%c31] {{.*}} -> tensor<32xf32>
+// CHECK: tile.split
+// CHECK: func @a_stride_of_two_loads_whole_rows
+func.func @a_stride_of_two_loads_whole_rows(%x: tensor<31xf32>) -> tensor<16xf32> {
+  %y = tensor.extract_slice %x[0] [16] [2] : tensor<31xf32> to tensor<16xf32>
+  return %y : tensor<16xf32>
+}

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from tilenpu._frontends.graph.expressions import (
     ONE,
+    Apply,
     Axis,
     Fold,
     IndexValue,
@@ -33,6 +34,7 @@ _UNKNOWN_ROW = 512
 _TRANSPOSED_ROW = 64
 _FRACTAL = 16
 _MATRIX_SIDE = 128
+_SHORT_EPILOGUE = 2
 
 
 class Tiling:
@@ -108,10 +110,7 @@ class Tiling:
         ]
         rows, columns = sorted(sides, key=outputs.index)
         depth = self._long(product.over)[-1]
-        # An epilogue has its tiles in the UB of each vector core of the block.
-        is_stored = all(value is product for value in self._kernel.stores.values())
-        in_ub = self._vector_budget() * self._target.vector_cores_per_cube
-        area = _MATRIX_SIDE**2 if is_stored else in_ub
+        area = self._product_area(product)
         height = self._length(rows, min(_MATRIX_SIDE, max(area // _MATRIX_SIDE, 64)), _FRACTAL)
         width = self._length(columns, min(area // height, 2 * _MATRIX_SIDE), _FRACTAL)
         self.tiles = {rows: height, depth: 1, columns: width}
@@ -124,6 +123,19 @@ class Tiling:
         side = max(self.tile(rows), self.tile(columns)) * max(map(_bytes, product.factors))
         longest = min(self._target.l1_size // 8 // side, _UNKNOWN_ROW)
         self.tiles[depth] = self._length(depth, longest, 2 * _FRACTAL // min(_bytes(lhs), 2))
+
+    def _product_area(self, product: Reduce) -> int:
+        """The elements in a tile of the product. A larger one reads its factors fewer times."""
+        after = [node for node in self._nodes if node.axes == product.axes and node is not product]
+        steps = [node for node in after if node not in self._kernel.stores]
+        if all(isinstance(node, Apply) and node.name == "arith.truncf" for node in steps):
+            return 2 * _MATRIX_SIDE**2  # The cube stores it, and the smallest L0C holds this much.
+        # Each vector core of the block has a share of the epilogue's tiles in its UB.
+        area = self._vector_budget() * self._target.vector_cores_per_cube
+        is_short = len(steps) <= _SHORT_EPILOGUE and not any(
+            isinstance(node, Apply) and node.name.startswith("math.") for node in steps
+        )
+        return 2 * area if is_short else area
 
     def _vector_budget(self) -> int:
         """The elements in a tile."""
@@ -203,7 +215,8 @@ class Tiling:
     def _block_elements(self) -> int:
         """A multiple of this makes rows of any of the kernel's types whole blocks of UB."""
         narrowest = min(_bytes(node) for node in self._nodes if node.axes)
-        return self._target.ub_alignment // min(narrowest, 4)
+        widest = 2 if self._loops else 4  # A reduction masks the end of its rows.
+        return self._target.ub_alignment // min(narrowest, widest)
 
     def _spread_over_cores(self, column: Axis, block: int) -> None:
         cores = self._target.vector_cores
