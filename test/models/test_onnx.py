@@ -59,6 +59,21 @@ def test_the_cache_holds_no_weights(tmp_path):
     assert not tilenpu.compile(tmp_path / "dense.onnx")(X).any()
 
 
+def test_a_shape_that_only_folding_reveals(tmp_path):
+    graph = """g (float[2, 3] x) => (float[1, 2, 3] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] three = {3}, int64[1] five = {5}> {
+        sizes = Shape(x)
+        end = Mod(five, three)
+        kept = Slice(sizes, zero, end)
+        longer = Concat <axis = 0> (kept, one)
+        column = Reshape(x, longer)
+        turned = Transpose <perm = [2, 0, 1]> (column)
+        y = Neg(turned)
+    }"""
+    y = tilenpu.compile(write(tmp_path / "shapes.onnx", graph))(X[:2, :3])
+    assert y.tolist() == [(-X[:2, :3]).tolist()]
+
+
 def test_unsigned_types_and_an_old_opset(tmp_path):
     graph = "g (uint8[2] x) => (uint8[2, 1] y) { y = Unsqueeze <axes = [1]> (x) }"
     program = tilenpu.compile(write(tmp_path / "old.onnx", graph, opset=9))

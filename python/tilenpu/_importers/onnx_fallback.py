@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import onnx
 from onnx.reference import ReferenceEvaluator
 
 from tilenpu._diagnostics import Diagnostic, note
@@ -19,6 +18,7 @@ from tilenpu._host.program import joined_ir
 from tilenpu._host.values import Input, as_given, as_tuple, check_inputs
 from tilenpu._importers.onnx_graph import OnnxGraph, is_constant, operands, read_graph
 from tilenpu._importers.onnx_model import import_onnx
+from tilenpu._importers.onnx_shapes import shape_of
 from tilenpu._program import Program
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class _SplitProgram(Program):
         self.remarks = (*reports, *chain(*(program.remarks for program in self._programs)))
         self.budgets = tuple(chain(*(program.budgets for program in self._programs)))
         self._inputs = [
-            Input(f"input {value.name!r}", np.dtype(dtype), _shape_of(value), is_signless=False)
+            Input(f"input {value.name!r}", np.dtype(dtype), shape_of(value), is_signless=False)
             for value, dtype in zip(
                 graph.model.graph.input, graph.interface.input_dtypes, strict=False
             )
@@ -119,8 +119,3 @@ class _SplitProgram(Program):
         raise UnsupportedError(
             "a program that runs ops on the host cannot be saved", self.remarks[0].trace
         )
-
-
-def _shape_of(value: onnx.ValueInfoProto) -> tuple[int | None, ...]:
-    sizes = value.type.tensor_type.shape.dim
-    return tuple(size.dim_value if size.HasField("dim_value") else None for size in sizes)

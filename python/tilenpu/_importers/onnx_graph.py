@@ -17,6 +17,7 @@ from tilenpu._diagnostics import SourceLine, Trace
 from tilenpu._driver.source import Source
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._host.model import Array, Interface
+from tilenpu._importers.onnx_shapes import with_shapes
 
 # Axes, pads and scales must be constants for torch-mlir. They are far smaller than this.
 _LARGEST_INLINE_CONSTANT = 256
@@ -107,11 +108,11 @@ def read_graph(data: bytes, file: str) -> OnnxGraph:
         weights = _lift_weights(model.graph)
         onnx.checker.check_model(model)
         model = _upgraded(onnx.inliner.inline_local_functions(model))
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        listing = Source("\n".join(map(_describe, model.graph.node)), file)
+        model = with_shapes(model)
     except _INVALID as error:
         reason = " ".join(str(error).split())
         raise CompileError(f"{file} is not a valid ONNX model: {reason}") from None
-    listing = Source("\n".join(map(_describe, model.graph.node)), file)
     listing.remember()
     model.graph.name = "main"
     for line, node in enumerate(model.graph.node, 1):
