@@ -1,6 +1,7 @@
 #include "timing/core_clock.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace tilenpu {
@@ -13,6 +14,17 @@ constexpr int64_t kStaged = -1;
 constexpr int64_t kL0Free = -2;
 
 } // namespace
+
+void CoreClock::Queue::push(Queued instruction, int64_t depth) {
+  if (std::max(size() + 1, depth) > std::ssize(ring)) {
+    std::vector<Queued> wider(std::bit_ceil<uint64_t>(std::max(size() + 1, depth)));
+    for (int64_t i = std::max<int64_t>(entered - std::ssize(ring), 0); i < entered; ++i)
+      wider[i % wider.size()] = ring[i & mask];
+    ring = std::move(wider);
+    mask = std::ssize(ring) - 1;
+  }
+  ring[entered++ & mask] = instruction;
+}
 
 void CoreClock::start(const Stream& newStream, std::vector<Meeting>& blockMeetings, double time) {
   stream = &newStream;
@@ -28,7 +40,7 @@ void CoreClock::advance() {
   for (bool moved = true; moved;) {
     moved = false;
     for (int pipe = 0; pipe < kPipes; ++pipe)
-      moved |= !pipes[pipe].queue.empty() && drain(static_cast<Pipe>(pipe));
+      moved |= pipes[pipe].queue.size() > 0 && drain(static_cast<Pipe>(pipe));
     while (next != end && issueNext())
       moved = true;
   }
@@ -49,12 +61,10 @@ bool CoreClock::issueNext() {
     time = stateOf(Pipe::S).free;
   } else {
     PipeState& state = stateOf(step.pipe);
-    if (state.departures.empty())
-      state.departures.resize(costs.queueDepth);
-    if (state.queue.size() >= state.departures.size() && !isUnlimited)
+    if (state.queue.size() >= costs.queueDepth && !isUnlimited)
       return false;
-    time = std::max(time, state.departures[state.entered++ % state.departures.size()]);
-    state.queue.push_back({next, time});
+    time = std::max(time, state.queue.roomAt(costs.queueDepth));
+    state.queue.push({next, time}, costs.queueDepth);
     if (state.queue.size() == 1)
       drain(step.pipe);
   }
@@ -71,7 +81,7 @@ bool CoreClock::runOnScalarPipe(const Event& event, double time) {
   if (stepOf(event).pipe != Pipe::ALL)
     return run(event, Pipe::S, time);
   for (const PipeState& state : pipes) {
-    if (!state.queue.empty())
+    if (state.queue.size() > 0)
       return false;
     time = std::max({time, state.free, state.drained});
   }
@@ -81,14 +91,14 @@ bool CoreClock::runOnScalarPipe(const Event& event, double time) {
 
 bool CoreClock::drain(Pipe pipe) {
   PipeState& state = stateOf(pipe);
-  int64_t before = state.departed;
-  while (!state.queue.empty() && !state.hasRequested) {
-    double start = std::max(state.queue.front().issued, state.free);
+  int64_t before = state.queue.size();
+  while (state.queue.size() > 0 && !state.hasRequested) {
+    double start = std::max(state.queue.front().time, state.free);
     if (!run(*state.queue.front().event, pipe, start))
       break;
-    depart(state, start);
+    state.queue.pop(start);
   }
-  return state.departed != before;
+  return state.queue.size() != before;
 }
 
 /// Returns false if it has to wait. Otherwise the pipe's state says when it went on.
@@ -139,7 +149,7 @@ void CoreClock::transfer(Pipe pipe) {
   PipeState& state = stateOf(pipe);
   const Event& event = *state.queue.front().event;
   const Step& step = stepOf(event);
-  double start = std::max(state.queue.front().issued, state.free);
+  double start = std::max(state.queue.front().time, state.free);
   bool isSimt = step.kind == Kind::Threads;
   MemorySystem::Service service =
       isSimt ? shared.memory.serve(start, std::span(stream->runs).subspan(event.operand, step.runs))
@@ -148,7 +158,7 @@ void CoreClock::transfer(Pipe pipe) {
   double latency = isSimt ? 0 : step.latency + service.latency;
   occupy(step, start, std::max(start + step.cycles, service.end), latency);
   state.hasRequested = false;
-  depart(state, start);
+  state.queue.pop(start);
 }
 
 bool CoreClock::takeFlag(int64_t flag, const Step& step, Pipe pipe, double& time) {
@@ -196,11 +206,6 @@ void CoreClock::occupy(const Step& step, double start, double free, double laten
   shared.estimate.sites[step.site].busy[pipe] += state.drained - begin;
   if (Track track{index, step.pipe}; step.cycles > 0 && shared.hasRoomFor(track))
     shared.estimate.spans.push_back({track, step.site, begin, state.drained, step.touches});
-}
-
-void CoreClock::depart(PipeState& state, double time) {
-  state.departures[state.departed++ % state.departures.size()] = time;
-  state.queue.pop_front();
 }
 
 void CoreClock::endScalarSpan(int32_t site, double time) {

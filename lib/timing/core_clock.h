@@ -3,8 +3,6 @@
 
 #include "timing/estimate.h"
 
-#include <deque>
-
 namespace tilenpu {
 
 /// What the cores of a replay share.
@@ -24,7 +22,8 @@ struct Shared {
   bool blockMet = false;
   bool gridMet = false;
 
-  bool hasRoomFor(Track track);
+  bool hasRoomFor(Track track) { return track.core < estimate.shownCores && timelineHasRoom(); }
+  bool timelineHasRoom();
 };
 
 /// A core runs ahead as far as its times follow from what is known, which is up to a transfer or
@@ -47,13 +46,28 @@ public:
 private:
   struct Queued {
     const Event* event;
-    double issued;
+    double time; ///< Of its issue, and then of its start.
+  };
+
+  /// The instructions that a pipe has yet to start, and when those before them did.
+  class Queue {
+  public:
+    int64_t size() const { return entered - departed; }
+    const Queued& front() const { return ring[departed & mask]; }
+    /// When one more fits, in a queue of this `depth`.
+    double roomAt(int64_t depth) const {
+      return entered < depth ? 0 : ring[(entered - depth) & mask].time;
+    }
+    void push(Queued instruction, int64_t depth);
+    void pop(double time) { ring[departed++ & mask].time = time; }
+
+  private:
+    std::vector<Queued> ring;
+    int64_t mask = -1, entered = 0, departed = 0;
   };
 
   struct PipeState {
-    std::deque<Queued> queue;
-    std::vector<double> departures; ///< When the last instructions left the queue, in a ring.
-    int64_t entered = 0, departed = 0;
+    Queue queue;
     double free = 0;    ///< When it can start another instruction.
     double drained = 0; ///< When all that it has started have finished.
     bool hasRequested = false;
@@ -75,7 +89,6 @@ private:
   bool await(const Event& event, Pipe pipe, double& time);
   void arrive(const Event& event, Pipe pipe, double time);
   void occupy(const Step& step, double start, double free, double latency);
-  void depart(PipeState& state, double time);
   void endScalarSpan(int32_t site, double time);
 
   Shared& shared;

@@ -35,8 +35,9 @@ public:
 
   const double nextBlock = at("launch.next_block");
 
-  const double queueDepth = at("sync.queue_depth"), flag = at("sync.flag"),
-               crossCoreFlag = at("sync.cross_core_flag"), gridFlag = at("sync.grid_flag");
+  const int64_t queueDepth = at("sync.queue_depth");
+  const double flag = at("sync.flag"), crossCoreFlag = at("sync.cross_core_flag"),
+               gridFlag = at("sync.grid_flag");
 
   const int64_t scalarOp = at("scalar.op"), scalarDivision = at("scalar.division"),
                 scalarRoutine = at("scalar.routine"), scalarBranch = at("scalar.branch"),
@@ -48,7 +49,8 @@ public:
   const double hbmRate = at("memory.hbm_rate"), hbmLatency = at("memory.hbm_latency"),
                writeBack = at("memory.write_back"), unalignedRow = at("memory.unaligned_row"),
                l2Rate = at("memory.l2_rate"), l2Size = at("memory.l2_size"),
-               l2Request = at("memory.l2_request"), atomicFactor = at("memory.atomic_factor");
+               l2Request = at("memory.l2_request"), contention = at("memory.contention"),
+               atomicFactor = at("memory.atomic_factor");
 
   const Path toUB = path("dma.to_ub"), toL1 = path("dma.to_l1"), store = path("dma.store"),
              fixpipe = path("dma.fixpipe"), onChip = path("dma.on_chip");

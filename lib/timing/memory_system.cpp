@@ -8,6 +8,8 @@ namespace {
 
 /// So many ages fill the cache.
 constexpr int64_t kAges = 256;
+/// What was used in so many of the last is still being read by cores that run side by side.
+constexpr int64_t kRecentAges = 8;
 
 } // namespace
 
@@ -28,8 +30,9 @@ L2Cache::Stamp* L2Cache::stampsOf(int64_t array) {
   return stamps[array].get();
 }
 
-int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
-  int64_t offset = first & ((Address{1} << kArrayShift) - 1), missed = 0;
+L2Cache::Found L2Cache::use(Address first, int64_t bytes, bool writes) {
+  int64_t offset = first & ((Address{1} << kArrayShift) - 1);
+  Found found;
   Stamp* all = stampsOf(first >> kArrayShift);
   Stamp *sector = all + offset / kSectorBytes, *end = all + ceilDiv(offset + bytes, kSectorBytes);
   Stamp now = population.size() - 2;
@@ -44,14 +47,15 @@ int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
     if (hit)
       population[old] -= count;
     else
-      missed += count;
+      found.missing += count;
+    found.justUsed += hit && old + 2 * kRecentAges >= now ? count : 0;
   }
-  held += missed;
+  held += found.missing;
   if (population[now] + population[now + 1] > capacity / kAges) {
     population.resize(population.size() + 2);
     evict();
   }
-  return missed;
+  return found;
 }
 
 void L2Cache::evict() {
@@ -80,10 +84,14 @@ MemorySystem::Service MemorySystem::serve(double start, std::span<const Run> run
 
 void MemorySystem::addRow(Demand& demand, Address first, int64_t bytes, bool writes) {
   (writes ? traffic.stored : traffic.loaded) += bytes;
-  int64_t missed = l2.use(first, bytes, writes) * kSectorBytes;
+  L2Cache::Found found = l2.use(first, bytes, writes);
+  int64_t missed = found.missing * kSectorBytes;
   double extra = first % kSectorBytes != 0 ? costs.unalignedRow : 0;
   demand.l2 += std::max(bytes + extra, costs.l2Request);
-  if (missed > 0 && !writes) {
+  if (writes)
+    return;
+  demand.l2 += found.justUsed * kSectorBytes * costs.contention;
+  if (missed > 0) {
     traffic.fromHbm += missed;
     demand.hbm += missed + extra;
   }

@@ -15,8 +15,14 @@ class L2Cache {
 public:
   L2Cache(const std::vector<int64_t>& arraySizes, int64_t size);
 
-  /// Uses `bytes` from `first` on. Returns how many of their sectors it did not hold.
-  int64_t use(Address first, int64_t bytes, bool writes);
+  /// Numbers of sectors.
+  struct Found {
+    int64_t missing = 0;
+    int64_t justUsed = 0;
+  };
+
+  /// Uses `bytes` from `first` on.
+  Found use(Address first, int64_t bytes, bool writes);
   /// How many written sectors it has evicted since the last call.
   int64_t takeEvictedWrites();
 

@@ -94,9 +94,13 @@ bool hasBankConflict(const Instruction& instruction) {
 }
 
 Rows rowsOf(const View& view) {
-  View runs = view.footprint();
   int64_t bytes = width(view.type);
   Rows rows{bytes, {{1, 0}, {1, 0}, {1, 0}}};
+  if (view.isDense()) {
+    rows.length *= view.count();
+    return rows;
+  }
+  View runs = view.footprint();
   if (runs.rank > 0 && runs.last().stride == 1)
     rows.length *= runs.axes[--runs.rank].size;
   // Of more than three axes the innermost are kept, so that the rows stay within the array.
@@ -121,7 +125,8 @@ int64_t burstsOf(const Operand& global, const Operand& local, const Rows& rows, 
   if (local.space != Space::UB)
     return bursts;
   Rows localRows = rowsOf(local);
-  bool packed = bursts > 1 && localRows.count() == 1 && rows.length % kBlockBytes != 0;
+  bool isDense = localRows.count() == 1 && local.count() == global.count();
+  bool packed = bursts > 1 && isDense && rows.length % kBlockBytes != 0;
   return packed && !packsRows ? global.count() : std::max(bursts, localRows.count());
 }
 
@@ -221,15 +226,15 @@ void priceVectorFunction(Step& step, const Tally& tally, const Costs& costs) {
 void priceSimtFunction(Step& step, const Tally& tally, int64_t loaded, int64_t stored,
                        const Costs& costs) {
   UnitCycles units(tally, costs.perWarp);
-  double throughput = std::max(loaded * costs.sector + tally.loadedBytes / costs.fillRate,
-                               stored * costs.sector + tally.atomics * costs.simtAtomic);
+  double throughput = std::max((loaded + stored) * costs.sector + tally.atomics * costs.simtAtomic,
+                               tally.loadedBytes / costs.fillRate);
   double roundTrips =
       std::max<double>(tally.roundTrips, tally.loads / (tally.warps * costs.loadsInFlight));
-  double global = std::max(throughput, roundTrips * costs.roundTrip);
-  step.cycles = costs.simtCall + tally.warps * costs.warpStart + units.serial +
-                overlapped({units.arithmetic, units.divider, units.exponential,
-                            tally.sharedPasses * costs.sharedPass, global},
-                           costs.exposed);
+  double memory =
+      std::max(throughput, roundTrips * costs.roundTrip) + tally.sharedPasses * costs.sharedPass;
+  step.cycles =
+      costs.simtCall + tally.warps * costs.warpStart + units.serial +
+      overlapped({units.arithmetic, units.divider, units.exponential, memory}, costs.exposed);
   step.operations = units.instructions * 32;
 }
 

@@ -9,7 +9,7 @@ namespace tilenpu {
 namespace {
 
 /// Spans and arrows, at about 50 bytes each.
-constexpr int64_t kTimelineLimit = 40'000;
+constexpr int64_t kTimelineLimit = 20'000;
 
 /// A request on ALL says that the block in the core's slot has finished.
 using Request = Shared::Request;
@@ -134,12 +134,10 @@ private:
 
 } // namespace
 
-bool Shared::hasRoomFor(Track track) {
-  if (track.core >= estimate.shownCores)
-    return false;
-  // Slots share the blocks unevenly, so the limit has some slack.
+bool Shared::timelineHasRoom() {
+  // The first slot is shown even if it is over the limit, up to a point.
   estimate.isCutShort =
-      std::ssize(estimate.spans) + std::ssize(estimate.arrows) > 2 * kTimelineLimit;
+      std::ssize(estimate.spans) + std::ssize(estimate.arrows) > 4 * kTimelineLimit;
   return !estimate.isCutShort;
 }
 

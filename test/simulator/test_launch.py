@@ -198,11 +198,6 @@ def test_the_environment_chooses_outside_a_device_block(kernel, monkeypatch):
         program.launch(1)
 
 
-def test_timing_is_refused():
-    with pytest.raises(tilenpu.CompileError, match="no timing model"), tilenpu.device(timing=True):
-        pass
-
-
 def test_a_program_for_another_family_is_refused(poke):
     with tilenpu.device("Ascend950"), pytest.raises(tilenpu.CompileError, match="compiled for"):
         poke.launch(1, zeros(), 0, 1)

@@ -133,6 +133,28 @@ def test_overflow_is_out_of_resources_and_skipped_by_the_autotuner(launch):
     assert out.sum() == 16
 
 
-def test_do_bench_measures_host_time(launch):
-    out = np.zeros(8, np.float32)
-    assert triton.testing.do_bench(lambda: launch(fill, out, 2.0, 8), warmup=1, rep=1) > 0
+def test_do_bench_gives_the_estimate_without_repeating_for_long():
+    out = tilenpu.asarray(np.zeros(8, np.float32))
+    with tilenpu.device() as device:
+        milliseconds = triton.testing.do_bench(lambda: fill[(1,)](out, 2.0, 8))
+    assert milliseconds == pytest.approx(device.launches[-1].microseconds / 1000)
+    assert len(device.launches) < 10
+    assert triton.testing.do_bench(out.sum, warmup=1, rep=1) > 0
+
+
+@triton.jit
+def fill_in_steps(out, n, BLOCK: tl.constexpr):
+    for start in range(0, n, BLOCK):
+        tl.store(out + start + tl.arange(0, BLOCK), 1.0)
+
+
+def test_autotuning_launches_each_config_once_and_picks_the_fastest_on_the_chip():
+    configs = [triton.Config({"BLOCK": block}) for block in (8, 1024, 32)]
+    kernel = triton.autotune(configs, key=["n"])(fill_in_steps)
+    with tilenpu.device() as device:
+        kernel[(1,)](tilenpu.asarray(np.zeros(4096, np.float32)), 4096)
+    *tried, _ = device.launches
+    assert kernel.best_config is configs[1]
+    assert [kernel.configs_timings[config][0] for config in configs] == [
+        launch.microseconds / 1000 for launch in tried
+    ]

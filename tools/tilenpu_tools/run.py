@@ -3,8 +3,11 @@
 import argparse
 import ast
 import os
+import re
 import runpy
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +45,9 @@ def _parser() -> Parser:
     parser.add_argument("--print", type=_integers, metavar="I,...", help="default: every array")
     parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
     parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
+    parser.add_switch("--profile", help="print estimated times; --profile=OUT.html writes a page")
+    parser.add_argument("--profile-page", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--trace", type=Path, metavar="OUT.json", help="write a trace for Perfetto")
     parser.add_argument(
         "--compat",
         choices=["npu", "cuda", "off"],
@@ -53,7 +59,9 @@ def _parser() -> Parser:
 @command
 def main(words: list[str]) -> int:
     end = words.index("--") if "--" in words else len(words)
-    flags, unknown = _parser().parse_flags(words[:end])
+    # argparse would take the word after a bare --profile for its value.
+    own = [re.sub("^--?profile=", "--profile-page=", word) for word in words[:end]]
+    flags, unknown = _parser().parse_flags(own)
     if unknown:
         raise Error(f"unknown flag '--{unknown[0][0]}'")
     # Through the environment, so that a script's threads and subprocesses follow them too.
@@ -62,11 +70,37 @@ def main(words: list[str]) -> int:
     if flags.check:
         os.environ["TILENPU_CHECK"] = "1"
     arguments = flags.arguments + words[end + 1 :]
-    if flags.file.endswith(".py"):
-        _run_script(flags, arguments)
-    else:
-        _run_kernel(flags, arguments)
+    run = _run_script if flags.file.endswith(".py") else _run_kernel
+    with _profiling(flags):
+        run(flags, arguments)
     return 0
+
+
+@contextmanager
+def _profiling(flags: argparse.Namespace) -> Iterator[None]:
+    outputs = [path for path in (flags.profile_page, flags.trace) if path is not None]
+    if not (flags.profile or outputs):
+        yield
+        return
+    from tilenpu_tools._profiling import Profiler
+
+    # Before a long run, and before a script can change its directory.
+    page, trace = (path and path.absolute() for path in (flags.profile_page, flags.trace))
+    for path in outputs:
+        if path.is_dir() or not path.parent.is_dir():
+            raise Error(f"cannot write '{path}': it must name a file in an existing directory")
+    profiler = Profiler()
+    try:
+        yield
+    except SystemExit as end:
+        if end.code:
+            raise
+    if page:
+        profiler.save_page(page)
+    if trace:
+        profiler.save_trace(trace)
+    if flags.profile:
+        profiler.print_report()
 
 
 def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:

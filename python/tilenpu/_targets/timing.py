@@ -64,6 +64,8 @@ class MemoryCosts:
     l2_rate: float
     l2_request: float
     """The least bytes of L2's bandwidth that a row takes."""
+    contention: float
+    """The extra share of L2's bandwidth that it takes to read what has only just been used."""
     atomic_factor: float
     """How many times slower an atomic copy is."""
 

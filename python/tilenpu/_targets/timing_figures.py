@@ -86,6 +86,9 @@ _SCALAR = ScalarCosts(
 # The depth is in DOCS for MTE1 and M on the 910B. The rest are estimates.
 _SYNC = SyncCosts(queue_depth=32, flag=4, cross_core_flag=200, grid_flag=600)
 
+_ROW = 5.4  # fitted on copies to L1, and an estimate for the others
+_FIX_ROW = 2  # estimate
+
 _VECTOR_OPS = {
     "other": VectorOp(1, 1),  # DOCS
     # DOCS, PTO
@@ -112,7 +115,7 @@ _FUNCTIONS = FunctionCosts(
         exponential=3.5,  # TA
         convert=1,  # DOCS
         load=0.5,  # DOCS
-        store=1,  # DOCS
+        store=0.5,  # DOCS
         # Estimates.
         integer_divide=16,
         routine=20,
@@ -135,16 +138,16 @@ _FUNCTIONS = FunctionCosts(
         load=0,
         store=0,
         gather=0,
-        barrier=60,
+        barrier=40,  # fitted
     ),
-    exposed=0.25,  # fitted
+    exposed=0.15,  # fitted
     vector_call=60,  # TA: 36 ns
     simt_call=322,  # TA: 196 ns with one warp, and 225 ns with 32
     warp_start=1.5,
     shared_pass=0.9,  # TA: 126 GB/s to load, and 103 GB/s to store
     sector=2.8,  # TA: stores reach 75 GB/s
-    fill_rate=31,  # TA: loads reach 31 GB/s, sectors included
-    round_trip=450,  # TA: 274 ns
+    fill_rate=18.6,  # TA: loads reach 31 GB/s
+    round_trip=410,  # fitted; a lone load takes 450 (TA)
     loads_in_flight=4,  # estimate
     atomic=4,  # estimate
     cache_size=32 * _KIB,  # DOCS: the least that it can be
@@ -154,10 +157,10 @@ _FUNCTIONS = FunctionCosts(
 def _launch(part: _Part) -> LaunchCosts:
     """Measured on a 950 only, and so estimates for the 910B."""
     return LaunchCosts(
-        fixed=part.nanoseconds(3700),  # fitted
-        vector_block=part.nanoseconds(14.3),  # TA
+        fixed=part.nanoseconds(3650),  # fitted
+        vector_block=part.nanoseconds(11),  # fitted; TA has 14
         cube_block=part.nanoseconds(112),  # TA
-        next_block=part.nanoseconds(380),  # fitted
+        next_block=part.nanoseconds(350),  # fitted
     )
 
 
@@ -170,19 +173,20 @@ def _910b(part: _Part, target: Target) -> Timing:
         scalar=_SCALAR,
         memory=MemoryCosts(
             hbm_rate=part.gigabytes_a_second(1450 * part.hbm_share),  # fitted; COPY reaches 1490
-            hbm_latency=part.nanoseconds(180),  # fitted
+            hbm_latency=part.nanoseconds(190),  # fitted
             write_back=1.6,  # fitted
             unaligned_row=512,  # fitted; DOCS has this as the best alignment
             l2_size=part.l2_size,
             l2_rate=5200 / 1.85,  # COPY: 5.2 TB/s on a B1
-            l2_request=256,  # estimate
+            l2_request=128,  # DOCS
+            contention=0.9,  # fitted; COPY shows that reads of one address queue up
             atomic_factor=2,  # estimate
         ),
         dma=DmaCosts(
-            to_ub=Path(rate=124, start_up=start_up, burst=5, latency=195),  # KPP; burst: estimate
-            to_l1=Path(rate=160, start_up=start_up, burst=5, latency=170),  # KPP; burst: estimate
-            store=Path(rate=64, start_up=start_up, burst=5, latency=135),  # KPP; burst: estimate
-            fixpipe=Path(rate=116, start_up=start_up, burst=2, latency=65),  # KPP; burst: estimate
+            to_ub=Path(rate=124, start_up=start_up, burst=_ROW, latency=195),  # KPP
+            to_l1=Path(rate=160, start_up=start_up, burst=_ROW, latency=170),  # KPP
+            store=Path(rate=64, start_up=start_up, burst=_ROW, latency=135),  # KPP
+            fixpipe=Path(rate=116, start_up=start_up, burst=_FIX_ROW, latency=65),  # KPP
             on_chip=Path(rate=128, start_up=start_up, burst=0, latency=30),  # DOCS; estimates
             packs_rows=False,  # DOCS
         ),
@@ -217,16 +221,17 @@ def _950(part: _Part, target: Target) -> Timing:
         memory=replace(
             base.memory,
             hbm_rate=part.gigabytes_a_second(1630),  # COPY
-            hbm_latency=part.nanoseconds(280),  # fitted
+            hbm_latency=part.nanoseconds(265),  # fitted
             write_back=1.4,  # fitted
             unaligned_row=42,  # fitted
+            contention=0.3,  # estimate; the fitted rows only bound it
             l2_rate=5200 / 1.65,  # COPY: 5.2 TB/s on a 9589
         ),
         dma=DmaCosts(
-            to_ub=Path(rate=102, start_up=start_up, burst=4, latency=174),  # TA; burst: estimate
-            to_l1=Path(rate=121, start_up=start_up, burst=4, latency=110),  # KPP; burst: estimate
-            store=Path(rate=129, start_up=start_up, burst=4, latency=150),  # TA; burst: estimate
-            fixpipe=Path(rate=93, start_up=start_up, burst=2, latency=100),  # KPP; burst: estimate
+            to_ub=Path(rate=102, start_up=start_up, burst=_ROW, latency=174),  # TA
+            to_l1=Path(rate=121, start_up=start_up, burst=_ROW, latency=110),  # KPP
+            store=Path(rate=129, start_up=start_up, burst=_ROW, latency=150),  # TA
+            fixpipe=Path(rate=93, start_up=start_up, burst=_FIX_ROW, latency=100),  # KPP
             on_chip=base.dma.on_chip,
             packs_rows=True,  # estimate
         ),

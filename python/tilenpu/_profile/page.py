@@ -1,0 +1,106 @@
+"""Profiles as one self-contained page. page.html draws the data that this gathers."""
+
+from __future__ import annotations
+
+import json
+import linecache
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from tilenpu._diagnostics import SourceLine
+from tilenpu._native import Space
+from tilenpu._profile import report
+from tilenpu._profile.profile import Profile
+
+if TYPE_CHECKING:
+    from tilenpu._native import Span
+
+_CONTEXT = 3
+"""Lines of source around each that has a cost."""
+_SHOWN_BLOCKS = 4
+
+
+def profile_page(profiles: Sequence[Profile]) -> str:
+    # The page puts text only in text nodes. This keeps it from ending the script that holds it.
+    data = json.dumps([_launch(profile) for profile in profiles]).replace("<", "\\u003c")
+    return (files(__package__) / "page.html").read_text("utf-8").replace("@LAUNCHES@", data)
+
+
+def _launch(profile: Profile) -> dict[str, Any]:
+    estimate = profile.estimate
+    per_block = len(estimate.core_names) // max(profile.cores["AIC"] or profile.cores["AIV"], 1)
+    shown = min(estimate.shown_cores, _SHOWN_BLOCKS * per_block)
+    by_core = defaultdict(list)
+    for span in estimate.spans:
+        by_core[span.track.core].append(span)
+    return {
+        "name": profile.name,
+        "heading": report.heading(profile),
+        "bottleneck": report.bottleneck(profile),
+        "totals": report.totals(profile),
+        "cycles": profile.cycles,
+        "microseconds": profile.to_microseconds(profile.cycles),
+        "isCutShort": estimate.is_cut_short,
+        "pipes": [
+            [f"{use.kind} {use.pipe.name}", use.busy / profile.cycles, report.JOBS[use.pipe]]
+            for use in profile.pipes
+        ],
+        "sites": [[site.name, _key(site.line)] for site in profile.sites],
+        "coresPerBlock": per_block,
+        "cores": [_core(profile, core, by_core[core]) for core in range(shown)],
+        "source": list(_source(profile)),
+    }
+
+
+def _key(line: SourceLine | None) -> str:
+    return f"{line.file}:{line.line}" if line else ""
+
+
+def _core(profile: Profile, core: int, spans: list[Span]) -> dict[str, Any]:
+    pipes = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.track.pipe):
+        pipes[span.track.pipe.name].append([round(span.begin), round(span.end), span.site])
+    target = profile.target
+    sizes = {Space.UB: target.ub_size, Space.L1: target.l1_size, Space.L0C: target.l0c_size}
+    memories = [
+        {"name": space.name, "size": sizes[space], "values": values}
+        for space, values in sorted(lifetimes(spans).items())
+    ]
+    return {"name": profile.estimate.core_names[core], "pipes": pipes, "memories": memories}
+
+
+def lifetimes(spans: Sequence[Span]) -> dict[Space, list[list[int]]]:
+    """Each value on chip, from its write to its last read: begin, end, site, low and high byte."""
+    values: dict[Space, list[list[int]]] = defaultdict(list)
+    live: dict[Space, list[list[int]]] = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.begin):
+        # Reads come before the write that may replace what they read.
+        for space, low, high, written in sorted(span.touches, key=lambda touch: touch[3]):
+            if written:
+                value = [round(span.begin), round(span.end), span.site, low, high]
+                values[space].append(value)
+                live[space] = [old for old in live[space] if old[3] < low or high < old[4]]
+                live[space].append(value)
+                continue
+            for value in live[space]:
+                if value[3] < high and low < value[4]:
+                    value[1] = max(value[1], round(span.end))
+    return values
+
+
+def _source(profile: Profile) -> Iterator[dict[str, Any]]:
+    """For each file, the lines that cost anything and those around them."""
+    costs: dict[str, dict[int, tuple[str, dict[str, float]]]] = defaultdict(dict)
+    for line, shares in profile.lines.items():
+        if line:
+            costs[line.file][line.line] = (line.text, {p.name: s for p, s in shares.items()})
+    for file, known in costs.items():
+        near = {number + step for number in known for step in range(-_CONTEXT, _CONTEXT + 1)}
+        rows = [
+            [number, *known.get(number, (linecache.getline(file, number).rstrip(), {}))]
+            for number in sorted(near)
+            if number in known or linecache.getline(file, number)
+        ]
+        yield {"file": file, "rows": rows}
