@@ -97,3 +97,27 @@ func.func @a_stride_of_two_loads_whole_rows(%x: tensor<31xf32>) -> tensor<16xf32
   %y = tensor.extract_slice %x[0] [16] [2] : tensor<31xf32> to tensor<16xf32>
   return %y : tensor<16xf32>
 }
+
+// -----
+
+// CHECK: arith.bitcast %{{.*}} : tensor<8xi32> to tensor<8xf32>
+// CHECK: func @parts_share_a_kernel
+// CHECK-COUNT-2: tile.launch @copy_0
+// CHECK: tile.launch @elementwise_0
+func.func @parts_share_a_kernel(%a: tensor<8xf32>, %b: tensor<8xf32>, %bits: tensor<8xi32>) -> tensor<24xf32> {
+  %c = tensor.bitcast %bits : tensor<8xi32> to tensor<8xf32>
+  %y = tensor.concat dim(0) %a, %b, %c : (tensor<8xf32>, tensor<8xf32>, tensor<8xf32>) -> tensor<24xf32>
+  return %y : tensor<24xf32>
+}
+
+// -----
+
+// CHECK: arith.muli %{{.*}} : i32
+// CHECK: func @scalar_data_stays_on_the_device
+// CHECK-NOT: arith.muli
+// CHECK: memref.load
+func.func @scalar_data_stays_on_the_device(%x: tensor<i32>) -> i32 {
+  %element = tensor.extract %x[] : tensor<i32>
+  %square = arith.muli %element, %element : i32
+  return %square : i32
+}

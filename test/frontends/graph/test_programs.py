@@ -99,7 +99,7 @@ def test_gather_checks_its_indices():
     close(run(program, table, np.array([9, 0, 3])), table[[9, 0, 3]])
     with pytest.raises(tilenpu.DeviceError, match="no such row") as error:
         run(program, table, np.array([9, 10, 3]))
-    assert error.value.kind == "assertion"
+    assert (error.value.kind, error.value.line) == ("assertion", 10)
 
 
 def test_argmax_keeps_the_first_of_equal_elements():

@@ -28,7 +28,7 @@ _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _LAZY_TENSORS = (
     *(*views.RESHAPES, *views.SLICES, *views.INSERTIONS),
     *("arith.constant", "tensor.empty", "tensor.from_elements", "tensor.splat"),
-    *("tensor.gather", "tensor.pad"),
+    *("tensor.bitcast", "tensor.gather", "tensor.pad"),
 )
 _LAZY_SCALARS = ("tensor.dim", "tensor.extract", "memref.dim")
 _CONTROL_FLOW = ("scf.for", "scf.if", "scf.while")
@@ -162,7 +162,8 @@ class _Conversion:
 
         def passed(value: ir.Value) -> ir.Value:
             if not is_shaped(value):
-                return host.scalar(value)
+                is_condition = name_of(op) != "func.return" and str(value.type) == "i1"
+                return host.scalar(value) if is_condition else host.datum(value)
             type = _host_type(value.type, op)
             return viewed(host.buffer(value), host.shapes[value], type)
 

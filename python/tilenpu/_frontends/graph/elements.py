@@ -81,6 +81,8 @@ class Elements:
                 return self._padded(op, point)
             if name == "tensor.gather":
                 return self._gathered(op, point)
+            if name == "tensor.bitcast":
+                return Apply("arith.bitcast", [self.at(operands[0], point)], element_type(value))
             if name == "tensor.splat":
                 return self.at(operands[0])
             if name == "tensor.from_elements" and operands:

@@ -10,6 +10,7 @@ from tilenpu._arith import Expr
 from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.elements import Elements, slice_point, source_point
 from tilenpu._frontends.graph.expressions import (
+    ZERO,
     Axis,
     Kernel,
     Load,
@@ -20,6 +21,7 @@ from tilenpu._frontends.graph.expressions import (
     axes_for,
     dense_element,
     dense_strides,
+    in_order,
     linear,
     product,
 )
@@ -28,7 +30,7 @@ from tilenpu._frontends.graph.generics import Generic
 from tilenpu._frontends.graph.shapes import Shape, Shapes, on_host
 from tilenpu._frontends.graph.tiles import build_tiled
 from tilenpu._frontends.graph.tiling import Tiling
-from tilenpu._ir import blocks_of, build, clone, element_type, name_of, producer
+from tilenpu._ir import blocks_of, build, clone, element_type, is_elementwise, name_of, producer
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
@@ -66,6 +68,16 @@ class Host:
             with op.location:
                 self.values.update(zip(op.results, self._compute_scalars(op), strict=True))
         return self.values[value]
+
+    def datum(self, value: ir.Value) -> ir.Value:
+        """A scalar that is no size or condition. The device does any arithmetic on data for it."""
+        if is_elementwise(producer(value)) and str(value.type) != "index":
+            node = Elements(self).at(value)
+            is_data = any(isinstance(each, Load) for each in in_order([node]))
+            if is_data or isinstance(value.type, ir.FloatType):
+                result = self.copy(node, []).buffer
+                return build("memref.load", [result, on_host(ZERO)], value.type)
+        return self.scalar(value)
 
     def _compute_scalars(self, op: ir.OpView) -> Sequence[ir.Value]:
         name, operands = name_of(op), list(op.operands)
@@ -158,11 +170,21 @@ class Host:
 
     def _insert(self, op: ir.OpView, place: Place) -> None:
         part, _, *indices = op.operands
+
+        def inside(point: Sequence[Polynomial]) -> Load:
+            """The part's start is an argument, so that parts of one shape can share a kernel."""
+            if name_of(op) == "tensor.insert":
+                element = place(list(map(self.shapes.size, indices)))
+            else:
+                element = place(slice_point(op, part, point, self.shapes))
+            start = element.offset.where(lambda monomial: not monomial)
+            given = Polynomial.of(self.shapes.symbol(on_host(start)))
+            return Load(element.buffer, element.offset - start + given)
+
         if name_of(op) == "tensor.insert":
-            element = place(list(map(self.shapes.size, indices)))
-            self.launch(Kernel([], {element: Elements(self).at(part)}))
+            self.launch(Kernel([], {inside([]): Elements(self).at(part)}))
         else:
-            self.write(part, lambda point: place(slice_point(op, part, point, self.shapes)))
+            self.write(part, inside)
 
     def _write_whole(self, value: ir.Value, place: Place, others: Sequence[ir.Value]) -> None:
         if product(self.shapes[value]).number == 0:
@@ -209,10 +231,10 @@ def _kind_of(kernel: Kernel) -> str:
         return "matmul"
     if any(isinstance(node, Loop) for node in nodes):
         return "reduce"
-    if not any(node.axes for node in kernel.stores.values()):
-        return "fill"
-    is_copy = all(isinstance(node, Load) for node in kernel.stores.values())
-    return "copy" if is_copy else "elementwise"
+    values = kernel.stores.values()
+    if all(isinstance(node, Load) for node in values):
+        return "copy"
+    return "elementwise" if any(node.operands for node in values) else "fill"
 
 
 def viewed(buffer: ir.Value, shape: Shape, type: ir.Type) -> ir.Value:

@@ -33,7 +33,7 @@ def launch_scalar(generic: Generic, outputs: Sequence[ir.Value], host: Host) -> 
     outer = [value for value in inner if not _is_inside(value, generic.op)]
     read = [value for k, value in enumerate(operands) if generic.reads(k) or value in outputs]
     places = {value: _Place.of(value, host) for value in (*read, *outer) if is_shaped(value)}
-    scalars = {value: host.scalar(value) for value in (*read, *outer) if not is_shaped(value)}
+    scalars = {value: host.datum(value) for value in (*read, *outer) if not is_shaped(value)}
 
     function, sizes = KernelFunction(host.module), host.shapes.loop_sizes(generic)
     with function.building():

@@ -118,7 +118,7 @@ class Shapes:
 
     def _result_shape(self, op: ir.OpView) -> Shape:
         name, operands = name_of(op), list(op.operands)
-        if name in views.CASTS:
+        if name in (*views.CASTS, "tensor.bitcast"):
             return self[operands[0]]
         if name in views.INSERTIONS:
             return self[operands[1]]

@@ -139,12 +139,9 @@ class Tiling:
 
     def _vector_budget(self) -> int:
         """The elements in a tile."""
-        widest = max(4, *(_bytes(node) for node in self._nodes if len(node.axes) >= self._rank))
+        rank = max(len(node.axes) for node in self._nodes)
+        widest = max(4, *(_bytes(node) for node in self._nodes if len(node.axes) == rank))
         return power_of_two_below(self._target.ub_size // (_LIVE_TILES * widest))
-
-    @property
-    def _rank(self) -> int:
-        return max(len(node.axes) for node in self._nodes)
 
     def _tile_for_vector(self) -> None:
         candidates = self._candidates()
