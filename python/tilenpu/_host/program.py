@@ -104,7 +104,7 @@ class GraphProgram(Program):
         self._remember_listing()
         given = check_inputs(self._name, self._inputs, inputs, self._trace)
         dense = [
-            convert(value) if convert else np.require(value, requirements="CA")
+            convert(value) if convert else np.require(value, requirements=["C", "A"])
             for value, convert in zip(given, self._to_scalars, strict=True)
         ]
         launches = []

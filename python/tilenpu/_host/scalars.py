@@ -15,20 +15,20 @@ from tilenpu._errors import UnsupportedError
 from tilenpu._ir import name_of
 from tilenpu_dialects.mlir import ir
 
-_FLOATS = {
+_TYPES: dict[str, Any] = {
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
     "f32": np.float32,
     "f64": np.float64,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    **{
+        f"f8{kind}": f"float8_{kind.lower()}" for kind in ("E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ")
+    },
+    "i1": np.bool_,
+    "index": np.int64,
+    **{f"{sign}i{bits}": f"int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "s")},
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-_DTYPES: dict[str, Any] = _FLOATS | {"i1": np.bool_, "index": np.int64}
-for _bits in (8, 16, 32, 64):
-    _DTYPES |= {f"{sign}i{_bits}": f"int{_bits}" for sign in ("", "s")}
-    _DTYPES[f"ui{_bits}"] = f"uint{_bits}"
+_DTYPES: dict[str, np.dtype[Any]] = {element: np.dtype(type) for element, type in _TYPES.items()}
 
 
 def dtype_of(value: ir.Value | ir.Type, where: Any = None) -> np.dtype[Any]:
@@ -37,18 +37,18 @@ def dtype_of(value: ir.Value | ir.Type, where: Any = None) -> np.dtype[Any]:
     element = str(type.element_type if isinstance(type, ir.ShapedType) else type)
     if element not in _DTYPES:
         raise UnsupportedError.at(where, f"the device has no type for {element}")
-    return np.dtype(_DTYPES[element])
+    return _DTYPES[element]
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
     """One of the dtypes above. Unlike NumPy, it gives none that holds Python objects."""
-    return {np.dtype(dtype).name: np.dtype(dtype) for dtype in _DTYPES.values()}[name]
+    return {dtype.name: dtype for dtype in _DTYPES.values()}[name]
 
 
 def converter(type: ir.Type, where: Any = None) -> Callable[[Any], Any]:
     """What turns a number into a value of the type, as the hardware would wrap or round it."""
     if isinstance(type, ir.FloatType):
-        return dtype_of(type, where).type  # type: ignore[no-any-return]
+        return dtype_of(type, where).type
     if (bits := _width(type)) == 1:
         return lambda number: int(number) & 1
     half = 1 << bits - 1

@@ -7,7 +7,17 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from tilenpu._errors import UnsupportedError
-from tilenpu._ir import blocks_of, build, by_name, constant, element_type, inline, is_used, rewrite
+from tilenpu._ir import (
+    Rule,
+    blocks_of,
+    build,
+    by_name,
+    constant,
+    element_type,
+    inline,
+    is_used,
+    rewrite,
+)
 from tilenpu_dialects.mlir import arith, ir, linalg, scf, tensor
 
 _MOST_SCATTER_PAIRS = 2**28
@@ -15,8 +25,8 @@ _Index = Sequence[ir.Value]
 
 
 def expand_tm_tensor(module: ir.Operation) -> None:
-    rules = {"tm_tensor.scan": [_scan], "tm_tensor.sort": [_sort], "tm_tensor.scatter": [_scatter]}
-    rewrite(module, by_name(rules))
+    rules: dict[str, Rule] = {"scan": _scan, "sort": _sort, "scatter": _scatter}
+    rewrite(module, by_name({f"tm_tensor.{name}": [rule] for name, rule in rules.items()}))
 
 
 def _scan(op: ir.OpView) -> Sequence[ir.Value] | None:

@@ -16,7 +16,8 @@ _KEY_PADDING_MASK = 1
 
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    return get_decomposition_table() | {
+    return {
+        **get_decomposition_table(),
         aten.var_mean.correction: _var_mean,
         aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
         aten.sort.stable: _stable_sort,
