@@ -374,40 +374,4 @@ void Core::recordFailure(const Site* site, int64_t inProgram) {
 
 std::string Core::name() const { return launch->coreName(block->index, position); }
 
-std::vector<Note> Core::describeWaits() const {
-  std::vector<Note> notes;
-  auto describe = [&](const Instruction& wait) {
-    std::string what;
-    if (wait.control() == Control::WaitFlag && Flag::of(wait).internal)
-      what = "its operands from MTE1";
-    else if (wait.control() == Control::WaitFlag)
-      what = "flag " + Flag::of(wait).name();
-    else if (wait.control() == Control::WaitCrossCore)
-      what = text("cross-core flag ", wait.parameters[0]);
-    else if (wait.control() == Control::Lock)
-      what = "its turn at the lock";
-    else
-      what = "all pipes to finish";
-    Pipe pipe = wait.pipe() == Pipe::ALL ? Pipe::S : wait.pipe();
-    notes.push_back({wait.site, text("pipe ", nameOf(pipe), " waits for ", what)});
-  };
-  // The earliest wait is the likeliest cause, so it comes first.
-  for (const auto& queue : held) {
-    if (!queue.empty())
-      describe(queue.front());
-  }
-  if (awaited)
-    describe(*awaited);
-  std::ranges::stable_sort(notes, {}, [](const Note& note) { return note.site->index; });
-  if (state == State::Stuck)
-    notes.push_back({spin.loop, "pipe S spins on global memory that no running core changes"});
-  return notes;
-}
-
-void Core::throwDeadlock() const {
-  std::vector<Note> waits = describeWaits();
-  throw Fault{FaultKind::Deadlock, waits[0].message + ", which nothing can set",
-              std::vector(waits.begin() + 1, waits.end()), waits[0].site};
-}
-
 } // namespace tilenpu

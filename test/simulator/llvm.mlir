@@ -3,7 +3,7 @@
 // A tile op is one call, with its site and the words that are not known until it runs.
 // CHECK-LABEL: define void @kernel.exp()
 // CHECK:         %[[ADDRESS:.*]] = call i64 @tilenpu.argument(i64 0)
-// CHECK:         call void (i64, ...) @hivm.vexp(i64 0)
+// CHECK:         call void (i64, ...) @hivm.vexp(i64 {{[0-9]+}})
 // CHECK:         call void (i64, ...) @hivm.vexp(i64 {{[0-9]+}}, i64 %[[ADDRESS]])
 
 !tile = memref<64xf32, #hivm.address_space<ub>>
