@@ -154,8 +154,9 @@ def test_dynamic_pads_reshapes_gathers_and_insertions():
 
 def test_a_long_sum_is_split_and_kept_out_of_the_large_kernel_that_uses_it():
     x, y = np.arange(120000, dtype=np.int32).reshape(3, -1) % 7, np.arange(70001, dtype=np.int32)
-    z = run(compiled("long_sum"), x, y, np.array(5, np.int32), launches=3)
-    np.testing.assert_array_equal(z, y - x.sum() - 5)
+    z, twice = run(compiled("long_sum"), x, y, np.array(5, np.int32), launches=4)
+    np.testing.assert_array_equal(twice, 2 * x)
+    np.testing.assert_array_equal(z, y - 2 * x.sum() - 5)
 
 
 def test_dynamic_batches_of_bytes_multiply_on_the_cube():

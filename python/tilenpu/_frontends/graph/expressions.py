@@ -308,6 +308,11 @@ class Kernel:
         return in_order((*self.stores, *self.stores.values()))
 
     @property
+    def all_axes(self) -> list[Axis]:
+        loops = (node for node in self.nodes if isinstance(node, Loop))
+        return [*self.axes, *(axis for loop in loops for axis in loop.over)]
+
+    @property
     def independent_axes(self) -> list[Axis]:
         """Those that programs can share out without repeating a store or a loop."""
         whole = [*self.stores, *(node for node in self.nodes if isinstance(node, Loop))]

@@ -198,12 +198,13 @@ class Host:
                     other,
                     Generic(value.owner).beside(value.result_number, point, other.result_number),
                 )
-        shared, buffers = set(Kernel(axes, stores).independent_axes), {}
+        kernel, buffers = Kernel(axes, stores), {}
+        shared, available = set(kernel.independent_axes), set(kernel.all_axes)
         for other in others:
             for at in elements.points_of(other):
                 shape = self.shapes[other]
                 offset = linear(at, dense_strides(shape))
-                if shared <= offset.axes and offset.counts_to(product(shape)):
+                if shared <= offset.axes <= available and offset.counts_to(product(shape)):
                     buffers[other], other_place = self.new_place(other)
                     stores[other_place(at)] = elements.at(other, at)
                     break

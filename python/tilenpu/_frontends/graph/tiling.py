@@ -44,8 +44,7 @@ class Tiling:
         self._kernel, self._target = kernel, target
         self._nodes = kernel.nodes
         self._loops = [node for node in self._nodes if isinstance(node, Loop)]
-        over = (axis for loop in self._loops for axis in loop.over)
-        self.sizes = {axis: axis.size for axis in (*kernel.axes, *over)}
+        self.sizes = {axis: axis.size for axis in kernel.all_axes}
         self._merge_axes()
         self.grid = self._long(kernel.independent_axes)
         self.tiles: dict[Axis, int] = {}
