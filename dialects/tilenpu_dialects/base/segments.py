@@ -53,8 +53,10 @@ class Segments:
         """Where the values of each field are among the op's operands, or among its results."""
         key = op.attributes[self.key] if self.is_ambiguous else len(values)
         if (layout := self._layouts.get(key)) is None:
-            is_total = isinstance(key, int)
-            sizes = sizes_by_count(self.fields, key) if is_total else self.from_slots(list(key))
+            if isinstance(key, int):
+                sizes = sizes_by_count(self.fields, key)
+            else:
+                sizes = self.from_slots(list(key))
             ranges = itertools.starmap(range, itertools.pairwise([0, *itertools.accumulate(sizes)]))
             layout = self._layouts[key] = dict(zip(self.positions, ranges, strict=True))
         return layout

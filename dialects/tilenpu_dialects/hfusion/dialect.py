@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from tilenpu_dialects.base import Dialect, Effect, KeywordEnum, Op, OptionalResult, require, types
 from tilenpu_dialects.mlir import ir
@@ -13,8 +14,10 @@ class HFusion(Dialect, name="hfusion"):
 
 
 def _keywords(mnemonic: str, name: str, keywords: str) -> type[KeywordEnum]:
-    members = KeywordEnum(name, {keyword.upper(): keyword for keyword in keywords.split()})  # type: ignore[call-arg]
-    return HFusion.enum(mnemonic)(members)  # type: ignore[type-var, return-value]
+    values = {keyword.upper(): keyword for keyword in keywords.split()}
+    members: Any = KeywordEnum(name, values)  # type: ignore[call-arg]
+    registered: type[KeywordEnum] = HFusion.enum(mnemonic)(members)
+    return registered
 
 
 UnaryFn = _keywords(

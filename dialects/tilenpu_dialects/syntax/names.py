@@ -27,11 +27,12 @@ class Names:
 
 def names() -> Names:
     """Those of the dialects that are loaded."""
-    return _names(tuple(dialect for dialect in Dialect.registry.values() if dialect.is_loaded))
+    return _names(tuple([name for name, each in Dialect.registry.items() if each.is_loaded]))
 
 
 @functools.cache
-def _names(dialects: tuple[type[Dialect], ...]) -> Names:
+def _names(loaded: tuple[str, ...]) -> Names:
+    dialects = [Dialect.registry[name] for name in loaded]
     classes = {f"!{kind.type_name}": kind for dialect in dialects for kind in dialect.types}
     classes |= {f"#{kind.attr_name}": kind for dialect in dialects for kind in dialect.attributes}
     return Names(
@@ -39,11 +40,11 @@ def _names(dialects: tuple[type[Dialect], ...]) -> Names:
         read_as={old: new for dialect in dialects for old, new in dialect.read_as.items()},
         enums={f"#{name}": kind for dialect in dialects for name, kind in dialect.enums.items()},
         custom={name: kind for name, kind in classes.items() if hasattr(kind, "lengthen")},
-        pattern=_pattern([dialect.name for dialect in dialects]),
+        pattern=_pattern(loaded),
     )
 
 
-def _pattern(dialects: list[str]) -> re.Pattern[str]:
+def _pattern(dialects: tuple[str, ...]) -> re.Pattern[str]:
     """Each branch starts with a fixed character, which lets the search skip all others."""
 
     def at_word_start(text: str) -> str:

@@ -186,3 +186,28 @@ func.func @f(%n: index, %gx: i32, %gy: i32, %gz: i32, %px: i32, %py: i32, %pz: i
   hfusion.print "x" {hex = false} %x : tensor<8xindex>
   return
 }
+
+// -----
+
+func.func private @triton_gather(tensor<4x8xf32>, tensor<2x8xi32>, i32) -> tensor<2x8xf32>
+func.func @f(%gx: i32, %gy: i32, %gz: i32, %px: i32, %py: i32, %pz: i32)
+    attributes {global_kernel = "local"} {
+  %x = tensor.empty() : tensor<4x8xf32>
+  %at = tensor.empty() : tensor<2x8xi32>
+  %axis = arith.constant 1 : i32
+  // expected-error @below {{has wrong operands: 'tile.gather' op source and indices may differ only on axis 1}}
+  %y = call @triton_gather(%x, %at, %axis) : (tensor<4x8xf32>, tensor<2x8xi32>, i32) -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%n: index, %first: i1, %gx: i32, %gy: i32, %gz: i32, %px: i32, %py: i32, %pz: i32)
+    attributes {global_kernel = "local"} {
+  %c8 = arith.constant 8 : index
+  %size = arith.minsi %n, %c8 : index
+  // expected-error @below {{a buffer of a dynamic size can only be sliced, read and written}}
+  %buffer = memref.alloc(%size) : memref<?xf32>
+  %either = arith.select %first, %buffer, %buffer : memref<?xf32>
+  return
+}

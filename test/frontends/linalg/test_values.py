@@ -7,7 +7,7 @@ import pytest
 
 import tilenpu
 
-ELEMENTS = {"float32": "f32", "float16": "f16", "int32": "i32", "int8": "i8", "int64": "i64"}
+ELEMENTS = {"float32": "f32", "float16": "f16", "int32": "i32", "int8": "i8", "bool": "i1"}
 X = np.random.default_rng(0).standard_normal((8, 16)).astype(np.float32)
 I = np.random.default_rng(1).integers(0, 8, (8, 16)).astype(np.int32)  # noqa: E741
 
@@ -158,6 +158,15 @@ class TestGenerics:
             [X, I],
             np.where(I < 4, X[I, 2], -X[I, 2]),
         )
+
+    def test_an_assertion_in_a_body_is_kept(self):
+        body = """%r0 = linalg.map ins(%x0 : T0) outs(%e0 : R0) (%k: i32, %o: i32) {
+          %seven = arith.constant 7 : i32
+          %is_small = arith.cmpi slt, %k, %seven : i32
+          cf.assert %is_small, "too large"
+          linalg.yield %k : i32 }"""
+        with pytest.raises(tilenpu.DeviceError, match="too large"):
+            check(body, [I], I)
 
     def test_padding_concatenation_and_slices(self):
         check(
@@ -380,3 +389,34 @@ class TestBuffers:
         np.testing.assert_array_equal(out[order[:14] + 1], X[0, :14])
         assert np.count_nonzero(out) == 14
         assert "scf.for" not in program.ir("tile")
+
+    @pytest.mark.parametrize("rows", ["%c8", "%rows"])
+    def test_ragged_rows_are_gathered_into_a_padded_buffer(self, rows):
+        tall, some = "memref<8x16xf32>", "memref<1x?xf32, strided<[16, 1], offset: ?>>"
+        out = np.zeros_like(X)
+        launch(
+            f"""%buffer = memref.alloc() : {tall}
+            %nine = arith.constant 9.0 : f32
+            linalg.fill ins(%nine : f32) outs(%buffer : {tall})
+            scf.for %i = %c0 to {rows} step %c1 {{
+              %k = memref.load %m1[%i] : memref<16xi32>
+              %at = arith.index_cast %k : i32 to index
+              %from = memref.subview %m0[%at, 0] [1, %n] [1, 1] : {tall} to {some}
+              %to = memref.subview %buffer[%i, 0] [1, %n] [1, 1] : {tall} to {some}
+              memref.copy %from, %to : {some} to {some}
+            }} {{ExtractedLoadOrStore}}
+            memref.copy %buffer, %m2 : {tall} to {tall}""",
+            X,
+            I[0],
+            out,
+            n=11,
+            rows=8,
+        )
+        np.testing.assert_array_equal(out, np.where(np.arange(16) < 11, X[I[0, :8]], 9))
+
+    def test_masks_are_bytes_in_memory(self):
+        mask, out = X[0] > 0, np.zeros(16, bool)
+        body = """hfusion.elemwise_unary {fun = #hfusion.unary_fn<vnot>}
+            ins(%m0 : memref<16xi1>) outs(%m1 : memref<16xi1>)"""
+        launch(body, mask, out)
+        np.testing.assert_array_equal(out, ~mask)

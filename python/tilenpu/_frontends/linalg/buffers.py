@@ -12,7 +12,6 @@ from tilenpu._arith import Expr, index_value
 from tilenpu._driver import Pass, remark
 from tilenpu._frontends.linalg import abi, computations
 from tilenpu._frontends.linalg.atomics import atomic_of
-from tilenpu._frontends.linalg.locals import BUFFERS
 from tilenpu._frontends.linalg.reductions import is_undefined
 from tilenpu._frontends.linalg.state import (
     KernelState,
@@ -22,11 +21,11 @@ from tilenpu._frontends.linalg.state import (
     touches_views,
 )
 from tilenpu._frontends.linalg.views import (
+    Frame,
     Global,
     Local,
     kept_axes,
     unsupported,
-    upper_bound,
 )
 from tilenpu._frontends.triton.affine import base_type
 from tilenpu._frontends.triton.calls import functions_of
@@ -91,30 +90,33 @@ class _Kernel(KernelState):
             refuse_views([op, *_ir.walk(op)])
             _ir.clone(op, self.values)
 
+    def _frame_of_new(self, op: ir.OpView) -> Frame:
+        """For an op whose operands are the dynamic sizes of its result."""
+        dynamic = iter(self.indices(op.operands))
+        return Frame.holding([n if n >= 0 else next(dynamic) for n in shape_of(op.result)])
+
     def _allocate(self, op: ir.OpView) -> None:
-        buffer, element = op.result, _ir.element_type(op.result)
-        source = self.view(op.operands[0]) if "to_buffer" in _ir.name_of(op) else None
-        if source:
-            frame = source.frame()
-        else:
-            dynamic = iter(self.indices(op.operands))
-            sizes = [size if size >= 0 else next(dynamic) for size in shape_of(buffer)]
-            frame = Global.strided(buffer, 0, sizes, sizes).frame()
-        if buffer in self.locals.tiles:
-            empty = (
-                None if source else _ir.build("tensor.empty", [], _ir.shaped(frame.shape, element))
-            )
-            self.define(buffer, empty or self.read(source, frame), frame)
+        frame = self._frame_of_new(op)
+        type = _ir.shaped(frame.shape, _ir.element_type(op.result))
+        self._hold(op, _ir.build("tensor.empty", [], type), frame)
+
+    def _to_buffer(self, op: ir.OpView) -> None:
+        source = self.view(op.operands[0])
+        self._hold(op, self.read(source, source.frame()), source.frame())
+
+    def _hold(self, op: ir.OpView, contents: ir.Value, frame: Frame) -> None:
+        """Gives a new buffer or tensor its first contents, and an address if it needs one."""
+        if not self.has_form(op.result):
+            self.define(op.result, contents, frame)
             return
         if not frame.is_full:
-            raise unsupported(
-                f"'{_ir.name_of(op)}' of a dynamic size can only be sliced and copied"
-            )
+            raise unsupported("a buffer of a dynamic size can only be sliced, read and written")
         remark(op.location, "this buffer lives in global memory, because its address is used")
-        space = tile.WorkspaceOp(result=ir.MemRefType.get([math.prod(frame.shape)], element))
-        self.forms[buffer] = view = Global.dense(space.result, frame.shape)
-        if source:
-            self.write(view, self.read(source, frame), frame)
+        type = ir.MemRefType.get([math.prod(frame.shape)], _ir.element_type(contents))
+        view = Global.dense(tile.WorkspaceOp(result=type).result, frame.shape)
+        self.bind(op.result, view)
+        if not is_undefined(contents):
+            self.write(view, contents, frame)
 
     def _reinterpret(self, op: ir.OpView) -> None:
         (offset,), sizes, strides = self.slice(op)
@@ -201,15 +203,6 @@ class _Kernel(KernelState):
             operands = [value, contents, *map(index_value, view.position(indices))]
             self.values[view.root] = _ir.build("tensor.insert", operands, contents.type)
 
-    def _empty(self, op: ir.OpView) -> None:
-        dynamic = iter(self.indices(op.operands))
-        sizes = [size if size >= 0 else next(dynamic) for size in shape_of(op.result)]
-        if math.inf in map(upper_bound, sizes):
-            refuse_views([op])
-        frame = Global.strided(op.result, 0, sizes, sizes).frame()
-        type = _ir.shaped(frame.shape, _ir.element_type(op.result))
-        self.define(op.result, _ir.build("tensor.empty", [], type), frame)
-
     def _access(self, op: tile.AccessOp) -> None:
         """One that a helper call became."""
         view = self.view(op.base)
@@ -239,10 +232,11 @@ class _Kernel(KernelState):
 
 
 _RULES: dict[str, Callable[[_Kernel, Any], None]] = {
-    **dict.fromkeys(BUFFERS, _Kernel._allocate),
+    **dict.fromkeys(("memref.alloc", "memref.alloca"), _Kernel._allocate),
     **dict.fromkeys(("annotation.mark", "memref.dealloc"), lambda kernel, op: None),
     "arith.select": _Kernel._choose,
     "bufferization.materialize_in_destination": _Kernel._copy,
+    "bufferization.to_buffer": _Kernel._to_buffer,
     "bufferization.to_tensor": _Kernel._alias,
     "builtin.unrealized_conversion_cast": _Kernel._cast_pointer,
     "hivm.hir.pointer_cast": _Kernel._from_address,
@@ -258,7 +252,7 @@ _RULES: dict[str, Callable[[_Kernel, Any], None]] = {
     "memref.subview": _Kernel._subview,
     "tensor.cast": _Kernel._alias,
     "tensor.dim": _Kernel._measure,
-    "tensor.empty": _Kernel._empty,
+    "tensor.empty": _Kernel._allocate,
     "tensor.extract": _Kernel._load,
     "tensor.extract_slice": _Kernel._subview,
     "tensor.insert_slice": _Kernel._insert_slice,

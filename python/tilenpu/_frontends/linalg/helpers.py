@@ -44,11 +44,22 @@ class ExpandHelpers(Pass, name="linalg-expand-helpers"):
         def expand(op: ir.OpView) -> Results | None:
             name = _ir.name_of(op)
             if name == "func.call" and op.attributes["callee"].value in declared:
-                return _call(op, declared[op.attributes["callee"].value])
+                return _verified(op, _call(op, declared[op.attributes["callee"].value]))
             rule = _OPS.get(name)
-            return rule(op) if rule and all(map(_is_plain, op.operands)) else None
+            return _verified(op, rule(op)) if rule and all(map(_is_plain, op.operands)) else None
 
         _ir.rewrite(module, expand)
+
+
+def _verified(op: ir.OpView, results: Results) -> Results:
+    """A declaration may have any types, so the ops that were just built judge them."""
+    try:
+        for new in ir.InsertionPoint.current.block.operations:
+            new.operation.verify()
+    except ir.MLIRError as error:
+        reason = error.error_diagnostics[0].message
+        raise CompileError.at(op, f"'{_ir.name_of(op)}' has wrong operands: {reason}") from None
+    return results
 
 
 def _is_plain(value: ir.Value) -> bool:
@@ -102,7 +113,7 @@ def _axis(value: ir.Value, source: ir.Value) -> int:
     axis, rank = int(_ir.constant_of(value) or 0), source.type.rank
     if not -rank <= axis < rank:
         raise CompileError.at(ir.Location.current, f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
+    return int(axis % rank)
 
 
 def _scan(combiner: str, source: ir.Value, axis: int, reverse: bool) -> Results:
@@ -119,7 +130,7 @@ def _cumulate(combiner: str) -> Callable[..., Results]:
 
 def _sort(_: ir.OpView, source: ir.Value, axis: ir.Value, descending: ir.Value) -> Results:
     is_descending = bool(_ir.constant_of(descending))
-    return tile.SortOp(source, axis=_axis(axis, source), descending=is_descending).results
+    return list(tile.SortOp(source, axis=_axis(axis, source), descending=is_descending).results)
 
 
 def _text(op: ir.OpView, name: str) -> str:
@@ -129,11 +140,13 @@ def _text(op: ir.OpView, name: str) -> str:
 
 def _print(op: ir.OpView, *values: ir.Value) -> Results:
     in_hex = str(op.attributes.get("hex")) == "true"
-    return tile.PrintOp(values, prefix=_text(op, "prefix"), hex=in_hex).results
+    return list(tile.PrintOp(values, prefix=_text(op, "prefix"), hex=in_hex).results)
 
 
 def _assert(op: ir.OpView, condition: ir.Value) -> Results:
-    return tile.AssertOp(convert(Expr(condition), "i1").value, message=_text(op, "msg")).results
+    return list(
+        tile.AssertOp(convert(Expr(condition), "i1").value, message=_text(op, "msg")).results
+    )
 
 
 def _scattered(base: ir.Value, offsets: ir.Value, mask: ir.Value | None) -> dict[str, Any]:
@@ -164,7 +177,7 @@ def _indirect_load(
 def _indirect_store(
     _: ir.OpView, base: ir.Value, offsets: ir.Value, value: ir.Value, mask: ir.Value | None = None
 ) -> Results:
-    return tile.StoreOp(**_scattered(base, offsets, mask), value=value).results
+    return list(tile.StoreOp(**_scattered(base, offsets, mask), value=value).results)
 
 
 # The kinds of the operands, as a pattern, and what builds the results.
@@ -208,7 +221,7 @@ def _reduce_with_index(op: hfusion.ReduceWithIndexOp) -> Results:
 
 
 def _barrier(op: ir.OpView) -> Results:
-    return tile.BarrierOp().results
+    return list(tile.BarrierOp().results)
 
 
 _OPS: dict[str, Callable[[Any], Results]] = {

@@ -112,7 +112,7 @@ def permuted(value: ir.Value, order: Sequence[int]) -> ir.Value:
 
 
 def lift(ops: Iterable[ir.OpView], lifted: Lifted) -> None:
-    """Builds ops without effects on lifted values, and adds their results to `lifted`."""
+    """Builds ops that touch no memory on lifted values, and adds their results to `lifted`."""
     for op in ops:
         used = dict.fromkeys(value for each in (op, *_ir.walk(op)) for value in each.operands)
         varying = [old for old in used if old in lifted and _ir.is_tile(lifted[old])]
@@ -121,6 +121,8 @@ def lift(ops: Iterable[ir.OpView], lifted: Lifted) -> None:
             _ir.clone(op, lifted)
         elif _ir.is_elementwise(op):
             lifted.update(zip(op.results, lift_elementwise(op, operands), strict=True))
+        elif _ir.name_of(op) == "cf.assert":
+            tile.AssertOp(operands[0], message=op.attributes["msg"].value)
         elif _ir.name_of(op) == "tensor.extract":
             lifted[op.result] = pick(operands[0], operands[1:])
         else:

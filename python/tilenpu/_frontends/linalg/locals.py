@@ -7,7 +7,7 @@ from collections import defaultdict
 from tilenpu import _ir
 from tilenpu_dialects.mlir import ir
 
-BUFFERS = ("memref.alloc", "memref.alloca", "bufferization.to_buffer")
+_BUFFERS = ("memref.alloc", "memref.alloca", "bufferization.to_buffer")
 _ALIASES = ("memref.subview", "memref.cast")
 _READERS = ("memref.load", "memref.dim", "memref.dealloc", "bufferization.to_tensor", "annotation.")
 # The position of the operand that each writes.
@@ -28,7 +28,7 @@ class Locals:
         self.tiles: set[ir.Value] = set()
         self.changed_by: dict[ir.Operation, dict[ir.Value, None]] = defaultdict(dict)
         for op in ops:
-            if _ir.name_of(op) in BUFFERS and (writers := _writers_of(op.result)) is not None:
+            if _ir.name_of(op) in _BUFFERS and (writers := _writers_of(op.result)) is not None:
                 self.tiles.add(op.result)
                 for writer in writers:
                     self._record(op, writer.operation)

@@ -10,10 +10,14 @@ from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.linalg import tensors
 from tilenpu._frontends.linalg.generic import Generic, as_result, require_static
 from tilenpu._frontends.linalg.reductions import Reduction, lower_reduce
+from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
-_KEPT_TENSOR_OPS = ("splat", "extract", "insert", "extract_slice", "insert_slice")
-_KEPT = ("tile.", "arith.", "math.", "scf.", "func.", "memref.", "cf.assert")
+# How the names of the ops that may be left begin.
+_KEPT = (
+    *("tile.", "arith.", "math.", "scf.", "func.", "memref."),
+    *("tensor.splat", "tensor.extract", "tensor.insert", "tensor.empty"),
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,11 @@ def _generic(op: ir.OpView) -> list[ir.Value]:
     return generic.in_scalar_loops()
 
 
-_RULES: dict[str, _ir.Rule] = {"linalg.generic": _generic, **tensors.RULES}
+def _assert(op: ir.OpView) -> list[ir.Value]:
+    return list(tile.AssertOp(op.operands[0], message=op.attributes["msg"].value).results)
+
+
+_RULES: dict[str, _ir.Rule] = {"cf.assert": _assert, "linalg.generic": _generic, **tensors.RULES}
 
 
 def _lower(op: ir.OpView) -> ir.Value | list[ir.Value] | None:
@@ -68,10 +76,7 @@ def _lower(op: ir.OpView) -> ir.Value | list[ir.Value] | None:
 def _finish(op: ir.OpView) -> None:
     """Gives a value to what is still undefined, and refuses what no later pass knows."""
     name = _ir.name_of(op)
-    if not name.startswith(_KEPT) and name.removeprefix("tensor.") not in (
-        *_KEPT_TENSOR_OPS,
-        "empty",
-    ):
+    if not name.startswith(_KEPT):
         raise UnsupportedError.at(op, f"'{name}' cannot be converted to the tile dialect")
     for type in op.results.types:
         if isinstance(type, ir.RankedTensorType) and (

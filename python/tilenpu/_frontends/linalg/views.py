@@ -46,6 +46,15 @@ class Frame(NamedTuple):
     lower: tuple[Index, ...]
     sizes: tuple[Index, ...]
 
+    @classmethod
+    def holding(cls, sizes: Sequence[Index], capacity: Sequence[float] = ()) -> Frame:
+        """The smallest frame for these sizes, whose bounds are found unless they are given."""
+        sizes = tuple(sizes) or (1,)
+        capacity = capacity or list(map(upper_bound, sizes))
+        if math.inf in capacity:
+            raise unsupported("a view's size has no static bound, so that no tile can hold it")
+        return cls(tuple(max(int(most), 1) for most in capacity), (0,) * len(sizes), sizes)
+
     @property
     def upper(self) -> list[Index]:
         return list(map(add, self.lower, self.sizes))
@@ -112,10 +121,7 @@ class Global(Form):
         return [self.base, index_value(dot(indices, self.strides[: len(indices)], self.offset))]
 
     def frame(self) -> Frame:
-        if math.inf in self.capacity:
-            raise unsupported("a view's size has no static bound, so that no tile can hold it")
-        shape = tuple(max(int(most), 1) for most in self.capacity)
-        return Frame(shape, (0,) * len(shape), self.sizes)
+        return Frame.holding(self.sizes, self.capacity)
 
     def operands(self, frame: Frame) -> dict[str, Any]:
         """The addressing operands of a `tile` access."""
@@ -151,8 +157,7 @@ class Local:
 
     @classmethod
     def whole(cls, root: ir.Value, shape: Sequence[int]) -> Self:
-        shape = tuple(shape) or (1,)
-        return cls.framed(root, Frame(shape, (0,) * len(shape), shape))
+        return cls.framed(root, Frame.holding(shape))
 
     @property
     def sizes(self) -> tuple[Index, ...]:
