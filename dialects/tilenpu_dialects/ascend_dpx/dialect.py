@@ -40,7 +40,7 @@ def simt_attributes(warps: int) -> dict[str, ir.Attribute]:
 
 def _cache_hints(name: str, endings: str) -> type[KeywordEnum]:
     members = {ending: f"L2_CACHE_HINT_{ending}" for ending in endings.split()}
-    hints: type[KeywordEnum] = KeywordEnum(name, members)  # type: ignore[assignment, call-arg, arg-type]
+    hints: type[KeywordEnum] = KeywordEnum(name, members)  # type: ignore[assignment, call-arg]
     return hints
 
 

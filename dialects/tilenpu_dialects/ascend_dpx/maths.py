@@ -80,7 +80,14 @@ for _name in (
 ):
     _define(MathOp, _name, f"math.{_name}")
 _define(MathOp, "abs", "math.absf", "math.absi")
-_define(MathOp, "rint", "math.roundeven")
+for _name in ("cos", "exp", "log", "log10", "log2", "sin", "tan"):
+    _define(MathOp, f"fast_{_name}f", f"math.{_name}")
+for _name in ("add", "sub", "mul", "div"):
+    _define(BinaryMathOp, f"{_name}_rn", f"arith.{_name}f")
+for _name in ("sqrt", "rsqrt"):
+    _define(MathOp, f"{_name}_rn", f"math.{_name}")
+for _name in ("rint", "nearbyint"):
+    _define(MathOp, _name, "math.roundeven")
 _define(MathOp, "clz", on_integers="math.ctlz")
 _define(MathOp, "popc", on_integers="math.ctpop")
 _define(BinaryMathOp, "atan2", "math.atan2")
@@ -89,6 +96,9 @@ _define(BinaryMathOp, "div", "arith.divf", "arith.divsi")
 _define(BinaryMathOp, "fmod", "arith.remf")
 _define(BinaryMathOp, "pow", "math.powf", "math.ipowi")
 _define(BinaryMathOp, "udiv", on_integers="arith.divui")
-_define(TernaryMathOp, "fma", "math.fma")
+_define(BinaryMathOp, "fast_dividef", "arith.divf")
+_define(BinaryMathOp, "fast_powf", "math.powf")
+for _name in ("fma", "fma_rn"):
+    _define(TernaryMathOp, _name, "math.fma")
 for _name in ("isfinite", "isinf", "isnan"):
     _define(NumberCheckOp, _name, f"math.{_name}")

@@ -208,3 +208,19 @@ def test_an_element_is_aligned(simt, fault):
 def test_refused_functions(simt, options, message):
     with pytest.raises(tilenpu.CompileError, match=message):
         simt({}, **{"body": ""} | options).launch(1)
+
+
+def test_shared_memory_comes_from_the_kernel():
+    shared = "memref<1xi32, #hivm.address_space<ub>>"
+    source = f"""func.func private @threads() attributes {{hivm.vf_mode = #hivm.vf_mode<SIMT>}} {{
+      %s = memref.alloc() : {shared}
+      %first = arith.constant 0 : index
+      %t = ascend_dpx.thread_id_x
+      memref.store %t, %s[%first] : {shared}
+      %r = memref.load %s[%first] : {shared}
+      hivm.hir.debug {{debugtype = "print", hex = false, prefix = ""}} %r : i32
+      return
+    }}
+    func.func @kernel() attributes {{hacc.entry}} {{ call @threads() : () -> () return }}"""
+    with pytest.raises(tilenpu.CompileError, match="in the kernel, and pass it"):
+        tilenpu.compile(source, target="Ascend950").launch(1)

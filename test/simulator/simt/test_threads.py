@@ -247,3 +247,18 @@ def test_scattered_loads_take_longer_than_coalesced_ones(simt):
     with tilenpu.device("Ascend950", timing=True):
         near, far = (program.launch(1, x, out, stride).cycles for stride in (1, 32))
     assert far > 2 * near
+
+
+def test_a_kernel_may_itself_be_the_simt_function(load, run):
+    program = load(f"""module attributes {{hacc.target = #hacc.target<"Ascend950PR_9589">}} {{
+    func.func @squares(%out: {INTS}) attributes {{hacc.entry, nvvm.reqntid = array<i32: 128>}} {{
+      %t = ascend_dpx.thread_id_x
+      %ti = arith.index_cast %t : i32 to index
+      %r = arith.muli %t, %t : i32
+      {STORE}
+      hivm.hir.pipe_barrier[<PIPE_ALL>]
+      return
+    }} }}""")
+    out = np.zeros(128, np.int32)
+    run(program, out)
+    np.testing.assert_array_equal(out, T * T)

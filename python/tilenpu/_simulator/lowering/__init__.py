@@ -61,6 +61,10 @@ def lower(source: ir.Module) -> Lowered:
     signature = signature_of(source.operation, entries)
     # First, so that the divisions in affine maps are guarded like any other.
     run_pipeline(source.operation, ["lower-affine"])
+    if entries.vector is not None and "nvvm.reqntid" in entries.vector.attributes:
+        from tilenpu._simulator.simt.entry import call_threads
+
+        call_threads(entries.vector)
     module = ir.Module.create()
     sites = Sites(module)
     if entries.cube is not None:
