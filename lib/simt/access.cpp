@@ -6,20 +6,40 @@
 
 namespace tilenpu::simt {
 
-TILENPU_WIDE bool isEvenlySpaced(const int64_t* lanes, int count) {
-  int64_t step = lanes[1] - lanes[0], deviation = 0;
+namespace {
+
+/// Where the lanes from `first` on stop being evenly spaced, counting in whole warps.
+TILENPU_WIDE int endOfEvenLanes(const int64_t* lanes, int first, int end) {
+  int64_t step = lanes[first + 1] - lanes[first];
+  for (int at = first, stop; at < end; at = stop) {
+    stop = std::min<int>(end, roundUp(at + 1, kWarpSize));
+    if (at > first && lanes[at] - lanes[at - 1] != step)
+      return at;
+    const int64_t* warp = lanes + at;
+    int64_t deviation = 0;
+    auto compare = [&](int from, int count) {
 #pragma omp simd reduction(| : deviation)
-  for (int lane = 0; lane < count; ++lane)
-    deviation |= lanes[lane] ^ (lanes[0] + step * lane);
-  return deviation == 0;
+      for (int lane = from; lane < from + count; ++lane)
+        deviation |= (warp[lane] - warp[lane - 1]) ^ step;
+    };
+    // Two halves that overlap make whole vectors of the 31 differences.
+    if (stop - at == kWarpSize)
+      compare(1, kWarpSize / 2), compare(kWarpSize / 2, kWarpSize / 2);
+    else
+      compare(1, stop - at - 1);
+    if (deviation != 0)
+      return at;
+  }
+  return end;
 }
+
+} // namespace
 
 Access::Access(Group& group, const Step& step)
     : group(group), step(step), role(step.site->operands[0].role),
       type(step.site->operands[0].type), space(step.site->operands[0].space), bytes(width(type)),
       isObserved(group.context->races || group.context->tally), regions(group.in(step, 0)),
       start(group.in(step, 1)), index(group.in(step, 2)), hasOneRegion(regions.isUniform()),
-      isFormula(start.isAffine() && index.isAffine()),
       window(group.context->windows[space == kStack ? group.context->program.accesses.size()
                                                     : step.access]) {
   Context& context = *group.context;
@@ -35,25 +55,14 @@ Access::Access(Group& group, const Step& step)
     context.readGlobalMemory = context.core.spin.readGlobalMemory = true;
 }
 
-int Access::likelyEnd(int first, int end) const {
-  int stop = std::min<int>(end, roundUp(first + 1, kWarpSize));
-  if (stop - first < 2)
-    return stop;
-  int64_t address = addressOf(first), stride = addressOf(first + 1) - address;
-  for (int next; stop < end; stop = next) {
-    next = std::min(end, stop + kWarpSize);
-    if (addressOf(next - 1) != address + stride * (next - 1 - first))
-      break;
+int Access::evenEnd(int first, int end) const {
+  if (end - first < 2 || !hasOneRegion || type == Type::I1 || space == kStack)
+    return first;
+  for (const Value* value : {&start, &index}) {
+    if (!value->isAffine())
+      end = endOfEvenLanes(reinterpret_cast<const int64_t*>(value->lanes), first, end);
   }
-  return stop;
-}
-
-bool Access::isEven(int first, int end) const {
-  auto isEvenIn = [&](const Value& value) {
-    return value.isAffine() ||
-           isEvenlySpaced(reinterpret_cast<const int64_t*>(value.lanes) + first, end - first);
-  };
-  return hasOneRegion && type != Type::I1 && space != kStack && isEvenIn(start) && isEvenIn(index);
+  return end;
 }
 
 Operand Access::operandOf(const Piece& piece) const {

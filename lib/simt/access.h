@@ -14,9 +14,6 @@ struct Piece {
   std::byte* data; ///< The first element.
 };
 
-/// Whether `count` lanes are evenly spaced.
-bool isEvenlySpaced(const int64_t* lanes, int count);
-
 class Access {
 public:
   Access(Group& group, const Step& step);
@@ -49,9 +46,10 @@ public:
     };
     group.active.forEachRun([&](int first, int end) {
       for (int stop; first < end; first = stop) {
-        stop = isFormula ? end : likelyEnd(first, end);
-        if (stop - first > 1 && isEven(first, stop) && evenly(first, stop))
+        stop = evenEnd(first, end);
+        if (stop - first > 1 && evenly(first, stop))
           continue;
+        stop = std::max(stop, std::min<int>(end, roundUp(first + 1, kWarpSize)));
         for (int thread = first; thread < stop; ++thread)
           alone(thread);
       }
@@ -78,9 +76,8 @@ private:
   bool isInside(int64_t address) const {
     return address >= window.valid.begin && address < window.valid.end;
   }
-  /// The end of the warps from `first` on that look evenly spaced, or else of the first of them.
-  int likelyEnd(int first, int end) const;
-  bool isEven(int first, int end) const;
+  /// The end of the threads from `first` on that can be one piece, or else `first`.
+  int evenEnd(int first, int end) const;
   /// Finds the storage that a thread's element is in, or throws.
   void bind(int thread, int64_t address);
   Operand operandOf(const Piece& piece) const;
@@ -98,7 +95,6 @@ private:
   const bool isObserved;
   const Value &regions, &start, &index;
   bool hasOneRegion;
-  bool isFormula;
   Window& window;
 
   // What has yet to be told to the tally.
