@@ -26,6 +26,7 @@ _OLDEST_OPSET = 17
 _INVALID = (
     onnx.checker.ValidationError,
     onnx.shape_inference.InferenceError,
+    KeyError,  # an unknown element type
     TypeError,
     ValueError,
 )
@@ -169,7 +170,7 @@ def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _dtype_of(value: onnx.ValueInfoProto, file: str) -> str:
-    if not value.type.tensor_type.elem_type:
+    if value.type.tensor_type.elem_type not in onnx.helper.get_all_tensor_dtypes():
         raise UnsupportedError(
             f"'{value.name}' of {file} is not a tensor, as inputs and outputs must be"
         )
