@@ -34,11 +34,11 @@ func.func @integers_are_ordered_by_their_maximum(%a: tensor<8xi32>, %b: tensor<8
   return %less : tensor<8xi1>
 }
 
-// CHECK-LABEL: @only_powers_of_two_divide
+// CHECK-LABEL: @few_elements_divide_only_by_powers_of_two
 // CHECK: %[[SHIFTED:.*]] = arith.shrsi %{{.*}} : tensor<8xi32>
 // CHECK-NOT: arith.divsi %arg0
 // CHECK: arith.divsi %{{.*}}, %arg0
-func.func @only_powers_of_two_divide(%x: tensor<8xi32>) -> tensor<8xi32> attributes {tile.kernel} {
+func.func @few_elements_divide_only_by_powers_of_two(%x: tensor<8xi32>) -> tensor<8xi32> attributes {tile.kernel} {
   %four = arith.constant dense<4> : tensor<8xi32>
   %quarter = arith.divsi %x, %four : tensor<8xi32>
   %y = arith.divsi %quarter, %x : tensor<8xi32>
@@ -47,7 +47,7 @@ func.func @only_powers_of_two_divide(%x: tensor<8xi32>) -> tensor<8xi32> attribu
 
 // CHECK-LABEL: @erf_is_decomposed
 // CHECK-NOT: math.erf
-// CHECK: math.exp
+// CHECK: arith.divf
 // CHECK-NOT: math.erf
 func.func @erf_is_decomposed(%x: tensor<8xf32>) -> tensor<8xf32> attributes {tile.kernel} {
   %y = math.erf %x : tensor<8xf32>

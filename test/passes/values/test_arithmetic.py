@@ -181,3 +181,21 @@ def test_fp8_conversions(evaluate, name):
         ),
     }
     check(evaluate, [bits, between], cases, prelude)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_division_by_a_tile_is_exact(evaluate, dtype):
+    """Floats find the quotient, so the hard cases are large numbers next to a multiple."""
+    rng, (least, most) = np.random.default_rng(0), (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    a, b = rng.integers(least, most + 1, (2, 2048)) >> rng.integers(
+        0, np.iinfo(dtype).bits, (2, 2048)
+    )
+    b[b == 0] = 1
+    a[::2] = np.clip(a // b * b + rng.integers(-1, 2, 2048), least, most)[::2]
+    a[:6], b[:6] = [most, least, least, most, most, 0], [1, 1, least, least, most - 1, -1]
+    a[(a == least) & (b == -1)] = 0
+    code = "%y0 = arith.divsi %x0, %x1 : !x0\n%y1 = arith.remsi %x0, %x1 : !x0"
+    inputs = [a.astype(dtype), b.astype(dtype)]
+    quotient, remainder = evaluate(code, inputs, inputs)
+    np.testing.assert_array_equal(remainder, np.fmod(a, b))
+    np.testing.assert_array_equal(quotient, (a - np.fmod(a, b)) // b)

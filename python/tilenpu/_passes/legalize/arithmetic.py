@@ -13,6 +13,9 @@ from tilenpu_dialects.tile import shape_of
 
 Decomposition = Callable[..., Expr | None]
 
+_LEAST_DIVISION = 32
+"""The scalar unit divides fewer elements sooner than the vector unit starts its instructions."""
+
 
 def only_for(elements: frozenset[str], compute: Decomposition) -> Decomposition:
     """A rule that builds `compute(*operands)` where the first operand has one of these types."""
@@ -92,15 +95,34 @@ def _power_of_two(x: Expr) -> int | None:
     return number.bit_length() - 1 if number > 0 and number.bit_count() == 1 else None
 
 
+def _is_worth_dividing(x: Expr) -> bool:
+    return math.prod(shape_of(x.value)) >= _LEAST_DIVISION
+
+
 def _divide_signed(x: Expr, divisor: Expr) -> Expr | None:
     if (shift := _power_of_two(divisor)) is None:
-        return None
+        return _divide_in_floats(x, divisor) if _is_worth_dividing(x) else None
     # A shift rounds down, and the quotient must round towards zero.
     return (x + ((x >> (x.width - 1)) & ((1 << shift) - 1))) >> shift
 
 
+def _divide_in_floats(x: Expr, divisor: Expr) -> Expr:
+    """Exact: f32 gives 21 bits of the quotient, and then the rest from what remains."""
+    a, b = x.cast("sitofp", "f32"), divisor.cast("sitofp", "f32")
+    ratio = a / b
+    if x.width < 32:
+        return ratio.cast("fptosi", x.element)
+    # Too small rather than too large, so that it fits in an i32.
+    rough = (ratio * (1 - 2.0**-21)).cast("fptosi", "i32")
+    rest = (x - rough * divisor).cast("sitofp", "f32") / b
+    nearest = rough + rest.apply("math.roundeven").cast("fptosi", "i32")
+    is_beyond = (x - nearest * divisor).cast("sitofp", "f32") * a < 0
+    return is_beyond.select((ratio < 0).select(nearest + 1, nearest + -1), nearest)
+
+
 def _remainder_signed(x: Expr, divisor: Expr) -> Expr | None:
-    return None if _power_of_two(divisor) is None else x - x / divisor * divisor
+    is_cheap = _power_of_two(divisor) is not None or _is_worth_dividing(x)
+    return x - x / divisor * divisor if is_cheap else None
 
 
 def _divide_unsigned(x: Expr, divisor: Expr) -> Expr | None:

@@ -36,20 +36,13 @@ def _log2(x: Expr) -> Expr:
     return (x * _two_to_the(whole * -1)).apply("math.log") * (1 / math.log(2)) + whole
 
 
-def _with_sign_of(x: Expr, magnitude: Expr) -> Expr:
-    return (x < 0).select(magnitude * -1, magnitude)
-
-
 def _erf(x: Expr) -> Expr:
-    """Abramowitz and Stegun 7.1.26; near zero, where that cancels, the Taylor series."""
-    size, square = x.apply("math.absf"), x * x
-    t = 1 / (size * 0.3275911 + 1)
-    tail = _polynomial(t, (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)) * t
-    far = _with_sign_of(x, 1 - tail * (square * -1).apply("math.exp"))
-    series = [
-        (-1) ** n * 2 / math.sqrt(math.pi) / math.factorial(n) / (2 * n + 1) for n in range(6)
-    ]
-    return (size < 0.5).select(x * _polynomial(square, series), far)
+    """A minimax fit of x P(x^2) / Q(x^2), up to where it rounds to 1."""
+    x = x.maximum(-3.85).minimum(3.85)
+    square = x * x
+    above = (1.12837915, 0.187899155, 0.0524799086, 0.00367399577, 2.85676718e-4, 2.10827473e-6)
+    below = (1, 0.499854164, 0.113129571, 0.0147850227, 0.00114551761, 3.87319658e-5)
+    return (x * _polynomial(square, above) / _polynomial(square, below)).maximum(-1).minimum(1)
 
 
 def _tanh(x: Expr) -> Expr:

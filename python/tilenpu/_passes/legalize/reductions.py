@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from tilenpu._arith import Expr, predicate_of
-from tilenpu._ir import Rule, broadcast, element_type, name_of, producer
+from tilenpu._arith import Expr, index_value, predicate_of
+from tilenpu._control import branch
+from tilenpu._ir import Rule, broadcast, build, element_type, name_of, producer, reshape
 from tilenpu._passes.vector_unit import FLOATS, NUMBERS
+from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -15,9 +17,9 @@ _PROPAGATING = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minim
 _OVER_MASKS = {"arith.ori": "arith.maximumf", "arith.andi": "arith.minimumf"}
 
 
-def _combine(like: tile.CombineOp, source: Expr, combiner: str) -> Expr:
+def _combine(like: tile.CombineOp, source: Expr, combiner: str, **changes: int) -> Expr:
     """The same reduction or scan, of another tile and with another combiner."""
-    op = like.rebuild(inputs=[source.value])
+    op = like.rebuild(inputs=[source.value], **changes)
     element = element_type(source.value)
     block = op.body.blocks.append(element, element, arg_locs=[op.location] * 2)
     with ir.InsertionPoint(block):
@@ -42,11 +44,28 @@ def _ignoring_nan(op: tile.ReduceOp) -> ir.Value | None:
     if op.combiner not in _PROPAGATING or x.element not in FLOATS:
         return None
     combiner = _PROPAGATING[op.combiner]
-    is_number = x.equals(x)
-    neutral = -math.inf if combiner == "arith.maximumf" else math.inf
-    extreme = _combine(op, is_number.select(x, neutral), combiner)
-    has_number = _combine(op, is_number.cast("uitofp", "f16"), "arith.maximumf").differs(0)
-    return has_number.select(extreme, math.nan).value
+
+    def without_nan() -> list[ir.Value]:
+        is_number = x.equals(x)
+        neutral = -math.inf if combiner == "arith.maximumf" else math.inf
+        extreme = _combine(op, is_number.select(x, neutral), combiner)
+        has_number = _combine(op, is_number.cast("uitofp", "f16"), "arith.maximumf").differs(0)
+        return [has_number.select(extreme, math.nan).value]
+
+    # In registers the tests cost little, and a branch would end the vector function.
+    if target_of(op).registers:
+        return without_nan()[0]
+    plain = _combine(op, x, combiner).value
+    return branch(_has_nan(op, plain), [plain.type], without_nan, lambda: [plain])[0]
+
+
+def _has_nan(like: tile.ReduceOp, value: ir.Value) -> ir.Value:
+    count = math.prod(shape_of(value))
+    worst = reshape(value, [count])
+    if count > 1:
+        worst = _combine(like, Expr(worst), "arith.maximumf", axis=0).value
+    element = Expr(build("tensor.extract", [worst, index_value(0)], element_type(worst)))
+    return element.differs(element).value
 
 
 def _describe(value: ir.Value) -> str:
