@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,21 +21,33 @@ from tilenpu._arith import (
     rem,
 )
 from tilenpu._control import loop_nest, when
-from tilenpu._ir import Rule, constant, element_type, is_splat, is_tile, is_used, reshape, shaped
+from tilenpu._ir import (
+    Rule,
+    constant,
+    element_type,
+    is_splat,
+    is_tile,
+    is_used,
+    reshape,
+    shaped,
+    splat_scalar,
+)
 from tilenpu._passes.to_hivm import scalar_loops
 from tilenpu._passes.to_hivm.addressing import Addressing, Axis, global_view, is_partial
-from tilenpu._passes.to_hivm.instructions import has_registers
-from tilenpu._passes.to_hivm.movement import SHORT_ROWS
+from tilenpu._passes.to_hivm.instructions import fill, has_registers
+from tilenpu._passes.to_hivm.movement import SHORT_ROWS, repeated
 from tilenpu._passes.to_hivm.scalar_loops import Output, everywhere, explain, generate, reader
 from tilenpu._passes.to_hivm.views import (
     allocate,
     as_buffer,
     as_tile,
     block_elements,
+    dense_strides,
     flat_view,
     indices_along,
     part_of,
     round_up,
+    strided_view,
     window,
 )
 from tilenpu_dialects import hivm, mlir, tile
@@ -47,6 +60,8 @@ _DMA_ATOMICS = {
     AtomicKind.MIN: hivm.AtomicKind.MIN,
 }
 _DMA_ATOMIC_ELEMENTS = {"f16", "bf16", "f32", "i8", "i16", "i32"}
+_MOST_SPREAD = 2048
+"""Each value of a scattered atomic takes 32 bytes of UB."""
 
 
 def _staged_shape(axes: Sequence[Axis], element: ir.Type) -> list[int]:
@@ -185,12 +200,32 @@ def has_atomic_dma(op: tile.AtomicOp) -> bool:
     return op.kind in _DMA_ATOMICS and str(element_type(op.value)) in _DMA_ATOMIC_ELEMENTS
 
 
+def _can_spread(op: tile.AtomicOp) -> bool:
+    count = math.prod(shape_of(op.value))
+    return count > 1 and (is_splat(op.value) or count <= _MOST_SPREAD)
+
+
+def _store_elements(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind) -> None:
+    """A DMA for each element, from a block of its own. Unlike scalar atomics, these overlap."""
+    shape, block = shape_of(op.value), block_elements(element_type(op.value))
+    if is_splat(op.value):
+        spread, strides = fill(splat_scalar(op.value), [1, block]), [0] * len(shape)
+    else:
+        column = reshape(op.value, [math.prod(shape), 1])
+        spread, strides = repeated(column, [math.prod(shape), block]), dense_strides(shape)
+    buffer = as_buffer(spread)
+    with addressing.elements() as (indices, offset):
+        source = window(buffer, [dot(indices, strides, 0), 0], [1, 1])
+        destination = strided_view(op.base, offset, [1, 1], [1, 1])
+        hivm.StoreOp(src=source, dst=destination, atomic_kind=_DMA_ATOMICS[kind])
+
+
 def _atomic(op: tile.AtomicOp) -> ir.Value:
     addressing, needs_old = Addressing(op), is_used(op.result)
-    if has_atomic_dma(op) and not needs_old and not addressing.by_element:
+    if has_atomic_dma(op) and not needs_old and (not addressing.by_element or _can_spread(op)):
         if not op.relaxed:
             hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
-        _store_blocks(op, addressing, op.kind)
+        (_store_elements if addressing.by_element else _store_blocks)(op, addressing, op.kind)
         return op.value  # Nothing uses the result, which only needs the right type.
 
     if not addressing.by_element:

@@ -10,15 +10,17 @@ from tilenpu._arith import index_value, is_number, to_index
 from tilenpu._control import loop_nest
 from tilenpu._ir import (
     Rule,
+    broadcast,
     constant,
     element_type,
     inline,
     is_splat,
     is_tile,
+    producer,
     reshape,
     splat_scalar,
 )
-from tilenpu._passes.to_hivm.instructions import around_axis, fill, flat, merge_axes
+from tilenpu._passes.to_hivm.instructions import around_axis, fill, flat, has_registers, merge_axes
 from tilenpu._passes.to_hivm.scalar_loops import (
     Output,
     as_loop,
@@ -30,7 +32,7 @@ from tilenpu._passes.to_hivm.scalar_loops import (
 )
 from tilenpu._passes.to_hivm.views import empty, fills_blocks
 from tilenpu._passes.vector_unit import NUMBERS
-from tilenpu_dialects import hivm, tile
+from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -75,6 +77,16 @@ def _broadcast(op: tile.BroadcastOp) -> ir.Value:
             source = reshape(value, narrow)
             [value] = hivm.VBrcOp(src=source, dst=destination, broadcast_dims=[repeated]).results
     return reshape(value, shape_of(op.result))
+
+
+def repeated(value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    """A broadcast that is built after the turn of its place, and so lowered at once."""
+    op = producer(broadcast(value, shape))
+    if has_registers():
+        return op.result
+    lowered = _broadcast(op)
+    erase(op)
+    return lowered
 
 
 def _merged_permutation(shape: Sequence[int], order: Sequence[int]) -> tuple[list[int], list[int]]:
