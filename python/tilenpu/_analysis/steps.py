@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
@@ -10,12 +11,14 @@ from tilenpu._analysis.arguments import argument_of
 from tilenpu._analysis.control_flow import enclosing_loop, is_loop, require_structured
 from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
 from tilenpu._analysis.effects import effects_of, is_fence
-from tilenpu._analysis.layout import byte_size, is_dense
-from tilenpu._ir import blocks_of, constant_of, name_of, producer
+from tilenpu._analysis.layout import byte_size, is_dense, slice_of
+from tilenpu._arith import is_number
+from tilenpu._ir import blocks_of, constant_of, name_of, producer, users, walk
 from tilenpu_dialects import hacc, hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
 PROGRAM_LOOP = "tilenpu.program_loop"
+_BLOCK_BITS = 256
 _WORKSPACE = "workspace"
 _WHOLE_SPACE = range(-1 << 62, 1 << 62)
 
@@ -68,6 +71,26 @@ def _placed(root: ir.Value, addresses: list[ir.Value]) -> list[range]:
     return [range(start, start + byte_size(root.type)) for start in starts]
 
 
+def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
+    """Whether it takes the loop's index along an axis whose rows are whole blocks of UB."""
+    if name_of(view) != "memref.subview" or not is_dense(type := view.operands[0].type):
+        return False
+    if (
+        producer(view.operands[0]) in set(walk(loop))
+        or hivm.space_of(type) is not hivm.AddressSpace.UB
+    ):
+        return False
+    index = blocks_of(loop)[0].arguments[0]
+    offsets, sizes, _ = slice_of(view)
+    return any(
+        isinstance(offset, ir.Value)
+        and offset == index
+        and is_number(size, 1)
+        and math.prod(type.shape[axis + 1 :]) * type.element_type.width % _BLOCK_BITS == 0
+        for axis, (offset, size) in enumerate(zip(offsets, sizes, strict=True))
+    )
+
+
 class Steps:
     """The steps of a function, and the way back from them to its ops.
 
@@ -108,7 +131,22 @@ class Steps:
         for number, block in enumerate(blocks_of(loop)):
             body.exit = len(body.steps) if number else None
             body.steps += self._steps(block)
+        if name_of(loop) == "scf.for":
+            body.unshared |= self._cells_by_row(loop)
         return body
+
+    def _cells_by_row(self, loop: ir.OpView) -> Cells:
+        """Of the buffers that only one op of the loop accesses, and that in a new row each time."""
+        index = blocks_of(loop)[0].arguments[0]
+        if not (rows := {view.result for view in users(index) if _is_row(view, loop)}):
+            return frozenset()
+        accessors: defaultdict[int, list[ir.Value]] = defaultdict(list)
+        for memref, _, _ in (effect for op in walk(loop) for effect in effects_of(op)):
+            for cell in {c for copies, _ in self._copies(memref) for copy in copies for c in copy}:
+                accessors[cell].append(memref)
+        return frozenset(
+            cell for cell, (first, *others) in accessors.items() if first in rows and not others
+        )
 
     def _steps(self, block: ir.Block) -> Iterator[Step]:
         for op in block.operations:
