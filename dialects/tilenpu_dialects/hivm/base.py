@@ -124,16 +124,15 @@ class StructuredOp(HIVMOp):
         return self.pipe
 
     def accesses(self) -> list[Access]:
-        operands = self.operands
+        operands = list(self.operands)
         found = []
-        for field in self.definition.operands:
-            is_output = field.name == self.output_field
-            writes = is_output or field.name == "temp_buffer"
-            for index in self.operand_indices(field.name):
+        for field, indices in self.definition.operand_segments.layout(self, operands).items():
+            for index in indices:
                 if isinstance(operands[index].type, ir.ShapedType):
+                    is_output = field == self.output_field
+                    writes = is_output or field == "temp_buffer"
                     reads = self.reads_outputs if is_output else not writes
-                    pipe = self.pipe_of(field.name)
-                    found.append(Access(operands[index], index, reads, writes, pipe))
+                    found.append(Access(operands[index], index, reads, writes, self.pipe_of(field)))
         return found
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
