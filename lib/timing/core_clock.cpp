@@ -39,8 +39,8 @@ void CoreClock::start(const Stream& newStream, std::vector<Meeting>& blockMeetin
 void CoreClock::advance() {
   for (bool moved = true; moved;) {
     moved = false;
-    for (int pipe = 0; pipe < kPipes; ++pipe)
-      moved |= pipes[pipe].queue.size() > 0 && drain(static_cast<Pipe>(pipe));
+    for (unsigned left = waiting; left != 0; left &= left - 1)
+      moved |= drain(static_cast<Pipe>(std::countr_zero(left)));
     while (next != end && issueNext())
       moved = true;
   }
@@ -92,10 +92,19 @@ bool CoreClock::runOnScalarPipe(const Event& event, double time) {
 bool CoreClock::drain(Pipe pipe) {
   PipeState& state = stateOf(pipe);
   int64_t before = state.queue.size();
-  while (state.queue.size() > 0 && !state.hasRequested) {
+  unsigned bit = 1u << static_cast<int>(pipe);
+  waiting &= ~bit;
+  while (state.queue.size() > 0) {
+    const Event& event = *state.queue.front().event;
     double start = std::max(state.queue.front().time, state.free);
-    if (!run(*state.queue.front().event, pipe, start))
+    if (Kind kind = stepOf(event).kind; kind == Kind::Transfer || kind == Kind::Threads) {
+      shared.requests.push_back({start, {index, pipe}});
       break;
+    }
+    if (!run(event, pipe, start)) {
+      waiting |= bit;
+      break;
+    }
     state.queue.pop(start);
   }
   return state.queue.size() != before;
@@ -106,11 +115,6 @@ bool CoreClock::run(const Event& event, Pipe pipe, double start) {
   const Step& step = stepOf(event);
   PipeState& state = stateOf(pipe);
   switch (step.kind) {
-  case Kind::Transfer:
-  case Kind::Threads:
-    state.hasRequested = true;
-    shared.requests.push_back({start, {index, pipe}});
-    return false;
   case Kind::Stage:
   case Kind::Multiply: {
     bool stages = step.kind == Kind::Stage;
@@ -120,7 +124,7 @@ bool CoreClock::run(const Event& event, Pipe pipe, double start) {
     raised.push_back({stages ? kStaged : kL0Free, pipe, stages ? state.drained : state.free});
     return true;
   }
-  case Kind::Compute:
+  default:
     occupy(step, start, start + step.cycles, step.latency);
     return true;
   case Kind::SetFlag:
@@ -157,8 +161,8 @@ void CoreClock::transfer(Pipe pipe) {
   // A function's own cycles include its waits for memory.
   double latency = isSimt ? 0 : step.latency + service.latency;
   occupy(step, start, std::max(start + step.cycles, service.end), latency);
-  state.hasRequested = false;
   state.queue.pop(start);
+  drain(pipe);
 }
 
 bool CoreClock::takeFlag(int64_t flag, const Step& step, Pipe pipe, double& time) {

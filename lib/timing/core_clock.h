@@ -34,7 +34,7 @@ public:
 
   void start(const Stream& stream, std::vector<Meeting>& meetings, double time);
   void advance();
-  /// Carries out the transfer that `pipe` has requested.
+  /// Carries out the transfer that `pipe` has requested, and lets the pipe go on.
   void transfer(Pipe pipe);
   /// The machine's queues and L0 have no limit, so it can finish what would stall here for good.
   /// This lifts the limits and, if that was done before, passes the waits that hold the core.
@@ -70,7 +70,6 @@ private:
     Queue queue;
     double free = 0;    ///< When it can start another instruction.
     double drained = 0; ///< When all that it has started have finished.
-    bool hasRequested = false;
   };
 
   struct RaisedFlag {
@@ -100,6 +99,8 @@ private:
   double scalarTime = 0;
   double scalarSpanBegin = 0;
   PipeState pipes[kPipes];
+  /// A bit for each pipe whose next instruction waits for a flag, and so is worth another try.
+  unsigned waiting = 0;
   std::vector<RaisedFlag> raised;
   bool isUnlimited = false;
   bool passesWaits = false;

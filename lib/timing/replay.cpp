@@ -16,8 +16,9 @@ using Request = Shared::Request;
 
 struct Later {
   bool operator()(const Request& a, const Request& b) const {
-    return std::tie(a.time, a.track.core, a.track.pipe) >
-           std::tie(b.time, b.track.core, b.track.pipe);
+    if (a.time == b.time) [[unlikely]]
+      return std::tie(a.track.core, a.track.pipe) > std::tie(b.track.core, b.track.pipe);
+    return a.time > b.time;
   }
 };
 

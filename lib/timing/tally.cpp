@@ -23,6 +23,8 @@ int64_t distinctUnits(std::span<const int64_t> addresses, int64_t unit, int64_t*
 
 /// A bank serves one word a pass, to any number of threads.
 int64_t passesOverBanks(std::span<const int64_t> addresses, int64_t bytes) {
+  if (addresses.size() == 1)
+    return 1;
   int64_t words[kWarp], uses[kBanks] = {};
   for (int64_t word : std::span(words, distinctUnits(addresses, kBankBytes, words))) {
     for (int64_t part = 0; part < ceilDiv(bytes, kBankBytes); ++part)
@@ -98,6 +100,8 @@ void Tally::accessStrided(Space space, int64_t region, Role role, int64_t first,
   }
   for (int64_t thread = 0; thread < threads; thread += kWarp) {
     int64_t addresses[kWarp], lanes = std::min(kWarp, threads - thread);
+    // Threads that read one element read it once.
+    lanes = stride == 0 && role == Role::Read ? 1 : lanes;
     for (int64_t lane = 0; lane < lanes; ++lane)
       addresses[lane] = first + (thread + lane) * stride;
     accessByWarp(space, region, role, std::span(addresses, lanes), bytes);
