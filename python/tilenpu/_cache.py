@@ -5,21 +5,27 @@ import os
 import tempfile
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 
 @cache
 def fingerprint() -> str:
     """A hash of the compiler's own sources, so that no other version's output is reused."""
-    from importlib.util import find_spec
+    dialects = find_spec("tilenpu_dialects")
+    assert dialects is not None
+    return digest_of_sources(Path(__file__).parent, Path(dialects.origin or "").parent)
 
+
+def digest_of_sources(*packages: Path) -> str:
+    """A hash of the names and contents of the Python files in these folders, at any depth."""
     digest = hashlib.sha256()
-    for package in ("tilenpu", "tilenpu_dialects"):
-        spec = find_spec(package)
-        assert spec is not None
-        for root in spec.submodule_search_locations or ():
-            for path in sorted(Path(root).rglob("*.py")):
-                digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
+    for package in packages:
+        for folder, nested, files in os.walk(package):
+            nested[:] = sorted(set(nested) - {"__pycache__"})
+            for name in sorted(name for name in files if name.endswith(".py")):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(name.encode() + file.read())
     return digest.hexdigest()
 
 

@@ -69,6 +69,13 @@ def test_is_the_default_without_a_gpu_and_needs_no_torch(tmp_path, monkeypatch):
     )
 
 
+def test_a_launch_does_not_wait_for_triton_to_hash_its_library(launch):
+    calls = triton.runtime.autotuner.triton_key.cache_info  # of the original, which it imported
+    before = calls()
+    launch(fill, np.zeros(4, np.float32), 2.0, BLOCK=4)
+    assert calls() == before
+
+
 def test_stages_are_kept(launch):
     asm = launch(fill, np.zeros(8, np.float32), 2.0, BLOCK=8).asm
     assert "tt.store" in asm["ttir"]

@@ -54,6 +54,12 @@ class Backend(BaseBackend):
 
     binary_ext = "program"
 
+    def __init__(self, target: GPUTarget) -> None:
+        from tilenpu._backends.triton.cache_key import replace_triton_key
+
+        super().__init__(target)
+        replace_triton_key()
+
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
         return bool(target.backend == NAME)
