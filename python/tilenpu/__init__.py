@@ -8,13 +8,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilenpu import compat
+    from tilenpu import analysis, compat, dialects, passes, testing
     from tilenpu._errors import CompileError, DeviceError
     from tilenpu._program import compile, load
     from tilenpu._simulator import asarray, device
     from tilenpu._tuning import tune
 
-__all__ = ["CompileError", "DeviceError", "asarray", "compat", "compile", "device", "load", "tune"]
+__all__ = [
+    "CompileError",
+    "DeviceError",
+    "analysis",
+    "asarray",
+    "compat",
+    "compile",
+    "device",
+    "dialects",
+    "load",
+    "passes",
+    "testing",
+    "tune",
+]
 
 _HOMES = {
     "CompileError": "_errors",
@@ -28,10 +41,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "compat":
-        return import_module(f"{__name__}.compat")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        return import_module(f"{__name__}.{name}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     return value
 

@@ -8,10 +8,16 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from tilenpu._driver import plugins
+
+
+def fingerprint() -> str:
+    """A hash of our sources and those of plugins, so that no other version's output is reused."""
+    return _own_fingerprint() + plugins.fingerprint()
+
 
 @cache
-def fingerprint() -> str:
-    """A hash of the compiler's own sources, so that no other version's output is reused."""
+def _own_fingerprint() -> str:
     dialects = find_spec("tilenpu_dialects")
     assert dialects is not None
     return digest_of_sources(Path(__file__).parent, Path(dialects.origin or "").parent)
@@ -36,14 +42,14 @@ def key_for(*inputs: object) -> str:
 
 def read(key: str) -> bytes | None:
     try:
-        return (_folder() / key).read_bytes()
+        return (cache_folder() / key).read_bytes()
     except OSError:
         return None
 
 
 def write(key: str, data: bytes) -> None:
     """Stores an entry whole or not at all, whatever other processes do meanwhile."""
-    folder = _folder()
+    folder = cache_folder()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -52,7 +58,7 @@ def write(key: str, data: bytes) -> None:
             draft.replace(folder / key)
 
 
-def _folder() -> Path:
+def cache_folder() -> Path:
     if chosen := os.environ.get("TILENPU_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilenpu")

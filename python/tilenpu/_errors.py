@@ -58,7 +58,7 @@ class UnsupportedError(CompileError):
 
 
 class InternalError(CompileError):
-    """tilenpu is at fault: a pass failed, or left invalid IR."""
+    """A pass is at fault, ours or a plugin's: it raised an exception, or left invalid IR."""
 
 
 class ArgumentError(Error, TypeError, ValueError):

@@ -187,6 +187,17 @@ def replace(op: ir.OpView, values: ir.Value | Sequence[ir.Value]) -> None:
     erase(op)
 
 
+def move_contents(source: ir.Operation, destination: ir.Operation) -> None:
+    """Replaces the ops of one module with those of another, and copies its attributes."""
+    [old], [new] = blocks_of(destination), blocks_of(source)
+    for op in list(old.operations):
+        erase(op)
+    for op in list(new.operations):
+        old.append(op)
+    for name, attribute in source.attributes.items():
+        destination.attributes[name] = attribute
+
+
 def is_dead(op: ir.OpView) -> bool:
     """Whether the op only makes values, none of which is used."""
     if not op.results or any(map(is_used, op.results)):

@@ -3,9 +3,14 @@
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
-from tilenpu._driver import Pass, run_pipeline, verify
+from tilenpu._diagnostics import Diagnostic
+from tilenpu._driver import Pass, Step, run_pipeline, verify
+from tilenpu._driver.edits import Editor
+from tilenpu._driver.remarks import report
+from tilenpu._driver.reproducers import reproduce_bugs
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import CompileError, UnsupportedError
+from tilenpu._host.recognition import host_function, is_whole_program
 from tilenpu._options import Options
 from tilenpu._targets import Target, declare_target, declared_target, environment_target
 from tilenpu_dialects.mlir import ir
@@ -69,6 +74,36 @@ def _frontend(level: Level) -> Pass:
     return ConvertLinalgToTile()
 
 
+def standard_steps(module: ir.Operation, target: Target, options: Options) -> list[Step]:
+    """All the passes that the module goes through, if its tiles fit as they are."""
+    from tilenpu import _pipeline
+    from tilenpu._passes.fit.limits import Limits
+
+    from_tile = _pipeline.from_tile(options, Limits(), target)
+    if is_whole_program(module):
+        from tilenpu._frontends.graph import graph_to_tile
+
+        return from_tile if host_function(module) else [*graph_to_tile(), *from_tile]
+    level, _ = level_of(module)
+    if level <= Level.TILE:
+        return from_tile if level is Level.TILE else [_frontend(level), *from_tile]
+    return [] if level is Level.HIVM else _pipeline.finish_hivm(options, pipelined=False)
+
+
+def run_standard(
+    module: ir.Operation, steps: list[Step], options: Options, instruments: Iterable[Instrument]
+) -> Options:
+    """Runs a part of the standard pipeline, as edited. Returns the options for the next part."""
+    editor = Editor(options.edits, options.arguments_alias)
+    run_pipeline(module, editor.apply(steps), instruments=[reproduce_bugs, *instruments])
+    return options.with_edits(editor.pending)
+
+
+def _warn_of_unused_edits(options: Options) -> None:
+    for kind, anchor, _ in options.edits:
+        report(Diagnostic("warning", f"{kind} names '{anchor}', which does not run on this input"))
+
+
 def lower(
     module: ir.Operation,
     target: Target,
@@ -84,26 +119,23 @@ def lower(
     declare_target(module, target)
     yield start
     if start is Level.HIVM:
+        _warn_of_unused_edits(options)
         return
     from tilenpu import _pipeline  # imports every pass, which finished HIVM does not need
     from tilenpu._passes.fit.limits import Limits
     from tilenpu._passes.fit.retry import lower_until_it_fits
 
     def to_hivm(tiles: ir.Operation, limits: Limits) -> None:
-        steps = [
-            *_pipeline.tile_to_hivm(options, limits, target),
-            *_pipeline.finish_hivm(options, limits.pipelined),
-        ]
-        run_pipeline(tiles, steps, instruments=instruments)
+        steps = _pipeline.from_tile(options, limits, target)
+        _warn_of_unused_edits(run_standard(tiles, steps, options, instruments))
 
     if start < Level.TILE:
-        run_pipeline(module, [_frontend(start)], instruments=instruments)
+        options = run_standard(module, [_frontend(start)], options, instruments)
         yield Level.TILE
     if start is Level.UNFINISHED_HIVM:
-        run_pipeline(
-            module, _pipeline.finish_hivm(options, pipelined=False), instruments=instruments
-        )
+        steps = _pipeline.finish_hivm(options, pipelined=False)
+        _warn_of_unused_edits(run_standard(module, steps, options, instruments))
     else:
         lower_until_it_fits(module, to_hivm, options.split_tiles)
-    verify(module, after="the pipeline")
+    verify(module, after="the pipeline; --verify-each names the pass")
     yield Level.HIVM

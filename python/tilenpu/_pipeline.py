@@ -29,6 +29,23 @@ from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
 from tilenpu._passes.to_hivm import ConvertTileToHivm
 from tilenpu._targets import Target
 
+SIMPLEST = {
+    "tile-simplify": "",
+    "tile-share-vector-work": "",
+    "tile-keep-scalars-in-tiles": "",
+    "hivm-pipeline-cores": "",
+    "hivm-mark-multi-buffer": "",
+    "hivm-plan-memory": "hivm-plan-memory{in-place=false}",
+    "hivm-inject-sync": "hivm-inject-sync{barrier-all}",
+    "canonicalize": "",
+    "cse": "",
+}
+"""What `--bisect` finishes a program with in place of each pass that optimises."""
+
+
+def from_tile(options: Options, limits: Limits, target: Target) -> list[Step]:
+    return [*tile_to_hivm(options, limits, target), *finish_hivm(options, limits.pipelined)]
+
 
 def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]:
     """Tiles are fitted to the chip, and become the ops that it has."""

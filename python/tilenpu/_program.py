@@ -22,6 +22,7 @@ from tilenpu._errors import ArgumentError, CompileError
 from tilenpu._files import write_whole
 from tilenpu._host.model import Model
 from tilenpu._host.recognition import is_whole_program
+from tilenpu._interception import Interceptor
 from tilenpu._lowering import Level, choose_target, level_of, lower
 from tilenpu._options import Options
 from tilenpu._targets import Target, environment_target, target_named
@@ -105,6 +106,8 @@ class KernelProgram(Program):
             return llvm_ir(self._contents.hivm.parse())
 
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
+        if Interceptor.active:
+            Interceptor.active.before_run(self, args, partial(_launch_for_effect, grid, args))
         if self._contents.recipe is None:
             return self._executable.launch(grid, args)
         return self._executable.launch(grid, args, lambda: self._for_overlaps._executable)
@@ -119,7 +122,7 @@ class KernelProgram(Program):
         """The same kernel, with accesses through different arguments ordered too."""
         recipe = self._contents.recipe
         assert recipe is not None
-        options = Options.parse(recipe.options | {"arguments_alias": True})
+        options = Options.restore(recipe.options | {"arguments_alias": True})
         program = compile_cached(recipe.source, target_named(self.target), options)
         assert isinstance(program, KernelProgram)
         return program
@@ -130,6 +133,13 @@ class KernelProgram(Program):
 
         with tilenpu_dialects.context():
             return Executable(self._contents.hivm.parse())
+
+
+def _launch_for_effect(
+    grid: int | Sequence[int], args: Sequence[Any], program: Program
+) -> tuple[()]:
+    program.launch(grid, *args)
+    return ()
 
 
 def compile(
@@ -143,7 +153,9 @@ def compile(
     host_fallback = take_host_fallback(options)
     chip = None if target is None else target_named(target)
     build = partial(
-        compile_cached if cache else compile_source, target=chip, options=Options.parse(options)
+        compile_cached if cache or Interceptor.active else compile_source,
+        target=chip,
+        options=Options.parse(options),
     )
     if host_fallback:
         if isinstance(source, str) or not _is_onnx(source):
@@ -229,6 +241,8 @@ def _compile_kernel(
 def compile_cached(source: Source | Model, target: Target | None, options: Options) -> Program:
     if isinstance(source, Model):
         return _with_weights(compile_cached(source.source, target, options), source)
+    if Interceptor.active:
+        return Interceptor.active.compile(source, target, options)
     key = _cache.key_for(source, target, target or environment_target(), options)
     if entry := _cache.read(key):
         source.remember()

@@ -6,13 +6,12 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 from tilenpu._diagnostics import Diagnostic
-from tilenpu._driver.instruments import IRPrinter, Timer
-from tilenpu._driver.runner import Instrument
+from tilenpu._driver.pass_options import BOOLEANS
 from tilenpu._errors import Error, InternalError
 from tilenpu._files import write_whole
 
@@ -54,6 +53,10 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
         print(f"{prefix}{diagnostic}", file=sys.stderr)
 
 
+def warn(message: str) -> None:
+    print_diagnostics([Diagnostic("warning", message)])
+
+
 def read_input(path: str) -> tuple[bytes, str]:
     """The contents of a file or of standard input, and the name that messages give it."""
     if path == STANDARD_STREAM:
@@ -74,48 +77,52 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **keywords: Any) -> None:
         self._flags: set[str] = set()
-        super().__init__(
-            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **keywords
-        )
+        self._switches: dict[str, bool] = {}
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(add_help=False, allow_abbrev=False, formatter_class=formatter, **keywords)
+        # The command prints the help itself, once it has loaded the plugins that add to it.
+        self.add_switch("-h", "--help", help="show this help and exit")
         self.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
 
     def add_argument(self, *names: Any, **keywords: Any) -> argparse.Action:
         self._flags.update(names)
         return super().add_argument(*names, **keywords)
 
-    def add_switch(self, *names: str, help: str) -> None:
-        self.add_argument(*names, action="store_true", help=help)
+    def add_switch(
+        self, *names: str, help: str, default: bool | None = False, takes_text: bool = False
+    ) -> None:
+        """A flag that may be followed by `=true` or `=false`, or with `takes_text` by any text."""
+        self._switches[names[-1]] = takes_text
+        self.add_argument(*names, action="store_true", default=default, help=help)
 
     def parse_flags(self, words: Sequence[str]) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
         """The flags that this parser knows; and the name and value of each other, in order."""
-        known, others = [], []
+        known, others, switched = [], [], {}
         for word in words:
             flag = re.fullmatch(r"--?([A-Za-z][\w.-]+)(?:=(.*))?", word, re.DOTALL)
             if _NEGATIVE_NUMBER.fullmatch(word):
                 known.append(f" {word}")  # or argparse would take -1e-3 for a flag
             elif flag is None:
                 known.append(word)
+            elif f"--{flag[1]}" in self._switches:
+                switched[flag[1].replace("-", "_")] = self._switch_value(flag[1], flag[2] or "")
             elif f"--{flag[1]}" in self._flags:
                 known.append(f"--{word.lstrip('-')}")
             else:
                 others.append((flag[1], flag[2] or ""))
-        return self.parse_intermixed_args(known), others
+        flags = self.parse_intermixed_args(known)
+        vars(flags).update(switched)
+        return flags, others
 
-    def add_printing_flags(self) -> None:
-        self.add_switch("--mlir-print-op-generic", help="print ops in the generic form")
-        self.add_switch("--mlir-print-debuginfo", help="print locations")
-        for when in ("before", "after"):
-            self.add_switch(f"--mlir-print-ir-{when}-all", help=f"print the IR {when} each pass")
-            self.add_argument(
-                f"--mlir-print-ir-{when}",
-                metavar="PASS,...",
-                action="extend",
-                type=lambda names: names.split(","),
-                default=[],
-                help=f"print the IR {when} these passes",
-            )
-        self.add_switch("--mlir-print-ir-after-change", help="but only after those that change it")
-        self.add_switch("--mlir-timing", help="print the time that each pass takes")
+    def _switch_value(self, name: str, text: str) -> bool | str:
+        if text.lower() not in BOOLEANS and not self._switches[f"--{name}"]:
+            raise Error(f"--{name} takes true or false, not '{text}'")
+        return BOOLEANS.get(text.lower(), text)
+
+    def require_file(self, flags: argparse.Namespace) -> None:
+        """`--help` needs none, so argparse cannot be left to check."""
+        if flags.file is None:
+            self.error("the following arguments are required: file")
 
 
 class _Version(argparse.Action):
@@ -124,31 +131,3 @@ class _Version(argparse.Action):
 
         print(f"tilenpu {version('tilenpu')}")
         parser.exit()
-
-
-class Printing:
-    """Does what the flags of `Parser.add_printing_flags` ask for."""
-
-    def __init__(self, flags: argparse.Namespace) -> None:
-        from tilenpu_dialects import syntax
-
-        self.print_op = partial(
-            syntax.print_op,
-            generic=flags.mlir_print_op_generic,
-            locations=flags.mlir_print_debuginfo,
-        )
-        self.timer = Timer()
-        self._timing: bool = flags.mlir_timing
-        printer = IRPrinter(
-            self.print_op,
-            before=flags.mlir_print_ir_before,
-            after=flags.mlir_print_ir_after,
-            before_all=flags.mlir_print_ir_before_all,
-            after_all=flags.mlir_print_ir_after_all,
-            only_changes=flags.mlir_print_ir_after_change,
-        )
-        self.instruments: list[Instrument] = [printer, self.timer]
-
-    def finish(self) -> None:
-        if self._timing:
-            print(self.timer.report(), file=sys.stderr)

@@ -4,13 +4,10 @@ import argparse
 import sys
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import tilenpu_dialects
 from tilenpu._budget import collect_budgets, format_budgets
-from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import collect_remarks
-from tilenpu._driver.pipeline_text import BOOLEANS
 from tilenpu._driver.source import SPLIT_MARKER, Source
 from tilenpu._errors import CompileError
 from tilenpu._host.model import Model
@@ -22,40 +19,34 @@ from tilenpu._targets import Target, target_named
 from tilenpu_tools._command import (
     STANDARD_STREAM,
     Parser,
-    Printing,
     command,
     print_diagnostics,
     read_input,
     write_output,
 )
-
-# Flags of bishengir-compile that are options of ours.
-_VENDOR_OPTIONS = {
-    "enable-auto-multi-buffer": "multibuffer",
-    "enable-hivm-inject-barrier-all-sync": "inject_barrier_all",
-}
-# Those that say what the input is, which the input shows.
-_VENDOR_INPUT_FLAGS = (
-    "enable-hfusion-compile",
-    "enable-hivm-compile",
-    "enable-triton-kernel-compile",
+from tilenpu_tools._plugins import (
+    add_insertion_flags,
+    add_plugin_flag,
+    insertions,
+    load_plugins,
+    print_help_with_plugins,
 )
-# How the others start. They tune passes that are not ours.
-_VENDOR_PREFIXES = (
-    *("enable-", "disable-", "ensure-", "limit-auto-", "tile-mix-", "hfusion-", "hivmc-"),
-    *("append-bisheng-options", "block-dim", "cube-tiling-tuning", "link-aicore-bitcode"),
-    *("mlir-disable-threading", "save-temps", "set-workspace-multibuffer"),
-)
+from tilenpu_tools._printing import Printing, add_printing_flags
+from tilenpu_tools._vendor_flags import accept_others, add_vendor_flags, vendor_options
 
-_EPILOG = """flags of bishengir-compile:
-  --enable-auto-multi-buffer[=BOOL]             overlap copies and computation (default: true)
-  --enable-hivm-inject-barrier-all-sync[=BOOL]  a barrier after every op, for debugging
-  Those that tune its own passes are accepted with a warning."""
+_EPILOG = "Other flags of bishengir-compile tune its own passes, and are accepted with a warning."
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="tilenpu-compile", description=__doc__, epilog=_EPILOG)
-    parser.add_argument("file", help="a .mlir, .ttir or .onnx file, or - for standard input")
+    parser = Parser(
+        prog="tilenpu-compile",
+        usage="%(prog)s FILE [FLAG ...]",
+        description=__doc__,
+        epilog=_EPILOG,
+    )
+    parser.add_argument(
+        "file", nargs="?", help="a .mlir, .ttir or .onnx file, or - for standard input"
+    )
     parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
     parser.add_argument("--emit", choices=["tile", "hivm", "llvm"], help="print this stage")
     parser.add_argument(
@@ -64,25 +55,28 @@ def _parser() -> Parser:
         metavar="OUT",
         help="default: standard output with --emit, and otherwise NAME.tnpu for NAME.mlir",
     )
-    parser.add_argument(
-        "--report",
-        action="store_true",
-        help="list each buffer, and the peak of each memory",
-    )
-    parser.add_argument("--compile-mode", choices=COMPILE_MODES, help="default: simd")
+    parser.add_switch("--report", help="list each buffer, and the peak of each memory")
+    parser.add_argument("--compile-mode", choices=COMPILE_MODES, help="default: the chip's")
     parser.add_argument("--num-warps", type=int, metavar="N", help="warps of a SIMT function")
-    parser.add_printing_flags()
+    add_plugin_flag(parser)
+    add_insertion_flags(parser)
+    add_printing_flags(parser)
+    add_vendor_flags(parser)
     return parser
 
 
 @command
 def main(words: list[str]) -> int:
     parser = _parser()
-    flags, vendor_flags = parser.parse_flags(words)
-    options = Options.parse(
-        {"compile_mode": flags.compile_mode, "num_warps": flags.num_warps}
-        | _vendor_options(vendor_flags)
-    )
+    flags, others = parser.parse_flags(words)
+    load_plugins(flags)
+    if flags.help:
+        print_help_with_plugins(parser)
+        return 0
+    parser.require_file(flags)
+    accept_others(others)
+    given = {"compile_mode": flags.compile_mode, "num_warps": flags.num_warps, **insertions(flags)}
+    options = Options.parse(vendor_options(flags, given))
     target = None if flags.target is None else target_named(flags.target)
     source = decode_input(*read_input(flags.file))
     if isinstance(source, Program):
@@ -106,20 +100,6 @@ def main(words: list[str]) -> int:
     return 0
 
 
-def _vendor_options(flags: list[tuple[str, str]]) -> dict[str, Any]:
-    options = {}
-    for name, value in flags:
-        if name in _VENDOR_OPTIONS:
-            if value.lower() not in BOOLEANS:
-                raise CompileError(f"--{name} takes true or false, not '{value}'")
-            options[_VENDOR_OPTIONS[name]] = BOOLEANS[value.lower()]
-        elif not name.startswith(_VENDOR_PREFIXES):
-            raise CompileError(f"unknown flag '--{name}'")
-        elif name not in _VENDOR_INPUT_FLAGS:
-            print_diagnostics([Diagnostic("warning", f"--{name} changes nothing here")])
-    return options
-
-
 def _stage(
     source: Source, target: Target | None, options: Options, wanted: Level, printing: Printing
 ) -> str:
@@ -130,7 +110,7 @@ def _stage(
         if is_whole_program(module):
             from tilenpu._host.build import split_into_kernels, take_kernels
 
-            split_into_kernels(module, target, printing.instruments)
+            options = split_into_kernels(module, target, options, printing.instruments)
             parts = parts if wanted is Level.TILE else list(take_kernels(module).values())
         for part in parts:
             if wanted not in lower(part, target, options, printing.instruments):  # stops there

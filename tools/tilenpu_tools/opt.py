@@ -1,28 +1,32 @@
 """Runs passes over MLIR, as mlir-opt does."""
 
 import argparse
-import runpy
+import sys
 
 import tilenpu_dialects
 from tilenpu._diagnostics import Diagnostic
-from tilenpu._driver import Step, collect_remarks, run_pipeline
+from tilenpu._driver import Step, collect_remarks, plugins, run_pipeline
 from tilenpu._driver.expectations import mismatches
-from tilenpu._driver.passes import registered_passes
-from tilenpu._driver.pipeline_text import describe_values, parse_pass, parse_pipeline, spell_value
+from tilenpu._driver.pipeline_text import parse_pass, parse_pipeline, spell_step
+from tilenpu._driver.reproducers import reproduce_bugs, take_pipeline
 from tilenpu._driver.source import SPLIT_MARKER, Source
 from tilenpu._errors import CompileError, InternalError
 from tilenpu_dialects.mlir import ir
 from tilenpu_tools._command import (
     STANDARD_STREAM,
     Parser,
-    Printing,
     command,
     print_diagnostics,
     print_error,
     read_input,
+    warn,
     write_output,
 )
-from tilenpu_tools._python_errors import python_error
+from tilenpu_tools._plugins import add_plugin_flag, describe_passes, load_plugins
+from tilenpu_tools._printing import Printing, add_printing_flags
+
+_PASSES = """passes (MLIR's own, such as --canonicalize and --cse, work too; so do the vendor's, as
+--vendor-NAME, where ascendnpu-ir is installed):"""
 
 
 def _parser() -> Parser:
@@ -30,23 +34,21 @@ def _parser() -> Parser:
         prog="tilenpu-opt",
         usage="%(prog)s [FILE] [--PASS[=OPTIONS] ...] [FLAG ...]",
         description=__doc__,
-        add_help=False,
     )
     parser.add_argument("file", nargs="?", default=STANDARD_STREAM, help="default: standard input")
-    parser.add_switch("-h", "--help", help="show the flags and the passes, and exit")
     parser.add_argument("-o", dest="output", metavar="FILE", default=STANDARD_STREAM, help="output")
     parser.add_argument("-p", "--pass-pipeline", metavar="TEXT", help="'builtin.module(PASS,...)'")
-    parser.add_argument(
-        "--load-pass-plugin",
-        metavar="FILE.py",
-        action="append",
-        default=[],
-        help="register the passes that a Python file defines",
-    )
+    parser.add_switch("--run-reproducer", help="run the pipeline that is stored in the input")
+    parser.add_switch("--dump-pass-pipeline", help="print the pipeline before running it")
+    add_plugin_flag(parser)
     parser.add_switch("--split-input-file", help=f"process each part between '{SPLIT_MARKER}'")
-    parser.add_switch("--verify-diagnostics", help="check 'expected-error {{...}}' comments")
+    parser.add_switch(
+        "--verify-diagnostics",
+        takes_text=True,
+        help="check 'expected-error {{...}}' comments; =only-expected lets others pass",
+    )
     parser.add_switch("--allow-unregistered-dialect", help="accept ops of unknown dialects")
-    parser.add_printing_flags()
+    add_printing_flags(parser, verify_each=True)
     return parser
 
 
@@ -54,15 +56,21 @@ def _parser() -> Parser:
 def main(words: list[str]) -> int:
     parser = _parser()
     flags, pass_flags = parser.parse_flags(words)
+    load_plugins(flags)
+    if flags.help:
+        print(parser.format_help(), _PASSES, describe_passes(), sep="\n")
+        return 0
+    if flags.verify_diagnostics not in (False, True, "all", "only-expected"):
+        parser.error("--verify-diagnostics takes all or only-expected")
     with tilenpu_dialects.context():
-        for plugin in flags.load_pass_plugin:
-            _load_plugin(plugin)
-        if flags.help:
-            print(parser.format_help(), _describe_passes(), sep="\n")
-            return 0
         ir.Context.current.allow_unregistered_dialects = flags.allow_unregistered_dialect
+        if flags.allow_unregistered_dialect:
+            plugins.load_installed()  # no parse would fail, and so ask for them
         steps = _steps(flags.pass_pipeline, pass_flags)
-        source = Source.decode(*read_input(flags.file))
+        source, stored = _read(flags)
+        steps = stored + steps
+        if flags.dump_pass_pipeline:
+            print(f"builtin.module({','.join(map(spell_step, steps))})", file=sys.stderr)
         printing = Printing(flags)
         parts = source.split() if flags.split_input_file else [source]
         outputs, verdicts = zip(*(_process(p, steps, flags, printing) for p in parts), strict=True)
@@ -73,12 +81,27 @@ def main(words: list[str]) -> int:
 
 
 def _steps(pipeline: str | None, pass_flags: list[tuple[str, str]]) -> list[Step]:
-    steps = [parse_pass(name, options) for name, options in pass_flags]
+    steps = []
+    for name, options in pass_flags:
+        if name.startswith("mlir-"):
+            warn(f"--{name} changes nothing here")
+        else:
+            steps.append(parse_pass(name, options))
     if pipeline is None:
         return steps
     if steps:
         raise CompileError("--pass-pipeline cannot be used with individual pass flags")
     return parse_pipeline(pipeline)
+
+
+def _read(flags: argparse.Namespace) -> tuple[Source, list[Step]]:
+    """The input, and the steps that it asks for if it is a reproducer to be run."""
+    source = Source.decode(*read_input(flags.file))
+    text, pipeline = take_pipeline(source.text)
+    if flags.run_reproducer and pipeline is None:
+        raise CompileError(f"{source.file} is not a reproducer: it has no pipeline")
+    steps = parse_pipeline(pipeline) if flags.run_reproducer and pipeline else []
+    return Source(text, source.file), steps
 
 
 def _process(
@@ -91,7 +114,7 @@ def _process(
         try:
             with printing.timer("Parser"):
                 module = source.parse()
-            run_pipeline(module, steps, verify_each=True, instruments=printing.instruments)
+            run_pipeline(module, steps, instruments=[reproduce_bugs, *printing.instruments])
             with printing.timer("Output"):
                 output = printing.print_op(module.operation).rstrip() + "\n"
         except InternalError as error:  # no comment can expect our own bug
@@ -100,27 +123,9 @@ def _process(
         except CompileError as error:
             errors = [error.diagnostic]
     if flags.verify_diagnostics:
-        errors = mismatches(source.text, source.file, remarks + errors)
+        is_strict = flags.verify_diagnostics != "only-expected"
+        errors = mismatches(source.text, source.file, remarks + errors, is_strict)
     else:
         print_diagnostics(remarks)
     print_diagnostics(errors)
     return output, not errors
-
-
-def _load_plugin(path: str) -> None:
-    try:
-        runpy.run_path(path)
-    except Exception as error:
-        raise python_error(error) from None
-
-
-def _describe_passes() -> str:
-    lines = ["passes (MLIR's own, such as --canonicalize and --cse, work too):"]
-    for name, pass_type in registered_passes().items():
-        lines += [f"  --{name}", f"        {pass_type.summary()}"]
-        for key, field in pass_type.options().items():
-            lines.append(
-                f"        {key}={describe_values(field.default)}: {field.metadata.get('help', '')}"
-                f" (default: {spell_value(field.default)})"
-            )
-    return "\n".join(lines)

@@ -6,20 +6,32 @@ import os
 import re
 import runpy
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tilenpu import compat
+from tilenpu._driver import plugins
+from tilenpu._driver.edits import variable_of
 from tilenpu._errors import Error
+from tilenpu._interception import Interceptor
 from tilenpu._options import Options
+from tilenpu._python_errors import python_error
 from tilenpu._targets import target_named
 from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
 from tilenpu_tools._command import Parser, command, print_diagnostics, read_input
-from tilenpu_tools._python_errors import python_error
+from tilenpu_tools._plugins import (
+    add_insertion_flags,
+    add_plugin_flag,
+    insertions,
+    load_plugins,
+    print_help_with_plugins,
+)
+from tilenpu_tools._printing import Printing, add_printing_flags, watches_passes
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -27,6 +39,12 @@ def _integers(text: str) -> tuple[int, ...]:
         return tuple(int(part) for part in text.split(","))
     except ValueError:
         raise argparse.ArgumentTypeError(f"'{text}' is not a list of integers like 4,2") from None
+
+
+def _size(text: str) -> float:
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d)?", text):
+        raise argparse.ArgumentTypeError(f"'{text.strip()}' is not a number like 30 or 1e-3")
+    return float(text)
 
 
 def _parser() -> Parser:
@@ -38,7 +56,9 @@ def _parser() -> Parser:
         epilog=SYNTAX,
     )
     parser.add_argument(
-        "file", help="IR of any level, an ONNX model, a saved program or a script; - is stdin"
+        "file",
+        nargs="?",
+        help="IR of any level, an ONNX model, a saved program or a script; - is stdin",
     )
     parser.add_argument("arguments", nargs="*", metavar="ARG", help="the kernel's; see below")
     parser.add_argument("--grid", type=_integers, default=(1,), metavar="X,Y,Z", help="default: 1")
@@ -53,6 +73,16 @@ def _parser() -> Parser:
         choices=["npu", "cuda", "off"],
         help="the device that a script is written for; default: the one that it names",
     )
+    parser.add_switch("--bisect", help="find the first pass after which a launch goes wrong")
+    parser.add_argument(
+        "--bisect-timeout", type=_size, metavar="SECONDS", help="default: from the first run's time"
+    )
+    parser.add_argument(
+        "--bisect-tolerance", type=_size, metavar="X", help="relative; default: by the element type"
+    )
+    add_plugin_flag(parser)
+    add_insertion_flags(parser)
+    add_printing_flags(parser)
     return parser
 
 
@@ -61,7 +91,13 @@ def main(words: list[str]) -> int:
     end = words.index("--") if "--" in words else len(words)
     # argparse would take the word after a bare --profile for its value.
     own = [re.sub("^--?profile=", "--profile-page=", word) for word in words[:end]]
-    flags, unknown = _parser().parse_flags(own)
+    parser = _parser()
+    flags, unknown = parser.parse_flags(own)
+    load_plugins(flags)
+    if flags.help:
+        print_help_with_plugins(parser)
+        return 0
+    parser.require_file(flags)
     if unknown:
         raise Error(f"unknown flag '--{unknown[0][0]}'")
     # Through the environment, so that a script's threads and subprocesses follow them too.
@@ -69,11 +105,35 @@ def main(words: list[str]) -> int:
         os.environ["TILENPU_TARGET"] = target_named(flags.target).name
     if flags.check:
         os.environ["TILENPU_CHECK"] = "1"
+    if flags.load_pass_plugin:
+        os.environ[plugins.ENVIRONMENT] = os.pathsep.join(plugins.plugin_files())
+    os.environ.update({variable_of(kind): edits for kind, edits in insertions(flags).items()})
+    Options.parse({})  # refuses a wrong one before a script starts
     arguments = flags.arguments + words[end + 1 :]
     run = _run_script if flags.file.endswith(".py") else _run_kernel
-    with _profiling(flags):
+    with _profiling(flags), _watching_passes(flags):
         run(flags, arguments)
     return 0
+
+
+@contextmanager
+def _watching_passes(flags: argparse.Namespace) -> Iterator[None]:
+    if flags.bisect and watches_passes(flags):
+        raise Error(
+            "--bisect compiles in many ways, so it takes no flag that prints or times passes"
+        )
+    with ExitStack() as stack:
+        if flags.bisect or watches_passes(flags):  # so that Triton compiles every kernel again
+            os.environ["TRITON_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+        if flags.bisect:
+            from tilenpu_tools._bisecting import bisecting
+
+            stack.enter_context(bisecting(flags.bisect_timeout, flags.bisect_tolerance))
+        elif watches_passes(flags):
+            printing = Printing(flags)
+            stack.enter_context(Interceptor(printing.instruments).activated())
+            stack.callback(printing.finish)
+        yield
 
 
 @contextmanager
@@ -113,7 +173,7 @@ def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
         raise Error(f"cannot print argument {min(missing)}: it is not an array")
     program = decode_input(*read_input(flags.file))
     if not isinstance(program, Program):
-        program = compile_cached(program, target, Options())
+        program = compile_cached(program, target, Options.parse({}))
         print_diagnostics(program.remarks)
     results: tuple[Any, ...] = ()
     if isinstance(program, KernelProgram):

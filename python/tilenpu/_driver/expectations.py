@@ -35,8 +35,10 @@ class _Expectation:
         )
 
 
-def mismatches(text: str, file: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """An error for each diagnostic that `text` does not expect, and for each that is missing."""
+def mismatches(
+    text: str, file: str, diagnostics: Iterable[Diagnostic], is_strict: bool
+) -> list[Diagnostic]:
+    """An error for each expected diagnostic that is missing; if strict, for each other one too."""
     expectations = list(_expectations(text, file))
     errors = []
     unmet = dict.fromkeys(expectations)
@@ -44,7 +46,7 @@ def mismatches(text: str, file: str, diagnostics: Iterable[Diagnostic]) -> list[
         matching = [expected for expected in expectations if expected.matches(diagnostic)]
         if matching:
             unmet.pop(next((e for e in matching if e in unmet), matching[0]), None)
-        else:
+        elif is_strict:
             message = f"unexpected {diagnostic.severity}: {diagnostic.message}"
             errors.append(Diagnostic("error", message, diagnostic.trace))
     for expected in unmet:

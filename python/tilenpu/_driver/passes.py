@@ -5,12 +5,18 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import inspect
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+from tilenpu._driver import plugins
+from tilenpu._driver.vendor import ALIASES
 
 if TYPE_CHECKING:
+    from tilenpu._driver.steps import Step
     from tilenpu_dialects.mlir import ir
 
 _T = TypeVar("_T")
@@ -39,8 +45,13 @@ class Pass(ABC):
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is None:
             return
-        if name in _REGISTRY:
+        is_built_in = plugins.is_built_in(cls)
+        if name in _REGISTRY or (not is_built_in and find_pass(name)):
             raise ValueError(f"there is already a pass named '{name}'")
+        if not is_built_in:
+            if not re.fullmatch(r"[A-Za-z][\w.-]+", name):
+                raise ValueError(f"a pass's name must suit a flag, as 'my-pass' does, not '{name}'")
+            plugins.record_class(cls)
         cls.name = name
         _REGISTRY[name] = cls
 
@@ -48,24 +59,33 @@ class Pass(ABC):
     def run(self, module: ir.Operation) -> None:
         """Rewrites `module` in place, or raises CompileError."""
 
-    @classmethod
-    def summary(cls) -> str:
-        """The first line of the docstring."""
-        return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
 
-    @classmethod
-    def options(cls) -> dict[str, dataclasses.Field[Any]]:
-        """The options, by their name on a command line."""
-        return {field.name.replace("_", "-"): field for field in dataclasses.fields(cls)}
+class Pipeline(Pass):
+    """A pass that is made of others, which are printed, timed and named like any."""
+
+    @abstractmethod
+    def steps(self) -> Sequence[Step]: ...
+
+    def run(self, module: ir.Operation) -> None:
+        from tilenpu._driver.runner import run_pipeline
+
+        run_pipeline(module, self.steps())
+
+
+def summary_of(pass_type: type[Pass]) -> str:
+    """The first line of the docstring, unless `dataclass` made one up."""
+    line = inspect.cleandoc(pass_type.__doc__ or "").partition("\n")[0]
+    return "" if line.startswith(f"{pass_type.__name__}(") else line
 
 
 def option(default: _T, help: str) -> _T:
-    """Declares an option: a bool, int, float, str or Enum, whichever `default` is."""
+    """Declares an option of the annotated type: bool, int, float, str, an Enum, or a tuple."""
     return dataclasses.field(default=default, metadata={"help": help})
 
 
 def find_pass(name: str) -> type[Pass] | None:
     """The pass of this name. To start quickly, only modules that spell the name are imported."""
+    name = ALIASES.get(name, name)
     for module, source in _pass_modules().items():
         if name not in _REGISTRY and f'name="{name}"'.encode() in source:
             importlib.import_module(module)

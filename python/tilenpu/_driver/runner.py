@@ -7,18 +7,18 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from tilenpu._diagnostics import Diagnostic, note
+from tilenpu._driver import plugins
 from tilenpu._driver.passes import Pass
 from tilenpu._driver.remarks import report
+from tilenpu._driver.steps import Inserted, Step, as_group, name_of_step
+from tilenpu._driver.vendor import VendorPass
 from tilenpu._errors import CompileError, Error, InternalError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir
 
-Step: TypeAlias = Pass | str
-"""One of our passes, or pipeline text for MLIR such as "cse,func.func(canonicalize)"."""
-
-Instrument: TypeAlias = Callable[[str, "ir.Operation"], AbstractContextManager[None]]
-"""Given a step's name and the module, a context to run the step in."""
+Instrument: TypeAlias = Callable[[Step, "ir.Operation"], AbstractContextManager[None]]
+"""Given a step and the module, a context to run the step in."""
 
 
 def run_pipeline(
@@ -30,30 +30,52 @@ def run_pipeline(
 ) -> None:
     """Runs the steps on the module, in place. The caller has entered the MLIR context."""
     root = module.operation
+    if verify_each and verified not in instruments:
+        instruments = [*instruments, verified]
     for step in steps:
-        name = step if isinstance(step, str) else step.name
+        if isinstance(step, Inserted):
+            run_pipeline(root, [step.step], verify_each=True, instruments=instruments)
+            continue
         with ExitStack() as stack:
             for instrument in instruments:
-                stack.enter_context(instrument(name, root))
-            if isinstance(step, str):
-                _run_upstream(step, root)
+                stack.enter_context(instrument(step, root))
+            if group := as_group(step):
+                run_pipeline(root, group.steps, instruments=instruments)
             else:
-                _run_ours(step, root)
-        if verify_each:
-            verify(root, after=f"'{name}'")
+                _run(step, root)
 
 
-def verify(module: ir.Operation, after: str) -> None:
-    """Checks IR that was valid until `after` ran, so that a failure is ours and not the user's."""
+@contextmanager
+def verified(step: Step, module: ir.Operation) -> Iterator[None]:
+    """The instrument that verifies what each pass leaves."""
+    yield
+    if not as_group(step):
+        verify(module, after=f"'{name_of_step(step)}'", is_ours=not _is_foreign(step))
+
+
+def _is_foreign(step: Step) -> bool:
+    return isinstance(step, Pass) and not plugins.is_built_in(type(step))
+
+
+def verify(module: ir.Operation, after: str, is_ours: bool = True) -> None:
+    """Checks IR that was valid until `after` ran, so that a failure is not the program's fault."""
     try:
         with _mlir_diagnostics():
             module.verify()
     except CompileError as error:
-        notes = (*error.notes, note(None, f"internal error: the IR is invalid after {after}"))
-        raise InternalError(error.message, error.trace, notes) from None
+        blame = note(None, f"{'internal error: ' * is_ours}the IR is invalid after {after}")
+        raise InternalError(error.message, error.trace, (*error.notes, blame)) from None
 
 
-def _run_ours(step: Pass, module: ir.Operation) -> None:
+def _run(step: Step, module: ir.Operation) -> None:
+    if isinstance(step, str):
+        _run_upstream(step, module)
+    else:
+        assert isinstance(step, Pass | VendorPass)
+        _run_python(step, module)
+
+
+def _run_python(step: Pass | VendorPass, module: ir.Operation) -> None:
     from tilenpu_dialects import load_imported
 
     load_imported()
@@ -62,6 +84,9 @@ def _run_ours(step: Pass, module: ir.Operation) -> None:
     except Error:
         raise
     except Exception as error:
+        if _is_foreign(step):
+            found = plugins.located(error, f"pass '{step.name}' raised ")
+            raise InternalError(found.message, found.trace) from error
         message = f"internal error in '{step.name}': {type(error).__name__}: {error}"
         raise InternalError.at(module, message) from error
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tilenpu._diagnostics import SourceLine, remember_source
+from tilenpu._driver import plugins
 from tilenpu._errors import CompileError
 
 if TYPE_CHECKING:
@@ -76,5 +77,7 @@ class Source:
         try:
             return syntax.parse(self.text, self.file)
         except syntax.ParseError as error:
+            if plugins.load_installed():
+                return self.parse()  # one of them may have the dialect
             position = SourceLine.read(error.file, error.line, error.column)
             raise CompileError(error.message, (position,)) from None

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from itertools import chain
 
 from tilenpu._budget import collect_budgets
-from tilenpu._driver import collect_remarks, run_pipeline
+from tilenpu._driver import collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
 from tilenpu._host.constants import drop_value, globals_of, value_of
 from tilenpu._host.recognition import host_function
 from tilenpu._ir import kernels
-from tilenpu._lowering import lower
+from tilenpu._lowering import lower, run_standard
 from tilenpu._options import Options
 from tilenpu._progress import progress
 from tilenpu._saved import Contents, GraphContents
@@ -23,14 +23,14 @@ _LARGEST_PRINTED_CONSTANT = 4096
 
 
 def split_into_kernels(
-    module: ir.Operation, target: Target, instruments: Iterable[Instrument] = ()
-) -> None:
-    """Takes the module to the "tile" stage, unless it is there."""
+    module: ir.Operation, target: Target, options: Options, instruments: Iterable[Instrument] = ()
+) -> Options:
+    """Takes the module to the "tile" stage, unless it is there. Returns its kernels' options."""
     from tilenpu._frontends.graph import graph_to_tile
 
     declare_target(module, target)
-    if host_function(module) is None:
-        run_pipeline(module, graph_to_tile(), instruments=instruments)
+    steps = graph_to_tile() if host_function(module) is None else []
+    return run_standard(module, steps, options, instruments)
 
 
 def take_kernels(module: ir.Operation) -> dict[str, ir.Operation]:
@@ -51,7 +51,7 @@ def build(
     """The finished program. It consumes the module."""
     options.mode_on(target)  # refuses a mode that the chip lacks, even if there is no kernel
     with collect_remarks() as remarks:
-        split_into_kernels(module, target, instruments)
+        options = split_into_kernels(module, target, options, instruments)
         constants = {}
         for op in globals_of(module):
             constants[_symbol(op)] = value = value_of(op)

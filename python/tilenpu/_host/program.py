@@ -18,6 +18,7 @@ from tilenpu._host.model import Array, Model
 from tilenpu._host.recognition import host_function
 from tilenpu._host.scalars import converter, dtype_named, dtype_of
 from tilenpu._host.values import Input, as_given, check_inputs
+from tilenpu._interception import Interceptor
 from tilenpu._ir import blocks_of
 from tilenpu._program import KernelProgram, Program
 from tilenpu._progress import progress
@@ -102,6 +103,11 @@ class GraphProgram(Program):
 
     def _run(self, inputs: Sequence[Any]) -> tuple[list[Array], list[Launch]]:
         self._remember_listing()
+        if Interceptor.active:
+            model = Model(self._contents.host, self._contents.weights, self._contents.interface)
+            Interceptor.active.before_run(
+                self, inputs, lambda other: other._with_weights_of(model)._run(inputs)[0]
+            )
         given = check_inputs(self._name, self._inputs, inputs, self._trace)
         dense = [
             convert(value) if convert else np.require(value, requirements=["C", "A"])

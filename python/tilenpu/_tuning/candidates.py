@@ -12,7 +12,8 @@ from triton.errors import TritonError
 from tilenpu._backends.triton.launcher import launches_diverted
 from tilenpu._errors import CompileError
 from tilenpu._simulator import device
-from tilenpu._tuning.jobs import Array, Job, Outcome, Storages, View, capture, is_array
+from tilenpu._snapshots import Array, Storages, View, capture, capture_arguments, is_array
+from tilenpu._tuning.jobs import Job, Outcome
 
 # By the bytes of a float. Tile sizes change the order of sums, and so their rounding.
 _TOLERANCES = {1: 0.25, 2: 2e-2, 4: 1e-4, 8: 1e-9}
@@ -24,11 +25,7 @@ class Problem:
     def __init__(self, kernel: Any, grid: Any, args: Sequence[Any], target: str) -> None:
         self._kernel, self._grid, self._args, self._target = kernel, grid, args, target
         self._storages: Storages = {}
-        self._views = {
-            position: capture(array, self._storages)
-            for position, arg in enumerate(args)
-            if is_array(array := arg if is_array(arg) else getattr(arg, "base", None))
-        }
+        self._views = capture_arguments(args, self._storages)
 
     @property
     def identity(self) -> str:

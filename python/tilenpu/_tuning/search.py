@@ -12,6 +12,7 @@ from typing import Any
 import loky
 
 from tilenpu._simulator import current_device
+from tilenpu._snapshots import Array
 from tilenpu._targets import target_named
 from tilenpu._tuning import jobs
 from tilenpu._tuning.candidates import Problem, difference
@@ -74,7 +75,7 @@ class _Search:
     problem: Problem
     history: History
     executor: Executor
-    expected: Mapping[int, jobs.Array] | None
+    expected: Mapping[int, Array] | None
     tolerance: float | None
 
     def run(self, trials: int, workers: int) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from triton.backends.compiler import BaseBackend, GPUTarget, Language
 
+from tilenpu._driver import plugins
 from tilenpu._errors import UnsupportedError
 from tilenpu._options import Options
 
@@ -72,6 +73,7 @@ class Backend(BaseBackend):
     def hash(self) -> str:
         from tilenpu._cache import fingerprint
 
+        plugins.load_from_environment()
         return f"{fingerprint()}-{self.target.backend}-{self.chip}"
 
     def parse_options(self, options: Mapping[str, Any]) -> LaunchOptions:
@@ -140,7 +142,8 @@ def _compile(ttir: str, chip: str, options: LaunchOptions) -> Program:
         program = compile(ttir, chip, cache=False, **_fields_of(Options, vars(options)))
     except OutOfMemoryError as overflow:
         raise TileOverflowError(overflow) from None
-    if "remarks" in os.environ.get("MLIR_ENABLE_DIAGNOSTICS", ""):
-        for remark in program.remarks:
+    wants_remarks = "remarks" in os.environ.get("MLIR_ENABLE_DIAGNOSTICS", "")
+    for remark in program.remarks:
+        if wants_remarks or remark.severity == "warning":
             print(remark, file=sys.stderr)
     return program

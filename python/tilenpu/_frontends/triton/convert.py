@@ -2,25 +2,24 @@
 
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass, Step, run_pipeline
+from tilenpu._driver import Pipeline, Step
 from tilenpu._frontends.triton.calls import Inline, RecognizeStandardCalls
 from tilenpu._frontends.triton.dead_tiles import DropDeadTiles
 from tilenpu._frontends.triton.descriptors import LowerDescriptors
 from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
-from tilenpu_dialects.mlir import ir
 
 
 @dataclass(frozen=True)
-class ConvertTritonToTile(Pass, name="convert-triton-to-tile"):
+class ConvertTritonToTile(Pipeline, name="convert-triton-to-tile"):
     """Converts Triton kernels to `tile` kernels.
 
     Expects: `tt`, before or after Triton's own passes. Each public function is a kernel.
     Guarantees: `tile` kernels with no calls, no unstructured control flow and no dead code.
     """
 
-    def run(self, module: ir.Operation) -> None:
-        steps: list[Step] = [
+    def steps(self) -> list[Step]:
+        return [
             RecognizeStandardCalls(),  # before inlining loses the names
             LiftReturns(),  # only a function of one block can be inlined into a loop
             Inline(),
@@ -29,4 +28,3 @@ class ConvertTritonToTile(Pass, name="convert-triton-to-tile"):
             DropDeadTiles(),
             "canonicalize,cse",  # index tiles that only fed addresses are dead now
         ]
-        run_pipeline(module, steps)

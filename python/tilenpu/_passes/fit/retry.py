@@ -9,12 +9,11 @@ from tilenpu._analysis.control_flow import Use
 from tilenpu._budget import OutOfMemoryError
 from tilenpu._diagnostics import note
 from tilenpu._driver.remarks import collect_remarks, report
-from tilenpu._ir import blocks_of, is_tile, walk
+from tilenpu._ir import is_tile, move_contents, walk
 from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
 from tilenpu._passes.fit.spaces import Space, space_of_use
 from tilenpu._passes.pipelining.skew import SKEWED
 from tilenpu._targets import target_of
-from tilenpu_dialects import erase
 from tilenpu_dialects.mlir import ir
 
 _SMALLEST = Limits(ub=32, l0c=256, l1=1024)
@@ -44,17 +43,7 @@ def lower_until_it_fits(
             break
     for remark in remarks:
         report(remark)
-    _move_contents(attempt, module)
-
-
-def _move_contents(source: ir.Operation, destination: ir.Operation) -> None:
-    [old], [new] = blocks_of(destination), blocks_of(source)
-    for op in list(old.operations):
-        erase(op)
-    for op in list(new.operations):
-        old.append(op)
-    for name, attribute in source.attributes.items():
-        destination.attributes[name] = attribute
+    move_contents(attempt, module)
 
 
 def _largest_tile(module: ir.Operation, space: Space) -> int:

@@ -6,23 +6,23 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-import tilenpu
 from tilenpu._diagnostics import SourceLine
 from tilenpu._errors import Error
 
-_LIBRARIES = (
-    *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
-    *tilenpu.__path__,
-    os.path.dirname(__file__),
-    "<frozen",
-)
+
+def is_library(path: str) -> bool:
+    """Whether the file is Python's, ours or that of an installed package."""
+    ours = (sys.modules.get(name) for name in ("tilenpu", "tilenpu_dialects", "tilenpu_tools"))
+    folders = [sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]
+    folders += [folder for package in ours if package for folder in package.__path__]
+    return path.startswith(("<frozen", "<string>", *(os.path.join(each, "") for each in folders)))
 
 
-def python_error(error: BaseException) -> Error:
-    """The exception, located by its frames in the user's own code."""
+def python_error(error: BaseException, own_files: Container[str] = ()) -> Error:
+    """The exception, located by its frames in the user's code: `own_files`, and no library's."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         position = SourceLine.read(error.filename, error.lineno, error.offset or 1)
         return Error(f"{type(error).__name__}: {error.msg}", (position,))
@@ -34,7 +34,12 @@ def python_error(error: BaseException) -> Error:
     for position, reason in _kernel_errors(error):
         trace.append(position)
         message = reason or message
-    return Error(message, tuple(at for at in trace[::-1] if not at.file.startswith(_LIBRARIES)))
+    own = (
+        at
+        for at in trace[::-1]
+        if os.path.realpath(at.file) in own_files or not is_library(at.file)
+    )
+    return Error(message, tuple(own))
 
 
 def _describe(error: BaseException) -> str:

@@ -1,0 +1,88 @@
+"""Runs a function in a copy of this process, which may then crash, hang or overwrite arrays."""
+
+from __future__ import annotations
+
+import faulthandler
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import IO, Any, TypeVar
+
+import tilenpu_dialects
+from tilenpu._diagnostics import note
+from tilenpu._errors import Error
+from tilenpu._interception import Interceptor
+from tilenpu._python_errors import python_error
+
+_T = TypeVar("_T")
+_LINES_QUOTED = 6
+
+
+class Died(Error):
+    """The process crashed, or was stopped as it did not finish."""
+
+
+def in_child(
+    work: Callable[[Callable[[Any], None]], _T],
+    timeout: float | None,
+    listen: Callable[[Any], None] = lambda _: None,
+) -> _T:
+    """Returns or raises what `work` does. What it passes to its argument reaches `listen` at once.
+
+    A fork needs no pickled input, and knows passes that a script defined itself.
+    """
+    forking = multiprocessing.get_context("fork")
+    reader, writer = forking.Pipe(duplex=False)
+    with reader, tempfile.TemporaryFile() as log:
+        child = forking.Process(target=_main, args=(work, writer, log))
+        # In the context, no other thread is halfway through MLIR, which Python warns of.
+        with writer, tilenpu_dialects.context(), warnings.catch_warnings(action="ignore"):
+            child.start()
+        try:
+            result: _T = _wait(reader, timeout, listen)
+        except EOFError:
+            child.join()
+            raise _crash(child.exitcode or 0, log) from None
+        finally:
+            child.kill()
+            child.join()
+    return result
+
+
+def _wait(reader: Connection, timeout: float | None, listen: Callable[[Any], None]) -> Any:
+    deadline = timeout and time.monotonic() + timeout
+    while reader.poll(deadline and max(deadline - time.monotonic(), 0)):
+        kind, value = reader.recv()
+        if kind == "raise":
+            raise value
+        if kind == "return":
+            return value
+        listen(value)
+    raise Died(f"it hangs: it was stopped after {timeout:.3g} s (see --bisect-timeout)")
+
+
+def _crash(status: int, log: IO[bytes]) -> Died:
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    log.seek(0)
+    lines = log.read().decode(errors="replace").splitlines()
+    frames = [line for line in lines if line.startswith("  File ")][:_LINES_QUOTED]
+    where = note(None, "\n".join(["in Python, the latest call first:", *frames]))
+    return Died(f"it crashes the process: {cause}", notes=(where,) if frames else ())
+
+
+def _main(work: Callable[[Callable[[Any], None]], Any], writer: Connection, log: IO[bytes]) -> None:
+    for stream in (1, 2):
+        os.dup2(log.fileno(), stream)
+    faulthandler.enable(log, all_threads=False)
+    Interceptor.active = None
+    try:
+        writer.send(("return", work(lambda value: writer.send(("tell", value)))))
+    except Error as error:
+        writer.send(("raise", error))
+    except Exception as error:
+        writer.send(("raise", python_error(error)))

@@ -1,0 +1,176 @@
+"""Aliasing, dependences and liveness, for `tile` and HIVM. docs/pass-api.md describes them.
+
+An analysis describes a function as it was when the analysis was made, and errs on the safe side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from tilenpu._analysis.aliases import Aliases, addresses_of, is_memref
+from tilenpu._analysis.dependences import READ, WRITE
+from tilenpu._analysis.effects import effects_of, is_fence
+from tilenpu._analysis.liveness import Timeline
+from tilenpu._analysis.steps import Footprints
+from tilenpu._ir import name_of, producer, walk
+from tilenpu_dialects import annotation, hivm, scope
+from tilenpu_dialects.base import Effect, Op
+from tilenpu_dialects.mlir import ir
+
+__all__ = ["Access", "Aliasing", "Dependence", "Dependences", "Liveness", "accesses"]
+
+_Kind: TypeAlias = Literal["read-after-write", "write-after-read", "write-after-write"]
+
+_WITHOUT_ACCESSES = ("arith.", "math.", "tensor.", "scf.", "cf.", "ub.", "memref.", "func.return")
+_THROUGH_OPERANDS = ("affine.", "bufferization.", "linalg.", "vector.", "memref.copy")
+
+
+class Access(NamedTuple):
+    op: ir.OpView
+    memref: ir.Value | None
+    """None stands for any memory, as for a barrier or a call."""
+    reads: bool
+    writes: bool
+
+
+def accesses(op: ir.OpView) -> list[Access]:
+    """What the op, and those nested in it, read and write. Tensors are values, not memory."""
+    return [access for each in (op.opview, *walk(op)) for access in _own_accesses(each)]
+
+
+def _own_accesses(op: ir.OpView) -> Iterator[Access]:
+    name = name_of(op)
+    if is_fence(op):
+        yield Access(op, None, True, True)
+    if isinstance(op, Op) and not isinstance(op, hivm.HIVMOp):
+        for effect, memref in (
+            () if isinstance(op, annotation.MarkOp | scope.ScopeOp) else op.effects()
+        ):
+            if effect is not Effect.ALLOCATE:
+                yield Access(op, memref, effect is Effect.READ, effect is Effect.WRITE)
+    elif name.startswith(_THROUGH_OPERANDS):
+        yield from (Access(op, memref, True, True) for memref in filter(is_memref, op.operands))
+    elif isinstance(op, hivm.HIVMOp) or name.startswith(_WITHOUT_ACCESSES):
+        for memref, mode, _ in effects_of(op):
+            if is_memref(memref):
+                reads = mode != WRITE or (isinstance(op, hivm.StructuredOp) and op.reads_outputs)
+                yield Access(op, memref, reads, mode != READ)
+    elif name != "func.func":
+        yield Access(op, None, True, True)
+
+
+class Aliasing:
+    """Which memrefs may share bytes. Different arguments may, unless `arguments_alias` is off."""
+
+    def __init__(self, function: ir.OpView, *, arguments_alias: bool = True) -> None:
+        self._aliases = Aliases(function)
+        self._arguments_alias = arguments_alias
+        footprints = Footprints(function, self._aliases.all_roots, arguments_alias)
+        self._cells = {
+            root: frozenset().union(*footprints.copies(root)) for root in self._aliases.all_roots
+        }
+
+    def roots(self, memref: ir.Value) -> list[ir.Value]:
+        """The arguments, allocations and addresses that it may be a view of."""
+        return list(self._aliases.roots(memref))
+
+    def may_alias(self, one: ir.Value, other: ir.Value) -> bool:
+        """Views of one buffer always may. Once memory is planned, addresses are compared."""
+        return any(self._overlap(a, b) for a in self.roots(one) for b in self.roots(other))
+
+    def _overlap(self, one: ir.Value, other: ir.Value) -> bool:
+        if one == other or self._cells[one] & self._cells[other]:
+            return True
+        if _is_allocated(one) or _is_allocated(other) or _space(one) is not _space(other):
+            return False
+        return self._arguments_alias or any(producer(root) is not None for root in (one, other))
+
+
+def _is_allocated(root: ir.Value) -> bool:
+    """Whether the function itself reserves the bytes, unlike those of an argument or a pointer."""
+    op = producer(root)
+    if op is not None and addresses_of(op):
+        return not isinstance(op, hivm.PointerCastOp) or _space(root) is not hivm.AddressSpace.GM
+    return name_of(op) in (
+        "memref.alloc",
+        "memref.alloca",
+        "memref_ext.alloc_workspace",
+        "tile.workspace",
+    )
+
+
+def _space(memref: ir.Value) -> hivm.AddressSpace:
+    return hivm.space_of(memref.type) or hivm.AddressSpace.GM
+
+
+class Dependence(NamedTuple):
+    source: ir.OpView
+    """The op that must come first."""
+    kind: _Kind
+    loop: ir.OpView | None
+    """The loop in an earlier iteration of which the source runs. None if it is in the same one."""
+
+
+class Dependences:
+    """The order that memory puts on ops. Those through operands are not listed."""
+
+    def __init__(self, function: ir.OpView, *, arguments_alias: bool = True) -> None:
+        self._aliasing = Aliasing(function, arguments_alias=arguments_alias)
+        self._places = Timeline(function).places
+        self._accesses = accesses(function)
+
+    def of(self, op: ir.OpView) -> list[Dependence]:
+        """What the op, or any nested in it, depends on outside it or in its earlier runs."""
+        place = self._places[op]
+        found: dict[Dependence, None] = {}
+        for later in accesses(op):
+            for earlier in self._accesses:
+                if not self._may_meet(earlier, later):
+                    continue
+                source = self._places[earlier.op]
+                loops: list[ir.OpView | None] = [None] if source.start < place.start else []
+                loops += (loop for loop in place.loops if loop in source.loops)
+                found |= dict.fromkeys(
+                    Dependence(earlier.op, kind, loop)
+                    for loop in loops
+                    for kind in _kinds(earlier, later)
+                )
+        return list(found)
+
+    def _may_meet(self, one: Access, other: Access) -> bool:
+        if one.memref is None or other.memref is None:
+            return True
+        return self._aliasing.may_alias(one.memref, other.memref)
+
+
+def _kinds(earlier: Access, later: Access) -> Iterator[_Kind]:
+    if earlier.writes and later.reads:
+        yield "read-after-write"
+    if earlier.reads and later.writes:
+        yield "write-after-read"
+    if earlier.writes and later.writes:
+        yield "write-after-write"
+
+
+class Liveness:
+    """Which values are still needed. A buffer is, for as long as any view of it is."""
+
+    def __init__(self, function: ir.OpView) -> None:
+        self._timeline, self._aliases = Timeline(function), Aliases(function)
+        self._ends: dict[ir.Value, int] = {}
+        for op, place in self._timeline.places.items():
+            for value in (each for operand in op.operands for each in self._behind(operand)):
+                end = self._timeline.needed(value, op, place.start).end
+                self._ends[value] = max(end, self._ends.get(value, 0))
+
+    def _behind(self, value: ir.Value) -> list[ir.Value]:
+        return self._aliases.roots(value) if is_memref(value) else [value]
+
+    def live_after(self, op: ir.OpView) -> list[ir.Value]:
+        """The tiles, scalars and buffers that exist after the op, and that a later op uses."""
+        now = self._timeline.places[op].end
+        return [v for v, end in self._ends.items() if self._timeline.birth(v) <= now < end]
+
+    def is_live_after(self, value: ir.Value, op: ir.OpView) -> bool:
+        return not set(self._behind(value)).isdisjoint(self.live_after(op))
