@@ -94,7 +94,7 @@ const Register kinds{
     {"extend", Work::Simple, extend, moveShadows},
     {"choose", Work::Simple, choose, propagateChoice},
     {"jump", Work::Simple, jump},
-    {"jump_unless_less", Work::Simple, jumpUnlessLess, requireAllDefined},
+    {"jump_unless_less", Work::Branch, jumpUnlessLess, requireAllDefined},
     {"repeat", Work::Simple, repeat},
     // Accesses happen in order here, so a memory barrier only takes time.
     {"barrier", Work::Barrier, [](Frame&, const Step&) {}},

@@ -66,7 +66,8 @@ public:
 
   const std::array<double, kWorkKinds> perRegister = work("functions.per_register"),
                                        perWarp = work("functions.per_warp");
-  const double vectorCall = at("functions.vector_call"), simtCall = at("functions.simt_call"),
+  const double vectorCall = at("functions.vector_call"),
+               callLatency = at("functions.vector_latency"), simtCall = at("functions.simt_call"),
                warpStart = at("functions.warp_start"), exposed = at("functions.exposed"),
                sharedPass = at("functions.shared_pass"), sector = at("functions.sector"),
                fillRate = at("functions.fill_rate"),
@@ -85,7 +86,7 @@ private:
     double* next = costs.data();
     for (const char* kind :
          {"simple", "multiply", "divide", "exponential", "integer_divide", "routine", "convert",
-          "reduce", "permute", "load", "store", "gather", "barrier"})
+          "reduce", "permute", "load", "store", "gather", "branch", "barrier"})
       *next++ = at(name + "." + kind);
     return costs;
   }

@@ -220,6 +220,7 @@ void priceVectorFunction(Step& step, const Tally& tally, const Costs& costs) {
   step.cycles =
       costs.vectorCall + units.serial +
       overlapped({units.arithmetic, units.divider, units.exponential, units.memory}, costs.exposed);
+  step.latency = costs.callLatency;
   step.operations = units.instructions * (kRepeatBytes / 4);
 }
 

@@ -19,6 +19,7 @@ enum class Work : uint8_t {
   Load,    ///< Of a register from UB.
   Store,
   Gather, ///< Scatters too.
+  Branch, ///< Into a loop of a vector function, or to one side of an `if` there.
   Barrier,
 };
 

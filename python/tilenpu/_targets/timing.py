@@ -146,6 +146,7 @@ class WorkCosts:
     load: float
     store: float
     gather: float
+    branch: float
     barrier: float
 
 
@@ -158,6 +159,8 @@ class FunctionCosts:
     exposed: float
     """The share of the other units' work that is not hidden behind the busiest unit's."""
     vector_call: float
+    vector_latency: float
+    """From the end of a vector function until its results are there. The next need not wait."""
     simt_call: float
     warp_start: float
     shared_pass: float

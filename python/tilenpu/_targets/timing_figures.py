@@ -116,6 +116,7 @@ _FUNCTIONS = FunctionCosts(
         convert=1,  # DOCS
         load=0.5,  # DOCS
         store=0.5,  # DOCS
+        branch=3,  # fitted
         # Estimates.
         integer_divide=16,
         routine=20,
@@ -138,10 +139,12 @@ _FUNCTIONS = FunctionCosts(
         load=0,
         store=0,
         gather=0,
+        branch=0.5,
         barrier=40,  # fitted
     ),
-    exposed=0.15,  # fitted
-    vector_call=60,  # TA: 36 ns
+    exposed=0.1,  # fitted
+    vector_call=40,  # fitted
+    vector_latency=20,  # TA: a lone call takes 36 ns
     simt_call=322,  # TA: 196 ns with one warp, and 225 ns with 32
     warp_start=1.5,
     shared_pass=0.9,  # TA: 126 GB/s to load, and 103 GB/s to store
@@ -240,7 +243,7 @@ def _950(part: _Part, target: Target) -> Timing:
         vector=replace(
             base.vector,
             start_up=_FUNCTIONS.vector_call,
-            latency=0,
+            latency=_FUNCTIONS.vector_latency,
             bank_conflict=1,
             row_reduction=2,
             ops=_VECTOR_OPS | long_ops | {"other": VectorOp(1.5, 1.5)},

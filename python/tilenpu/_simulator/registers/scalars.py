@@ -193,7 +193,7 @@ def _for(t: Translation, op: ir.OpView) -> list[Value]:
         for slot, argument in zip([index, *carried], block.arguments, strict=True)
     )
     slots, site = [index, t.slot(bound), t.slot(step)], t.site(op, "a bound")
-    skip = program.add("jump_unless_less", Type.I64, slots, site=site)
+    skip = program.add("jump_unless_less", Type.I64, slots, instructions=1, site=site)
     _run_block(t, block, carried)
     program.add("repeat", Type.I64, slots, [skip + 1])
     program.native.land(skip)
@@ -204,7 +204,8 @@ def _for(t: Translation, op: ir.OpView) -> list[Value]:
 def _if(t: Translation, op: ir.OpView) -> list[Value]:
     program, results = t.program, _slots_for_results(t, op)
     slots = [program.slot_of(Scalar(0)), t.slot(op.operands[0])]
-    skip = program.add("jump_unless_less", Type.I64, slots, site=t.site(op, "the condition"))
+    site = t.site(op, "the condition")
+    skip = program.add("jump_unless_less", Type.I64, slots, instructions=1, site=site)
     taken, *otherwise = blocks_of(op)
     _run_block(t, taken, results)
     leave = program.add("jump", Type.I64, [])
