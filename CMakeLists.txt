@@ -16,7 +16,8 @@ execute_process(
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS lib/*.cpp)
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+# The symbols stay, for profiles and backtraces.
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE lib)
 target_link_libraries(_native PRIVATE Threads::Threads)
 target_compile_options(_native PRIVATE
