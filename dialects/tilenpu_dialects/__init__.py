@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,10 @@ DIALECTS = (
 )
 
 _lock = threading.RLock()
+# A child would inherit the lock, and half-changed IR, from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 @contextmanager
@@ -45,6 +50,8 @@ def load_named_in(text: str) -> None:
     for name in DIALECTS:
         if f"{name}." in text or f"#{name}<" in text:
             importlib.import_module(f"{__name__}.{name}")
+    if "memref.collapse_shape" in text:  # some forms of it are read as an op of ours
+        importlib.import_module(f"{__name__}.memref_ext")
     load_imported()
 
 

@@ -23,4 +23,4 @@ class MarkOp(Op, dialect=Annotation, name="mark"):
 
     def verify_op(self) -> None:
         keys, values = len(self.keys or ()), len(self.values)
-        require(keys == values, f"needs a value for each key, but has {values} for {keys}")
+        require(keys in (0, values), f"needs a value for each key, but has {values} for {keys}")

@@ -3,6 +3,8 @@
 Unit attributes such as `hacc.entry` need no definition.
 """
 
+import types
+
 from tilenpu_dialects.base import Dialect, KeywordEnum
 from tilenpu_dialects.mlir import ir
 
@@ -81,3 +83,15 @@ class InputIndexAttr(_PositionAttr, name="input_idx"):  # type: ignore[call-arg]
 
 class OutputIndexAttr(_PositionAttr, name="output_idx"):  # type: ignore[call-arg]
     """Which result of the source function an argument is: `#hacc.output_idx<0>`."""
+
+
+class _FunctionAttr(HACC.Attribute):  # type: ignore[misc, name-defined]
+    function: ir.FlatSymbolRefAttr
+
+
+# A kernel names each of its host functions: `#hacc.tiling_function<@tiling>`.
+for _name in (
+    "rename_func",
+    *(kind.value for kind in HostFuncType if kind is not HostFuncType.ENTRY),
+):
+    types.new_class("FunctionAttr", (_FunctionAttr,), {"name": _name})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Mapping
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from tilenpu_dialects.base.attrs import KeywordEnum
 from tilenpu_dialects.base.op import Op
@@ -50,6 +50,14 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
             return members
 
         return register
+
+    @classmethod
+    def keywords(cls, name: str, class_name: str, keywords: str) -> type[KeywordEnum]:
+        """As `enum`, for one whose members code does not name."""
+        values = {keyword.upper(): keyword for keyword in keywords.split()}
+        members: Any = KeywordEnum(class_name, values)  # type: ignore[call-arg]
+        registered: type[KeywordEnum] = cls.enum(name)(members)
+        return registered
 
     @classmethod
     def _emit_module(cls) -> ir.Module:

@@ -78,6 +78,8 @@ class Op(ir.OpView):  # type: ignore[misc]
     format: ClassVar[str | None] = None
     # No memory effects, and safe to execute speculatively.
     pure: ClassVar[bool] = False
+    # The vendor's generic form has a region that follows from the rest, as linalg's named ops do.
+    has_implied_body: ClassVar[bool] = False
     # Fields that come first, where the order of declaration is not the one needed.
     leading_fields: ClassVar[tuple[str, ...]] = ()
     # Such as `ir.IsTerminatorTrait`.
@@ -226,7 +228,11 @@ def _verify_fields(op: Op) -> None:
     definition = op.definition
     attributes = op.attributes
     for attribute in definition.attributes:
-        value = attributes.get(attribute.key)
+        try:
+            value = attributes.get(attribute.key)
+        except TypeError:  # the bindings have no class for it, as for `array<i128>`
+            expected = attribute.codec.description
+            raise VerifyError(f"attribute '{attribute.key}' must be {expected}") from None
         if value is None:
             require(not attribute.required, f"requires the attribute '{attribute.key}'")
         elif not attribute.codec.accepts(value):

@@ -91,6 +91,7 @@ class ReduceWithIndexOp(HFusionOp, name="reduce_with_index"):
     dimensions = Attr(attrs.I64_ARRAY)
     tie_break_left = Attr(attrs.BOOL, True)
     unsigned_src = Attr(attrs.BOOL, False)
+    has_implied_body = True
     format = """attr-dict $reduce_kind `ins` `(` $inputs `:` type($inputs) `)`
         `outs` `(` $inits `:` type($inits) `)` `dimensions` `=` $dimensions
         (`->` type($outputs)^)?"""

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from tilenpu_dialects.base import Dialect, Effect, KeywordEnum, Op, OptionalResult, require, types
+from tilenpu_dialects.base import Dialect, Effect, Op, OptionalResult, require, types
 from tilenpu_dialects.mlir import ir
 
 
@@ -13,36 +12,31 @@ class HFusion(Dialect, name="hfusion"):
     """Huawei's additions to linalg: the ops that its graph compiler takes."""
 
 
-def _keywords(mnemonic: str, name: str, keywords: str) -> type[KeywordEnum]:
-    values = {keyword.upper(): keyword for keyword in keywords.split()}
-    members: Any = KeywordEnum(name, values)  # type: ignore[call-arg]
-    registered: type[KeywordEnum] = HFusion.enum(mnemonic)(members)
-    return registered
-
-
-UnaryFn = _keywords(
+UnaryFn = HFusion.keywords(
     "unary_fn",
     "UnaryFn",
     """relu sqrt rsqrt rec vnot tanh sin cos atan tan absi erf log2 log10 log1p exp2 expm1 ilogb
     asin acos asinh acosh atanh sinh cosh nearbyint""",
 )
-BinaryFn = _keywords(
+BinaryFn = HFusion.keywords(
     "binary_fn",
     "BinaryFn",
     """vor vand vxor minf maxf powf mod modui shli shrsi shrui ldexp ceildivsi ceildivui floordivsi
     powi minnumf maxnumf atan2 divfhp copysign""",
 )
-CompareFn = _keywords("compare_fn", "CompareFn", "veq vne vle vlt vge vgt vule vult vuge vugt")
-TypeFn = _keywords("type_fn", "TypeFn", "cast_signed cast_unsigned bitcast")
-RoundMode = _keywords(
+CompareFn = HFusion.keywords(
+    "compare_fn", "CompareFn", "veq vne vle vlt vge vgt vule vult vuge vugt"
+)
+TypeFn = HFusion.keywords("type_fn", "TypeFn", "cast_signed cast_unsigned bitcast")
+RoundMode = HFusion.keywords(
     "round_mode", "RoundMode", "rint round floor ceil trunc odd truncwithoverflow"
 )
-UnsignedMode = _keywords("unsigned_mode", "UnsignedMode", "si2si si2ui ui2si ui2ui")
-AtomicKind = _keywords(
+UnsignedMode = HFusion.keywords("unsigned_mode", "UnsignedMode", "si2si si2ui ui2si ui2ui")
+AtomicKind = HFusion.keywords(
     "atomic_kind", "AtomicKind", "none add max min and or xor cas xchg umax umin"
 )
-ReduceKind = _keywords("reduce_with_index_kind", "ReduceKind", "min max minui maxui")
-FusionKind = _keywords(
+ReduceKind = HFusion.keywords("reduce_with_index_kind", "ReduceKind", "min max minui maxui")
+FusionKind = HFusion.keywords(
     "fusion_kind",
     "FusionKind",
     """PURE_ELEMWISE ANY_PB LAST_AXIS_PBR ANY_PBR SINGLE_CUBE SHALLOW_CV SHALLOW_VV MIX_CV MIX_C2
@@ -67,6 +61,7 @@ class DestinationOp(HFusionOp):
     """An op whose last operand, `init`, is a memref to write or a tensor like its result."""
 
     result = OptionalResult(types.TENSOR)
+    has_implied_body = True
 
     def verify_op(self) -> None:
         expected = [self.init.type] if types.TENSOR.accepts(self.init.type) else []

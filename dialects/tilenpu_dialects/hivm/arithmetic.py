@@ -288,22 +288,24 @@ class VPowOp(ElementwiseOp, name="hir.vpow"):
 
 
 class VMulExtOp(ElementwiseOp, name="hir.vmulext"):
-    """The upper 32 bits of the signed product.
+    """The upper 32 bits of the signed product. Of two outputs, the first takes the lower 32.
 
     hivm.hir.vmulext ins(%a, %b : memref<64xi32>, i32) outs(%d : memref<64xi32>)
     """
 
+    has_two_halves = True
     scalar_inputs = (1,)
     arity = 2
     element_types = ("i32",)
 
 
 class VMulExtUIOp(ElementwiseOp, name="hir.vmulextui"):
-    """The upper 32 bits of the unsigned product.
+    """The upper 32 bits of the unsigned product. Of two outputs, the first takes the lower 32.
 
     hivm.hir.vmulextui ins(%a, %b : memref<64xi32>, i32) outs(%d : memref<64xi32>)
     """
 
+    has_two_halves = True
     scalar_inputs = (1,)
     arity = 2
     element_types = ("i32",)

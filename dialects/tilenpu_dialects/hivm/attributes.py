@@ -287,20 +287,6 @@ class EvictionPolicy(KeywordEnum):
     LAST = "EvictLast"
 
 
-class DataLayoutAttr(HIVM.Attribute, name="data_layout"):  # type: ignore[misc, name-defined, call-arg]
-    """A layout and its options, kept as written: `#hivm.data_layout<dotA_ND, transpose = true>`."""
-
-    spelling: ir.StringAttr
-
-    @staticmethod
-    def lengthen(body: str) -> str:
-        return str(ir.StringAttr.get(body))
-
-    @staticmethod
-    def shorten(body: str) -> str:
-        return str(ir.Attribute.parse(body).value)
-
-
 PIPE = attrs.keyword_enum(Pipe)
 CORE_TYPE = attrs.keyword_enum(CoreType)
 ATOMIC_KIND = attrs.keyword_enum(AtomicKind)

@@ -148,6 +148,17 @@ class StructuredOp(HIVMOp):
         outputs = given[cls.output_field]
         return _tensor_types(outputs if isinstance(outputs, list) else [outputs])
 
+    @property
+    def has_final_types(self) -> bool:
+        """If not, `verify_types` is left to the pass that chooses instructions."""
+        return True
+
+    def verify_types(self) -> None:
+        """Checks that the chip has an instruction for these element types."""
+        if self.element_types:
+            for value in self.values_of(self.typed_field):
+                require_element_type(self.typed_field, value, self.element_types)
+
     def verify_operands(self) -> None:
         """Checks what is particular to the op. Element types and address spaces are legal."""
 
@@ -156,9 +167,8 @@ class StructuredOp(HIVMOp):
         if expected != [result.type for result in self.results]:
             listed = ", ".join(map(str, expected)) or "none"
             raise VerifyError(f"must have a result for each tensor in 'outs': {listed}")
-        if self.element_types:
-            for value in self.values_of(self.typed_field):
-                require_element_type(self.typed_field, value, self.element_types)
+        if self.has_final_types:
+            self.verify_types()
         for field in self.definition.operands:
             for value in field.values(self):
                 self._verify_placement(field.name, value.type)

@@ -17,8 +17,8 @@ from tilenpu_dialects.base import (
     types,
 )
 from tilenpu_dialects.hivm import shapes
-from tilenpu_dialects.hivm.attributes import DataLayoutAttr
 from tilenpu_dialects.hivm.base import HIVMOp, require_count, require_one_element_type
+from tilenpu_dialects.hivm.hints import DataLayoutAttr
 from tilenpu_dialects.mlir import ir
 
 _BITS = types.Constraint(

@@ -2,6 +2,9 @@
 
 A matrix in L1 or L0C is kept as fractals: R x C elements are a memref of shape
 [C / c0, R / 16, 16, c0], where c0 elements take 32 bytes in L1, and c0 is 16 in L0C.
+
+Tests of synchronisation and memory planning write flat buffers in place of matrices. Those verify,
+and do not run.
 """
 
 from __future__ import annotations
@@ -44,6 +47,7 @@ from tilenpu_dialects.hivm.base import (
     require_element_type,
     require_one_element_type,
 )
+from tilenpu_dialects.mlir import ir
 
 # What the cube accumulates products of each type in.
 ACCUMULATORS = {
@@ -72,6 +76,11 @@ class CubeOp(StructuredOp):
     def core_type(self) -> CoreType:
         return CoreType.CUBE
 
+    @property
+    def has_final_types(self) -> bool:
+        """On tensors, the vendor's passes leave element types that later ones legalise."""
+        return not any(isinstance(value.type, ir.RankedTensorType) for value in self.operands)
+
 
 class ND2NZOp(CubeOp, name="hir.nd2nz"):
     """Loads a row-major matrix from global memory into L1 as fractals. `init_out_buffer` is as for
@@ -98,9 +107,9 @@ class ND2NZOp(CubeOp, name="hir.nd2nz"):
 
     def verify_operands(self) -> None:
         require_one_element_type(self.src, self.dst, self.pad_value)
-        shapes.require_rank("src", self.src, 2, 3)
-        rank = self.src.type.rank
-        shapes.require_rank("dst", self.dst, rank, rank + 2)
+        if (rank := self.src.type.rank) != 1:
+            shapes.require_rank("src", self.src, 2, 3)
+            shapes.require_rank("dst", self.dst, rank, rank + 2)
         shapes.require_contiguous_rows("dst", self.dst)
         if self.init_out_buffer:
             require(self.pad_value is not None, "needs a 'pad_value' for 'init_out_buffer'")
@@ -176,14 +185,18 @@ class LocalMatmulOp(CubeOp):
     def reads_outputs(self) -> bool:
         return True
 
-    def verify_operands(self) -> None:
+    def verify_types(self) -> None:
+        super().verify_types()
         if not {element_name(self.a), element_name(self.b)} <= set(FP8):
             require_one_element_type(self.a, self.b)
         require_element_type("c", self.c, [ACCUMULATORS[element_name(self.a)]])
+
+    def verify_operands(self) -> None:
         count = len(self.sync_related_args)
         require(count in (0, 7), f"needs 7 'sync_related_args' or none, but has {count}")
         for field, matrix in (("a", self.a), ("b", self.b), ("c", self.c)):
-            shapes.require_rank(field, matrix, self.plain_rank, self.plain_rank + 2)
+            if matrix.type.rank != 1:
+                shapes.require_rank(field, matrix, self.plain_rank, self.plain_rank + 2)
             shapes.require_contiguous_rows(field, matrix)
 
 
@@ -247,13 +260,16 @@ class FixpipeOp(CubeOp, name="hir.fixpipe"):
     def layout(self) -> FixpipeLayout:
         return FixpipeLayout.NZ2ND if self.enable_nz2nd else self.dma_mode
 
-    def verify_operands(self) -> None:
+    def verify_types(self) -> None:
+        super().verify_types()
         source, target = element_name(self.src), element_name(self.dst)
         expected = _CONVERSIONS.get(self.pre_quant, (source, source))
         require(
             (source, target) == expected,
             f"cannot convert {source} to {target} with 'pre_quant' {self.pre_quant.value}",
         )
+
+    def verify_operands(self) -> None:
         shapes.require_contiguous_rows("src", self.src)
         if self.dual_dst_mode is not DualDstMode.NO_DUAL:
             in_ub = space_of(self.dst.type) in (None, AddressSpace.UB)

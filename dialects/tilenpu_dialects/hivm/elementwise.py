@@ -42,11 +42,14 @@ class ElementwiseOp(VectorOp):
     # The positions in `src` that may hold a scalar.
     scalar_inputs: ClassVar[tuple[int, ...]] = ()
     can_broadcast: ClassVar[bool] = False
+    # Whether it may have two outputs, for the lower and the upper half of its result.
+    has_two_halves: ClassVar[bool] = False
 
     def may_overwrite(self, source: ir.Value) -> bool:
         output = self.dst[0]
         return (
-            not self.transpose
+            len(self.dst) == 1
+            and not self.transpose
             and source.type.shape == output.type.shape
             and scratch.width(source) == scratch.width(output)
         )
@@ -57,9 +60,12 @@ class ElementwiseOp(VectorOp):
     def verify_operands(self) -> None:
         sources, broadcast, transpose = self.src, self.broadcast, self.transpose
         require_count("src", sources, self.arity)
-        require_count("dst", self.dst, 1)
+        if not (self.has_two_halves and len(self.dst) == 2):
+            require_count("dst", self.dst, 1)
         self.verify_element_types()
         shape = shapes.shape_of(self.dst[0])
+        for output in self.dst[1:]:
+            shapes.require_shape("dst", output, shape)
         if broadcast:
             require(self.can_broadcast, "cannot broadcast its inputs")
             require(not transpose, "cannot both broadcast and transpose")

@@ -11,6 +11,7 @@ from tilenpu_dialects.base import Op
 from tilenpu_dialects.base.fields import Arity
 from tilenpu_dialects.base.segments import sizes_by_count
 from tilenpu_dialects.syntax.names import names
+from tilenpu_dialects.syntax.parts import Parts
 from tilenpu_dialects.syntax.reader import Piece, joined, stored_sizes
 from tilenpu_dialects.syntax.scanner import ScanError, Scanner, Span
 
@@ -20,8 +21,8 @@ def array_entries(array: str) -> list[str]:
     return array.partition(":")[2].replace(",", " ").replace(">", " ").split()
 
 
-class GenericOp:
-    """The parts of `"name"(operands) <{properties}> (regions) {attributes} : signature`."""
+class GenericOp(Parts):
+    """One of our ops in generic form."""
 
     @classmethod
     def read(cls, token: str, scanner: Scanner) -> GenericOp | None:
@@ -31,24 +32,15 @@ class GenericOp:
 
     def __init__(self, op_class: type[Op], scanner: Scanner) -> None:
         self.op_class = op_class
-        self.scanner = scanner
         self.start = scanner.position - len(f'"{op_class.OPERATION_NAME}"')
-        self.operands = scanner.items("(")
-        entries = []
-        if scanner.accept("<"):
-            entries += scanner.items("{")
-            scanner.expect(">")
-        self.regions = scanner.items("(") if scanner.peek("(") else []
-        entries += scanner.items("{") if scanner.peek("{") else []
-        scanner.expect(":")
-        start = scanner.next_start()
-        self.inputs, self.outputs = scanner.function_type()
-        self.signature = Span(start, scanner.position)
+        super().__init__(scanner)
+        if op_class.has_implied_body:
+            self.regions = []
 
         definition = op_class.definition
         self.sizes: list[str] = []
         self.attributes: list[tuple[str, Span]] = []
-        for entry in entries:
+        for entry in self.entries:
             key = scanner[entry].partition("=")[0].strip()
             if key == definition.operand_segments.key:
                 self.sizes = array_entries(scanner[entry])
@@ -67,11 +59,11 @@ class GenericOp:
         segments = self.op_class.definition.operand_segments
         if not segments.is_ambiguous:
             return sizes_by_count(segments.fields, len(self.operands))
-        variadic = [field for field in segments.fields if field.arity is not Arity.SINGLE]
-        if not self.sizes and all(field.arity is Arity.VARIADIC for field in variadic):
+        varying = [field for field in segments.fields if field.arity is not Arity.SINGLE]
+        extra, rest = divmod(len(self.operands) - len(segments.fields), len(varying))
+        if not self.sizes and not rest and len({field.arity for field in varying}) == 1:
             # MLIR's trait SameVariadicOperandSize.
-            size = (len(self.operands) - len(segments.fields)) // len(variadic) + 1
-            return [size if field in variadic else 1 for field in segments.fields]
+            return [extra + 1 if field in varying else 1 for field in segments.fields]
         if len(self.sizes) != len(segments.fields) or not all(map(str.isdecimal, self.sizes)):
             raise ScanError(
                 self.start,

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
+from tilenpu_dialects.syntax.parts import Parts
 from tilenpu_dialects.syntax.reader import Piece, joined
 from tilenpu_dialects.syntax.scanner import Scanner, Span
 
@@ -52,24 +54,57 @@ def _read_to_memref(scanner: Scanner) -> list[Piece]:
     return ["bufferization.to_buffer", head, f" {_tensor_like(scanner, memref)} to ", memref]
 
 
-def _read_elementwise(scanner: Scanner) -> list[Piece]:
+def _elementwise_head(default: str, entries: Iterable[str], types: str) -> str:
     """Upstream takes a scalar input only with an indexing map that says so."""
-    entries = scanner.items("{") if scanner.peek("{") else []
-    function = next(filter(None, (_FUNCTION.match(scanner[entry]) for entry in entries)), None)
-    if function is None:
-        raise scanner.error("expected the attribute 'fun'")
-    start, ranks = scanner.position, []
-    for keyword in ("ins", "outs"):
-        scanner.expect(keyword)
-        types = scanner[scanner.bracketed("(")].partition(":")[2]
-        ranks += [sizes.count("x") for sizes in _SIZES_OF_EACH_TYPE.findall(_LAYOUT.sub("", types))]
-    scanner.position = start
-    head = f"linalg.elementwise kind=#linalg.elementwise_kind<{function[1]}>"
+    function = next((match[1] for match in map(_FUNCTION.match, entries) if match), default)
+    ranks = [sizes.count("x") for sizes in _SIZES_OF_EACH_TYPE.findall(_LAYOUT.sub("", types))]
+    head = f"linalg.elementwise kind=#linalg.elementwise_kind<{function}>"
     if len(set(ranks)) < 2:
-        return [head]
+        return head
     loops = ", ".join(f"d{axis}" for axis in range(ranks[-1]))
     maps = (f"affine_map<({loops}) -> ({loops if rank else ''})>" for rank in ranks)
-    return [f"{head} indexing_maps = [{', '.join(maps)}]"]
+    return f"{head} indexing_maps = [{', '.join(maps)}]"
+
+
+def _read_elementwise(default: str, scanner: Scanner) -> list[Piece]:
+    entries = scanner.items("{") if scanner.peek("{") else []
+    start, types = scanner.position, []
+    for keyword in ("ins", "outs"):
+        scanner.expect(keyword)
+        types.append(scanner[scanner.bracketed("(")].partition(":")[2])
+    scanner.position = start
+    return [_elementwise_head(default, (scanner[entry] for entry in entries), ",".join(types))]
+
+
+def _read_generic_elementwise(default: str, scanner: Scanner) -> list[Piece]:
+    op = Parts(scanner)
+    types = ",".join(scanner[type] for type in op.inputs)
+    pieces: list[Piece] = [_elementwise_head(default, (scanner[e] for e in op.entries), types)]
+    for keyword, part in (("ins", slice(-1)), ("outs", slice(-1, None))):
+        values, listed = (joined([s] for s in spans[part]) for spans in (op.operands, op.inputs))
+        pieces += [f" {keyword}(", *values, " : ", *listed, ")"]
+    return [*pieces, " -> ", *joined([type] for type in op.outputs)] if op.outputs else pieces
+
+
+def _with_dense_array(name: str, key: str, scanner: Scanner) -> list[Piece]:
+    """The attribute `key` was a list of integer attributes."""
+    op = Parts(scanner)
+    entries: list[list[Piece]] = []
+    for entry in op.entries:
+        listed = re.fullmatch(rf"{key}\s*=\s*\[(.+)\]\s*", scanner[entry])
+        entries.append([f"{key} = array<i64: {listed[1]}>" if listed else entry])
+    operands = joined([operand] for operand in op.operands)
+    return [f'"{name}"(', *operands, ") {", *joined(entries), "} : ", op.signature]
+
+
+def _read_generic_collapse(scanner: Scanner) -> list[Piece]:
+    start, op = scanner.position, Parts(scanner)
+    groups = "".join(text for e in op.entries if (text := scanner[e]).startswith("reassociation"))
+    source, result = ("".join(scanner[t] for t in types) for types in (op.inputs, op.outputs))
+    if not _keeps_dynamic_axis_stride(groups, source, result):
+        return ['"memref.collapse_shape"', Span(start, scanner.position)]
+    operands, entries = (joined([s] for s in spans) for spans in (op.operands, op.entries))
+    return [_COLLAPSE_UNIT_AXES, "(", *operands, ") {", *entries, "} : ", op.signature]
 
 
 def _read_collapse(scanner: Scanner) -> list[Piece]:
@@ -141,9 +176,23 @@ READ: dict[str, Callable[[Scanner], list[Piece]]] = {
     "bufferization.to_tensor": _read_to_tensor,
     "bufferization.to_memref": _read_to_memref,
     "memref.collapse_shape": _read_collapse,
-    "linalg.elemwise_unary": _read_elementwise,
-    "linalg.elemwise_binary": _read_elementwise,
+    "linalg.elemwise_unary": partial(_read_elementwise, "exp"),
+    "linalg.elemwise_binary": partial(_read_elementwise, "add"),
     "#dlti.target_system_spec": _read_system_spec,
+}
+
+READ_GENERIC: dict[str, Callable[[Scanner], list[Piece]]] = {
+    '"bufferization.to_memref"': lambda _: ['"bufferization.to_buffer"'],
+    '"memref.collapse_shape"': _read_generic_collapse,
+    '"linalg.elemwise_unary"': partial(_read_generic_elementwise, "exp"),
+    '"linalg.elemwise_binary"': partial(_read_generic_elementwise, "add"),
+    **{
+        f'"{name}"': partial(_with_dense_array, name, key)
+        for name, key in (
+            ("vector.constant_mask", "mask_dim_sizes"),
+            ("vector.multi_reduction", "reduction_dims"),
+        )
+    },
 }
 
 WRITE: dict[str, Callable[[Scanner], str]] = {

@@ -21,6 +21,7 @@ class Names:
     enums: dict[str, type[KeywordEnum]]
     # Classes whose static methods `lengthen` and `shorten` convert the text of their parameters.
     custom: dict[str, Any]
+    types_and_attributes: frozenset[str]
     # Matches candidates for the names above, and the strings and comments that hide them.
     pattern: re.Pattern[str]
 
@@ -40,6 +41,7 @@ def _names(loaded: tuple[str, ...]) -> Names:
         read_as={old: new for dialect in dialects for old, new in dialect.read_as.items()},
         enums={f"#{name}": kind for dialect in dialects for name, kind in dialect.enums.items()},
         custom={name: kind for name, kind in classes.items() if hasattr(kind, "lengthen")},
+        types_and_attributes=frozenset(classes),
         pattern=_pattern(loaded),
     )
 

@@ -12,6 +12,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.syntax import llvm19
 from tilenpu_dialects.syntax.generic import GenericOp
 from tilenpu_dialects.syntax.names import names
+from tilenpu_dialects.syntax.nesting import first_too_deep
 from tilenpu_dialects.syntax.printing import show
 from tilenpu_dialects.syntax.reader import OpReader, Piece
 from tilenpu_dialects.syntax.scanner import ScanError, Scanner, Span
@@ -33,10 +34,13 @@ class ParseError(Exception):
         self.message = message
 
 
-def parse(text: str, filename: str) -> ir.Module:
+def parse(text: str, filename: str, max_nesting: int | None = None) -> ir.Module:
     """The verified module. Ops without a `loc` are located where they are in `text`."""
     load_named_in(text)
     source = _Lines(text)
+    if max_nesting and (offset := first_too_deep(text, max_nesting)) is not None:
+        message = f"brackets are nested deeper than the limit of {max_nesting}"
+        raise ParseError(filename, *source.position(offset), message)
     try:
         translation = _Translation(text, Span(0, len(text)))
     except ScanError as error:
@@ -66,6 +70,9 @@ def parse(text: str, filename: str) -> ir.Module:
     try:
         module = ir.Module.parse(translated.text)
     except ir.MLIRError as error:
+        if not error.error_diagnostics:  # as for an op of ours that we took for an attribute's name
+            offset = translation.op_like_names[0] if translation.op_like_names else 0
+            raise ParseError(filename, *source.position(offset), "malformed op") from None
         first = error.error_diagnostics[0]
         location = _innermost(ir.Location.from_attr(first.location.attr))
         position = origin(location) if location else (filename, 1, 1)
@@ -113,6 +120,8 @@ class _Translation:
         # For each piece: where it starts, and the span that it copies (empty for new text).
         self.starts: list[int] = []
         self.origins: list[Span] = []
+        # Where the name of an op of ours was left as it is.
+        self.op_like_names: list[int] = []
         self.translate(span)
 
     def text(self) -> str:
@@ -162,19 +171,30 @@ class _Translation:
             return [self.enum(name.replace("<", "."), scanner)]
         if name in known.custom:
             return [self.parameters(name, scanner)]
+        if name[0] in "#!" and "<" not in name and name not in llvm19.READ:
+            if name not in known.types_and_attributes:
+                kind = "attribute" if name[0] == "#" else "type"
+                raise ScanError(scanner.position - len(name), f"unknown {kind} '{name}'")
+            return None
         if op := GenericOp.read(name, scanner):
             return op.for_mlir()
+        if name in llvm19.READ_GENERIC and scanner.peek("("):
+            return llvm19.READ_GENERIC[name](scanner)
         if name.startswith('"') and name[1:-1] in known.read_as and scanner.peek("("):
             return [f'"{known.read_as[name[1:-1]]}"']
         if scanner.peek("=") or scanner.peek(","):
             # It is the name of an attribute.
+            if name in known.ops:
+                self.op_like_names.append(scanner.position - len(name))
             return None
         if name in known.read_as:
             return [known.read_as[name]]
         if name in llvm19.READ:
             return llvm19.READ[name](scanner)
-        if name not in known.ops or known.ops[name].format is None:
+        if name not in known.ops:
             return None
+        if known.ops[name].format is None:
+            raise ScanError(scanner.position - len(name), f"'{name}' has only the generic form")
         try:
             return OpReader(known.ops[name], scanner, self.standalone).generic_form()
         except ScanError as error:
@@ -189,9 +209,14 @@ class _Translation:
         return f'{name}<"{keyword}">'
 
     def parameters(self, name: str, scanner: Scanner) -> str:
-        body = scanner.bracketed("<")
-        text = self.standalone(Span(body.start + 1, body.end - 1))
-        return f"{name}<{self.names.custom[name].lengthen(text)}>"
+        start, text = scanner.position, ""
+        if scanner.peek("<"):
+            body = scanner.bracketed("<")
+            text = self.standalone(Span(body.start + 1, body.end - 1))
+        try:
+            return f"{name}<{self.names.custom[name].lengthen(text)}>"
+        except ValueError as error:
+            raise ScanError(start, f"{error} in {name}") from None
 
     def standalone(self, span: Span, prefix: str = "") -> str:
         """The translation of a type or attribute, with the aliases above it expanded."""

@@ -82,7 +82,7 @@ def _attribute(name: str, scanner: Scanner) -> str | None:
         return f"{name}<{keyword}>"
     if name in known.custom:
         body = _replace(scanner[scanner.bracketed("<")][1:-1], _attribute, _ATTRIBUTES)
-        return f"{name}<{known.custom[name].shorten(body)}>"
+        return f"{name}<{short}>" if (short := known.custom[name].shorten(body)) else name
     return llvm19.WRITE[name](scanner) if name[0] == "#" and name in llvm19.WRITE else None
 
 

@@ -400,9 +400,9 @@ func.func @fill_without_value(%gm: memref<4x64xf32, #hivm.address_space<gm>>, %u
 
 // -----
 
-func.func @nd2nz_of_a_row(%r: memref<64xf32>, %f: memref<4x64xf32>) {
-  // expected-error @+1 {{needs 'src' of rank 2 or 3, but it has rank 1}}
-  hivm.hir.nd2nz ins(%r : memref<64xf32>) outs(%f : memref<4x64xf32>)
+func.func @nd2nz_of_fractals(%r: memref<1x1x4x64xf32>, %f: memref<4x64xf32>) {
+  // expected-error @+1 {{needs 'src' of rank 2 or 3, but it has rank 4}}
+  hivm.hir.nd2nz ins(%r : memref<1x1x4x64xf32>) outs(%f : memref<4x64xf32>)
   return
 }
 
@@ -571,5 +571,38 @@ func.func @debug_type(%x: f32) {
 func.func @split_to_global_memory(%c: memref<1x2x16x16xf32, #hivm.address_space<cc>>, %y: memref<16x16xf32, #hivm.address_space<gm>>) {
   // expected-error @+1 {{needs 'dst' in ub for 'dual_dst_mode'}}
   hivm.hir.fixpipe {enable_nz2nd} ins(%c : memref<1x2x16x16xf32, #hivm.address_space<cc>>) outs(%y : memref<16x16xf32, #hivm.address_space<gm>>) dual_dst_mode = <ROW_SPLIT>
+  return
+}
+
+// -----
+
+func.func @halves_of_two_shapes(%a: memref<8xi32>, %b: memref<4xi32>) {
+  // expected-error @+1 {{needs 'dst' of shape [8], but it has [4]}}
+  hivm.hir.vmulext ins(%a, %a : memref<8xi32>, memref<8xi32>) outs(%a, %b : memref<8xi32>, memref<4xi32>)
+  return
+}
+
+// -----
+
+// expected-error @+1 {{unknown attribute '#hivm.adress_space'}}
+func.func private @misspelt(memref<8xf32, #hivm.adress_space<ub>>)
+
+// -----
+
+// expected-error @+1 {{expected a number in #hivm.tightly_coupled_buffer}}
+module attributes {hivm.buffer = #hivm.tightly_coupled_buffer<first>} {}
+
+// -----
+
+func.func @op_that_looks_like_an_attribute() {
+  // expected-error @+1 {{malformed op}}
+  hivm.hir.set_mask_norm = 0
+}
+
+// -----
+
+func.func @array_of_odd_integers(%a: memref<8xf32>) {
+  // expected-error @+1 {{attribute 'broadcast' must be an array of i64}}
+  hivm.hir.vabs {broadcast = array<i128>} ins(%a : memref<8xf32>) outs(%a : memref<8xf32>)
   return
 }

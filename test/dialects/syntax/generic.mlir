@@ -9,3 +9,13 @@ func.func @properties(%a: memref<8xf32>, %x: f32) {
       : (memref<8xf32>, f32, memref<8xf32>) -> ()
   return
 }
+
+// Optional operands that come together need no sizes.
+// CHECK: hivm.hir.gather_load ins({{.*}} : tensor<8xi1>, %{{.*}} : tensor<8xf32>) outs(
+// CHECK: hivm.hir.gather_load ins({{.*}} : i32) outs(
+func.func @all_or_none(%x: memref<?xf32>, %i: tensor<8xi64>, %n: i32, %m: tensor<8xi1>, %t: tensor<8xf32>) {
+  %0 = "hivm.hir.gather_load"(%x, %i, %n, %m, %t, %t)
+      : (memref<?xf32>, tensor<8xi64>, i32, tensor<8xi1>, tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
+  %1 = "hivm.hir.gather_load"(%x, %i, %n, %t) : (memref<?xf32>, tensor<8xi64>, i32, tensor<8xf32>) -> tensor<8xf32>
+  return
+}

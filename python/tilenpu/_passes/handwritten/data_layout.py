@@ -57,6 +57,8 @@ def _plain_buffers(op: ir.OpView) -> Iterator[ir.Value]:
     match op:
         case hivm.LocalMatmulOp():
             matrices = [op.a, op.b, op.c]
+        case hivm.ND2NZOp() if op.src.type.rank not in _PLAIN_RANKS:
+            raise UnsupportedError.at(op, f"'{name_of(op)}' needs a matrix, or a batch of them")
         case hivm.ND2NZOp():
             matrices = [op.dst]
         case hivm.FixpipeOp() | hivm.NZ2NDOp():

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass
-from tilenpu._errors import UnsupportedError
+from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, blocks_of, element_type, is_tile, name_of, producer, walk
 from tilenpu._passes.cube.capabilities import FOR_BOUNDS
 from tilenpu._passes.functions import device_functions
 from tilenpu._passes.memory.views import allocate
 from tilenpu._passes.to_hivm.views import empty
 from tilenpu_dialects import erase, hivm
+from tilenpu_dialects.base import VerifyError
 from tilenpu_dialects.mlir import ir
 
 _FACTORS = ("a", "b", "per_channel_bias")
@@ -29,6 +30,9 @@ class InsertTransfers(Pass, name="hivm-insert-transfers"):
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
             ops = list(walk(function))
+            for op in ops:
+                if isinstance(op, hivm.StructuredOp) and not op.has_final_types:
+                    _require_legal_types(op)
             products = [op for op in ops if isinstance(op, hivm.LocalMatmulOp) and op.results]
             for total in dict.fromkeys(name for op in products for name in _names(op.result)):
                 _take_out_of_l0c(total)
@@ -37,6 +41,13 @@ class InsertTransfers(Pass, name="hivm-insert-transfers"):
                     _bring_to_l1(op, field)
             for argument in filter(is_tile, blocks_of(function)[0].arguments):
                 _load_for_vector_ops(argument)
+
+
+def _require_legal_types(op: hivm.StructuredOp) -> None:
+    try:
+        op.verify_types()
+    except VerifyError as error:
+        raise CompileError.at(op, f"'{name_of(op)}' op {error}") from None
 
 
 def _is_in(use: ir.OpOperand, op_class: type[hivm.StructuredOp], *fields: str) -> bool:

@@ -24,7 +24,7 @@ def _upper_product(lowering: FunctionLowering, op: hivm.ElementwiseOp) -> None:
     inputs = elementwise_inputs(lowering, op)
     if isinstance(op, hivm.VMulExtUIOp):
         inputs = list(map(as_unsigned, inputs))
-    lowering.compute(op, "vmulext", inputs, op.dst)
+    lowering.compute(op, "vmulext", inputs, op.dst[::-1])
 
 
 @rule(hivm.VMulExtendedOp)
