@@ -1,8 +1,10 @@
 """Finds the level that a module is at, and lowers it from there through the standard pipeline."""
 
+import math
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
+from tilenpu import _limits
 from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import Pass, Step, run_pipeline, verify
 from tilenpu._driver.edits import Editor
@@ -11,6 +13,7 @@ from tilenpu._driver.reproducers import reproduce_bugs
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._host.recognition import host_function, is_whole_program
+from tilenpu._ir import walk
 from tilenpu._options import Options
 from tilenpu._targets import Target, declare_target, declared_target, environment_target
 from tilenpu_dialects.mlir import ir
@@ -52,6 +55,19 @@ def _level_of_op(op: ir.Operation) -> Level:
     ):
         return Level.UNFINISHED_HIVM
     return Level.UNFINISHED_HIVM if getattr(op.opview, "is_composite", False) else Level.HIVM
+
+
+def _require_tiles_within_limit(module: ir.Operation) -> None:
+    allowed: set[ir.Type] = set()
+    for op in walk(module):
+        for type in op.results.types:
+            if type in allowed or not isinstance(type, ir.RankedTensorType):
+                continue
+            count = math.prod(size for size in type.shape if size > 0)
+            if count > _limits.TILE_ELEMENTS:
+                limit = f"which is above the limit of {_limits.TILE_ELEMENTS}"
+                raise CompileError.at(op, f"this tile has {count} elements, {limit}")
+            allowed.add(type)
 
 
 def _is_kernel(op: ir.OpView) -> bool:
@@ -116,6 +132,8 @@ def lower(
     if start is Level.LINALG and not any(map(_is_kernel, module.regions[0].blocks[0])):
         message = f"'{first.name}' must be in a kernel, or in a function on tensors or memrefs"
         raise UnsupportedError.at(first, message)
+    if start is not Level.HIVM:
+        _require_tiles_within_limit(module)
     declare_target(module, target)
     yield start
     if start is Level.HIVM:

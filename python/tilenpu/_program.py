@@ -19,7 +19,7 @@ from tilenpu._driver import collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
 from tilenpu._errors import ArgumentError, CompileError
-from tilenpu._files import write_whole
+from tilenpu._files import read_whole, write_whole
 from tilenpu._host.model import Model
 from tilenpu._host.recognition import is_whole_program
 from tilenpu._interception import Interceptor
@@ -285,7 +285,7 @@ def _is_onnx(path: str | os.PathLike[str]) -> bool:
 
 def _read(source: str | os.PathLike[str]) -> Source | Model | Program:
     if not isinstance(source, str):
-        return decode_input(Path(source).read_bytes(), os.fspath(source))
+        return decode_input(read_whole(source), os.fspath(source))
     if "\n" not in source and os.path.isfile(source):
         raise CompileError(f"a str is MLIR text; to read the file, pass Path({source!r})")
     return Source.from_text(source)

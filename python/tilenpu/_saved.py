@@ -14,23 +14,31 @@ import json
 import math
 import struct
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
+from tilenpu import _limits
 from tilenpu._budget import Budget, Buffer
-from tilenpu._diagnostics import Diagnostic, SourceLine
+from tilenpu._diagnostics import Diagnostic, Severity, SourceLine
 from tilenpu._driver.source import Source
 from tilenpu._errors import CompileError
+from tilenpu._files import SAVED_SIGNATURE
 from tilenpu._host.model import Interface
 
 if TYPE_CHECKING:
     from tilenpu._host.model import Array
 
-_SIGNATURE = b"\x89TILENPU"  # not valid UTF-8, so that no MLIR text starts with it
 _KERNEL_VERSION, _GRAPH_VERSION = 1, 2
-_HEADER = struct.Struct(f"<{len(_SIGNATURE)}sI")
+_HEADER = struct.Struct(f"<{len(SAVED_SIGNATURE)}sI")
 _LENGTH = struct.Struct("<Q")
 _ALIGNMENT = 64
+_DAMAGE = (
+    *(struct.error, zlib.error, RecursionError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -73,12 +81,14 @@ class GraphContents:
 
 
 def is_saved(data: bytes) -> bool:
-    return data.startswith(_SIGNATURE[:1]) and _SIGNATURE.startswith(data[: len(_SIGNATURE)])
+    return data.startswith(SAVED_SIGNATURE[:1]) and SAVED_SIGNATURE.startswith(
+        data[: len(SAVED_SIGNATURE)]
+    )
 
 
 def encode(contents: Contents | GraphContents) -> bytes:
     if isinstance(contents, Contents):
-        return _HEADER.pack(_SIGNATURE, _KERNEL_VERSION) + _compress(asdict(contents))
+        return _HEADER.pack(SAVED_SIGNATURE, _KERNEL_VERSION) + _compress(asdict(contents))
     arrays = [*contents.constants.values(), *contents.weights]
     blobs = [array.tobytes() for array in arrays]
     fields = asdict(replace(contents, constants={}, weights=()))
@@ -88,14 +98,17 @@ def encode(contents: Contents | GraphContents) -> bytes:
         for array, blob in zip(arrays, blobs, strict=True)
     ]
     index = _compress(fields)
-    parts = [_HEADER.pack(_SIGNATURE, _GRAPH_VERSION) + _LENGTH.pack(len(index)) + index, *blobs]
+    parts = [
+        _HEADER.pack(SAVED_SIGNATURE, _GRAPH_VERSION) + _LENGTH.pack(len(index)) + index,
+        *blobs,
+    ]
     return b"".join(piece for part in parts for piece in (part, _padding(len(part))))
 
 
 def decode(data: bytes, file: str) -> Contents | GraphContents:
     try:
         signature, version = _HEADER.unpack_from(data)
-        if signature != _SIGNATURE:
+        if signature != SAVED_SIGNATURE:
             raise CompileError(f"{file} is not a saved program")
         if version > _GRAPH_VERSION:
             raise CompileError(
@@ -107,7 +120,7 @@ def decode(data: bytes, file: str) -> Contents | GraphContents:
         if version == _KERNEL_VERSION:
             return _kernel(_decompress(data[_HEADER.size :]))
         raise ValueError(version)
-    except (struct.error, zlib.error, AttributeError, LookupError, TypeError, ValueError):
+    except _DAMAGE:
         raise CompileError(f"the saved program {file} is truncated or damaged") from None
 
 
@@ -116,7 +129,11 @@ def _compress(fields: dict[str, Any]) -> bytes:
 
 
 def _decompress(data: bytes) -> dict[str, Any]:
-    return dict(json.loads(zlib.decompress(data)))
+    stream = zlib.decompressobj()
+    text = stream.decompress(data, _limits.SOURCE_BYTES)
+    if not stream.eof or stream.unused_data:
+        raise ValueError("the length is wrong")
+    return dict(json.loads(text))
 
 
 def _padding(length: int) -> bytes:
@@ -126,11 +143,11 @@ def _padding(length: int) -> bytes:
 def _kernel(fields: dict[str, Any]) -> Contents:
     return Contents(
         _source(fields["hivm"]),
-        str(fields["target"]),
-        dict(fields["stages"]),
+        _text(fields["target"]),
+        {stage: _text(text) for stage, text in fields["stages"].items()},
         tuple(map(_diagnostic, fields["remarks"])),
         tuple(map(_budget, fields.get("budgets", ()))),
-        _recipe(fields["recipe"]) if fields.get("recipe") else None,
+        _optional(_recipe, fields.get("recipe")),
     )
 
 
@@ -139,11 +156,11 @@ def _graph(data: bytes) -> GraphContents:
     end = start + _LENGTH.unpack_from(data, _HEADER.size)[0]
     fields = _decompress(data[start:end])
     arrays = _arrays(fields["arrays"], data, end)
-    names = list(map(str, fields["constants"]))
+    names = list(map(_text, fields["constants"]))
     return GraphContents(
         _source(fields["host"]),
-        str(fields["target"]),
-        str(fields["tile"]),
+        _text(fields["target"]),
+        _text(fields["tile"]),
         {name: _kernel(kernel) for name, kernel in fields["kernels"].items()},
         tuple(map(_diagnostic, fields["remarks"])),
         dict(zip(names, arrays[: len(names)], strict=True)),
@@ -166,6 +183,8 @@ def _arrays(index: list[Any], data: bytes, end: int) -> list[Array]:
     arrays = []
     for name, shape, checksum in index:
         start, dtype = skip_padding(), dtype_named(name)
+        if min(map(_integer, shape), default=0) < 0:
+            raise ValueError("a size is negative")
         end = start + math.prod(shape) * dtype.itemsize
         blob = memoryview(data)[start:end]
         if zlib.crc32(blob) != checksum:
@@ -178,13 +197,13 @@ def _arrays(index: list[Any], data: bytes, end: int) -> list[Array]:
 
 def _interface(fields: dict[str, Any]) -> Interface:
     names, inputs, outputs = (
-        tuple(map(str, fields[key])) for key in ("input_names", "input_dtypes", "output_dtypes")
+        tuple(map(_text, fields[key])) for key in ("input_names", "input_dtypes", "output_dtypes")
     )
-    return Interface(names, inputs, outputs, fields["listing"] and _source(fields["listing"]))
+    return Interface(names, inputs, outputs, _optional(_source, fields["listing"]))
 
 
 def _source(fields: dict[str, Any]) -> Source:
-    return Source(str(fields["text"]), str(fields["file"]))
+    return Source.decode(_text(fields["text"]).encode(), _text(fields["file"]))
 
 
 def _recipe(fields: dict[str, Any]) -> Recipe:
@@ -192,15 +211,49 @@ def _recipe(fields: dict[str, Any]) -> Recipe:
 
 
 def _budget(fields: dict[str, Any]) -> Budget:
-    return replace(Budget(**fields), buffers=tuple(map(_buffer, fields["buffers"])))
+    if not fields["buffers"]:
+        raise ValueError("the budget is empty")
+    return Budget(
+        _text(fields["kernel"]),
+        _text(fields["space"]),
+        _optional(_integer, fields["capacity"]),
+        tuple(map(_buffer, fields["buffers"])),
+        _integer(fields.get("cache", 0)),
+    )
 
 
 def _buffer(fields: dict[str, Any]) -> Buffer:
-    source, last_use = (fields[key] and SourceLine(**fields[key]) for key in ("source", "last_use"))
-    return replace(Buffer(**fields), source=source, last_use=last_use)
+    numbers = ("address", "size", "padding", "copies", "start", "end")
+    return Buffer(
+        **{key: _integer(fields[key]) for key in numbers},
+        type=_text(fields["type"]),
+        source=_optional(_line, fields["source"]),
+        last_use=_optional(_line, fields["last_use"]),
+    )
 
 
 def _diagnostic(fields: dict[str, Any]) -> Diagnostic:
-    trace = tuple(SourceLine(**position) for position in fields["trace"])
-    notes = tuple(map(_diagnostic, fields["notes"]))
-    return Diagnostic(fields["severity"], fields["message"], trace, notes)
+    if fields["severity"] not in get_args(Severity):
+        raise ValueError("the severity is unknown")
+    trace, notes = tuple(map(_line, fields["trace"])), tuple(map(_diagnostic, fields["notes"]))
+    return Diagnostic(fields["severity"], _text(fields["message"]), trace, notes)
+
+
+def _line(fields: dict[str, Any]) -> SourceLine:
+    line, column = _integer(fields["line"]), _integer(fields["column"])
+    return SourceLine(_text(fields["file"]), line, column, _text(fields["text"]))
+
+
+def _optional(read: Callable[[Any], _T], value: Any) -> _T | None:
+    return None if value is None else read(value)
+
+
+def _text(value: Any) -> str:
+    """JSON can also spell halves of surrogate pairs, which nothing prints."""
+    return str.encode(value).decode()
+
+
+def _integer(value: Any) -> int:
+    if type(value) is not int or abs(value) >= 2**63:
+        raise ValueError("a number is out of range")
+    return value

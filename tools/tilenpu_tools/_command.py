@@ -13,7 +13,7 @@ from typing import Any
 from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver.pass_options import BOOLEANS
 from tilenpu._errors import Error, InternalError
-from tilenpu._files import write_whole
+from tilenpu._files import read_stream, read_whole, write_whole
 
 STANDARD_STREAM = "-"
 _NEGATIVE_NUMBER = re.compile(r"-(inf|nan|[\d.].*)")
@@ -60,8 +60,8 @@ def warn(message: str) -> None:
 def read_input(path: str) -> tuple[bytes, str]:
     """The contents of a file or of standard input, and the name that messages give it."""
     if path == STANDARD_STREAM:
-        return sys.stdin.buffer.read(), "<stdin>"
-    return Path(path).read_bytes(), path
+        return read_stream(sys.stdin.buffer, "<stdin>"), "<stdin>"
+    return read_whole(path), path
 
 
 def write_output(path: str, data: bytes) -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import io
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tilenpu import _limits
 from tilenpu._diagnostics import SourceLine, remember_source
 from tilenpu._driver import plugins
 from tilenpu._errors import CompileError
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir
 
 SPLIT_MARKER = "// -----"
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # The latter stand for bytes that are not UTF-8.
 
 # The modules that were printed last, by their text. A launch usually follows, and parses it.
 _printed: dict[str, ir.Module] = {}
@@ -29,16 +33,21 @@ class Source:
 
     @classmethod
     def decode(cls, data: bytes, file: str) -> Source:
-        try:
-            return cls(data.decode("utf-8-sig"), file)
-        except UnicodeDecodeError as error:
-            raise CompileError(f"{file} is not MLIR text in UTF-8: {error}") from None
+        name = os.fsencode(file).decode(errors="replace")  # MLIR takes only valid names
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+        if stray := _NOT_TEXT.search(text):
+            line = text.count("\n", 0, stray.start()) + 1
+            raise CompileError(
+                f"{name} is not MLIR text in UTF-8: line {line} has the byte"
+                f" 0x{ord(stray[0]) % 256:02x}, so it is binary, UTF-16 or in another encoding"
+            )
+        return cls(text, name)
 
     @classmethod
     def from_text(cls, text: str) -> Source:
         """Text that is in no file. Its name is its own, so that messages quote the right text."""
-        digest = hashlib.sha256(text.encode()).hexdigest()
-        return cls.decode(text.encode(), f"<mlir-{digest[:8]}>")
+        data = text.encode(errors="surrogatepass")
+        return cls.decode(data, f"<mlir-{hashlib.sha256(data).hexdigest()[:8]}>")
 
     @classmethod
     def from_module(cls, module: ir.Operation) -> Source:
@@ -63,7 +72,7 @@ class Source:
     def split(self) -> Iterator[Source]:
         """The parts between marker lines, each padded so that it keeps its line numbers."""
         lines_before = 0
-        for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t\r]*$", self.text):
+        for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t]*$", self.text):
             yield Source("\n" * lines_before + part, self.file)
             lines_before += part.count("\n")
 
@@ -75,7 +84,7 @@ class Source:
         if self.text in _printed:
             return _printed.pop(self.text)
         try:
-            return syntax.parse(self.text, self.file)
+            return syntax.parse(self.text, self.file, _limits.NESTING)
         except syntax.ParseError as error:
             if plugins.load_installed():
                 return self.parse()  # one of them may have the dialect

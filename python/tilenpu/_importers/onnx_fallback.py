@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 from tilenpu._diagnostics import Diagnostic, note
 from tilenpu._errors import ArgumentError, CompileError, UnsupportedError
+from tilenpu._files import read_whole
 from tilenpu._host.model import Model
 from tilenpu._host.program import joined_ir
 from tilenpu._host.values import Input, as_given, as_tuple, check_inputs
@@ -29,7 +30,7 @@ _Stage: TypeAlias = tuple[OnnxGraph, Callable[..., Any]]
 
 
 def compile_with_fallback(path: Path, build: Callable[[Model], Program]) -> Program:
-    graph = read_graph(path.read_bytes(), str(path))
+    graph = read_graph(read_whole(path), str(path))
     on_host: dict[str, Diagnostic] = {}
     while True:
         try:

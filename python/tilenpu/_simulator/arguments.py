@@ -17,6 +17,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from tilenpu import _limits
 from tilenpu._native import RegionKind
 from tilenpu._simulator.memory import Region, is_tensor, region_of
 from tilenpu._simulator.signature import SUPPLIED, Parameter, Signature
@@ -51,7 +52,6 @@ _DTYPES: dict[str, tuple[str, ...]] = {
     **{f"i{bits}": (f"int{bits}", f"uint{bits}") for bits in (16, 32, 64)},
     **{f"ui{bits}": (f"uint{bits}",) for bits in (16, 32, 64)},
 }
-_MAX_PROGRAMS = 2**31 - 1
 
 
 @dataclass
@@ -69,8 +69,8 @@ def normalize_grid(grid: int | Sequence[int]) -> tuple[int, int, int]:
         raise TypeError(f"the grid must be one to three integers, not {grid!r}") from None
     if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
         raise ValueError(f"the grid must be one to three sizes, none negative, not {grid!r}")
-    if max(*sizes, math.prod(sizes)) > _MAX_PROGRAMS:
-        raise ValueError(f"the grid {grid!r} has more than {_MAX_PROGRAMS} programs")
+    if max(*sizes, math.prod(sizes)) > _limits.GRID_PROGRAMS:
+        raise ValueError(f"the grid {grid!r} has more than {_limits.GRID_PROGRAMS} programs")
     x, y, z = (*sizes, 1, 1)[:3]
     return x, y, z
 
@@ -120,15 +120,27 @@ class Binder:
         memory: np.ndarray[Any, Any]
         if parameter.supplied is ArgType.WORKSPACE:
             name, kind = "the workspace", RegionKind.WORKSPACE
-            memory = np.zeros(signature.workspace_bytes * blocks, np.uint8)
+            memory = _allocate(name, signature.workspace_bytes * blocks)
         else:
             name, kind = "the lock buffer", RegionKind.ARRAY
-            memory = np.full(signature.lock_words, signature.lock_value, np.int64)
+            memory = _allocate(name, signature.lock_words * 8).view(np.int64)
+            if signature.lock_value:
+                memory.fill(signature.lock_value)
         bound.owners.append(memory)
         pointer = memory.ctypes.data if memory.size else 0
         bound.regions.append(Region(name, pointer, 0, memory.nbytes, kind))
         bound.words += [memory.nbytes] * parameter.shape.count(None)
         bound.words += [1] * parameter.strides.count(None)
+
+
+def _allocate(name: str, size: int) -> np.ndarray[Any, Any]:
+    if size > _limits.WORKSPACE_BYTES:
+        limit = _limits.in_gib(_limits.WORKSPACE_BYTES)
+        raise ValueError(f"{name} would take {size} bytes, which is above the limit of {limit}")
+    try:
+        return np.zeros(size, np.uint8)
+    except MemoryError:
+        raise ValueError(f"{name} of {size} bytes does not fit in the host's memory") from None
 
 
 def _describe(parameter: Parameter) -> str:
@@ -170,8 +182,10 @@ def _bind_array(bound: Bound, parameter: Parameter, value: Any, name: str) -> No
     dtype = _name_of(value.dtype)
     if dtype not in (accepted := _DTYPES[parameter.element]):
         raise TypeError(f"{name} must have the dtype {accepted[0]}, not {dtype}")
+    if isinstance(array, np.ndarray) and not array.flags.aligned:
+        raise ValueError(f"{name} has elements that are not aligned to their size; copy it")
     bound.regions.append(region_of(array, name))
-    bound.words += _dynamic_layout(parameter, array, name)
+    bound.words += _layout_words(parameter, array, name)
 
 
 @functools.lru_cache(typed=True)
@@ -179,18 +193,41 @@ def _name_of(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _dynamic_layout(parameter: Parameter, array: Any, name: str) -> list[int]:
-    """The dynamic sizes and strides of the parameter's type. A static type is just a pointer."""
+def _layout_words(parameter: Parameter, array: Any, name: str) -> list[int]:
+    """The dynamic sizes and strides of the parameter's type.
+
+    `memref<?xT>` is a pointer, as in Triton: the kernel is told any strides in other arguments.
+    Any other type says where the elements are, and the array must agree.
+    """
     shape, strides = parameter.shape or (), parameter.strides
+    if shape == (None,) and strides in ((), (1,)):
+        return [math.prod(array.shape)]
+    if isinstance(array, np.ndarray):
+        steps = [step // array.itemsize for step in array.strides]
+        is_contiguous = array.flags.c_contiguous
+    else:
+        steps, is_contiguous = array.stride(), array.is_contiguous()
+    if not is_contiguous:
+        _require_strides(parameter, array.shape, steps, name)
     if None not in shape and None not in strides:
         return []
     if shape == (None,) and None not in strides:
         return [math.prod(array.shape)]
     if len(shape) != array.ndim:
         raise ValueError(f"{name} must have {len(shape)} dimensions, not {array.ndim}")
-    if isinstance(array, np.ndarray):
-        steps = [step // array.itemsize for step in array.strides]
-    else:
-        steps = array.stride()
     actual = [*array.shape, *steps]
     return [actual[i] for i, static in enumerate(shape + strides) if static is None]
+
+
+def _require_strides(
+    parameter: Parameter, sizes: Sequence[int], steps: Sequence[int], name: str
+) -> None:
+    wanted = parameter.strides
+    if len(wanted) == len(steps) and all(
+        size == 1 or stride in (None, step)
+        for size, stride, step in zip(sizes, wanted, steps, strict=True)
+    ):
+        return
+    listed = ", ".join("?" if stride is None else str(stride) for stride in wanted)
+    layout = f"have the strides [{listed}]" if wanted else "be contiguous"
+    raise ValueError(f"{name} must {layout}, as its type says, but has the strides {list(steps)}")
