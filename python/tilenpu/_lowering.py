@@ -12,9 +12,9 @@ from tilenpu._driver.remarks import report
 from tilenpu._driver.reproducers import reproduce_bugs
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import CompileError, UnsupportedError
-from tilenpu._host.recognition import host_function, is_whole_program
 from tilenpu._ir import walk
 from tilenpu._options import Options
+from tilenpu._recognition import host_function, is_whole_program
 from tilenpu._targets import Target, declare_target, declared_target, environment_target
 from tilenpu_dialects.mlir import ir
 

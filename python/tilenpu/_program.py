@@ -21,10 +21,10 @@ from tilenpu._driver.source import Source
 from tilenpu._errors import ArgumentError, CompileError
 from tilenpu._files import read_whole, write_whole
 from tilenpu._host.model import Model
-from tilenpu._host.recognition import is_whole_program
 from tilenpu._interception import Interceptor
 from tilenpu._lowering import Level, choose_target, level_of, lower
 from tilenpu._options import Options
+from tilenpu._recognition import is_whole_program
 from tilenpu._targets import Target, environment_target, target_named
 from tilenpu_dialects import syntax
 from tilenpu_dialects.mlir import ir

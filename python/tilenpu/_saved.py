@@ -173,7 +173,7 @@ def _arrays(index: list[Any], data: bytes, end: int) -> list[Array]:
     """Read-only views of the arrays that follow `data[:end]`, and end the data."""
     import numpy as np  # which compiling a kernel does without
 
-    from tilenpu._host.scalars import dtype_named
+    from tilenpu._dtypes import dtype_named
 
     def skip_padding() -> int:
         if not data.startswith(padding := _padding(end), end):

@@ -11,10 +11,10 @@ from tilenpu._driver import collect_remarks
 from tilenpu._driver.source import SPLIT_MARKER, Source
 from tilenpu._errors import CompileError
 from tilenpu._host.model import Model
-from tilenpu._host.recognition import is_whole_program
 from tilenpu._lowering import Level, choose_target, lower
 from tilenpu._options import COMPILE_MODES, Options
 from tilenpu._program import Program, compile_source, decode_input
+from tilenpu._recognition import is_whole_program
 from tilenpu._targets import Target, target_named
 from tilenpu_tools._command import (
     STANDARD_STREAM,

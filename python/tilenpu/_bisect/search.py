@@ -16,12 +16,12 @@ from tilenpu._bisect.trials import Build, Change, Trials
 from tilenpu._diagnostics import note
 from tilenpu._driver.source import Source
 from tilenpu._errors import DeviceError, Error
-from tilenpu._host.recognition import is_whole_program
 from tilenpu._interception import Interceptor
 from tilenpu._ir import blocks_of
 from tilenpu._lowering import choose_target, standard_steps
 from tilenpu._options import Options
 from tilenpu._program import KernelProgram, Program
+from tilenpu._recognition import is_whole_program
 from tilenpu._targets import Target
 
 _SIMPLEST = "the simplest lowering"

@@ -8,11 +8,11 @@ from tilenpu._driver import collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
 from tilenpu._host.constants import drop_value, globals_of, value_of
-from tilenpu._host.recognition import host_function
 from tilenpu._ir import kernels
 from tilenpu._lowering import lower, run_standard
 from tilenpu._options import Options
 from tilenpu._progress import progress
+from tilenpu._recognition import host_function
 from tilenpu._saved import Contents, GraphContents
 from tilenpu._targets import Target, declare_target
 from tilenpu_dialects import syntax

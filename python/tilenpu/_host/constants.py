@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from tilenpu._driver import run_pipeline
+from tilenpu._dtypes import dtype_of
 from tilenpu._errors import CompileError
 from tilenpu._host.model import Array
-from tilenpu._host.scalars import dtype_of
 from tilenpu._ir import blocks_of, name_of
 from tilenpu_dialects.mlir import ir
 

@@ -15,9 +15,10 @@ import numpy as np
 
 import tilenpu_dialects
 from tilenpu._diagnostics import trace_of
+from tilenpu._dtypes import dtype_of
 from tilenpu._errors import ArgumentError, CompileError, UnsupportedError
 from tilenpu._host.model import Array
-from tilenpu._host.scalars import converter, dtype_of, evaluator
+from tilenpu._host.scalars import converter, evaluator
 from tilenpu._ir import blocks_of, name_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir

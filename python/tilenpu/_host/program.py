@@ -12,16 +12,17 @@ import numpy as np
 import tilenpu_dialects
 from tilenpu._diagnostics import trace_of
 from tilenpu._driver.source import SPLIT_MARKER
+from tilenpu._dtypes import dtype_named, dtype_of
 from tilenpu._errors import ArgumentError, CompileError
 from tilenpu._host.interpreter import HostFunction, static_shape
 from tilenpu._host.model import Array, Model
-from tilenpu._host.recognition import host_function
-from tilenpu._host.scalars import converter, dtype_named, dtype_of
+from tilenpu._host.scalars import converter
 from tilenpu._host.values import Input, as_given, check_inputs
 from tilenpu._interception import Interceptor
 from tilenpu._ir import blocks_of
 from tilenpu._program import KernelProgram, Program
 from tilenpu._progress import progress
+from tilenpu._recognition import host_function
 from tilenpu._saved import GraphContents, encode
 from tilenpu_dialects.mlir import ir
 

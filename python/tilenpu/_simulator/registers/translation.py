@@ -7,8 +7,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from tilenpu._dtypes import dtype_of
 from tilenpu._errors import CompileError
-from tilenpu._host.scalars import dtype_of
 from tilenpu._ir import blocks_of, name_of
 from tilenpu._native import Function, Pipe, Role, Space, Type
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse
