@@ -166,3 +166,28 @@ def test_dynamic_batches_of_bytes_multiply_on_the_cube():
         c = np.ones((2, 70, 9), np.int32)
         np.testing.assert_array_equal(run(program, a, b, c), a.astype(int) @ b + c)
     assert "mmadL1" in program.ir("hivm")
+
+
+def test_softmax_on_memrefs_of_any_layout():
+    program = tilenpu.compile("""
+    !any = memref<?x?xf32, strided<[?, ?], offset: ?>>
+    func.func @softmax(%x: !any, %y: !any) {
+      linalg.softmax dimension(1) ins(%x : !any) outs(%y : !any)
+      return
+    }""")
+    x, y = random(3, 5), np.zeros((5, 3), np.float32)
+    run(program, x, y.T)
+    close(y.T, softmax(x))
+
+
+def test_a_tensor_keeps_what_its_memref_held():
+    program = tilenpu.compile("""
+    func.func @swap(%x: memref<4xf32>, %new: tensor<4xf32>) -> tensor<4xf32> {
+      %old = bufferization.to_tensor %x : memref<4xf32> to tensor<4xf32>
+      bufferization.materialize_in_destination %new in writable %x
+        : (tensor<4xf32>, memref<4xf32>) -> ()
+      return %old : tensor<4xf32>
+    }""")
+    x = random(4)
+    close(run(program, x, -x), random(4))
+    close(x, -random(4))

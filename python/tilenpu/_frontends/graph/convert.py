@@ -30,6 +30,7 @@ _LAZY_TENSORS = (
     *("arith.constant", "tensor.empty", "tensor.from_elements", "tensor.splat"),
     *("tensor.bitcast", "tensor.gather", "tensor.pad"),
 )
+_COPIES = ("memref.copy", "bufferization.materialize_in_destination")
 _LAZY_SCALARS = ("tensor.dim", "tensor.extract", "memref.dim")
 _CONTROL_FLOW = ("scf.for", "scf.if", "scf.while")
 _TERMINATORS = ("func.return", "scf.condition", "scf.yield")
@@ -49,10 +50,8 @@ class ConvertGraphToTile(Pass, name="convert-graph-to-tile"):
         source = entry_of(module)
         body = blocks_of(source)[0]
         with ir.InsertionPoint(source), source.location:
-            inputs, results = (
-                [_host_type(type, source) for type in types]
-                for types in (source.type.inputs, source.type.results)
-            )
+            inputs = [_argument_type(type, source) for type in source.type.inputs]
+            results = [_host_type(type, source) for type in source.type.results]
             attributes = dict(source.attributes.items())
             attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
             attributes[tile.HOST] = ir.UnitAttr.get()
@@ -73,6 +72,13 @@ def _host_type(type: ir.Type, op: ir.OpView) -> ir.Type:
     raise _refusal(op, type)
 
 
+def _argument_type(type: ir.Type, op: ir.OpView) -> ir.Type:
+    """A call makes the program's own arguments dense, whatever layout they declare."""
+    if isinstance(type, ir.MemRefType) and name_of(op) == "func.func":
+        type = ir.MemRefType.get(type.shape, type.element_type)
+    return _host_type(type, op)
+
+
 def _refusal(op: ir.OpView, type: ir.Type) -> UnsupportedError:
     return UnsupportedError.at(op, f"'{name_of(op)}' cannot be compiled with a value of {type}")
 
@@ -83,7 +89,7 @@ class _Conversion:
 
     def convert(self, block: ir.Block, region: ir.Region) -> None:
         host, arguments = self._host, list(block.arguments)
-        types = [_host_type(argument.type, block.owner) for argument in arguments]
+        types = [_argument_type(argument.type, block.owner) for argument in arguments]
         new = region.blocks.append(*types, arg_locs=[each.location for each in arguments])
         kernels: dict[ir.Attribute, list[ir.OpView]] = defaultdict(list)
         for op in block.operations:
@@ -124,7 +130,12 @@ class _Conversion:
             host.values[op.result] = host.read(operands[0], point)
         elif name == "memref.store":
             self._assign(operands[1], operands[0], operands[2:])
-        elif name == "memref.copy":
+        elif name == "bufferization.to_tensor":
+            buffer, place = host.new_place(operands[0])
+            host.write(operands[0], place)  # as the memref may change later
+            host.shapes.infer(op, self._reshaped)
+            host.values[op.result] = buffer
+        elif name in _COPIES and not op.results:
             self._copy(*operands)
         elif name != "memref.dealloc":
             raise UnsupportedError.at(op, f"'{name}' cannot be compiled")

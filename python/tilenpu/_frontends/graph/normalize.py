@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tilenpu._driver import Pass, run_pipeline
 from tilenpu._errors import CompileError
 from tilenpu._frontends.graph.views import filler_of
-from tilenpu._ir import blocks_of, name_of, walk
-from tilenpu_dialects import erase
+from tilenpu._ir import before, blocks_of, build, name_of, walk
+from tilenpu_dialects import erase, mlir
 from tilenpu_dialects.mlir import ir
 
 # Upstream takes these ops apart only through transform ops.
@@ -51,6 +51,8 @@ class Normalize(Pass, name="graph-normalize"):
     def run(self, module: ir.Operation) -> None:
         entry_of(module)
         run_pipeline(module, ["inline,symbol-dce,canonicalize"])
+        for op in list(filter(_works_only_on_tensors, walk(module))):
+            _put_on_tensors(op)
         for op in filter(_computes_its_elements, walk(module)):
             op.attributes["graph.generated"] = ir.UnitAttr.get()
         parsed = ir.Module.parse(_DECOMPOSE)
@@ -59,6 +61,24 @@ class Normalize(Pass, name="graph-normalize"):
         erase(script)
         generalize = "convert-elementwise-to-linalg,linalg-generalize-named-ops"
         run_pipeline(module, [f"{generalize},lower-affine,canonicalize,cse"])
+
+
+def _works_only_on_tensors(op: ir.OpView) -> bool:
+    """Upstream's decompositions of these would drop what they write to a memref."""
+    return name_of(op) in ("linalg.softmax", "linalg.pack", "linalg.unpack") and not op.results
+
+
+def _put_on_tensors(op: ir.OpView) -> None:
+    def as_tensor(memref: ir.Value) -> ir.Value:
+        type = ir.RankedTensorType.get(memref.type.shape, memref.type.element_type)
+        return build("bufferization.to_tensor", [memref], type)
+
+    source, target, *others = op.operands
+    with before(op):
+        operands = [as_tensor(source), as_tensor(target), *others]
+        result = build(name_of(op), operands, operands[1].type, **dict(op.attributes.items()))
+        mlir.bufferization.MaterializeInDestinationOp(None, result, target, writable=True)
+    erase(op)
 
 
 def _computes_its_elements(op: ir.OpView) -> bool:

@@ -118,7 +118,7 @@ class Shapes:
 
     def _result_shape(self, op: ir.OpView) -> Shape:
         name, operands = name_of(op), list(op.operands)
-        if name in (*views.CASTS, "tensor.bitcast"):
+        if name in (*views.CASTS, "tensor.bitcast", "bufferization.to_tensor"):
             return self[operands[0]]
         if name in views.INSERTIONS:
             return self[operands[1]]
