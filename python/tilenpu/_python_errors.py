@@ -6,7 +6,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilenpu._diagnostics import SourceLine
@@ -21,8 +21,10 @@ def is_library(path: str) -> bool:
     return path.startswith(("<frozen", "<string>", *(os.path.join(each, "") for each in folders)))
 
 
-def python_error(error: BaseException, own_files: Container[str] = ()) -> Error:
-    """The exception, located by its frames in the user's code: `own_files`, and no library's."""
+def python_error(
+    error: BaseException, is_users: Callable[[str], bool] = lambda file: not is_library(file)
+) -> Error:
+    """The exception, located by its frames in the user's own code."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         position = SourceLine.read(error.filename, error.lineno, error.offset or 1)
         return Error(f"{type(error).__name__}: {error.msg}", (position,))
@@ -34,12 +36,7 @@ def python_error(error: BaseException, own_files: Container[str] = ()) -> Error:
     for position, reason in _kernel_errors(error):
         trace.append(position)
         message = reason or message
-    own = (
-        at
-        for at in trace[::-1]
-        if os.path.realpath(at.file) in own_files or not is_library(at.file)
-    )
-    return Error(message, tuple(own))
+    return Error(message, tuple(at for at in trace[::-1] if is_users(at.file)))
 
 
 def _describe(error: BaseException) -> str:

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
+from tilenpu_dialects import DIALECTS, _shared_context
 from tilenpu_dialects.base.attrs import KeywordEnum
 from tilenpu_dialects.base.op import Op
 from tilenpu_dialects.mlir import bindings, ext, ir, irdl
@@ -27,6 +28,8 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
     is_loaded: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str) -> None:
+        if not cls.__module__.startswith("tilenpu_dialects.") and _is_taken(name):
+            raise ValueError(f"there is already a dialect named '{name}'")
         super().__init_subclass__(name=name)
         cls.enums = {}
         Dialect.registry[name] = cls
@@ -97,3 +100,11 @@ class Dialect(ext.Dialect, name=""):  # type: ignore[misc, call-arg]
             bindings.globals._register_operation_impl(
                 op_class.OPERATION_NAME, op_class, replace=True
             )
+
+
+def _is_taken(name: str) -> bool:
+    try:
+        _shared_context().get_dialect_descriptor(name)
+    except ValueError:
+        return name in DIALECTS or name in Dialect.registry
+    return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import multiprocessing
 import os
+import re
 import signal
 import tempfile
 import time
@@ -14,13 +15,14 @@ from multiprocessing.connection import Connection
 from typing import IO, Any, TypeVar
 
 import tilenpu_dialects
-from tilenpu._diagnostics import note
+from tilenpu._diagnostics import SourceLine
+from tilenpu._driver.plugins import is_users
 from tilenpu._errors import Error
 from tilenpu._interception import Interceptor
 from tilenpu._python_errors import python_error
 
 _T = TypeVar("_T")
-_LINES_QUOTED = 6
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)  # as faulthandler prints one
 
 
 class Died(Error):
@@ -63,16 +65,16 @@ def _wait(reader: Connection, timeout: float | None, listen: Callable[[Any], Non
         if kind == "return":
             return value
         listen(value)
-    raise Died(f"it hangs: it was stopped after {timeout:.3g} s (see --bisect-timeout)")
+    raise Died(f"the process hangs, and was stopped after {timeout:.3g} s (see --bisect-timeout)")
 
 
 def _crash(status: int, log: IO[bytes]) -> Died:
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     log.seek(0)
-    lines = log.read().decode(errors="replace").splitlines()
-    frames = [line for line in lines if line.startswith("  File ")][:_LINES_QUOTED]
-    where = note(None, "\n".join(["in Python, the latest call first:", *frames]))
-    return Died(f"it crashes the process: {cause}", notes=(where,) if frames else ())
+    frames = _FRAME.findall(log.read().decode(errors="replace"))
+    ours = next((i for i, (file, _) in enumerate(frames) if file == __file__), len(frames))
+    trace = (SourceLine.read(file, int(line), 1) for file, line in frames[:ours] if is_users(file))
+    return Died(f"the process crashes: {cause}", tuple(trace))
 
 
 def _main(work: Callable[[Callable[[Any], None]], Any], writer: Connection, log: IO[bytes]) -> None:

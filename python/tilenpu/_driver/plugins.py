@@ -45,7 +45,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     if folder not in sys.path:
         sys.path.append(folder)
     if not _is_importable_as(name, file):
-        name = f"tilenpu_plugin_{len(_files)}"
+        name = f"tilenpu_plugin_{_digest(os.fsencode(file))[:8]}"
     spec = spec_from_file_location(name, file)
     if spec is None:
         raise CompileError(f"a plugin is a Python file, but {path} does not end in .py")
@@ -167,12 +167,33 @@ def plugin_files() -> list[str]:
     return list(_files)
 
 
+def is_users(file: str) -> bool:
+    """Whether it is a plugin's, even an installed one's, or else no library's."""
+    from tilenpu._python_errors import is_library
+
+    return os.path.realpath(file) in _sources or not is_library(file)
+
+
 def located(error: BaseException, prefix: str = "") -> CompileError:
     """An exception from a plugin, at the plugin's line."""
     from tilenpu._python_errors import python_error
 
-    found = python_error(error, own_files=_sources)
+    found = python_error(error, is_users)
     return CompileError(prefix + found.message, found.trace)
+
+
+@contextmanager
+def errors_of_dialects() -> Iterator[None]:
+    """Locates what a plugin's verifier, say, raises while MLIR runs. Our own bugs pass through."""
+    try:
+        yield
+    except Exception as error:
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+            if os.path.realpath(trace.tb_frame.f_code.co_filename) in _sources:
+                raise located(error) from error
+        raise
 
 
 @contextmanager

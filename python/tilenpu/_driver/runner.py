@@ -110,7 +110,7 @@ def _mlir_diagnostics() -> Iterator[None]:
         return True
 
     try:
-        with ir.Context.current.attach_diagnostic_handler(handle):
+        with ir.Context.current.attach_diagnostic_handler(handle), plugins.errors_of_dialects():
             yield
     except ir.MLIRError as error:
         if not error.error_diagnostics:

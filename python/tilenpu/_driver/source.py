@@ -84,7 +84,8 @@ class Source:
         if self.text in _printed:
             return _printed.pop(self.text)
         try:
-            return syntax.parse(self.text, self.file, _limits.NESTING)
+            with plugins.errors_of_dialects():
+                return syntax.parse(self.text, self.file, _limits.NESTING)
         except syntax.ParseError as error:
             if plugins.load_installed():
                 return self.parse()  # one of them may have the dialect

@@ -27,7 +27,8 @@ def lower_until_it_fits(
     """Lowers copies of a `tile` module, first as written, and keeps the first that fits."""
     limits = Limits()
     while True:
-        attempt = module.clone(ip=False).operation
+        attempt = ir.Module.create(module.location).operation  # a bare clone raises on `.parent`
+        move_contents(module.clone(ip=False).operation, attempt)
         try:
             with collect_remarks() as remarks:
                 lower(attempt, limits)
