@@ -157,3 +157,7 @@ class TestOpsThatCannotBeCompiled:
 def test_an_unknown_option_is_refused():
     with pytest.raises(Exception, match="unknown option 'multibufer'"):
         check(nn.ReLU(), torch.rand(8), options={"multibufer": True})
+
+
+def test_a_strided_view_of_an_intermediate():
+    check(lambda x: (x + 1).as_strided([2, 3], [1, 2]) * 2, torch.randn(3, 4))

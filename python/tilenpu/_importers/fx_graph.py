@@ -43,7 +43,8 @@ def import_nodes(
         frames = (f'File "{at.file}", line {at.line},' for at in reversed(trace_of_node(node)))
         copy.stack_trace = "\n".join(frames)
     graph.output([copies[node] for node in outputs])
-    text = to_linalg(_import(graph), "torchdynamo-export-to-torch-backend-pipeline")
+    owner = fx.GraphModule(torch.nn.Module(), graph)  # where the importer keeps its own constants
+    text = to_linalg(_import(owner.graph), "torchdynamo-export-to-torch-backend-pipeline")
     dtypes = tuple(str(node.meta["val"].dtype).removeprefix("torch.") for node in outputs)
     return inputs, Model(Source.from_text(text), interface=Interface(output_dtypes=dtypes))
 
