@@ -6,6 +6,7 @@ from tilenpu._driver import Pipeline, Step
 from tilenpu._frontends.triton.calls import Inline, RecognizeStandardCalls
 from tilenpu._frontends.triton.dead_tiles import DropDeadTiles
 from tilenpu._frontends.triton.descriptors import LowerDescriptors
+from tilenpu._frontends.triton.float_atomics import JoinFloatAtomics
 from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
 
@@ -23,6 +24,7 @@ class ConvertTritonToTile(Pipeline, name="convert-triton-to-tile"):
             RecognizeStandardCalls(),  # before inlining loses the names
             LiftReturns(),  # only a function of one block can be inlined into a loop
             Inline(),
+            JoinFloatAtomics(),
             LowerDescriptors(),
             LowerPointers(),
             DropDeadTiles(),
