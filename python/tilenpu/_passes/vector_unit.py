@@ -18,6 +18,9 @@ INTEGERS = frozenset({"i16", "i32"})
 NUMBERS = FLOATS | INTEGERS
 BITS = frozenset({"i1", "i8", "i16", "i32", "i64"})
 
+FALLBACK = "tile.fallback"
+"""Marks an op that runs only for rare values, which vector instructions would get wrong."""
+
 
 @dataclass(frozen=True)
 class Instruction:

@@ -72,3 +72,13 @@ func.func @fp8_is_kept_as_bytes(%x: memref<?xf8E5M2>, %i: index) -> tensor<8xf32
   %y = arith.extf %t : tensor<8xf8E5M2> to tensor<8xf32>
   return %y : tensor<8xf32>
 }
+
+// CHECK-LABEL: @large_angles_fall_back
+// CHECK: scf.if
+// CHECK-NOT: math.sin
+// CHECK: } else {
+// CHECK-NEXT: math.sin %arg0 {tile.fallback}
+func.func @large_angles_fall_back(%x: tensor<64xf32>) -> tensor<64xf32> attributes {tile.kernel} {
+  %y = math.sin %x : tensor<64xf32>
+  return %y : tensor<64xf32>
+}

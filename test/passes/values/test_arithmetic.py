@@ -157,6 +157,24 @@ def test_functions_are_accurate(evaluate):
     check(evaluate, [x], cases, rtol=1e-6)
 
 
+@pytest.mark.parametrize("outlier", [49_999, 1e7, -3e38, np.inf])
+def test_sines_and_cosines(evaluate, outlier):
+    angles = np.random.default_rng(0).uniform(-1, 1, 1000) * np.geomspace(1e-6, 5e4, 1000)
+    x = np.float32([0, outlier, *angles, *np.arange(1, 31_000, 50) * np.pi / 2])
+    exact = {"sin": np.sin(x.astype(float)), "cos": np.cos(x.astype(float))}
+    cases = {f"math.{name} %x0 : !x0": np.float32(want) for name, want in exact.items()}
+    check(evaluate, [x], cases, rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("outlier", [(-6, 3), (1e9, 0.7), (2, np.inf), (1, 0), (3.4e38, 3e35)])
+def test_float_remainders_are_exact(evaluate, outlier):
+    random = np.random.default_rng(0)
+    b = np.float32(random.standard_normal(2000))
+    a = b * np.float32([*random.uniform(-4000, 4000, 1000), *random.integers(-4000, 4000, 1000)])
+    a[0], b[0] = outlier
+    check(evaluate, [a, b], {"arith.remf %x0, %x1 : !x0": np.fmod(a, b)})
+
+
 def test_powers_of_two_are_exact(evaluate):
     exponents = np.arange(-126, 128, dtype=np.float32)
     powers = np.ldexp(np.float32(1), exponents.astype(int))

@@ -17,6 +17,7 @@ from tilenpu._passes.legalize import (
     gathers,
     maths,
     movement,
+    periodic,
     reductions,
     widening,
 )
@@ -27,7 +28,7 @@ from tilenpu_dialects.mlir import ir
 
 _Test: TypeAlias = Callable[[ir.OpView], bool]
 _Values: TypeAlias = "ir.Value | Sequence[ir.Value] | None"
-_DECOMPOSITIONS = {**arithmetic.RULES, **casts.RULES, **maths.RULES}
+_DECOMPOSITIONS = {**arithmetic.RULES, **casts.RULES, **maths.RULES, **periodic.RULES}
 _STRUCTURAL = {**movement.RULES, **reductions.RULES}
 
 

@@ -9,7 +9,7 @@ from tilenpu._arith import Expr
 from tilenpu._passes.legalize.arithmetic import Decomposition, only_for
 
 
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     """Coefficients run from the constant term up."""
     *lower, highest = coefficients
     result = x * highest + lower.pop()
@@ -42,16 +42,16 @@ def _erf(x: Expr) -> Expr:
     square = x * x
     above = (1.12837915, 0.187899155, 0.0524799086, 0.00367399577, 2.85676718e-4, 2.10827473e-6)
     below = (1, 0.499854164, 0.113129571, 0.0147850227, 0.00114551761, 3.87319658e-5)
-    return (x * _polynomial(square, above) / _polynomial(square, below)).maximum(-1).minimum(1)
+    return (x * polynomial(square, above) / polynomial(square, below)).maximum(-1).minimum(1)
 
 
 def _tanh(x: Expr) -> Expr:
     far = 1 - 2 / ((x * 2).apply("math.exp") + 1)
     series = (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925)
-    return (x.apply("math.absf") < 0.4).select(x * _polynomial(x * x, series), far)
+    return (x.apply("math.absf") < 0.4).select(x * polynomial(x * x, series), far)
 
 
-def _copy_sign(magnitude: Expr, sign: Expr) -> Expr:
+def copy_sign(magnitude: Expr, sign: Expr) -> Expr:
     bits = magnitude.apply("math.absf").cast("bitcast", "i32")
     return (bits | (sign.cast("bitcast", "i32") & -(2**31))).cast("bitcast", "f32")
 
@@ -61,7 +61,7 @@ _FUNCTIONS: dict[str, Decomposition] = {
     "math.log2": _log2,
     "math.erf": _erf,
     "math.tanh": _tanh,
-    "math.copysign": _copy_sign,
+    "math.copysign": copy_sign,
     # The chip's own reciprocal square root is a rough estimate.
     "math.rsqrt": lambda x: 1 / x.apply("math.sqrt"),
     "math.fma": lambda a, b, c: a * b + c,

@@ -17,10 +17,13 @@ _PROPAGATING = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minim
 _OVER_MASKS = {"arith.ori": "arith.maximumf", "arith.andi": "arith.minimumf"}
 
 
-def _combine(like: tile.CombineOp, source: Expr, combiner: str, **changes: int) -> Expr:
+def _combine(like: tile.CombineOp, source: Expr, combiner: str) -> Expr:
     """The same reduction or scan, of another tile and with another combiner."""
-    op = like.rebuild(inputs=[source.value], **changes)
-    element = element_type(source.value)
+    return _with_combiner(like.rebuild(inputs=[source.value]), combiner)
+
+
+def _with_combiner(op: tile.CombineOp, combiner: str) -> Expr:
+    element = element_type(op.inputs[0])
     block = op.body.blocks.append(element, element, arg_locs=[op.location] * 2)
     with ir.InsertionPoint(block):
         a, b = map(Expr, block.arguments)
@@ -49,23 +52,24 @@ def _ignoring_nan(op: tile.ReduceOp) -> ir.Value | None:
         is_number = x.equals(x)
         neutral = -math.inf if combiner == "arith.maximumf" else math.inf
         extreme = _combine(op, is_number.select(x, neutral), combiner)
-        has_number = _combine(op, is_number.cast("uitofp", "f16"), "arith.maximumf").differs(0)
+        has_number = _combine(op, is_number.cast("uitofp", x.element), "arith.maximumf").differs(0)
         return [has_number.select(extreme, math.nan).value]
 
     # In registers the tests cost little, and a branch would end the vector function.
     if target_of(op).registers:
         return without_nan()[0]
     plain = _combine(op, x, combiner).value
-    return branch(_has_nan(op, plain), [plain.type], without_nan, lambda: [plain])[0]
+    worst = greatest(Expr(plain))
+    return branch(worst.differs(worst).value, [plain.type], without_nan, lambda: [plain])[0]
 
 
-def _has_nan(like: tile.ReduceOp, value: ir.Value) -> ir.Value:
-    count = math.prod(shape_of(value))
-    worst = reshape(value, [count])
+def greatest(x: Expr) -> Expr:
+    """The largest of a tile's floats as a scalar, which is NaN if any is."""
+    count = math.prod(shape_of(x.value))
+    row = reshape(x.value, [count])
     if count > 1:
-        worst = _combine(like, Expr(worst), "arith.maximumf", axis=0).value
-    element = Expr(build("tensor.extract", [worst, index_value(0)], element_type(worst)))
-    return element.differs(element).value
+        row = _with_combiner(tile.ReduceOp([row], axis=0), "arith.maximumf").value
+    return Expr(build("tensor.extract", [row, index_value(0)], element_type(row)))
 
 
 def _describe(value: ir.Value) -> str:

@@ -38,7 +38,8 @@ Reader: TypeAlias = Callable[[Sequence[Index]], ir.Value]
 
 def explain(op: ir.OpView, reason: str) -> None:
     tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
-    if any(math.prod(shape_of(each)) > 1 for each in tiles):
+    is_rare = vector_unit.FALLBACK in op.attributes
+    if not is_rare and any(math.prod(shape_of(each)) > 1 for each in tiles):
         remark(op, f"this runs as a scalar loop: {reason}")
 
 
