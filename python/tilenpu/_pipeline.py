@@ -2,6 +2,7 @@
 
 from tilenpu._driver import Step
 from tilenpu._options import Options
+from tilenpu._passes.alternate_loads import WidenAlternateLoads
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
 from tilenpu._passes.fit.fit_to_chip import FitToChip
@@ -20,6 +21,7 @@ from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
+from tilenpu._passes.pad_rows import PadRows
 from tilenpu._passes.pipelining.skew import PipelineCores
 from tilenpu._passes.restrict import RestrictToVendor
 from tilenpu._passes.simplify import Simplify
@@ -32,6 +34,8 @@ from tilenpu._targets import Target
 SIMPLEST = {
     "tile-simplify": "",
     "tile-share-vector-work": "",
+    "tile-pad-rows": "",
+    "tile-widen-alternate-loads": "",
     "tile-keep-scalars-in-tiles": "",
     "hivm-pipeline-cores": "",
     "hivm-mark-multi-buffer": "",
@@ -51,20 +55,32 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
+        *(
+            []
+            if options.compile_mode == "simt_only"
+            else [WidenAlternateLoads(options.arguments_alias)]
+        ),
         FitToChip(limits.ub, limits.l0c, limits.l1, options.arguments_alias),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(options.arguments_alias),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         LowerDots(),
-        *(_to_functions(options, target) if target.registers else _to_instructions()),
+        *(_to_functions(options, target) if target.registers else _to_instructions(options)),
     ]
 
 
-def _to_instructions() -> list[Step]:
-    """For a vector unit that works from UB to UB."""
+def _legalise() -> list[Step]:
     return [
         Legalize(),
         Simplify(masks=False),  # decompositions of uniform tiles are uniform; masks stay widened
+    ]
+
+
+def _to_instructions(options: Options) -> list[Step]:
+    """For a vector unit that works from UB to UB."""
+    return [
+        *_legalise(),
+        *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
         ConvertTileToHivm(),
     ]
 
@@ -77,13 +93,12 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
 
     mode = options.mode_on(target)
     to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps, options.arguments_alias)
-    *legalise, to_hivm = _to_instructions()
     return [
         *([to_simt] if mode == "simt_only" else []),  # threads need no legalisation
         KeepScalarsInTiles(),  # whose arithmetic is legalised too
-        *legalise,
+        *_legalise(),
         *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
-        to_hivm,
+        ConvertTileToHivm(),
         ConvertTileToAve(),  # last, as scalar loops both absorb vector work and add some
     ]
 

@@ -192,12 +192,12 @@ def generated_tiles(kernel: ir.OpView) -> set[ir.Value]:
     """
     generated: set[ir.Value] = set()
     for op in walk(kernel):
-        if _is_pointwise(op) and all(v in generated for v in op.operands if is_tile(v)):
+        if is_pointwise(op) and all(v in generated for v in op.operands if is_tile(v)):
             generated.update(filter(is_tile, op.results))
     return generated
 
 
-def _is_pointwise(op: ir.OpView) -> bool:
+def is_pointwise(op: ir.OpView) -> bool:
     if isinstance(op, tile.ReshapeOp):
         before, after = ([n for n in shape_of(v) if n > 1] for v in (op.source, op.result))
         return before == after

@@ -67,7 +67,7 @@ class Hazards:
 
     def conflict(self, a: Access, b: Access, across: Iterable[ir.OpView] = ()) -> bool:
         """Whether their order matters, taking any two iterations of the loops in `across`."""
-        if not ((a.writes or b.writes) and self._may_share_array(a, b)):
+        if not ((a.writes or b.writes) and self.may_share_array(a, b)):
             return False
         distance = _distance(a, b, across)
         return distance is None or not _apart(a, b, distance)
@@ -98,7 +98,7 @@ class Hazards:
             between += [outer] if is_loop(outer) else siblings[: siblings.index(inner)]
         return any(self.conflict(read, access) for access in accesses_in(between))
 
-    def _may_share_array(self, a: Access, b: Access) -> bool:
+    def may_share_array(self, a: Access, b: Access) -> bool:
         first, second = self._roots(a), self._roots(b)
         return any(
             (x is not None and y is not None and x == y)

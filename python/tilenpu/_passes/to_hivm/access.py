@@ -54,14 +54,14 @@ from tilenpu_dialects import hivm, mlir, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import AtomicKind, shape_of
 
-_DMA_ATOMICS = {
+_DMA_ATOMICS: dict[AtomicKind | None, hivm.AtomicKind] = {
     AtomicKind.ADD: hivm.AtomicKind.ADD,
     AtomicKind.MAX: hivm.AtomicKind.MAX,
     AtomicKind.MIN: hivm.AtomicKind.MIN,
 }
 _DMA_ATOMIC_ELEMENTS = {"f16", "bf16", "f32", "i8", "i16", "i32"}
 _MOST_SPREAD = 2048
-"""Each value of a scattered atomic takes 32 bytes of UB."""
+"""Each value of a scatter takes 32 bytes of UB."""
 
 
 def _staged_shape(axes: Sequence[Axis], element: ir.Type) -> list[int]:
@@ -84,6 +84,19 @@ def _fill_gaps(op: tile.LoadOp, buffer: ir.Value, axes: Sequence[Axis]) -> None:
     if op.other is not None and (op.mask is not None or partial is not None):
         with when(partial):
             hivm.VBrcOp(src=op.other, dst=flat_view(buffer))
+
+
+def _with_padded_rows(axes: Sequence[Axis], element: ir.Type) -> list[Axis]:
+    """What a DMA writes, which pads each row to the end of its last block."""
+    *rows, row = axes
+    if row.is_whole or not is_number(row.lower, 0):
+        return list(axes)
+    return [*rows, replace(row, upper=minimum(_block_end(row.upper, element), row.size))]
+
+
+def _block_end(index: Index, element: ir.Type) -> Index:
+    block = block_elements(element)
+    return mul(div(add(index, block - 1), block), block)
 
 
 def _fill_margins(other: ir.Value, buffer: ir.Value, axes: Sequence[Axis]) -> None:
@@ -109,7 +122,7 @@ def _load(op: tile.LoadOp) -> ir.Value:
     buffer = allocate(_staged_shape(addressing.block_axes, element), element)
     fills_last = has_registers() and op.mask is None
     if not fills_last:
-        _fill_gaps(op, buffer, addressing.block_axes)
+        _fill_gaps(op, buffer, _with_padded_rows(addressing.block_axes, element))
     with addressing.blocks() as (axes, offset):
         if not _is_empty(axes):
             source = global_view(op.base, offset, axes)
@@ -145,7 +158,9 @@ def _is_one_vector_result(op: tile.StoreOp) -> bool:
 
 def _store(op: tile.StoreOp) -> list[ir.Value]:
     addressing = Addressing(op)
-    if addressing.by_element and not _is_one_vector_result(op):
+    if addressing.by_element and _can_spread(op):
+        _store_elements(op, addressing, None)
+    elif addressing.by_element and not _is_one_vector_result(op):
         read = reader(op.value)
         with addressing.elements() as (indices, offset):
             scalar_loops.store(read(indices), op.base, [offset])
@@ -174,8 +189,9 @@ def _store_blocks(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | 
             axes = _store_row_heads(op.base, buffer, axes, offset, kind)
         if not _is_empty(axes):
             destination = global_view(op.base, offset, axes)
-            atomic = _DMA_ATOMICS[kind] if kind else None
-            hivm.StoreOp(src=_part(buffer, axes), dst=destination, atomic_kind=atomic)
+            hivm.StoreOp(
+                src=_part(buffer, axes), dst=destination, atomic_kind=_DMA_ATOMICS.get(kind)
+            )
 
 
 def _store_row_heads(
@@ -183,8 +199,7 @@ def _store_row_heads(
 ) -> list[Axis]:
     """DMA reads from the start of a block: stores what comes before, and returns the rest."""
     *rows, row = axes
-    block = block_elements(element_type(buffer))
-    aligned = minimum(mul(div(add(row.lower, block - 1), block), block), row.upper)
+    aligned = minimum(_block_end(row.lower, element_type(buffer)), row.upper)
     heads = [*rows, replace(row, upper=aligned)]
     with loop_nest((axis.lower, axis.upper) for axis in heads) as indices:
         value = scalar_loops.load(buffer, indices)
@@ -200,13 +215,13 @@ def has_atomic_dma(op: tile.AtomicOp) -> bool:
     return op.kind in _DMA_ATOMICS and str(element_type(op.value)) in _DMA_ATOMIC_ELEMENTS
 
 
-def _can_spread(op: tile.AtomicOp) -> bool:
+def _can_spread(op: tile.AccessOp) -> bool:
     count = math.prod(shape_of(op.value))
     return count > 1 and (is_splat(op.value) or count <= _MOST_SPREAD)
 
 
-def _store_elements(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind) -> None:
-    """A DMA for each element, from a block of its own. Unlike scalar atomics, these overlap."""
+def _store_elements(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | None) -> None:
+    """A DMA for each element, from a block of its own. Unlike scalar accesses, these overlap."""
     shape, block = shape_of(op.value), block_elements(element_type(op.value))
     if is_splat(op.value):
         spread, strides = fill(splat_scalar(op.value), [1, block]), [0] * len(shape)
@@ -217,7 +232,7 @@ def _store_elements(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind)
     with addressing.elements() as (indices, offset):
         source = window(buffer, [dot(indices, strides, 0), 0], [1, 1])
         destination = strided_view(op.base, offset, [1, 1], [1, 1])
-        hivm.StoreOp(src=source, dst=destination, atomic_kind=_DMA_ATOMICS[kind])
+        hivm.StoreOp(src=source, dst=destination, atomic_kind=_DMA_ATOMICS.get(kind))
 
 
 def _atomic(op: tile.AtomicOp) -> ir.Value:

@@ -106,8 +106,10 @@ def _merged_permutation(shape: Sequence[int], order: Sequence[int]) -> tuple[lis
 def _transpose(op: tile.TransposeOp) -> ir.Value:
     element = element_type(op.result)
     shape, order = _merged_permutation(shape_of(op.source), op.permutation)
-    if order not in ([1, 0], [0, 2, 1], [1, 0, 2]) or element.width == 64:
-        return as_loop(op, "the vector unit only swaps neighbouring axes of up to 32-bit elements")
+    if len(order) not in (2, 3) or element.width == 64:
+        return as_loop(
+            op, "the vector unit swaps two of up to three axes, of up to 32-bit elements"
+        )
     swapped = [shape[axis] for axis in order]
     if not (fills_blocks(shape[-1], element) and fills_blocks(swapped[-1], element)):
         return as_loop(op, SHORT_ROWS)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilenpu._arith import Expr, Index, index_expr, sub, to_index
+from tilenpu._analysis.layout import slice_of
+from tilenpu._arith import Expr, Index, index_expr, is_number, sub, to_index
 from tilenpu._control import carrying_loop, loop, loop_nest, when
-from tilenpu._ir import Rule, constant, element_type, inline, reshape
+from tilenpu._ir import Rule, constant, element_type, inline, name_of, producer, reshape
 from tilenpu._passes.to_hivm.instructions import around_axis
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, along_rows
 from tilenpu._passes.to_hivm.scalar_loops import (
@@ -19,7 +20,7 @@ from tilenpu._passes.to_hivm.scalar_loops import (
     replaced,
     store,
 )
-from tilenpu._passes.to_hivm.views import empty, fills_blocks
+from tilenpu._passes.to_hivm.views import empty, fills_blocks, part_of
 from tilenpu._passes.vector_unit import FLOATS, NUMBERS
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -37,15 +38,31 @@ _SCANS = {
 }
 
 
-def _reduce(op: tile.ReduceOp) -> list[ir.Value]:
+def _untrimmed(op: tile.ReduceOp) -> ir.Value:
+    """The input with the padding that was sliced off the reduced axis, which a view can skip."""
     source = op.inputs[0]
+    if name_of(trim := producer(source)) != "tensor.extract_slice":
+        return source
+    whole, (offsets, _, strides) = trim.operands[0], slice_of(trim)
+    is_start = all(
+        is_number(o, 0) and is_number(s, 1) for o, s in zip(offsets, strides, strict=True)
+    )
+    is_trim = is_start and op.output_shape(shape_of(whole), op.axis) == shape_of(op.outputs[0])
+    return whole if is_trim else source
+
+
+def _reduce(op: tile.ReduceOp) -> list[ir.Value]:
+    source = _untrimmed(op)
     element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
     if op.combiner not in _REDUCTIONS or str(element) not in NUMBERS:
         return _combine_in_loop(op, f"the vector unit has no such reduction of {element}")
     if len(shape) > 1 and not fills_blocks(shape[-1], element):
         return _combine_in_loop(op, SHORT_ROWS)
+    source = reshape(source, shape)
+    if (length := shape_of(op.inputs[0])[op.axis]) < shape[axis]:
+        source = part_of(source, [0] * len(shape), [*shape[:axis], length, *shape[axis + 1 :]])
     [result] = hivm.VReduceOp(
-        src=reshape(source, shape),
+        src=source,
         dst=[empty(op.output_shape(shape, axis), element)],
         arith=_REDUCTIONS[op.combiner],
         reduce_dims=[axis],

@@ -1,0 +1,73 @@
+"""Loads of every other element, as in interleaved rotary embeddings and complex numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._arith import Index, index_value, is_number, known, maximum, minimum, mul, sub
+from tilenpu._driver import Pass, option
+from tilenpu._ir import before, element_type, kernels, replace, reshape, shaped, walk
+from tilenpu._passes.fit.hazards import Hazards, accesses_in
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_LEAST_ROW = 8
+
+
+@dataclass(frozen=True)
+class WidenAlternateLoads(Pass, name="tile-widen-alternate-loads"):
+    """Loads a row with a stride of two whole, and splits it: DMA takes a burst for each run.
+
+    Expects: `tile` kernels.
+    Guarantees: the extra elements lie between those that were asked for, in an array that the
+    kernel never writes, so that reading them is neither out of bounds nor a race.
+    """
+
+    arguments_alias: bool = option(False, "different arguments may point into one array")
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            if not any(map(_is_alternate, walk(kernel))):
+                continue
+            hazards, accesses = Hazards(kernel, self.arguments_alias), accesses_in([kernel])
+            writes = [access for access in accesses if access.writes]
+            loads = [
+                access.op
+                for access in accesses
+                if _is_alternate(access.op)
+                and not any(hazards.may_share_array(access, write) for write in writes)
+            ]
+            for load in loads:
+                with before(load):
+                    replace(load, _from_whole_rows(load))
+
+
+def _is_alternate(op: ir.OpView) -> bool:
+    return (
+        isinstance(op, tile.LoadOp)
+        and element_type(op.result).width in (16, 32)
+        and bool(op.strides)
+        and is_number(known(op.strides[-1]), 2)
+        and shape_of(op.result)[-1] >= _LEAST_ROW
+        and all(each is None or shape_of(each)[-1] == 1 for each in (op.indirect, op.mask))
+    )
+
+
+def _from_whole_rows(load: tile.LoadOp) -> ir.Value:
+    *rows, length = shape = shape_of(load.result)
+
+    def with_last(values: list[Index], last: Index) -> list[ir.Value]:
+        return [index_value(each) for each in (*values[:-1], last)]
+
+    def doubled(bound: Index) -> Index:
+        return mul(maximum(minimum(known(bound), length), 0), 2)
+
+    upper = load.upper or shape
+    whole = load.rebuild(
+        strides=with_last(load.strides, 1),
+        lower=load.lower and with_last(load.lower, doubled(load.lower[-1])),
+        upper=with_last(upper, sub(doubled(upper[-1]), 1)),
+        result=shaped([*rows, 2 * length], element_type(load.result)),
+    )
+    return tile.SplitOp(reshape(whole.result, [*shape, 2])).lhs

@@ -1,0 +1,145 @@
+"""Lengthens short rows, since vector instructions can only start a row on a 32-byte block."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tilenpu._analysis.axes import (
+    Axis,
+    AxisClass,
+    Dimension,
+    Role,
+    axis_classes,
+    generated_tiles,
+    is_control,
+    is_pointwise,
+)
+from tilenpu._arith import index_value, known, minimum
+from tilenpu._driver import Pass
+from tilenpu._ir import (
+    before,
+    constant,
+    element_type,
+    erase_dead_ops,
+    is_elementwise,
+    is_tile,
+    kernels,
+    producer,
+    replace,
+    walk,
+)
+from tilenpu._passes import vector_unit
+from tilenpu._passes.fit.narrowing import Window, narrow_together
+from tilenpu._passes.to_hivm.instructions import around_axis, merge_axes
+from tilenpu._passes.to_hivm.views import block_elements, part_of, round_up
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+
+@dataclass(frozen=True)
+class PadRows(Pass, name="tile-pad-rows"):
+    """Rounds up an axis whose rows are not whole 32-byte blocks, to save a scalar loop.
+
+    Expects: legalised `tile` kernels.
+    Guarantees: the added elements are neither stored nor reduced. An axis keeps its size if an op
+    needs exactly its elements, as a sort does, or would compute the added ones on the scalar unit.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            if any(_has_short_rows(value) for op in walk(kernel) for value in op.results):
+                _pad(kernel)
+                erase_dead_ops(kernel)
+
+
+def _has_short_rows(value: ir.Value) -> bool:
+    long = [size for size in shape_of(value) if size > 1] if is_tile(value) else []
+    return len(long) > 1 and long[-1] % _block_of(value) != 0
+
+
+def _block_of(value: ir.Value) -> int:
+    """Masks are moved as halves."""
+    element = element_type(value)
+    return block_elements(ir.F16Type.get() if str(element) == "i1" else element)
+
+
+def _pad(kernel: ir.OpView) -> None:
+    generated = generated_tiles(kernel)
+    ops = [op for op in walk(kernel) if generated.isdisjoint(op.results)]
+    # By op, the size that each padded axis had.
+    true_sizes: dict[tile.AccessOp | tile.ReduceOp, dict[int, int]] = defaultdict(dict)
+    for axes in axis_classes(ops):
+        blocks = [_block_of(axis.value) for each in axes.dimensions for axis in _misfits(each)]
+        if not blocks or not _can_pad(axes):
+            continue
+        size = axes.size
+        for each in axes.dimensions:
+            if isinstance(each.op, tile.AccessOp) or each.role is Role.REDUCED:
+                true_sizes[each.op][each.axes[0].number] = size
+        padded = Window(0, round_up(size, max(blocks)), size)
+        narrow_together(axes.dimensions, padded, recompute=lambda generated: True)
+    for op, sizes in list(true_sizes.items()):
+        with before(op):
+            (_bound if isinstance(op, tile.AccessOp) else _trim)(op, sizes)
+
+
+def _misfits(dimension: Dimension) -> Iterator[Axis]:
+    """The axes of this dimension that keep its op off the vector unit."""
+    op = dimension.op
+    for axis in dimension.axes:
+        is_last = math.prod(shape_of(axis.value)[axis.number + 1 :]) == 1
+        if is_last and _has_short_rows(axis.value) and _works_by_row(op, axis):
+            yield axis
+
+
+def _works_by_row(op: ir.OpView, axis: Axis) -> bool:
+    shape = shape_of(axis.value)
+    if isinstance(op, tile.AccessOp):
+        outer = max(k for k in range(axis.number) if shape[k] > 1)
+        strides = [known(op.strides[k]) for k in (outer, axis.number)]
+        bounds = [known(each[axis.number]) for each in (op.lower, op.upper) if each]
+        is_fixed = all(isinstance(each, int) for each in (*strides, *bounds))
+        is_irregular = op.indirect is not None or op.mask is not None
+        return is_irregular or not is_fixed or strides[0] != strides[1] * axis.size
+    if isinstance(op, tile.BroadcastOp):
+        return merge_axes(shape_of(op.result), shape_of(op.source))[0][-1] == axis.size
+    if isinstance(op, tile.CombineOp):
+        return around_axis(shape_of(op.inputs[0]), op.axis)[0][-1] == axis.size
+    if is_elementwise(op):
+        return isinstance(producer(axis.value), tile.BroadcastOp)  # one of indices, say
+    return isinstance(op, tile.TransposeOp)
+
+
+def _can_pad(axes: AxisClass) -> bool:
+    return axes.self_crossing() is None and all(map(_ignores_padding, axes.dimensions))
+
+
+def _ignores_padding(dimension: Dimension) -> bool:
+    op, role = dimension.op, dimension.role
+    if isinstance(op, tile.CombineOp):
+        return op.combiner is not None and not (role is Role.SCANNED and op.reverse)
+    if is_elementwise(op):
+        return vector_unit.executes(op)
+    is_known = isinstance(op, tile.AccessOp) or is_control(op) or is_pointwise(op)
+    return is_known and role is Role.PARALLEL
+
+
+def _bound(op: tile.AccessOp, sizes: dict[int, int]) -> None:
+    bounds = list(map(known, op.upper)) or shape_of(op.tile)
+    upper = [minimum(bound, sizes[k]) if k in sizes else bound for k, bound in enumerate(bounds)]
+    changes = {"upper": list(map(index_value, upper))}
+    if isinstance(op, tile.LoadOp):
+        other = constant(0, element_type(op.result)) if op.other is None else op.other
+        replace(op, op.rebuild(**changes, other=other, result=op.result.type).result)
+    else:
+        replace(op, list(op.rebuild(**changes).results))
+
+
+def _trim(op: tile.ReduceOp, sizes: dict[int, int]) -> None:
+    shape = [sizes.get(k, size) for k, size in enumerate(shape_of(op.inputs[0]))]
+    for position, source in enumerate(op.inputs):
+        op.operands[position] = part_of(source, [0] * len(shape), shape)
