@@ -1,6 +1,13 @@
 """Runs finished HIVM: lowers it to LLVM IR, compiles that, and launches it on the native core."""
 
-from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device, device
+from tilenpu._simulator.devices import (
+    Device,
+    Launch,
+    Stopwatch,
+    current_device,
+    current_target,
+    device,
+)
 from tilenpu._simulator.executable import Executable, llvm_ir
 from tilenpu._simulator.memory import asarray, register
 
@@ -11,6 +18,7 @@ __all__ = [
     "Stopwatch",
     "asarray",
     "current_device",
+    "current_target",
     "device",
     "llvm_ir",
     "register",

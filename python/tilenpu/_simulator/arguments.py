@@ -7,11 +7,13 @@ word for each dynamic size and then for each dynamic stride of its type.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import numbers
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
@@ -19,7 +21,7 @@ import numpy as np
 
 from tilenpu import _limits
 from tilenpu._native import RegionKind
-from tilenpu._simulator.memory import Region, is_tensor, region_of
+from tilenpu._simulator.memory import Region, is_tensor, region_of, region_of_tensor
 from tilenpu._simulator.signature import SUPPLIED, Parameter, Signature
 from tilenpu_dialects.hacc import ArgType
 
@@ -33,6 +35,7 @@ _FLOATS: dict[str, Any] = {
     "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
     "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
 }
+_LARGEST_F32 = float(np.finfo(np.float32).max)
 _BOOLS = ("bool", "int1")
 # For each element type, the names that NumPy, torch and Triton have for what it accepts. Integers
 # in the IR have no sign.
@@ -54,15 +57,25 @@ _DTYPES: dict[str, tuple[str, ...]] = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class Bound:
-    words: list[int] = field(default_factory=list)
-    regions: list[Region] = field(default_factory=list)
-    owners: list[Any] = field(default_factory=list)
+    words: list[int]
+    regions: list[Region]
+    owners: list[Any]
     """Keeps the memory of the regions alive."""
 
 
+_Step = Callable[[Bound, Sequence[Any], int], None]
+"""Binds one parameter, given the arguments and the number of blocks."""
+
+
 def normalize_grid(grid: int | Sequence[int]) -> tuple[int, int, int]:
+    # What Triton passes, without the cost of the general case.
+    if type(grid) is tuple and len(grid) == 3:
+        x, y, z = grid
+        are_positive = type(x) is type(y) is type(z) is int and x > 0 and y > 0 and z > 0
+        if are_positive and x * y * z <= _limits.GRID_PROGRAMS:
+            return x, y, z
     try:
         sizes = [operator.index(size) for size in (grid if isinstance(grid, Sequence) else [grid])]
     except TypeError:
@@ -76,7 +89,7 @@ def normalize_grid(grid: int | Sequence[int]) -> tuple[int, int, int]:
 
 
 class Binder:
-    """Binds arguments to one signature."""
+    """Binds arguments to one signature. All that it can work out ahead of a launch, it does."""
 
     def __init__(self, signature: Signature) -> None:
         self._signature = signature
@@ -88,6 +101,13 @@ class Binder:
         follows_vendor = len(signature.parameters) - len(given) == len(SUPPLIED)
         self.parameters = given[:-3] if self._may_end_in_grid and follows_vendor else given
         self._given = len(given)
+        positions = itertools.count()
+        self._steps = [
+            self._supplier(parameter)
+            if parameter.supplied is not None
+            else _binder(parameter, next(positions))
+            for parameter in signature.parameters
+        ]
 
     def bind(self, args: Sequence[Any], grid: tuple[int, int, int], blocks: int) -> Bound:
         if self._may_end_in_grid and len(args) == self._given - 3:
@@ -98,19 +118,27 @@ class Binder:
                 f"'{self._signature.name}' takes {count} argument{'s' * (count != 1)}"
                 f" ({', '.join(map(_describe, self.parameters))}), but got {len(args)}"
             )
-        bound = Bound()
-        values = enumerate(args)
-        for parameter in self._signature.parameters:
-            if parameter.supplied is not None:
-                self._supply(bound, parameter, blocks)
-                continue
-            position, value = next(values)
-            name = f"argument {repr(parameter.name) if parameter.name else position}"
-            if parameter.is_array:
-                _bind_array(bound, parameter, value, name)
-            else:
-                bound.words.append(_scalar_bits(parameter.element, value, name))
+        bound = Bound([], [], [])
+        for step in self._steps:
+            step(bound, args, blocks)
         return bound
+
+    def _supplier(self, parameter: Parameter) -> _Step:
+        def supply(bound: Bound, args: Sequence[Any], blocks: int) -> None:
+            self._supply(bound, parameter, blocks)
+
+        is_workspace = parameter.supplied is ArgType.WORKSPACE
+        size = self._signature.workspace_bytes if is_workspace else self._signature.lock_words
+        if size and parameter.is_array:
+            return supply
+        empty = Bound([], [], [])
+        supply(empty, (), 0)
+
+        def supply_empty(bound: Bound, args: Sequence[Any], blocks: int) -> None:
+            bound.words += empty.words
+            bound.regions += empty.regions
+
+        return supply_empty
 
     def _supply(self, bound: Bound, parameter: Parameter, blocks: int) -> None:
         signature = self._signature
@@ -143,12 +171,46 @@ def _allocate(name: str, size: int) -> np.ndarray[Any, Any]:
         raise ValueError(f"{name} of {size} bytes does not fit in the host's memory") from None
 
 
+def _binder(parameter: Parameter, position: int) -> _Step:
+    """Each step takes the usual argument at once, and leaves the rest to the general case."""
+    element = parameter.element
+    name = f"argument {repr(parameter.name) if parameter.name else position}"
+    is_pointer = parameter.shape == (None,) and parameter.strides in ((), (1,))
+    limit = 0 if parameter.is_array or element in _FLOATS else 1 << _bits_in(element) - 1
+    accepted: set[tuple[type, Any]] = set()
+
+    def bind_array(bound: Bound, args: Sequence[Any], blocks: int) -> None:
+        value = args[position]
+        kind = type(value), getattr(value, "dtype", None)
+        if accepted and is_tensor(value) and kind in accepted:
+            bound.regions.append(region_of_tensor(value, name))
+            bound.words.append(value.numel())
+            return
+        _bind_array(bound, parameter, value, name)
+        if is_pointer and is_tensor(value):
+            accepted.add(kind)
+
+    def bind_scalar(bound: Bound, args: Sequence[Any], blocks: int) -> None:
+        value = args[position]
+        if type(value) is not int or not -limit <= value < limit:
+            value = _scalar_bits(element, value, name)
+        bound.words.append(value)
+
+    return bind_array if parameter.is_array else bind_scalar
+
+
+def _bits_in(integer: str) -> int:
+    return 64 if integer == "index" else int(integer.lstrip("sui"))
+
+
 def _describe(parameter: Parameter) -> str:
     type = f"{parameter.element} array" if parameter.is_array else parameter.element
     return f"{parameter.name}: {type}" if parameter.name else type
 
 
 def _scalar_bits(element: str, value: Any, name: str) -> int:
+    if element == "f32" and type(value) is float and abs(value) <= _LARGEST_F32:
+        return int.from_bytes(struct.pack("<f", value), "little", signed=True)
     if element in _FLOATS:
         if not isinstance(value, numbers.Real | np.bool_ | ml_dtypes.bfloat16):
             raise TypeError(f"{name} must be a number ({element}), not {type(value).__name__}")
@@ -157,7 +219,7 @@ def _scalar_bits(element: str, value: Any, name: str) -> int:
         return int.from_bytes(rounded.tobytes(), "little", signed=True)
     if not isinstance(value, int | np.integer | np.bool_):
         raise TypeError(f"{name} must be an integer ({element}), not {type(value).__name__}")
-    bits = 64 if element == "index" else int(element.lstrip("sui"))
+    bits = _bits_in(element)
     number = int(value)
     if not -(1 << bits - 1) <= number < 1 << bits:
         raise ValueError(f"{name} is {number}, which does not fit in {element}")

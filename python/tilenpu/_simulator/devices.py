@@ -81,6 +81,13 @@ class Stopwatch:
                 stopwatch.add(profile)
 
 
+os.register_at_fork(
+    before=Stopwatch._lock.acquire,
+    after_in_parent=Stopwatch._lock.release,
+    after_in_child=Stopwatch._lock.release,
+)
+
+
 @dataclass
 class Device:
     chosen: Target | None
@@ -120,6 +127,11 @@ def current_device() -> Device:
     return _current.get() or _open(
         None, os.environ.get("TILENPU_CHECK") == "1", os.environ.get("TILENPU_TIMING") == "1"
     )
+
+
+def current_target() -> Target:
+    """`current_device().target`, which Triton asks for at each launch, with one look-up at most."""
+    return (_current.get() or _open(None, False, False)).target
 
 
 def _open(target: str | None, check: bool, timing: bool) -> Device:

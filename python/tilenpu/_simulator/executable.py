@@ -88,8 +88,9 @@ class Executable:
         return launch
 
     def _add_other_memory(self, bound: Bound) -> None:
-        bound.regions += (memory.region_of(data, f"@{name}") for name, data in self._tables.items())
-        if self._uses_addresses or any(r.kind is RegionKind.ADDRESS for r in bound.regions):
+        for name, data in self._tables.items():
+            bound.regions.append(memory.region_of(data, f"@{name}"))
+        if self._uses_addresses or RegionKind.ADDRESS in [region.kind for region in bound.regions]:
             for storage in memory.registered():
                 bound.owners.append(storage)
                 bound.regions.append(memory.region_of(storage, "a registered array"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,10 +57,18 @@ def registered() -> list[Any]:
 
 def may_overlap(regions: list[Region]) -> bool:
     """Whether two share a byte. A bare address may point into any."""
-    if any(region.kind is RegionKind.ADDRESS and region.pointer for region in regions):
-        return True
-    spans = sorted((r.pointer + r.begin, r.pointer + r.end) for r in regions if r.begin < r.end)
-    return any(end > begin for (_, end), (begin, _) in pairwise(spans))
+    spans = []
+    for _, pointer, begin, end, kind in regions:
+        if begin < end:
+            spans.append((pointer + begin, pointer + end))
+        elif pointer and kind is RegionKind.ADDRESS:
+            return True
+    reached = 0
+    for begin, end in sorted(spans):
+        if begin < reached:
+            return True
+        reached = end
+    return False
 
 
 def is_tensor(value: Any) -> bool:
@@ -73,12 +80,22 @@ def region_of(value: Any, name: str) -> Region:
     if isinstance(value, np.ndarray):
         pointer = _pointer_of(value)
         owner = _owner_of(value)
-        is_whole = value.size == 0 or (owner is value and value.flags.forc)
-        begin, end = (pointer, pointer + value.nbytes) if is_whole else byte_bounds(owner)
+        if value.size == 0 or (
+            value.flags.forc and value.nbytes == owner.nbytes and owner.flags.forc
+        ):
+            begin, end = pointer, pointer + value.nbytes
+        else:
+            begin, end = byte_bounds(owner)
         kind = RegionKind.ARRAY if value.flags.writeable else RegionKind.READ_ONLY
         return Region(name, pointer, begin - pointer, end - pointer, kind)
-    storage = _storage_of(value, name) if is_tensor(value) else value
+    if is_tensor(value):
+        return region_of_tensor(value, name)
     pointer = value.data_ptr()
+    return Region(name, pointer, 0, value.nbytes() if pointer else 0, RegionKind.ARRAY)
+
+
+def region_of_tensor(tensor: Any, name: str) -> Region:
+    storage, pointer = _storage_of(tensor, name), tensor.data_ptr()
     begin = storage.data_ptr() - pointer
     # An empty view has a null pointer, whatever its storage.
     begin, end = (begin, begin + storage.nbytes()) if pointer else (0, 0)

@@ -20,9 +20,9 @@ _MAX_THREADS = 2048  # in a SIMT function
 
 
 def _chip() -> Target:
-    from tilenpu._simulator import current_device
+    from tilenpu._simulator import current_target
 
-    return current_device().target
+    return current_target()
 
 
 class Utilities:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,6 +35,10 @@ def launches_diverted() -> Iterator[Diverted]:
 class Launcher:
     def __init__(self, source: Any, metadata: object) -> None:
         self._signature = tuple(source.signature.values())
+        self._is_passed = [kind != "constexpr" for kind in self._signature]
+        self._is_flat = all(
+            isinstance(kind, str) and not kind.startswith("tensordesc") for kind in self._signature
+        )
 
     def __call__(
         self,
@@ -49,14 +54,19 @@ class Launcher:
         *args: Any,
     ) -> None:
         if (diverted := _diverted.get()) is not None:
-            diverted.append((program, (x, y, z), list(_flatten(self._signature, args))))
+            diverted.append((program, (x, y, z), list(self._arguments(args))))
             return
         if enter_hook:
             enter_hook(launch_metadata)
         _note_portability(x * y * z)
-        program.launch((x, y, z), *_flatten(self._signature, args))
+        program.launch((x, y, z), *self._arguments(args))
         if exit_hook:
             exit_hook(launch_metadata)
+
+    def _arguments(self, args: Sequence[Any]) -> Iterator[Any]:
+        if self._is_flat and len(args) == len(self._signature):
+            return itertools.compress(args, self._is_passed)
+        return _flatten(self._signature, args)
 
 
 def _note_portability(programs: int) -> None:
