@@ -47,3 +47,19 @@ func.func @overlapping_outputs(%x: tensor<4xf32>, %start: tensor<7xf32>) -> tens
   } -> tensor<7xf32>
   return %y : tensor<7xf32>
 }
+
+// -----
+
+func.func @chosen_view(%first: i1, %x: memref<8xf32>, %y: memref<4xf32>, %z: memref<4xf32>) {
+  %half = memref.subview %x[0] [4] [1] : memref<8xf32> to memref<4xf32>
+  %chosen = scf.if %first -> memref<4xf32> {
+    linalg.copy ins(%z : memref<4xf32>) outs(%y : memref<4xf32>)
+    // expected-error @below {{'scf.yield' cannot pass on a subview}}
+    scf.yield %half : memref<4xf32>
+  } else {
+    %spare = memref.alloc() : memref<4xf32>
+    scf.yield %spare : memref<4xf32>
+  }
+  linalg.copy ins(%z : memref<4xf32>) outs(%chosen : memref<4xf32>)
+  return
+}

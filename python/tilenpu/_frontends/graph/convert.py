@@ -175,6 +175,8 @@ class _Conversion:
             if not is_shaped(value):
                 is_condition = name_of(op) != "func.return" and str(value.type) == "i1"
                 return host.scalar(value) if is_condition else host.datum(value)
+            if name_of(op) != "func.return" and views.is_part_of_a_memref(value):
+                raise UnsupportedError.at(op, f"'{name_of(op)}' cannot pass on a subview")
             type = _host_type(value.type, op)
             return viewed(host.buffer(value), host.shapes[value], type)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilenpu._arith import Index
-from tilenpu._ir import blocks_of, name_of
+from tilenpu._ir import blocks_of, name_of, producer
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -29,6 +29,13 @@ def merges_axes(op: ir.OpView) -> bool:
         return name_of(op) == "tensor.reshape"
     shape = shape_of(op.operands[0])
     return any(sum(shape[axis] != 1 for axis in group) > 1 for group in groups_of(op))
+
+
+def is_part_of_a_memref(value: ir.Value) -> bool:
+    op = producer(value)
+    if op is not None and name_of(op) in RESHAPES:
+        return is_part_of_a_memref(op.operands[0])
+    return name_of(op) == "memref.subview"
 
 
 def pads_of(op: ir.OpView) -> list[tuple[Index, Index]]:
