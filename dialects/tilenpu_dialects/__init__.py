@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import os
 import threading
@@ -35,12 +36,13 @@ _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextmanager
 def context() -> Iterator[ir.Context]:
     """Enters the process's MLIR context and an unknown location, one thread at a time."""
-    with _lock, _shared_context() as shared, ir.Location.unknown():
+    with _lock, _rare_collections(), _shared_context() as shared, ir.Location.unknown():
         load_imported()
         yield shared
 
@@ -76,6 +78,17 @@ def erase(op: ir.Operation | ir.OpView) -> None:
     op.erase()
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Work on IR makes many objects and few cycles: collecting took a tenth of a first launch."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], _ALLOCATIONS_BETWEEN_COLLECTIONS))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 @functools.cache
 def _shared_context() -> ir.Context:
     shared = ir.Context()
@@ -83,6 +96,6 @@ def _shared_context() -> ir.Context:
     shared.enable_multithreading(False)
     # The bindings import a dialect's module whenever they meet its attributes, and remember
     # only the imports that succeed.
-    bindings.globals.append_dialect_search_prefix(__name__)
+    bindings.globals.dialect_search_modules = [__name__, *bindings.globals.dialect_search_modules]
     importlib.import_module(f"{__name__}.hacc")  # any module may be given a target
     return shared

@@ -30,7 +30,10 @@ def walk(op: ir.Operation | ir.OpView) -> Iterator[ir.OpView]:
 
 
 def _children(op: ir.Operation | ir.OpView) -> list[ir.OpView]:
-    return [nested for block in blocks_of(op) for nested in block.operations]
+    children: list[ir.OpView] = []
+    for block in blocks_of(op):
+        children += block
+    return children
 
 
 def append_block(region: ir.Region, types: Sequence[ir.Type]) -> ir.Block:
@@ -52,6 +55,20 @@ def producer(value: ir.Value) -> ir.OpView | None:
     """The op that `value` is a result of."""
     owner = value.owner
     return None if isinstance(owner, ir.Block) else owner.opview
+
+
+def block_of(value: ir.Value) -> ir.Block:
+    """The block that defines the value."""
+    owner = value.owner
+    return owner if isinstance(owner, ir.Block) else owner.operation.block
+
+
+def is_defined_in(value: ir.Value, op: ir.OpView) -> bool:
+    """Whether one of the op's regions defines the value, at any depth."""
+    parent, wanted = block_of(value).owner.operation, op.operation
+    while parent is not None and parent != wanted:
+        parent = parent.parent
+    return parent is not None
 
 
 def users(value: ir.Value) -> list[ir.OpView]:
@@ -102,12 +119,13 @@ def constant(number: float, type: ir.Type | str) -> ir.Value:
 
 def constant_of(value: ir.Value) -> float | None:
     """The number that a scalar, or every element of a tile, is known to be."""
-    op = producer(value)
-    if name_of(op) == "tensor.splat":
-        return constant_of(value.owner.operands[0])
-    if name_of(op) != "arith.constant":
+    op = value.owner
+    name = "" if isinstance(op, ir.Block) else name_of(op)
+    if name == "tensor.splat":
+        return constant_of(op.operands[0])
+    if name != "arith.constant":
         return None
-    attribute = value.owner.attributes["value"]
+    attribute = op.attributes["value"]
     if isinstance(attribute, ir.DenseElementsAttr):
         return attribute.get_splat_value().value if attribute.is_splat else None
     number: float = attribute.value
@@ -119,9 +137,8 @@ def splat(scalar: ir.Value, shape: Sequence[int]) -> ir.Value:
 
 
 def is_splat(value: ir.Value) -> bool:
-    return is_tile(value) and (
-        name_of(producer(value)) == "tensor.splat" or constant_of(value) is not None
-    )
+    name = name_of(producer(value)) if is_tile(value) else ""
+    return name == "tensor.splat" or (name == "arith.constant" and constant_of(value) is not None)
 
 
 def splat_scalar(value: ir.Value) -> ir.Value:
@@ -200,7 +217,8 @@ def move_contents(source: ir.Operation, destination: ir.Operation) -> None:
 
 def is_dead(op: ir.OpView) -> bool:
     """Whether the op only makes values, none of which is used."""
-    if not op.results or any(map(is_used, op.results)):
+    results = op.results
+    if not results or any(map(is_used, results)):
         return False
     if isinstance(op, tile.TileOp):
         return all(effect is not Effect.WRITE for effect, _ in op.effects())
@@ -222,6 +240,19 @@ def before(op: ir.OpView) -> Iterator[None]:
     """New ops go ahead of `op`, and take its location."""
     with ir.InsertionPoint(op), op.location:
         yield
+
+
+@contextmanager
+def after(op: ir.OpView) -> Iterator[None]:
+    """New ops go right behind `op`, and take its location."""
+    with ir.InsertionPoint.after(op), op.location:
+        yield
+
+
+def after_definition(value: ir.Value) -> ir.InsertionPoint:
+    """The earliest place where the value can be used."""
+    op = producer(value)
+    return ir.InsertionPoint.after(op) if op else ir.InsertionPoint.at_block_begin(value.owner)
 
 
 def by_name(rules: Mapping[str, Sequence[Rule]]) -> Rule:

@@ -9,7 +9,6 @@ from tilenpu_dialects.ascend_dpx.dialect import (
     CastKind,
     DPXOp,
     Volatility,
-    is_simt_function,
     simt_attributes,
 )
 from tilenpu_dialects.ascend_dpx.maths import (
@@ -126,6 +125,5 @@ __all__ = [
     "Volatility",
     "WarpReduceOp",
     "YieldOp",
-    "is_simt_function",
     "simt_attributes",
 ]

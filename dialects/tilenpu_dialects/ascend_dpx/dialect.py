@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from tilenpu_dialects.base import Dialect, KeywordEnum, Op, types
-from tilenpu_dialects.hivm.attributes import VFMode
+from tilenpu_dialects.hivm.attributes import VF_MODE, VFMode
 from tilenpu_dialects.mlir import ir
 
 WARP_SIZE = 32
 MAX_WARPS = 64
-VF_MODE = "hivm.vf_mode"
 # The threads along x, and optionally along y and z.
 BLOCK_SHAPE = "nvvm.reqntid"
 
@@ -24,12 +23,6 @@ class AscendDPX(Dialect, name="ascend_dpx"):
 
 class DPXOp(Op, dialect=AscendDPX):
     """An op that only a SIMT function, or a function that it calls, can run."""
-
-
-def is_simt_function(function: ir.OpView) -> bool:
-    """A kernel may carry the same mode, to say that all the functions it calls are SIMT."""
-    attributes = function.attributes
-    return VFMode.of(attributes.get(VF_MODE)) is VFMode.SIMT and "hacc.entry" not in attributes
 
 
 def simt_attributes(warps: int) -> dict[str, ir.Attribute]:

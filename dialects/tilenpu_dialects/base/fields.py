@@ -71,15 +71,13 @@ class ValueField(Field):
 
 class OperandField(ValueField):
     def values(self, op: Op) -> list[ir.Value]:
-        operands = op.operands
-        indices = op.definition.operand_segments.layout(op, operands)[self.name]
-        return [operands[index] for index in indices]
+        indices = op.operand_layout[self.name]
+        return list(map(op.operands.__getitem__, indices)) if indices else []
 
 
 class Operand(OperandField):
     def __get__(self, op: Op, owner: type) -> ir.Value:
-        operands = op.operands
-        return operands[op.definition.operand_segments.layout(op, operands)[self.name].start]
+        return op.operands[op.operand_layout[self.name].start]
 
     def __set__(self, op: Op, value: ir.Value) -> None:
         op.operands[op.operand_indices(self.name).start] = value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -38,7 +39,9 @@ class Effect(enum.Enum):
     ALLOCATE = "Allocate"
 
 
-_WITHOUT_FIELDS = frozenset(ir.OpView.__mro__)
+@functools.cache
+def _own_fields(cls: type) -> dict[str, Field]:
+    return {name: member for name, member in vars(cls).items() if isinstance(member, Field)}
 
 
 class Definition:
@@ -46,13 +49,9 @@ class Definition:
 
     def __init__(self, op_class: type[Op]) -> None:
         self.format = op_class.format
-        declared = {
-            name: member
-            for base in reversed(op_class.__mro__)
-            if base not in _WITHOUT_FIELDS
-            for name, member in vars(base).items()
-            if isinstance(member, Field)
-        }
+        declared: dict[str, Field] = {}
+        for base in reversed(op_class.__mro__):
+            declared |= _own_fields(base)
         self.fields = {name: declared[name] for name in (*op_class.leading_fields, *declared)}
         fields = self.fields.values()
         self.operands = tuple(field for field in fields if isinstance(field, OperandField))
@@ -84,6 +83,8 @@ class Op(ir.OpView):  # type: ignore[misc]
     leading_fields: ClassVar[tuple[str, ...]] = ()
     # Such as `ir.IsTerminatorTrait`.
     traits: ClassVar[tuple[Any, ...]] = ()
+
+    _operand_layout: dict[str, range] | None = None
 
     def __init_subclass__(cls, name: str = "", dialect: type[Dialect] | None = None) -> None:
         cls.definition = Definition(cls)
@@ -151,7 +152,7 @@ class Op(ir.OpView):  # type: ignore[misc]
             (definition.result_segments, sizes_by_count(definition.results, len(results))),
         ):
             if segments.is_stored:
-                encoded[segments.key] = ir.DenseI32ArrayAttr.get(segments.to_slots(sizes))
+                encoded[segments.key] = segments.attribute_for(tuple(sizes))
         operation = ir.Operation.create(
             self.OPERATION_NAME,
             results=results,
@@ -180,7 +181,14 @@ class Op(ir.OpView):  # type: ignore[misc]
 
     def operand_indices(self, field: str) -> range:
         """Where the operands of a field are in `operands`."""
-        return self.definition.operand_segments.layout(self, self.operands)[field]
+        return self.operand_layout[field]
+
+    @property
+    def operand_layout(self) -> dict[str, range]:
+        """The `operand_indices` of every field. They are fixed when the op is built."""
+        if self._operand_layout is None:
+            self._operand_layout = self.definition.operand_segments.layout(self, self.operands)
+        return self._operand_layout
 
     # What follows is called by `Dialect.load` and by MLIR.
 
@@ -239,14 +247,7 @@ def _verify_fields(op: Op) -> None:
             expected = attribute.codec.description
             raise VerifyError(f"attribute '{attribute.key}' must be {expected}, but is {value}")
     fields = (*definition.operands, *definition.results)
-    types = {}
-    for segments, values in (
-        (definition.operand_segments, op.operands),
-        (definition.result_segments, op.operation.results),
-    ):
-        all_types = [value.type for value in values]
-        for name, indices in segments.layout(op, values).items():
-            types[name] = all_types[indices.start : indices.stop]
+    types = {field.name: [value.type for value in field.values(op)] for field in fields}
     for field in fields:
         for type in types[field.name]:
             if not field.constraint.accepts(type):
@@ -279,11 +280,10 @@ class _Verifier:
 class _EffectsModel(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
     @staticmethod
     def get_effects(op: Op, effects: Any) -> None:
-        operands = list(op.operands)
         for effect, value in op.effects():
             target = value
             if value is not None and effect is not Effect.ALLOCATE:
-                target = op.op_operands[operands.index(value)]
+                target = op.op_operands[list(op.operands).index(value)]
             effects.append(_EFFECTS[effect], target)
 
 

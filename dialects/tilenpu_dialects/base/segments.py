@@ -24,14 +24,13 @@ class Segments:
         self.key = key
         self.fields = fields
         self.positions = {field.name: index for index, field in enumerate(fields)}
-        self.slots = [
-            arity
-            for field in fields
-            for arity in [*[Arity.OPTIONAL] * (field.slots - 1), field.arity]
-        ]
+        self.slots: list[Arity] = []
+        for field in fields:
+            self.slots += [Arity.OPTIONAL] * (field.slots - 1) + [field.arity]
         # Whether the op carries the attribute `key`, and whether only that tells the sizes.
-        self.is_stored = sum(arity is not Arity.SINGLE for arity in self.slots) > 1
+        self.is_stored = len(self.slots) - self.slots.count(Arity.SINGLE) > 1
         self.is_ambiguous = sum(field.arity is not Arity.SINGLE for field in fields) > 1
+        self._attributes: dict[tuple[int, ...], ir.Attribute] = {}
         self._layouts: dict[ir.Attribute | int, dict[str, range]] = {}
 
     def to_slots(self, sizes: Sequence[int]) -> list[int]:
@@ -41,6 +40,12 @@ class Segments:
             found += [int(slot < size) for slot in range(optional)]
             found.append(max(size - optional, 0))
         return found
+
+    def attribute_for(self, sizes: tuple[int, ...]) -> ir.Attribute:
+        """The value of `key` for fields of these sizes."""
+        if sizes not in self._attributes:
+            self._attributes[sizes] = ir.DenseI32ArrayAttr.get(self.to_slots(sizes))
+        return self._attributes[sizes]
 
     def from_slots(self, slots: Sequence[int]) -> list[int]:
         sizes = []

@@ -61,6 +61,7 @@ from tilenpu_dialects.hivm.attributes import (
     UnitFlag,
     UnsignedMode,
     VFMode,
+    is_simt_function,
     is_vector_function,
     space_of,
 )
@@ -287,6 +288,7 @@ __all__ = [
     "VXorOp",
     "VectorOp",
     "WaitFlagOp",
+    "is_simt_function",
     "is_vector_function",
     "space_of",
 ]

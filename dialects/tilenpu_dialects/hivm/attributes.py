@@ -1,5 +1,7 @@
 """The `hivm` dialect and its attributes. Keywords are the vendor's."""
 
+import functools
+
 from tilenpu_dialects.base import Dialect, KeywordEnum, attrs
 from tilenpu_dialects.mlir import ir
 
@@ -20,6 +22,7 @@ class AddressSpace(KeywordEnum):
     L0C = "cc"
 
 
+@functools.cache
 def space_of(type: ir.Type) -> AddressSpace | None:
     """The memory of a memref; None for one not placed yet, and for other types."""
     return AddressSpace.of(type.memory_space) if isinstance(type, ir.MemRefType) else None
@@ -267,6 +270,15 @@ class VFMode(KeywordEnum):
     SIMD = "SIMD"
     SIMT = "SIMT"
     MIX = "MIX"
+
+
+VF_MODE = "hivm.vf_mode"
+
+
+def is_simt_function(op: ir.Operation | ir.OpView) -> bool:
+    """A kernel may carry the same mode, to say that all the functions it calls are SIMT."""
+    attributes = op.attributes
+    return VFMode.of(attributes.get(VF_MODE)) is VFMode.SIMT and "hacc.entry" not in attributes
 
 
 @HIVM.enum("cache_modifier")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from tilenpu_dialects.base import Effect, Op, Results, VerifyError, require, types
 from tilenpu_dialects.hivm.attributes import HIVM, AddressSpace, CoreType, Pipe, space_of
@@ -41,12 +40,11 @@ def optional_list(keyword: str) -> str:
     return f"(`{keyword}` `(` ${keyword}^ `:` type(${keyword}) `)`)? "
 
 
-@dataclass(frozen=True)
-class Access:
-    """An op's use of the tile that is its operand number `index`."""
+class Access(NamedTuple):
+    """An op's use of the tile that is its operand at `position`."""
 
     operand: ir.Value
-    index: int
+    position: int
     reads: bool
     writes: bool
     pipe: Pipe
@@ -124,15 +122,15 @@ class StructuredOp(HIVMOp):
         return self.pipe
 
     def accesses(self) -> list[Access]:
-        operands = list(self.operands)
+        operands = self.operands
         found = []
-        for field, indices in self.definition.operand_segments.layout(self, operands).items():
-            for index in indices:
-                if isinstance(operands[index].type, ir.ShapedType):
+        for field, positions in self.operand_layout.items():
+            for position in positions:
+                if isinstance((operand := operands[position]).type, ir.ShapedType):
                     is_output = field == self.output_field
                     writes = is_output or field == "temp_buffer"
                     reads = self.reads_outputs if is_output else not writes
-                    found.append(Access(operands[index], index, reads, writes, self.pipe_of(field)))
+                    found.append(Access(operand, position, reads, writes, self.pipe_of(field)))
         return found
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
@@ -193,7 +191,7 @@ def _tensor_types(values: Iterable[ir.Value]) -> list[ir.Type]:
 
 def element_name(value: ir.Value) -> str:
     """The element type of a tile, or the type of a scalar, as it is written."""
-    return str(types.element_of(value.type))
+    return types.spelled(types.element_of(value.type))
 
 
 def require_element_type(field: str, value: ir.Value, legal: Sequence[str]) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilenpu_dialects.base.fields import AttrField, Field, OperandField, Region, ValueField
 from tilenpu_dialects.base.op import Definition
@@ -13,66 +12,56 @@ from tilenpu_dialects.base.op import Definition
 _TOKEN = re.compile(r"`[^`]*`|\$\w+|[\w-]+|\S")
 
 
-@dataclass(frozen=True)
-class Literal:
+class Literal(NamedTuple):
     """A keyword or punctuation. An empty one only suppresses a space."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Values:
+class Values(NamedTuple):
     """`$operand`, or `operands`."""
 
     fields: tuple[ValueField, ...]
 
 
-@dataclass(frozen=True)
-class Types:
+class Types(NamedTuple):
     """`type(...)` of a field, of `operands` or of `results`."""
 
     fields: tuple[ValueField, ...]
 
 
-@dataclass(frozen=True)
-class FunctionalType:
+class FunctionalType(NamedTuple):
     inputs: Types
     outputs: Types
 
 
-@dataclass(frozen=True)
-class Attribute:
+class Attribute(NamedTuple):
     field: AttrField[Any]
 
 
-@dataclass(frozen=True)
-class Body:
+class Body(NamedTuple):
     field: Region
 
 
-@dataclass(frozen=True)
-class AttrDict:
+class AttrDict(NamedTuple):
     keyword: bool
 
 
-@dataclass(frozen=True)
-class StaticOrDynamic:
+class StaticOrDynamic(NamedTuple):
     """Whichever is there of an attribute and an operand."""
 
     static: Attribute
     dynamic: Values
 
 
-@dataclass(frozen=True)
-class DynamicIndexList:
+class DynamicIndexList(NamedTuple):
     """`[1, %n]`: an array attribute whose dynamic entries are operands."""
 
     dynamic: Values
     static: Attribute
 
 
-@dataclass(frozen=True)
-class OptionalGroup:
+class OptionalGroup(NamedTuple):
     """`elements`, of which the first shows that they are there, if the op has the anchor."""
 
     elements: tuple[Element, ...]
@@ -80,8 +69,7 @@ class OptionalGroup:
     otherwise: tuple[Element, ...] = ()
 
 
-@dataclass(frozen=True)
-class AnyOrder:
+class AnyOrder(NamedTuple):
     """`oilist`: optional clauses that are read in any order."""
 
     clauses: tuple[OptionalGroup, ...]
@@ -104,8 +92,7 @@ Element = (
 _CUSTOM = {"StaticOrDynamic": StaticOrDynamic, "DynamicIndexList": DynamicIndexList}
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     elements: tuple[Element, ...]
     # The attributes that have a place of their own, and so stay out of `attr-dict`.
     placed: frozenset[str]

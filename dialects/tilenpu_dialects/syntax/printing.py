@@ -17,10 +17,11 @@ from tilenpu_dialects.syntax.writer import OpWriter
 _RANGE_END = re.compile(r'(?<=":)(\d+:\d+) to \d*:\d+')
 
 # What MLIR's own output can have that needs translating, and the strings that hide the same.
-_ATTRIBUTES = re.compile(rf"{STRING}|#\w+\.[\w.]+|!\w+\.[\w.]+")
 _OPS = re.compile(
     "|".join([STRING, *(re.escape(name) for name in llvm19.WRITE if name[0].isalpha())])
 )
+# No string hides one of these, as MLIR escapes the quotes in strings.
+_KEYWORD_ATTRIBUTE = re.compile(r'(#\w+\.[\w.]+)<"([^"]*)">')
 _ONE_LINE_OP = re.compile(r"\(([^)\n]*)\)(?! \()([^\n]*)")
 _LOCATION_ALIAS = re.compile(r" loc\(#loc\d*\)$")
 _LOCATIONS = re.compile(
@@ -38,8 +39,7 @@ def print_op(op: ir.Operation | ir.OpView, generic: bool = False, locations: boo
     )
     if locations:
         text = _RANGE_END.sub(r"\1", text)
-    text = _replace(text, _attribute, _ATTRIBUTES)
-    return _replace(text, _generic_op if generic else _op)
+    return _replace(_attributes(text), _generic_op if generic else _op)
 
 
 def without_locations(text: str) -> str:
@@ -50,7 +50,7 @@ def without_locations(text: str) -> str:
 def show(thing: object) -> str:
     """A type, an attribute or a message that quotes some, as a user writes them."""
     try:
-        return _replace(str(thing), _attribute, _ATTRIBUTES)
+        return _attributes(str(thing))
     except ScanError:
         # A message may name an attribute without its parameters.
         return str(thing)
@@ -71,19 +71,30 @@ def _replace(
     return "".join([*pieces, text[copied:]])
 
 
-def _attribute(name: str, scanner: Scanner) -> str | None:
-    if name[0] == '"':
-        return None
+def _attributes(text: str) -> str:
+    """Translates the types and attributes in the text."""
     known = names()
-    if name in known.enums:
-        keyword = scanner[scanner.bracketed("<")].strip('<">')
-        if known.enums[name].is_bare:
-            return f"{name.replace('.', '<')} {keyword}>"
-        return f"{name}<{keyword}>"
-    if name in known.custom:
-        body = _replace(scanner[scanner.bracketed("<")][1:-1], _attribute, _ATTRIBUTES)
+
+    def keyword(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in known.enums:
+            return match[0]
+        is_bare = known.enums[name].is_bare
+        return f"{name.replace('.', '<')} {value}>" if is_bare else f"{name}<{value}>"
+
+    def parameters(name: str, scanner: Scanner) -> str | None:
+        if name not in known.custom:
+            return None if name[0] == '"' else llvm19.WRITE[name](scanner)
+        body = _replace(scanner[scanner.bracketed("<")][1:-1], parameters, others)
         return f"{name}<{short}>" if (short := known.custom[name].shorten(body)) else name
-    return llvm19.WRITE[name](scanner) if name[0] == "#" and name in llvm19.WRITE else None
+
+    others = _any_of((*known.custom, *(name for name in llvm19.WRITE if name[0] == "#")))
+    return _replace(_KEYWORD_ATTRIBUTE.sub(keyword, text), parameters, others)
+
+
+@functools.cache
+def _any_of(attributes: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join([STRING, *(rf"{re.escape(name)}(?![\w.])" for name in attributes)]))
 
 
 def _op(name: str, scanner: Scanner) -> str | None:

@@ -22,10 +22,12 @@ class Aliases:
         self.all_roots = list(filter(is_memref, blocks_of(function)[0].arguments))
         views: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
         for op in walk(function):
-            for slot in slots_of(op):
-                for source in slot.sources:
-                    views[source.value] += slot.targets
-            if len(op.regions) or not (results := list(filter(is_memref, op.results))):
+            if len(op.regions):
+                for slot in slots_of(op):
+                    for source in slot.sources:
+                        views[source.value] += slot.targets
+                continue
+            if not (results := list(filter(is_memref, op.results))):
                 continue
             sources = list(filter(is_memref, op.operands))
             if not sources or isinstance(op, memref_ext.AllocWorkspaceOp):
@@ -40,9 +42,10 @@ class Aliases:
             while pending:
                 value = pending.pop()
                 self._roots[value].append(root)
-                fresh = set(views[value]) - reached
-                reached |= fresh
-                pending += fresh
+                for view in views.get(value, ()):
+                    if view not in reached:
+                        reached.add(view)
+                        pending.append(view)
 
     def roots(self, memref: ir.Value) -> list[ir.Value]:
         """More than one if a loop, a branch or a select chooses between them."""

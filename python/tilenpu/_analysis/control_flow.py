@@ -10,6 +10,7 @@ from tilenpu_dialects.mlir import ir
 
 _LOOPS = ("scf.for", "scf.while")
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "scope.scope")
+_UNSTRUCTURED = ("func.call", "scf.parallel", "scf.forall", "affine.for")
 _FOR_BOUNDS = 3
 
 
@@ -38,7 +39,8 @@ def terminator(block: ir.Block) -> ir.OpView:
 
 
 def slots_of(op: ir.OpView) -> list[Slot]:
-    blocks = blocks_of(op)
+    if not (blocks := blocks_of(op)):
+        return []
     if name_of(op) == "scf.for":
         (body,) = blocks
         end = terminator(body)
@@ -66,7 +68,7 @@ def slots_of(op: ir.OpView) -> list[Slot]:
 def require_structured(op: ir.OpView) -> None:
     """Refuses an op whose order of execution the analyses cannot follow."""
     name = name_of(op)
-    if name in ("func.call", "scf.parallel", "scf.forall", "affine.for") or len(op.successors):
+    if name in _UNSTRUCTURED or len(op.successors):
         message = f"'{name}' is not supported in HIVM: inline calls, and use scf.for, while and if"
         raise UnsupportedError.at(op, message)
 

@@ -13,7 +13,7 @@ from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
 from tilenpu._analysis.effects import effects_of, is_fence
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
 from tilenpu._arith import is_number
-from tilenpu._ir import blocks_of, constant_of, name_of, producer, users, walk
+from tilenpu._ir import blocks_of, constant_of, is_defined_in, name_of, producer, users, walk
 from tilenpu_dialects import hacc, hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
@@ -75,10 +75,7 @@ def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
     """Whether it takes the loop's index along an axis whose rows are whole blocks of UB."""
     if name_of(view) != "memref.subview" or not is_dense(type := view.operands[0].type):
         return False
-    if (
-        producer(view.operands[0]) in set(walk(loop))
-        or hivm.space_of(type) is not hivm.AddressSpace.UB
-    ):
+    if hivm.space_of(type) is not hivm.AddressSpace.UB or is_defined_in(view.operands[0], loop):
         return False
     index = blocks_of(loop)[0].arguments[0]
     offsets, sizes, _ = slice_of(view)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tilenpu._diagnostics import Diagnostic, note
 from tilenpu._driver import plugins
@@ -92,12 +93,19 @@ def _run_python(step: Pass | VendorPass, module: ir.Operation) -> None:
 
 
 def _run_upstream(pipeline: str, module: ir.Operation) -> None:
-    from tilenpu_dialects.mlir import passmanager
-
-    manager = passmanager.PassManager.parse(f"{module.name}({pipeline})")
-    manager.enable_verifier(False)
+    manager = _pass_manager(f"{module.name}({pipeline})", module.context)
     with _mlir_diagnostics():
         manager.run(module)
+
+
+@lru_cache(32)
+def _pass_manager(pipeline: str, context: ir.Context) -> Any:
+    """Kept, since a new canonicalizer spends milliseconds on collecting its patterns."""
+    from tilenpu_dialects.mlir import passmanager
+
+    manager = passmanager.PassManager.parse(pipeline, context)
+    manager.enable_verifier(False)
+    return manager
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilenpu._analysis.control_flow import Slot
-from tilenpu._ir import before
+from tilenpu._ir import after_definition, before
 from tilenpu_dialects.mlir import ir
 
 
@@ -19,9 +19,7 @@ def carry_as(
     for target in (target for slot in slots for target in slot.targets):
         uses = [(use.owner, use.operand_number) for use in target.uses]
         target.set_type(type_for(target))
-        is_argument = isinstance(target.owner, ir.Block)
-        start = ir.InsertionPoint.at_block_begin if is_argument else ir.InsertionPoint.after
-        with start(target.owner), target.location:
+        with after_definition(target), target.location:
             decoded = decode(target)
         for user, position in uses:
             user.operands[position] = decoded

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tilenpu._analysis.effects import home_cores
 from tilenpu._ir import before, blocks_of, constant, name_of, walk
-from tilenpu_dialects import ascend_dpx, hacc, hivm, outlined
+from tilenpu_dialects import hacc, hivm, outlined
 from tilenpu_dialects.mlir import ir
 
 _KIND = "hacc.function_kind"
@@ -34,7 +34,7 @@ def device_functions(module: ir.Operation) -> list[ir.OpView]:
 
 
 def runs_on_vector_pipe(function: ir.OpView) -> bool:
-    return hivm.is_vector_function(function) or ascend_dpx.is_simt_function(function)
+    return hivm.is_vector_function(function) or hivm.is_simt_function(function)
 
 
 def mixed_functions(module: ir.Operation) -> list[ir.OpView]:

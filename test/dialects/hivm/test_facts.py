@@ -36,7 +36,7 @@ def first(module, op_class):
 
 
 def summary(op):
-    return [(access.index, access.reads, access.writes, access.pipe) for access in op.accesses()]
+    return [(access.position, access.reads, access.writes, access.pipe) for access in op.accesses()]
 
 
 def test_an_atomic_store_reads_its_output(module):

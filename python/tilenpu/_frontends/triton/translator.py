@@ -164,7 +164,7 @@ class _Carried:
     def vary_what_is_defined_in(self, block: ir.Block) -> None:
         for layout in filter(None, self._layouts):
             for position, slot in enumerate(layout.form.slots()):
-                if not isinstance(slot, int) and _block_of(slot) == block:
+                if not isinstance(slot, int) and _ir.block_of(slot) == block:
                     layout.vary(position)
 
     def admit(self, olds: Iterable[ir.Value]) -> bool:
@@ -189,11 +189,6 @@ class _Carried:
                 self._translator.values[old] = next(remaining)
             if layout:
                 self._translator.forms[old] = layout.unpack(remaining)
-
-
-def _block_of(value: ir.Value) -> ir.Block:
-    owner = value.owner
-    return owner if isinstance(owner, ir.Block) else owner.operation.block
 
 
 def _upstream_attributes(op: ir.OpView) -> dict[str, ir.Attribute]:

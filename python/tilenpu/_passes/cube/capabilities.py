@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TypeGuard
 
 from tilenpu._arith import predicate_of
-from tilenpu._ir import blocks_of, constant_of, element_type, name_of, producer, users
+from tilenpu._ir import block_of, blocks_of, constant_of, element_type, name_of, producer, users
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS
@@ -106,14 +107,9 @@ def _narrowing_of(value: ir.Value) -> list[ir.OpView]:
     return uses if str(element_type(uses[0].result)) in ("f16", "bf16") else []
 
 
-def block_of(value: ir.Value) -> ir.Block:
-    op = producer(value)
-    return value.owner if op is None else op.operation.block
-
-
 def only_use(value: ir.Value) -> ir.OpOperand | None:
     """A value's one use, if that runs once for each time that the value is made."""
-    uses = list(value.uses)
+    uses = list(islice(value.uses, 2))
     return uses[0] if len(uses) == 1 and uses[0].owner.operation.block == block_of(value) else None
 
 

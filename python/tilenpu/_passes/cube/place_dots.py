@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tilenpu._arith import Expr, index_value
 from tilenpu._driver import Pass, remark
 from tilenpu._ir import (
+    after_definition,
     before,
     by_name,
     clone,
@@ -120,14 +119,6 @@ normalize_dots = by_name(
 )
 
 
-@contextmanager
-def _after(value: ir.Value, location: ir.Location) -> Iterator[None]:
-    op = producer(value)
-    point = ir.InsertionPoint.after(op) if op else ir.InsertionPoint.at_block_begin(value.owner)
-    with point, location:
-        yield
-
-
 def _through_workspace(value: ir.Value) -> tuple[tile.StoreOp, tile.LoadOp]:
     shape = shape_of(value)
     buffer = ir.MemRefType.get([math.prod(shape)], element_type(value))
@@ -163,7 +154,7 @@ class _Placer:
 
     def _add_afterwards(self, dot: tile.DotOp) -> None:
         """The cube cannot load an accumulator, so the vector core adds it to the product."""
-        with _after(dot.result, dot.location):
+        with after_definition(dot.result), dot.location:
             total = (Expr(dot.acc) + Expr(dot.result)).value
         dot.result.replace_all_uses_except(total, total.owner.operation)
         with before(dot):
@@ -210,7 +201,7 @@ class _Placer:
                 return _copy_to_cube(op, {op.source: _copy_to_cube(row, {})})
         if isinstance(op, tile.LoadOp):
             remark(op, "the vector core loads this for the cube, which needs a plain strided tile")
-        with _after(value, user.location):
+        with after_definition(value), user.location:
             return _on_cube(_through_workspace(value)[1]).result
 
     def _leave(self, accumulator: ir.Value) -> None:
@@ -228,6 +219,6 @@ class _Placer:
             for op in readers:
                 _on_cube(op)
             return
-        with _after(value, value.owner.location):
+        with after_definition(value), value.owner.location:
             store, load = _through_workspace(value)
         value.replace_all_uses_except(load.result, _on_cube(store).operation)

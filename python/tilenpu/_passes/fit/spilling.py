@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from tilenpu._analysis.axes import Axis
 from tilenpu._analysis.control_flow import Slot, Use, slots_of
 from tilenpu._arith import Expr, Index, index_value, mul
 from tilenpu._driver import remark
-from tilenpu._ir import before, blocks_of, element_type, producer, shaped, walk
+from tilenpu._ir import after_definition, before, blocks_of, element_type, producer, shaped, walk
 from tilenpu._passes.fit.chunks import describe
 from tilenpu._passes.fit.hazards import ancestors
 from tilenpu._passes.fit.limits import Limits, byte_size, elements
@@ -76,20 +75,11 @@ def is_spill(op: ir.OpView) -> bool:
     return isinstance(op, tile.AccessOp) and isinstance(producer(op.base), tile.WorkspaceOp)
 
 
-@contextmanager
-def after_definition(value: ir.Value) -> Iterator[None]:
-    """New ops go right behind what defines the value."""
-    op = producer(value)
-    point = ir.InsertionPoint.after(op) if op else ir.InsertionPoint.at_block_begin(value.owner)
-    with point, (op or value.owner.owner).location:
-        yield
-
-
 def spill(value: ir.Value, reason: str, uses: Sequence[Use] | None = None) -> None:
     """Has these uses of a tile, or all, read it back from the workspace."""
     uses = uses_of(value) if uses is None else uses
     room = Spill(value, reason)
-    with after_definition(value):
+    with after_definition(value), value.location:
         room.store(value)
         reloaded = room.load()
     for op, position in uses:
@@ -113,5 +103,5 @@ def _spill_slot(slot: Slot) -> None:
         with before(source.op):
             room.store(source.value)
     for target in slot.targets:
-        with after_definition(target):
+        with after_definition(target), target.location:
             target.replace_all_uses_with(room.load())

@@ -21,6 +21,7 @@ from tilenpu._ir import (
 from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.vector_unit import rounding_of
 from tilenpu_dialects import hivm
+from tilenpu_dialects.base.types import spelled
 from tilenpu_dialects.mlir import ir
 
 _SIGN = 0x80
@@ -73,7 +74,7 @@ def store_as_bytes(kernel: ir.OpView) -> None:
 
 
 def _format_of(value: ir.Value) -> _Format | None:
-    return _FORMATS.get(str(element_type(value)))
+    return _FORMATS.get(spelled(element_type(value)))
 
 
 def _is_for_the_cube(value: ir.Value) -> bool:

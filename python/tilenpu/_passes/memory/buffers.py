@@ -64,8 +64,8 @@ def is_allocation(op: ir.OpView | None) -> bool:
     return name_of(op) in ("memref.alloc", "memref.alloca")
 
 
-def find_buffers(function: ir.OpView) -> dict[ir.Value, Buffer]:
-    """A buffer for each allocation's result."""
+def find_buffers(function: ir.OpView, in_place: bool = False) -> dict[ir.Value, Buffer]:
+    """A buffer for each allocation's result. With `in_place`, some results have the same."""
     timeline, aliases = Timeline(function), Aliases(function)
     buffers = {}
     for op, place in timeline.places.items():
@@ -73,13 +73,16 @@ def find_buffers(function: ir.OpView) -> dict[ir.Value, Buffer]:
             buffers[op.result] = Buffer([op], place.loops)
         for memref, _, pipe in effects_of(op):
             for root in filter(buffers.__contains__, aliases.roots(memref)):
-                buffers[root].extend(timeline.needed(root, op, place.start))
-                buffers[root].last_user = op
+                buffer = buffers[root]
+                buffer.extend(timeline.needed(root, op, place.start))
+                buffer.last_user = op
                 if pipe in _DMA_PIPES:
-                    buffers[root].movers.add(pipe.name)
+                    buffer.movers.add(pipe.name)
     for op in timeline.places:
         if is_loop(op):
             _refuse_escapes(op, aliases, buffers)
+    if in_place:
+        _reuse_in_place(timeline, aliases, buffers)
     return buffers
 
 
@@ -102,10 +105,9 @@ def reserved_bytes(function: ir.OpView) -> Counter[hivm.AddressSpace | None]:
     return reserved
 
 
-def reuse_in_place(function: ir.OpView, buffers: dict[ir.Value, Buffer]) -> None:
+def _reuse_in_place(timeline: Timeline, aliases: Aliases, buffers: dict[ir.Value, Buffer]) -> None:
     """Joins the buffer that an element-wise op is first to write with one it is last to read."""
-    aliases = Aliases(function)
-    for op, place in Timeline(function).places.items():
+    for op, place in timeline.places.items():
         for position, output in enumerate(op.outputs if isinstance(op, hivm.StructuredOp) else ()):
             sources = reusable_sources(op, position)
             target = buffers.get(strip_reshapes(output)) if sources else None

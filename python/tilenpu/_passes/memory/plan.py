@@ -14,13 +14,12 @@ from tilenpu._driver import Pass, option, remark
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
 from tilenpu._passes.functions import device_functions, function_name
-from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes, reuse_in_place
+from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes
 from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
 from tilenpu._passes.memory.placement import Request, place
 from tilenpu._passes.memory.workspace import declare_workspace
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, memref_ext, outlined
-from tilenpu_dialects.ascend_dpx import is_simt_function
 from tilenpu_dialects.mlir import ir
 
 _WORKSPACE_ALIGNMENT = 512
@@ -46,7 +45,7 @@ def _memories(function: ir.OpView) -> dict[hivm.AddressSpace, _Memory]:
 
 
 def _calls_threads(function: ir.OpView) -> bool:
-    simt = set(map(function_name, filter(is_simt_function, blocks_of(function.parent)[0])))
+    simt = set(map(function_name, filter(hivm.is_simt_function, blocks_of(function.parent)[0])))
     calls = (op for op in walk(function) if isinstance(op, outlined.CallOp))
     return bool(simt) and any(op.callee in simt for op in calls)
 
@@ -75,11 +74,9 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
 
     def _plan(self, function: ir.OpView) -> list[tuple[list[Buffer], _budget.Budget]]:
         memories = _memories(function)
-        buffers = find_buffers(function)
-        for buffer in buffers.values():
-            _check(buffer, memories)
-        if self.in_place:
-            reuse_in_place(function, buffers)
+        buffers = find_buffers(function, self.in_place)
+        for allocated in buffers:
+            _check(allocated.owner.opview, memories)
         by_space = defaultdict(list)
         for buffer in dict.fromkeys(buffers.values()):
             by_space[buffer.space].append(buffer)
@@ -94,12 +91,12 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
         ]
 
 
-def _check(buffer: Buffer, memories: dict[hivm.AddressSpace, _Memory]) -> None:
-    (op,) = buffer.allocations
-    if not is_dense(buffer.type):
+def _check(op: ir.OpView, memories: dict[hivm.AddressSpace, _Memory]) -> None:
+    if not is_dense(op.result.type):
         raise UnsupportedError.at(op, "a buffer needs a static shape and the default layout")
     in_workspace = isinstance(op, memref_ext.AllocWorkspaceOp)
-    if buffer.space not in memories or in_workspace != (buffer.space is hivm.AddressSpace.GM):
+    space = hivm.space_of(op.result.type)
+    if space not in memories or in_workspace != (space is hivm.AddressSpace.GM):
         message = "memref.alloc must be in ub, cbuf or cc, and memref_ext.alloc_workspace in gm"
         raise CompileError.at(op, message)
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Protocol
 
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.dependences import Body, Lane, Step
 from tilenpu._analysis.steps import Steps
-from tilenpu._ir import before, blocks_of
+from tilenpu._ir import after, before, blocks_of
 from tilenpu._passes.sync.flag_ids import Ids
 from tilenpu._passes.sync.solver import Barrier, Flag, Solution
 from tilenpu_dialects.mlir import ir
@@ -74,9 +73,3 @@ def _emit_held(
         builder.wait(flag, id)
     with after(ops[flag.producer]):
         builder.set(flag, id)
-
-
-@contextmanager
-def after(op: ir.OpView) -> Iterator[None]:
-    with ir.InsertionPoint.after(op), op.location:
-        yield

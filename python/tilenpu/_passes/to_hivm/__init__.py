@@ -21,9 +21,9 @@ from tilenpu._ir import (
     replace,
     rewrite,
 )
+from tilenpu._passes import to_ave
 from tilenpu._passes.kernel_abi import mark_as_entry, place_in_global_memory
 from tilenpu._passes.simplify import merged_reshapes
-from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions, views
 from tilenpu._passes.to_hivm.padding import drop_unread_padding
 from tilenpu._targets import target_of
@@ -71,7 +71,7 @@ def _lower_nested(parent: ir.OpView, has_registers: bool) -> None:
             if is_dead(op):
                 erase(op)
                 continue
-            if has_registers and register_instructions.executes(op):
+            if has_registers and to_ave.executes(op):
                 continue
             # First, as a scalar loop copies the region of the op that it is for.
             _lower_nested(op, has_registers)

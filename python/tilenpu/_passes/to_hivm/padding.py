@@ -2,39 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 from tilenpu._ir import before, is_elementwise, replace, walk
-from tilenpu._passes import vector_unit
+from tilenpu._passes import to_ave, vector_unit
 from tilenpu._passes.outline.masks import is_mask
-from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
+_Limits: TypeAlias = frozenset[tuple[object, ...]]
+"""The bounds and masks outside which an access skips elements."""
+
 
 def drop_unread_padding(kernel: ir.OpView, has_registers: bool) -> None:
-    for op in [op for op in walk(kernel) if isinstance(op, tile.LoadOp)]:
-        if op.other is not None and _is_only_stored_within_bounds(op, has_registers):
-            with before(op):
-                replace(op, op.rebuild(other=None, result=op.result.type).result)
+    ops = list(walk(kernel))
+    loads = [op for op in ops if isinstance(op, tile.LoadOp) and op.other is not None]
+    if not loads:
+        return
+    padded = {load.result for load in loads}
+    for op in ops:
+        if not padded.isdisjoint(op.operands) and _keeps_elements_apart(op, has_registers):
+            padded.update(op.results)
+    common = _limits_of_all_users(ops, padded)
+    unread = [
+        load
+        for load in loads
+        if load.result not in common or _limits_of(load, [load.mask]) <= common[load.result]
+    ]
+    for load in unread:
+        with before(load):
+            replace(load, load.rebuild(other=None, result=load.result.type).result)
 
 
-def _is_only_stored_within_bounds(load: tile.LoadOp, has_registers: bool) -> bool:
-    reached, pending = {load.result}, [load.result]
-    while pending:
-        value = pending.pop()
-        for user in (use.owner.opview for use in value.uses):
-            if isinstance(user, tile.StoreOp) and _skips_the_same(user, load, value):
-                continue
-            if not _keeps_elements_apart(user, has_registers):
-                return False
-            pending += set(user.results) - reached
-            reached.update(user.results)
-    return True
+def _limits_of_all_users(ops: list[ir.OpView], padded: set[ir.Value]) -> dict[ir.Value, _Limits]:
+    """For each padded tile that is used, the limits that all the stores which it reaches share."""
+    common: dict[ir.Value, _Limits] = {}
+    for op in reversed(ops):
+        for value in padded.intersection(op.operands):
+            if isinstance(op, tile.StoreOp):
+                choosers = [each for each in (op.indirect, op.mask) if each is not None]
+                found = [frozenset() if value in choosers else _limits_of(op, choosers)]
+            elif is_elementwise(op) and op.results[0] in padded:
+                found = [common[result] for result in op.results if result in common]
+            else:
+                found = [frozenset()]
+            for limits in found:
+                common[value] = limits & common.get(value, limits)
+    return common
 
 
-def _skips_the_same(store: tile.StoreOp, load: tile.LoadOp, value: ir.Value) -> bool:
-    chooses = [each for each in (store.indirect, store.mask) if each is not None]
-    has_bounds = load.lower in ([], store.lower) and load.upper in ([], store.upper)
-    return has_bounds and value not in chooses and (load.mask is None or load.mask in chooses)
+def _limits_of(access: tile.AccessOp, choosers: Sequence[ir.Value | None]) -> _Limits:
+    bounds = [("lower", *access.lower), ("upper", *access.upper)]
+    masks = [("mask", chooser) for chooser in choosers if chooser is not None]
+    return frozenset(limit for limit in (*bounds, *masks) if len(limit) > 1)
 
 
 def _keeps_elements_apart(op: ir.OpView, has_registers: bool) -> bool:
@@ -42,5 +63,5 @@ def _keeps_elements_apart(op: ir.OpView, has_registers: bool) -> bool:
     if not is_elementwise(op):
         return False
     if has_registers:
-        return register_instructions.executes(op)
+        return to_ave.executes(op)
     return vector_unit.executes(op) and not is_mask(op.result)

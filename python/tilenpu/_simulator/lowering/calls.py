@@ -7,7 +7,7 @@ from tilenpu._ir import blocks_of
 from tilenpu._native import Function, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View
-from tilenpu_dialects import ascend_dpx, hivm
+from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
 
@@ -33,7 +33,7 @@ def _build(
     """The imports are here because only kernels with such calls should pay for them."""
     if len(blocks_of(callee)) != 1 or call.results:
         raise refuse(call, "unless the function is one block and returns nothing")
-    if ascend_dpx.is_simt_function(callee):
+    if hivm.is_simt_function(callee):
         from tilenpu._simulator import simt
 
         if lowering.target.simt is None:

@@ -34,7 +34,7 @@ def build_function(
     assert simt is not None
     shared_bytes = caller.target.ub_size - simt.least_cache_size
     for kernel in blocks_of(function.parent)[0].operations:
-        if not ascend_dpx.is_simt_function(kernel) and not hivm.is_vector_function(kernel):
+        if not hivm.is_simt_function(kernel) and not hivm.is_vector_function(kernel):
             _require_room_for_cache(kernel, shared_bytes, simt)
     translation = Translation(caller, _block_shape(function, simt))
     translation.regions = {root: known for root, known in enumerate(regions) if known is not None}
