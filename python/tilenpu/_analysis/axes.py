@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from tilenpu._analysis.control_flow import Use, slots_of
@@ -56,6 +57,11 @@ class Dimension:
     @property
     def axes(self) -> list[Axis]:
         return [*self.input_axes, *self.outputs]
+
+    @property
+    def ends(self) -> set[Use | ir.Value]:
+        """The operands and results that it runs through."""
+        return {*(use for use, _ in self.inputs), *(axis.value for axis in self.outputs)}
 
 
 def dimensions(op: ir.OpView) -> list[Dimension]:
@@ -218,17 +224,18 @@ class AxisClass:
     def axes(self) -> list[Axis]:
         return list(dict.fromkeys(axis for each in self.dimensions for axis in each.axes))
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The most equal parts that it can be cut into."""
         return math.gcd(*(axis.size for axis in self.axes))
 
-    def self_crossing(self) -> Dimension | None:
-        """A dimension of an op that meets the class twice in one tile, as in `x + trans(x)`."""
+    def self_crossing(self, cut: Set[Use | ir.Value] = frozenset()) -> Dimension | None:
+        """A dimension of an op that meets the class twice in one tile, as in `x + trans(x)`, or
+        that meets the `ends` which other classes have `cut`."""
         seen: set[Use | ir.Value] = set()
         for each in self.dimensions:
-            ends = {*(use for use, _ in each.inputs), *(axis.value for axis in each.outputs)}
-            if ends & seen:
+            ends = each.ends
+            if ends & seen or ends & cut:
                 return each
             seen |= ends
         return None

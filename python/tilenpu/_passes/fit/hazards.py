@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.axes import Dimension
-from tilenpu._analysis.control_flow import is_loop
+from tilenpu._analysis.control_flow import enclosing_loop, is_loop
 from tilenpu._arith import Index, known
-from tilenpu._ir import blocks_of, name_of, producer, walk
+from tilenpu._ir import is_defined_in, name_of, producer, walk
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
+
+_MOST_EXPANSIONS = 64
+"""Bounds the search through an offset's arithmetic, which in an unrolled loop is a long chain."""
+
+
+class Sum(NamedTuple):
+    """An integer as a constant, plus each of some values times its coefficient."""
+
+    constant: int
+    terms: Counter[ir.Value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,18 @@ class Access:
     """None if the addresses are not strided."""
     shape: tuple[int, ...] = ()
     strides: tuple[Index, ...] = ()
+
+    @cached_property
+    def start(self) -> Sum | None:
+        return None if self.offset is None else _as_sum(self.offset)
+
+    @cached_property
+    def span(self) -> range | None:
+        """The addresses that it may touch, less the terms of its start."""
+        return self.start and _span(self, self.start.constant)
+
+
+_Pair: TypeAlias = tuple[Access, Access]
 
 
 def accesses_in(ops: Iterable[ir.OpView]) -> list[Access]:
@@ -64,6 +87,39 @@ class Hazards:
     def __init__(self, kernel: ir.OpView, arguments_alias: bool) -> None:
         self._arguments_alias = arguments_alias
         self._aliases = Aliases(kernel)
+        self._kernel = kernel
+
+    def suspect_pairs(self, accesses: Sequence[Access]) -> Iterator[_Pair]:
+        """Pairs of different accesses, each in the given order, without most of the harmless ones.
+
+        All that conflict within an iteration are there, and one at least if any do across loops.
+        """
+        order = {access: position for position, access in enumerate(accesses)}
+        by_root: defaultdict[ir.Value | None, list[Access]] = defaultdict(list)
+        for access in accesses:
+            for root in self._roots(access):
+                by_root[None if self._is_anywhere(root) else root].append(access)
+        anywhere = by_root.pop(None, [])
+        shared = (each for root, each in by_root.items() if not _is_private(root))
+        pairs = itertools.chain(
+            *map(_suspects_in_one_array, (anywhere, *by_root.values())),
+            *(_with_a_write(anywhere, each) for each in shared),
+        )
+        return ((a, b) if order[a] < order[b] else (b, a) for a, b in pairs if a is not b)
+
+    def may_change(self, read: Access) -> bool:
+        """False if nothing writes to its array."""
+        roots = self._aliases.roots(read.base)  # none for an array that is newer than this
+        return not roots or any(
+            self._is_anywhere(root) or not self._written.isdisjoint((root, None)) for root in roots
+        )
+
+    @cached_property
+    def _written(self) -> set[ir.Value | None]:
+        """The roots of all writes. None stands for anywhere."""
+        writes = (access for access in accesses_in([self._kernel]) if access.writes)
+        roots = (root for access in writes for root in self._roots(access))
+        return {None if self._is_anywhere(root) else root for root in roots}
 
     def conflict(self, a: Access, b: Access, across: Iterable[ir.OpView] = ()) -> bool:
         """Whether their order matters, taking any two iterations of the loops in `across`."""
@@ -89,6 +145,8 @@ class Hazards:
     def is_overwritten(self, load: tile.LoadOp, by: ir.OpView) -> bool:
         """Whether other ops may change what `load` read, before `by` has last run."""
         [read] = accesses_in([load])
+        if not self.may_change(read):
+            return False
         block = list(load.operation.block.operations)
         chain = ancestors(by)
         depth = next(k for k, op in enumerate(chain) if op in block)
@@ -128,41 +186,74 @@ def _is_private(root: ir.Value | None) -> bool:
     return root is not None and isinstance(producer(root), tile.WorkspaceOp)
 
 
-_Sum: TypeAlias = "Counter[ir.Value | None]"
-"""The coefficient of each term of an integer. None is the constant term."""
+def _with_a_write(first: Sequence[Access], second: Sequence[Access]) -> Iterator[_Pair]:
+    writes = [b for b in second if b.writes] if first else []
+    return ((a, b) for a in first for b in (second if a.writes else writes))
 
 
-def _terms(value: ir.Value, factor: int, terms: _Sum) -> None:
-    op, number = producer(value), known(value)
-    operands = [] if op is None else list(op.operands)
-    if isinstance(number, int):
-        terms[None] += factor * number
-    elif name_of(op) in ("arith.addi", "arith.index_cast", "arith.extsi"):
-        for operand in operands:
-            _terms(operand, factor, terms)
-    elif name_of(op) == "arith.muli" and isinstance(scale := known(operands[1]), int):
-        _terms(operands[0], factor * scale, terms)
-    else:
-        terms[value] += factor
+def _suspects_in_one_array(accesses: list[Access]) -> Iterator[_Pair]:
+    series: defaultdict[Hashable, list[Access]] = defaultdict(list)
+    for each in accesses:
+        series[_series_of(each)].append(each)
+    written = [each for each in series.values() if any(access.writes for access in each)]
+    only_read = [a for each in series.values() if not any(b.writes for b in each) for a in each]
+    for position, each in enumerate(written):
+        yield from _suspects_in_series(each)
+        for other in (only_read, *written[:position]):
+            yield from _with_a_write(each, other)
+
+
+def _series_of(access: Access) -> Hashable:
+    """The same for accesses that differ only by a constant offset, as in an unrolled loop."""
+    if access.start is None or access.span is None:
+        return access
+    strides = tuple((isinstance(stride, int), stride) for stride in access.strides)
+    return access.base, frozenset(access.start.terms.items()), strides, enclosing_loop(access.op)
+
+
+def _suspects_in_series(series: list[Access]) -> Iterator[_Pair]:
+    """Those that overlap, and those farthest apart, which are first to meet another iteration."""
+    spans = {access: span for access in series if (span := access.span) is not None}
+    if not spans:
+        return
+    ordered = sorted(spans, key=lambda access: spans[access].start)
+    reaching: list[Access] = []
+    for access in ordered:
+        reaching = [other for other in reaching if spans[other].stop > spans[access].start]
+        yield from _with_a_write([access], reaching)
+        reaching.append(access)
+    yield from _with_a_write([ordered[0], max(spans, key=lambda each: spans[each].stop)], series)
+
+
+def _as_sum(integer: ir.Value) -> Sum:
+    constant, terms = 0, Counter[ir.Value]()
+    pending, expansions = [(integer, 1)], itertools.count()
+    while pending:
+        value, factor = pending.pop()
+        op = producer(value) if next(expansions) < _MOST_EXPANSIONS else None
+        operands = [] if op is None else list(op.operands)
+        if isinstance(number := known(value), int):
+            constant += factor * number
+        elif name_of(op) in ("arith.addi", "arith.index_cast", "arith.extsi"):
+            pending += ((operand, factor) for operand in operands)
+        elif name_of(op) == "arith.muli" and isinstance(scale := known(operands[1]), int):
+            pending.append((operands[0], factor * scale))
+        else:
+            terms[value] += factor
+    return Sum(constant, terms)
 
 
 def _distance(a: Access, b: Access, across: Iterable[ir.OpView]) -> int | None:
     """How many elements `b` starts after `a`, if that is constant whenever they may meet."""
-    if a.offset is None or b.offset is None or a.base != b.base:
+    if a.start is None or b.start is None or a.base != b.base or a.start.terms != b.start.terms:
         return None
-    first: _Sum = Counter()
-    second: _Sum = Counter()
-    _terms(a.offset, 1, first)
-    _terms(b.offset, 1, second)
-    distance = second.pop(None, 0) - first.pop(None, 0)
-    if first != second:
-        return None
-    used = [value for value in (a.base, *first, *a.strides) if isinstance(value, ir.Value)]
+    distance, terms = b.start.constant - a.start.constant, a.start.terms
+    used = [value for value in (a.base, *terms, *a.strides) if isinstance(value, ir.Value)]
     loops = [op for op in across if is_loop(op)]
-    varying = [value for value in used if any(_is_defined_in(value, loop) for loop in loops)]
+    varying = [value for value in used if any(is_defined_in(value, loop) for loop in loops)]
     if not varying:
         return distance
-    period = first[varying[0]] * _step_of(varying[0]) if len(varying) == 1 else 0
+    period = terms[varying[0]] * _step_of(varying[0]) if len(varying) == 1 else 0
     return distance if _fit_within(_span(a, 0), _span(b, distance), period) else None
 
 
@@ -181,13 +272,6 @@ def _fit_within(first: range | None, second: range | None, period: Index) -> boo
     if first is None or second is None or not isinstance(period, int):
         return False
     return max(first.stop, second.stop) - min(first.start, second.start) <= abs(period)
-
-
-def _is_defined_in(value: ir.Value, loop: ir.OpView) -> bool:
-    op = producer(value)
-    if op is None:
-        return value.owner in blocks_of(loop) or loop in ancestors(value.owner.owner)
-    return loop in ancestors(op)[1:]
 
 
 def _span(access: Access, start: int, without: int | None = None) -> range | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 from tilenpu._analysis.axes import (
     AxisClass,
@@ -15,9 +15,8 @@ from tilenpu._analysis.axes import (
     generated_tiles,
     is_control,
 )
-from tilenpu._analysis.control_flow import terminator
 from tilenpu._driver import remark
-from tilenpu._ir import before, blocks_of, clone, users, walk
+from tilenpu._ir import after, before, blocks_of, clone, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
 from tilenpu._passes.fit.chunks import (
     Tiles,
@@ -54,10 +53,10 @@ class _Scope:
     """A block, with the op of the block that each nested op is in."""
 
     def __init__(self, block: ir.Block, generated: set[ir.Value]) -> None:
-        self.block = block
         self.generated = generated
-        self.positions = {op: k for k, op in enumerate(block.operations)}
-        self.top = {each: op for op in self.positions for each in (op, *walk(op))}
+        self.ops = list(block.operations)
+        self.positions = {op: k for k, op in enumerate(self.ops)}
+        self.top = {each: op for op in self.ops for each in (op, *walk(op))}
 
     def classes(self) -> list[AxisClass]:
         return axis_classes(
@@ -163,7 +162,7 @@ def _is_self_contained(split: _Split) -> bool:
     """Whether chunks need no large tile from outside, and leave nothing behind but stores."""
     scope = split.scope
     return (
-        terminator(scope.block) not in split.members
+        scope.ops[-1] != split.members[-1]
         and all(_is_importable(step, split) for step in split.imports)
         and not any(isinstance(op, tile.PrintOp) for op in split.ops)
         and all(each.op in split.cut for each in accesses_in(split.members) if each.writes)
@@ -183,24 +182,24 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     axes = cut_axes(split.axis_class.dimensions)
     inside = accesses_in(split.members)
     loops = [op for op in split.ops if op.regions]
-    for a, b in itertools.combinations_with_replacement(inside, 2):
-        is_single = a is b and (a.op in split.members or isinstance(a.op, tile.AtomicOp))
-        if not is_single and hazards.parts_conflict(a, b, axes, loops):
-            return False
+    members = set(split.members)
+    repeated = [a for a in inside if a.op not in members and not isinstance(a.op, tile.AtomicOp)]
+    pairs = chain(zip(repeated, repeated, strict=True), hazards.suspect_pairs(inside))
+    if any(hazards.parts_conflict(a, b, axes, loops) for a, b in pairs):
+        return False
     for load in _reloads(split):
         [read] = accesses_in([load])
-        if hazards.is_overwritten(load, split.members[-1]) or any(
-            hazards.conflict(read, access, loops) for access in inside
+        if hazards.may_change(read) and (
+            hazards.is_overwritten(load, split.members[-1])
+            or any(hazards.conflict(read, access, loops) for access in inside)
         ):
             return False
     # Each member sinks to the place of the last, past the ops between.
     positions, top = split.scope.positions, split.scope.top
-    span = list(positions)[positions[split.members[0]] : positions[split.members[-1]]]
-    passed = accesses_in(op for op in span if op not in split.members)
+    span = split.scope.ops[positions[split.members[0]] : positions[split.members[-1]] + 1]
     return not any(
-        positions[top[a.op]] < positions[top[b.op]] and hazards.conflict(a, b)
-        for a in inside
-        for b in passed
+        top[a.op] in members and top[b.op] not in members and hazards.conflict(a, b)
+        for a, b in hazards.suspect_pairs(accesses_in(span))
     )
 
 
@@ -246,7 +245,7 @@ def _build_chunk(split: _Split, window: Window, totals: Tiles) -> Tiles:
     narrow_together(found, own, lambda value: value in generated or split.recomputes(value))
     remaining, updated = iter(totals), []
     for scan in map(copies.__getitem__, split.scans):
-        with ir.InsertionPoint.after(scan), scan.location:
+        with after(scan):
             updated += _continue_scan(scan, [next(remaining) for _ in scan.outputs], window)
     return updated
 

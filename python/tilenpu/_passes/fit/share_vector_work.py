@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from tilenpu._analysis.axes import AxisClass, Dimension, Role, axis_classes, generated_tiles
+from tilenpu._analysis.control_flow import Use
 from tilenpu._arith import to_index
 from tilenpu._driver import Pass, option, remark, run_pipeline
 from tilenpu._ir import blocks_of, kernels, name_of, walk
@@ -76,33 +77,34 @@ def _choose_classes(ops: list[ir.OpView], classes: list[AxisClass], parts: int) 
     for each in classes:
         for access, axis in cut_axes(each.dimensions).items():
             of_store[access][axis] = each
-    chosen: list[AxisClass] = []
+    chosen: dict[AxisClass, None] = {}
+    cut: set[Use | ir.Value] = set()
     for store in (op for op in ops if isinstance(op, tile.StoreOp)):
         candidates = [each for _, each in sorted(of_store[store].items())]
         if any(each in chosen for each in candidates):
             continue
         refusals = []
         for candidate in candidates:
-            refusal = _obstacle(candidate, chosen, parts)
+            refusal = _obstacle(candidate, cut, parts)
             if refusal is None:
-                chosen.append(candidate)
+                chosen[candidate] = None
+                cut.update(*(each.ends for each in candidate.dimensions))
                 break
             refusals.append(refusal)
         else:
             raise refusals[0] if refusals else _CannotShareError(store, "this stores one element")
-    return chosen
+    return list(chosen)
 
 
 def _obstacle(
-    candidate: AxisClass, chosen: list[AxisClass], parts: int
+    candidate: AxisClass, cut: set[Use | ir.Value], parts: int
 ) -> _CannotShareError | None:
     for each in candidate.dimensions:
         if each.role is not Role.PARALLEL:
             return _CannotShareError(each.op, f"the axis to share {each.role.value} here")
         if isinstance(each.op, tile.StoreOp) and _scatters_along(each):
             return _CannotShareError(each.op, "both could scatter to one address here")
-    together = AxisClass([each for other in (*chosen, candidate) for each in other.dimensions])
-    if crossing := together.self_crossing():
+    if crossing := candidate.self_crossing(cut):
         return _CannotShareError(crossing.op, "this tile would be cut along two axes")
     if candidate.size % parts:
         reason = f"an axis of {candidate.size} does not divide by {parts}"
@@ -121,7 +123,7 @@ def _require_separate_memory(
     accesses = [each for each in accesses_in(op for op in ops if not op.regions) if each.base]
     # Only a barrier orders different lanes of one store, from one iteration to the next.
     has_barrier = any(isinstance(op, tile.BarrierOp) for op in ops)
-    pairs = itertools.combinations_with_replacement if has_barrier else itertools.combinations
-    for a, b in pairs(accesses, 2):
-        if (a.writes or b.writes) and hazards.parts_conflict(a, b, axes, ancestors(a.op)):
+    repeated = [(each, each) for each in accesses if has_barrier]
+    for a, b in itertools.chain(repeated, hazards.suspect_pairs(accesses)):
+        if hazards.parts_conflict(a, b, axes, ancestors(a.op)):
             raise _CannotShareError(b.op, "this may access memory that the other one would write")
