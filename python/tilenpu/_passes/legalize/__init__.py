@@ -9,19 +9,17 @@ from typing import TypeAlias
 from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
-from tilenpu._passes import vector_unit
+from tilenpu._passes import to_ave, vector_unit
 from tilenpu._passes.legalize import (
     arithmetic,
     casts,
     fp8,
-    gathers,
     maths,
     movement,
     periodic,
     reductions,
     widening,
 )
-from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -53,10 +51,12 @@ def _for_buffers(op: ir.OpView) -> _Values:
 
 
 def _for_registers(op: ir.OpView) -> _Values:
+    from tilenpu._passes.legalize import gathers  # which loads the `ave` dialect
+
     name = name_of(op)
-    if name in movement.RULES and register_instructions.executes(op):
+    if name in movement.RULES and to_ave.executes(op):
         return None
-    values = _legalize(register_instructions.executes, op)
+    values = _legalize(to_ave.executes, op)
     return gathers.RULES[name](op) if values is None and name in gathers.RULES else values
 
 

@@ -23,9 +23,8 @@ from tilenpu._ir import (
     splat_scalar,
     users,
 )
-from tilenpu._passes import vector_unit
+from tilenpu._passes import to_ave, vector_unit
 from tilenpu._passes.outline.masks import mask_to_bytes, stored_bytes
-from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm.instructions import halves_to_mask, has_registers, unpacked
 from tilenpu._passes.to_hivm.views import allocate, as_tile
 from tilenpu_dialects import tile
@@ -140,7 +139,7 @@ def _is_absorbed(op: ir.OpView) -> bool:
         return True
     if isinstance(op, tile.ReshapeOp):
         return _long_axes(op.source) == _long_axes(op.result)
-    unit = register_instructions if has_registers() else vector_unit
+    unit = to_ave if has_registers() else vector_unit
     if not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
         return False
     [user, *others] = users(op.result)
