@@ -33,6 +33,9 @@ std::string hexadecimal(int64_t value) {
 const char* verbFor(Role role) { return writes(role) ? "writes" : "reads"; }
 
 void GlobalMemory::bind(Operand& operand, const Site& site) const {
+  // An on-chip memref that was cast to GM brings along a region that means nothing here.
+  if (static_cast<size_t>(operand.region) >= regions.size())
+    operand.region = kAnyRegion;
   if (operand.region != kAnyRegion && regions[operand.region].kind == Region::Kind::Address) {
     operand.address += regions[operand.region].pointer;
     operand.region = kAnyRegion;

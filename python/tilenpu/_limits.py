@@ -6,7 +6,9 @@ SOURCE_BYTES = 2 * _GIB
 """MLIR text, or an ONNX file."""
 SAVED_PROGRAM_BYTES = 64 * _GIB
 NESTING = 100
-"""Brackets of any kind inside one another. MLIR's parser and our passes recurse over them."""
+"""Brackets of any kind inside one another, or aliases defined by one another."""
+RANK = 16
+"""Of a memref that the simulator is given, whose views have room for so many axes."""
 TILE_ELEMENTS = 2**27
 GRID_PROGRAMS = 2**31 - 1
 WORKSPACE_BYTES = 32 * _GIB

@@ -97,6 +97,7 @@ class VArangeOp(VectorOp, name="hir.varange"):
     typed_field = "dst"
 
     def verify_operands(self) -> None:
+        require(self.dst.type.rank, "needs an axis")
         require_count("strides", self.strides, self.dst.type.rank)
 
 

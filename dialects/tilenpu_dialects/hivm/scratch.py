@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from tilenpu_dialects.base import types
+from tilenpu_dialects.base import require, types
 from tilenpu_dialects.hivm.attributes import AddressSpace, ReduceKind
 from tilenpu_dialects.hivm.shapes import shape_of, strides_of
 from tilenpu_dialects.mlir import ir
@@ -41,6 +41,7 @@ def buffer(elements: int | None, element: ir.Value | ir.Type) -> ir.MemRefType |
     """A scratch buffer of so many elements of a type, or of a value's element type."""
     if elements is None:
         return None
+    require(elements < 2**63, "needs more scratch space than can be addressed")
     element_type = types.element_of(getattr(element, "type", element))
     return ir.MemRefType.get([elements], element_type, memory_space=AddressSpace.UB.attribute)
 

@@ -12,15 +12,14 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.syntax import llvm19
 from tilenpu_dialects.syntax.generic import GenericOp
 from tilenpu_dialects.syntax.names import names
-from tilenpu_dialects.syntax.nesting import first_too_deep
 from tilenpu_dialects.syntax.printing import show
 from tilenpu_dialects.syntax.reader import OpReader, Piece
-from tilenpu_dialects.syntax.scanner import ScanError, Scanner, Span
+from tilenpu_dialects.syntax.scanner import ALIAS, ScanError, Scanner, Span
+from tilenpu_dialects.syntax.screening import require_shallow, require_utf8_strings
 
 # What MLIR calls a buffer that it is given without a name.
 _TRANSLATED = "-"
 _ALIAS_DEFINITION = re.compile(r"(?m)^\s*([#!][\w$]+)\s*=")
-_ALIAS = re.compile(r"[#!][\w$]+(?![\w$.<])")
 
 
 class ParseError(Exception):
@@ -38,10 +37,10 @@ def parse(text: str, filename: str, max_nesting: int | None = None) -> ir.Module
     """The verified module. Ops without a `loc` are located where they are in `text`."""
     load_named_in(text)
     source = _Lines(text)
-    if max_nesting and (offset := first_too_deep(text, max_nesting)) is not None:
-        message = f"brackets are nested deeper than the limit of {max_nesting}"
-        raise ParseError(filename, *source.position(offset), message)
     try:
+        if max_nesting:
+            require_shallow(text, max_nesting)
+        require_utf8_strings(text)
         translation = _Translation(text, Span(0, len(text)))
     except ScanError as error:
         raise ParseError(filename, *source.position(error.offset), str(error)) from None
@@ -233,7 +232,7 @@ class _Translation:
             value = Scanner(self.source, self.aliases[alias[0]]).attribute(typed=True)
             return self.expanded(value) if value.end <= span.start else alias[0]
 
-        return _ALIAS.sub(expand, self.source[span.start : span.end])
+        return ALIAS.sub(expand, self.source[span.start : span.end])
 
     @functools.cached_property
     def aliases(self) -> dict[str, int]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 COMMENT = r"//[^\n]*"
+ALIAS = re.compile(r"[#!][\w$]+(?![\w$.<])")
 
 _SPACE = re.compile(rf"(?:\s+|{COMMENT})*")
 _WORD_END = re.compile(r"(?![\w.$])")

@@ -9,6 +9,7 @@ from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import blocks_of, constant_of, name_of, walk
 from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.syntax import show
 
 SUPPLIED = (hacc.ArgType.FFTS_BASE_ADDRESS, hacc.ArgType.SYNC_BLOCK_LOCK, hacc.ArgType.WORKSPACE)
 """The parameters that the launcher fills in."""
@@ -104,14 +105,19 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
 
 def static_layout(type: ir.MemRefType) -> tuple[list[int | None], list[int | None], int | None]:
     """The sizes, the strides and the offset of a memref type, with None for what is dynamic."""
-    strides, offset = type.get_strides_and_offset()
+    try:
+        strides, offset = type.get_strides_and_offset()
+    except RuntimeError:
+        raise UnsupportedError(f"the layout of {show(type)} has no strides") from None
     dynamic = ir.ShapedType.get_dynamic_size()
     offset, *rest = (None if n == dynamic else n for n in (offset, *type.shape, *strides))
     return rest[: type.rank], rest[type.rank :], offset
 
 
 def is_row_major(type: ir.MemRefType) -> bool:
-    return not isinstance(type.layout, ir.StridedLayoutAttr)
+    layout = type.layout
+    is_map = isinstance(layout, ir.AffineMapAttr)
+    return is_map and bool(layout.value == ir.AffineMap.get_identity(type.rank))
 
 
 def _functions(module: ir.Operation) -> list[ir.OpView]:

@@ -56,6 +56,8 @@ class _Channel:
                     store(self._undefined[position], lowering.undefined_in([value]))
                     continue
                 view = lowering.views[value]
+                if view.space is not template.space:
+                    raise refuse(op, "on a memref that was cast to another memory")
                 store(self._undefined[position], view.undefined)
                 for slot, word in zip(template.words(), view.words(), strict=True):
                     store(slot, word)

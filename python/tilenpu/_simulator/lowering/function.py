@@ -93,7 +93,7 @@ class FunctionLowering:
         for _ in range(len(self._body.arguments)):
             self._body.erase_argument(0)
         # No C symbol has a dot, so a kernel may be called anything.
-        symbol = f"kernel.{self._function.attributes['sym_name'].value}"
+        symbol = f"kernel.{self._function.attributes['sym_name'].value}".replace("\0", "\\00")
         attributes = {
             "sym_name": ir.StringAttr.get(symbol),
             "function_type": ir.TypeAttr.get(ir.Type.parse("!llvm.func<void ()>")),

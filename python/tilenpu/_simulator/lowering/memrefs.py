@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tilenpu import _limits
 from tilenpu._native import ANY_REGION, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
@@ -78,6 +80,8 @@ def _table(lowering: FunctionLowering, op: ir.OpView) -> None:
     if not is_table or space is not Space.GM or str(op.result.type.element_type) not in _NUMBERS:
         raise refuse(op, "unless it is a constant of integers, f16 or f32 in global memory")
     sizes, tables = op.result.type.shape, lowering.sites.tables
+    if math.prod(sizes) > _limits.TILE_ELEMENTS:
+        raise refuse(op, f"with more than {_limits.TILE_ELEMENTS} elements")
     tables.setdefault(name, np.asarray(contents).tobytes())
     region = lowering.array_count + list(tables).index(name)
     lowering.views[op.result] = View(element, space, region, 0, 0, sizes, row_major_strides(sizes))

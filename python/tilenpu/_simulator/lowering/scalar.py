@@ -34,6 +34,8 @@ def _arithmetic(lowering: FunctionLowering, op: ir.OpView) -> None:
     moves = name_of(op) in ("arith.constant", "arith.bitcast", "ub.poison")
     if not moves and any(map(_is_8_bit_float, (*op.operands, *op.results))):
         raise refuse(op, "on 8-bit floats")
+    if moves and isinstance(op.results[0].type, ir.MemRefType):
+        raise refuse(op, "on memrefs")
     lowering.keep()
     if not words.is_(undefined := lowering.undefined_in(op.operands), 0):
         lowering.undefined.update(dict.fromkeys(op.results, undefined))
