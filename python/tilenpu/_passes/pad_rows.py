@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -70,21 +69,21 @@ def _block_of(value: ir.Value) -> int:
 def _pad(kernel: ir.OpView) -> None:
     generated = generated_tiles(kernel)
     ops = [op for op in walk(kernel) if generated.isdisjoint(op.results)]
-    # By op, the size that each padded axis had.
-    true_sizes: dict[tile.AccessOp | tile.ReduceOp, dict[int, int]] = defaultdict(dict)
+    accesses = [(op, shape_of(op.tile)) for op in ops if isinstance(op, tile.AccessOp)]
+    reductions = [(op, shape_of(op.inputs[0])) for op in ops if isinstance(op, tile.ReduceOp)]
     for axes in axis_classes(ops):
         blocks = [_block_of(axis.value) for each in axes.dimensions for axis in _misfits(each)]
-        if not blocks or not _can_pad(axes):
-            continue
-        size = axes.size
-        for each in axes.dimensions:
-            if isinstance(each.op, tile.AccessOp) or each.role is Role.REDUCED:
-                true_sizes[each.op][each.axes[0].number] = size
-        padded = Window(0, round_up(size, max(blocks)), size)
-        narrow_together(axes.dimensions, padded, recompute=lambda generated: True)
-    for op, sizes in list(true_sizes.items()):
-        with before(op):
-            (_bound if isinstance(op, tile.AccessOp) else _trim)(op, sizes)
+        if blocks and _can_pad(axes):
+            padded = Window(0, round_up(axes.size, max(blocks)), axes.size)
+            narrow_together(axes.dimensions, padded, recompute=lambda generated: True)
+    for op, shape in accesses:
+        if shape_of(op.tile) != shape:
+            with before(op):
+                _bound(op, shape)
+    for op, shape in reductions:
+        if shape_of(op.inputs[0])[op.axis] != shape[op.axis]:
+            with before(op):
+                _trim(op, shape[op.axis])
 
 
 def _misfits(dimension: Dimension) -> Iterator[Axis]:
@@ -128,9 +127,8 @@ def _ignores_padding(dimension: Dimension) -> bool:
     return is_known and role is Role.PARALLEL
 
 
-def _bound(op: tile.AccessOp, sizes: dict[int, int]) -> None:
-    bounds = list(map(known, op.upper)) or shape_of(op.tile)
-    upper = [minimum(bound, sizes[k]) if k in sizes else bound for k, bound in enumerate(bounds)]
+def _bound(op: tile.AccessOp, shape: list[int]) -> None:
+    upper = map(minimum, map(known, op.upper), shape) if op.upper else shape
     changes = {"upper": list(map(index_value, upper))}
     if isinstance(op, tile.LoadOp):
         other = constant(0, element_type(op.result)) if op.other is None else op.other
@@ -139,7 +137,8 @@ def _bound(op: tile.AccessOp, sizes: dict[int, int]) -> None:
         replace(op, list(op.rebuild(**changes).results))
 
 
-def _trim(op: tile.ReduceOp, sizes: dict[int, int]) -> None:
-    shape = [sizes.get(k, size) for k, size in enumerate(shape_of(op.inputs[0]))]
+def _trim(op: tile.ReduceOp, length: int) -> None:
+    shape = shape_of(op.inputs[0])
+    shape[op.axis] = length
     for position, source in enumerate(op.inputs):
         op.operands[position] = part_of(source, [0] * len(shape), shape)

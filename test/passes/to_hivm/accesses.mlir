@@ -65,8 +65,7 @@ func.func @row_gather_is_a_dma_a_row(%x: memref<?xf32>, %rows: tensor<4x1xi32>) 
 // CHECK-LABEL: func.func @masked_lanes_are_not_accessed(
 // CHECK: scf.for
 // CHECK: scf.if
-// CHECK-NEXT: tensor.extract %arg1
-// CHECK-NEXT: memref.store
+// CHECK: hivm.hir.store {{.*}} : memref<1x1xf32
 func.func @masked_lanes_are_not_accessed(%x: memref<?xf32>, %t: tensor<8xf32>, %keep: tensor<8xi1>)
     attributes {tile.kernel} {
   %c0 = arith.constant 0 : index

@@ -82,7 +82,7 @@ func.func @scans(%x: tensor<4x8xf32>) attributes {tile.kernel} {
 
 func.func @reasons(%x: tensor<8x8xi64>, %i: tensor<8xi32>, %b: tensor<32xi8>, %f: tensor<8x8xf32>)
     attributes {tile.kernel} {
-  // expected-remark @below {{the vector unit only swaps neighbouring axes of up to 32-bit elements}}
+  // expected-remark @below {{the vector unit swaps two of up to three axes, of up to 32-bit elements}}
   %0 = tile.transpose %x [1, 0] : tensor<8x8xi64> -> tensor<8x8xi64>
   // expected-remark @below {{the vector unit does this only along the last axis}}
   %1 = tile.flip %f axis = 0 : tensor<8x8xf32>
