@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.axes import Dimension
-from tilenpu._analysis.control_flow import enclosing_loop, is_loop
+from tilenpu._analysis.control_flow import is_loop
 from tilenpu._arith import Index, known
 from tilenpu._ir import is_defined_in, name_of, producer, walk
 from tilenpu_dialects import tile
@@ -51,9 +51,6 @@ class Access:
         return self.start and _span(self, self.start.constant)
 
 
-_Pair: TypeAlias = tuple[Access, Access]
-
-
 def accesses_in(ops: Iterable[ir.OpView]) -> list[Access]:
     """The accesses of the ops, and of those nested in them."""
     return [access for op in ops for each in (op, *walk(op)) for access in _accesses_of(each)]
@@ -89,23 +86,9 @@ class Hazards:
         self._aliases = Aliases(kernel)
         self._kernel = kernel
 
-    def suspect_pairs(self, accesses: Sequence[Access]) -> Iterator[_Pair]:
-        """Pairs of different accesses, each in the given order, without most of the harmless ones.
-
-        All that conflict within an iteration are there, and one at least if any do across loops.
-        """
-        order = {access: position for position, access in enumerate(accesses)}
-        by_root: defaultdict[ir.Value | None, list[Access]] = defaultdict(list)
-        for access in accesses:
-            for root in self._roots(access):
-                by_root[None if self._is_anywhere(root) else root].append(access)
-        anywhere = by_root.pop(None, [])
-        shared = (each for root, each in by_root.items() if not _is_private(root))
-        pairs = itertools.chain(
-            *map(_suspects_in_one_array, (anywhere, *by_root.values())),
-            *(_with_a_write(anywhere, each) for each in shared),
-        )
-        return ((a, b) if order[a] < order[b] else (b, a) for a, b in pairs if a is not b)
+    def arrays_of(self, access: Access) -> list[ir.Value | None]:
+        """The arrays that it may be in. None stands for any that is not private."""
+        return [None if self._is_anywhere(root) else root for root in self._roots(access)]
 
     def may_change(self, read: Access) -> bool:
         """False if nothing writes to its array."""
@@ -116,10 +99,8 @@ class Hazards:
 
     @cached_property
     def _written(self) -> set[ir.Value | None]:
-        """The roots of all writes. None stands for anywhere."""
         writes = (access for access in accesses_in([self._kernel]) if access.writes)
-        roots = (root for access in writes for root in self._roots(access))
-        return {None if self._is_anywhere(root) else root for root in roots}
+        return {array for access in writes for array in self.arrays_of(access)}
 
     def conflict(self, a: Access, b: Access, across: Iterable[ir.OpView] = ()) -> bool:
         """Whether their order matters, taking any two iterations of the loops in `across`."""
@@ -160,8 +141,8 @@ class Hazards:
         first, second = self._roots(a), self._roots(b)
         return any(
             (x is not None and y is not None and x == y)
-            or (self._is_anywhere(x) and not _is_private(y))
-            or (self._is_anywhere(y) and not _is_private(x))
+            or (self._is_anywhere(x) and not is_private(y))
+            or (self._is_anywhere(y) and not is_private(x))
             for x in first
             for y in second
         )
@@ -169,7 +150,7 @@ class Hazards:
     def _is_anywhere(self, root: ir.Value | None) -> bool:
         if root is None or isinstance(producer(root), tile.FromAddressOp):
             return True
-        return self._arguments_alias and not _is_private(root)
+        return self._arguments_alias and not is_private(root)
 
     def _roots(self, access: Access) -> list[ir.Value | None]:
         if access.base is None:
@@ -182,47 +163,8 @@ def cut_axes(found: Iterable[Dimension]) -> dict[ir.OpView, int]:
     return {each.op: each.axes[0].number for each in found if isinstance(each.op, tile.AccessOp)}
 
 
-def _is_private(root: ir.Value | None) -> bool:
+def is_private(root: ir.Value | None) -> bool:
     return root is not None and isinstance(producer(root), tile.WorkspaceOp)
-
-
-def _with_a_write(first: Sequence[Access], second: Sequence[Access]) -> Iterator[_Pair]:
-    writes = [b for b in second if b.writes] if first else []
-    return ((a, b) for a in first for b in (second if a.writes else writes))
-
-
-def _suspects_in_one_array(accesses: list[Access]) -> Iterator[_Pair]:
-    series: defaultdict[Hashable, list[Access]] = defaultdict(list)
-    for each in accesses:
-        series[_series_of(each)].append(each)
-    written = [each for each in series.values() if any(access.writes for access in each)]
-    only_read = [a for each in series.values() if not any(b.writes for b in each) for a in each]
-    for position, each in enumerate(written):
-        yield from _suspects_in_series(each)
-        for other in (only_read, *written[:position]):
-            yield from _with_a_write(each, other)
-
-
-def _series_of(access: Access) -> Hashable:
-    """The same for accesses that differ only by a constant offset, as in an unrolled loop."""
-    if access.start is None or access.span is None:
-        return access
-    strides = tuple((isinstance(stride, int), stride) for stride in access.strides)
-    return access.base, frozenset(access.start.terms.items()), strides, enclosing_loop(access.op)
-
-
-def _suspects_in_series(series: list[Access]) -> Iterator[_Pair]:
-    """Those that overlap, and those farthest apart, which are first to meet another iteration."""
-    spans = {access: span for access in series if (span := access.span) is not None}
-    if not spans:
-        return
-    ordered = sorted(spans, key=lambda access: spans[access].start)
-    reaching: list[Access] = []
-    for access in ordered:
-        reaching = [other for other in reaching if spans[other].stop > spans[access].start]
-        yield from _with_a_write([access], reaching)
-        reaching.append(access)
-    yield from _with_a_write([ordered[0], max(spans, key=lambda each: spans[each].stop)], series)
 
 
 def _as_sum(integer: ir.Value) -> Sum:

@@ -18,6 +18,7 @@ from tilenpu._analysis.axes import (
 from tilenpu._driver import remark
 from tilenpu._ir import after, before, blocks_of, clone, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
+from tilenpu._passes.fit.access_index import suspect_pairs
 from tilenpu._passes.fit.chunks import (
     Tiles,
     continued,
@@ -184,7 +185,7 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     loops = [op for op in split.ops if op.regions]
     members = set(split.members)
     repeated = [a for a in inside if a.op not in members and not isinstance(a.op, tile.AtomicOp)]
-    pairs = chain(zip(repeated, repeated, strict=True), hazards.suspect_pairs(inside))
+    pairs = chain(zip(repeated, repeated, strict=True), suspect_pairs(inside, hazards))
     if any(hazards.parts_conflict(a, b, axes, loops) for a, b in pairs):
         return False
     for load in _reloads(split):
@@ -199,7 +200,7 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     span = split.scope.ops[positions[split.members[0]] : positions[split.members[-1]] + 1]
     return not any(
         top[a.op] in members and top[b.op] not in members and hazards.conflict(a, b)
-        for a, b in hazards.suspect_pairs(accesses_in(span))
+        for a, b in suspect_pairs(accesses_in(span), hazards)
     )
 
 

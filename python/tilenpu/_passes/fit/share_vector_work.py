@@ -11,6 +11,7 @@ from tilenpu._analysis.control_flow import Use
 from tilenpu._arith import to_index
 from tilenpu._driver import Pass, option, remark, run_pipeline
 from tilenpu._ir import blocks_of, kernels, name_of, walk
+from tilenpu._passes.fit.access_index import suspect_pairs
 from tilenpu._passes.fit.hazards import Hazards, accesses_in, ancestors, cut_axes
 from tilenpu._passes.fit.narrowing import Window, narrow_together
 from tilenpu._targets import target_of
@@ -124,6 +125,6 @@ def _require_separate_memory(
     # Only a barrier orders different lanes of one store, from one iteration to the next.
     has_barrier = any(isinstance(op, tile.BarrierOp) for op in ops)
     repeated = [(each, each) for each in accesses if has_barrier]
-    for a, b in itertools.chain(repeated, hazards.suspect_pairs(accesses)):
+    for a, b in itertools.chain(repeated, suspect_pairs(accesses, hazards)):
         if hazards.parts_conflict(a, b, axes, ancestors(a.op)):
             raise _CannotShareError(b.op, "this may access memory that the other one would write")

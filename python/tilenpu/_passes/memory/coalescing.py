@@ -1,6 +1,7 @@
 """Groups values that can share a buffer because they are never live together."""
 
 from bisect import bisect, insort
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
@@ -15,7 +16,10 @@ class Groups(Generic[_Key]):
     def __init__(
         self, lives: Mapping[_Key, Interval], apart: Sequence[tuple[_Key, _Key]] = ()
     ) -> None:
-        self._apart = apart
+        self._apart: defaultdict[_Key, list[_Key]] = defaultdict(list)
+        for first, second in apart:
+            self._apart[first].append(second)
+            self._apart[second].append(first)
         self._parent = {key: key for key in lives}
         self._lives = {key: [life] for key, life in lives.items()}
 
@@ -30,10 +34,11 @@ class Groups(Generic[_Key]):
         lives = self._lives[large]
         if any(_overlaps(life, lives) for life in self._lives[small]):
             return
-        if any(set(map(self.leader, pair)) == {small, large} for pair in self._apart):
+        if large in map(self.leader, self._apart[small]):
             return
         for life in self._lives.pop(small):
             insort(lives, life)
+        self._apart[large] += self._apart.pop(small)
         self._parent[small] = large
 
 

@@ -35,7 +35,9 @@ class _Combination:
             ir.F32Type.get() if self._combiner == "arith.addf" and type.width == 16 else type
             for type in map(element_type, op.inputs)
         ]
-        self._teams = Teams(self._threads, shape_of(op.inputs[0]), op.axis, bool(phase.accesses))
+        self._teams = Teams(
+            self._threads, shape_of(op.inputs[0]), op.axis, bool(phase.accesses.ops)
+        )
 
     def _combine(self, earlier: _Values, later: _Values) -> _Values:
         if self._combiner:

@@ -56,7 +56,7 @@ class Elements:
     @contextmanager
     def stage(self, phase: Phase) -> Iterator[None]:
         """A stage of the threads, in which the phase's scalars are known."""
-        with self.threads.stage(phase.accesses), self.scalars(phase):
+        with self.threads.stage(phase.accesses.ops), self.scalars(phase):
             yield
 
     @contextmanager

@@ -13,11 +13,11 @@ from tilenpu._ir import is_tile, name_of, producer, users, walk
 from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.to_simt.combiners import has_identity
 from tilenpu._passes.to_simt.regions import (
+    Accesses,
     Formulas,
     captured_by,
     is_uniform,
     moves_elements,
-    must_precede,
 )
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -39,13 +39,13 @@ class Phase:
     """One pass of the threads over `count` elements, in which values stay in registers."""
 
     count: int
+    accesses: Accesses
     collective: ir.OpView | None = None
     """The reduction, scan, sort or histogram that the elements then go to."""
     ops: list[ir.OpView] = field(default_factory=list)
     """What is computed for each element, in the order of the text."""
     scalars: list[ir.OpView] = field(default_factory=list)
     """What is computed once, beforehand."""
-    accesses: list[tile.AccessOp] = field(default_factory=list)
     order: Order | None = None
     kept: list[ir.Value] = field(default_factory=list)
     """The results of `ops` that are written to shared memory."""
@@ -133,7 +133,7 @@ class Plan:
         phase.ops.insert(0, op)
         phase.kept += kept
         if isinstance(op, tile.AccessOp):
-            phase.accesses.append(op)
+            phase.accesses.add(op)
             phase.order = _coalescing_order(op)
         self._note_last_reads(kept, phase)
         self._demand_operands(op, [_Demand(phase, in_step=True)])
@@ -153,8 +153,8 @@ class Plan:
         if len(demands) != 1 or isinstance(op, _EFFECTS):
             return None
         [(phase, in_step)] = demands
-        passed = (a for each in self.phases[: self.phases.index(phase)] for a in each.accesses)
-        if isinstance(op, tile.LoadOp) and any(must_precede(op, a, self._hazards) for a in passed):
+        passed = self.phases[: self.phases.index(phase)] if isinstance(op, tile.LoadOp) else ()
+        if any(any(each.accesses.that_follow(op)) for each in passed):
             return None
         return phase if in_step and self._can_join(op, phase) else None
 
@@ -166,7 +166,8 @@ class Plan:
         return self._new_phase(op)
 
     def _new_phase(self, op: ir.OpView) -> Phase:
-        self.phases.insert(0, Phase(_count(op), op if isinstance(op, _COLLECTIVES) else None))
+        collective = op if isinstance(op, _COLLECTIVES) else None
+        self.phases.insert(0, Phase(_count(op), Accesses(self._hazards), collective))
         return self.phases[0]
 
     def _can_join(self, op: ir.OpView, phase: Phase) -> bool:
@@ -174,12 +175,9 @@ class Plan:
             return False
         if not isinstance(op, tile.AccessOp):
             return True
-        if (phase.accesses or phase.collective) and _coalescing_order(op) != phase.order:
+        if (phase.accesses.ops or phase.collective) and _coalescing_order(op) != phase.order:
             return False
-        return all(
-            not must_precede(op, other, self._hazards) or _same_elements(op, other)
-            for other in phase.accesses
-        )
+        return all(_same_elements(op, other) for other in phase.accesses.that_follow(op))
 
 
 def _is_open(phase: Phase) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
+from itertools import chain
 
 from tilenpu._ir import blocks_of, is_elementwise, is_splat, is_tile, name_of, producer, walk
+from tilenpu._passes.fit.access_index import AccessIndex
 from tilenpu._passes.fit.hazards import Hazards, accesses_in
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -34,14 +36,42 @@ def captured_by(op: ir.OpView) -> list[ir.Value]:
     return [value for each in ops for value in each.operands if value not in own]
 
 
-def must_precede(first: ir.OpView, second: ir.OpView, hazards: Hazards) -> bool:
-    """Whether one op's accesses to global memory must be over before those of a later op."""
-    releases = isinstance(second, tile.AtomicOp) and not second.relaxed
-    return any(
-        (releases and isinstance(first, tile.StoreOp)) or hazards.conflict(a, b)
-        for a in accesses_in([first])
-        for b in accesses_in([second])
-    )
+class Accesses:
+    """Ops that access global memory, some of which must be over before another op starts."""
+
+    def __init__(self, hazards: Hazards) -> None:
+        self.ops: list[ir.OpView] = []
+        self._hazards = hazards
+        self._index = AccessIndex(hazards)
+        self._stores: list[ir.OpView] = []
+        self._releases: list[ir.OpView] = []
+
+    def add(self, op: ir.OpView) -> None:
+        self.ops.append(op)
+        for access in accesses_in([op]):
+            self._index.add(access)
+        if isinstance(op, tile.StoreOp):
+            self._stores.append(op)
+        elif _is_release(op):
+            self._releases.append(op)
+
+    def that_precede(self, later: ir.OpView) -> Iterator[ir.OpView]:
+        """Those that an op which is later than them all must wait for."""
+        return chain(self._stores if _is_release(later) else (), self._conflicting(later))
+
+    def that_follow(self, earlier: ir.OpView) -> Iterator[ir.OpView]:
+        """Those that must wait for an op which is earlier than them all."""
+        releases = self._releases if isinstance(earlier, tile.StoreOp) else ()
+        return chain(releases, self._conflicting(earlier))
+
+    def _conflicting(self, op: ir.OpView) -> Iterator[ir.OpView]:
+        for access in accesses_in([op]) if self.ops else ():
+            suspects = self._index.suspects(access)
+            yield from (other.op for other in suspects if self._hazards.conflict(access, other))
+
+
+def _is_release(op: ir.OpView) -> bool:
+    return isinstance(op, tile.AtomicOp) and not op.relaxed
 
 
 class Formulas:
@@ -79,22 +109,24 @@ def find_regions(
     for block in blocks_of(parent):
         region: list[ir.OpView] = []
         made: set[ir.Value] = set()
+        writes = Accesses(hazards)
         for op in block.operations:
             depends = any(operand in made for operand in op.operands)
             if op in chosen or (depends and is_uniform(op)):
                 region.append(op)
                 made.update(op.results)
+                if isinstance(op, tile.StoreOp | tile.AtomicOp):
+                    writes.add(op)
                 continue
-            if region and (depends or not _can_overtake(op, region, hazards)):
+            if region and (depends or not _can_overtake(op, writes)):
                 yield region
-                region, made = [], set()
+                region, made, writes = [], set(), Accesses(hazards)
             yield from find_regions(op, chosen, hazards)
 
 
-def _can_overtake(op: ir.OpView, region: Sequence[ir.OpView], hazards: Hazards) -> bool:
+def _can_overtake(op: ir.OpView, writes: Accesses) -> bool:
     if isinstance(op, tile.LoadOp) or name_of(op) == "memref.load":
-        writes = (each for each in region if isinstance(each, tile.StoreOp | tile.AtomicOp))
-        return not any(must_precede(write, op, hazards) for write in writes)
+        return not any(writes.that_precede(op))
     if isinstance(op, tile.TileOp):
         return not len(op.regions) and (op.pure or isinstance(op, tile.WorkspaceOp))
     return name_of(op).startswith(("arith.", "math.", "tensor."))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm.scalar_loops import load, store
 from tilenpu._passes.to_simt.indices import Linear
-from tilenpu._passes.to_simt.regions import must_precede
+from tilenpu._passes.to_simt.regions import Accesses
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase
 from tilenpu_dialects.mlir import ir
@@ -37,7 +37,6 @@ class _Stage:
     """Code in which no thread depends on another."""
 
     number: int
-    accesses: list[ir.OpView]
     barriers: int = 0
     """How many come before it."""
     buffers: set[ir.Value] = field(default_factory=set)
@@ -52,24 +51,30 @@ class Threads:
         self.id = thread_id(count)
         self._hazards = hazards
         self._stages: list[_Stage] = []
+        self._unordered = Accesses(hazards)
+        """Those to global memory since the last barrier."""
         self._touches: defaultdict[ir.Value, list[_Touch]] = defaultdict(list)
         self._spare: defaultdict[ir.Type, list[ir.Value]] = defaultdict(list)
 
     @contextmanager
-    def stage(self, accesses: Iterable[ir.OpView] = ()) -> Iterator[None]:
+    def stage(self, accesses: Sequence[ir.OpView] = ()) -> Iterator[None]:
         """What is built inside follows a barrier if it needs other threads to have finished.
 
         `accesses` are the tile ops whose accesses to global memory it makes.
         """
         barrier = dpx.SyncThreadsOp()
         barriers = self._stages[-1].barriers if self._stages else 0
-        stage = _Stage(len(self._stages), list(accesses), barriers)
+        stage = _Stage(len(self._stages), barriers)
         self._stages.append(stage)
         yield
-        if self._depends_in_shared_memory(stage) or self._depends_in_global_memory(stage):
+        depends_in_global_memory = any(any(self._unordered.that_precede(op)) for op in accesses)
+        if depends_in_global_memory or self._depends_in_shared_memory(stage):
             stage.barriers += 1
+            self._unordered = Accesses(self._hazards)
         else:
             erase(barrier)
+        for op in accesses:
+            self._unordered.add(op)
 
     def _depends_in_shared_memory(self, stage: _Stage) -> bool:
         return any(
@@ -79,15 +84,6 @@ class Threads:
             if new.stage is stage
             for old in touches
             if old.stage is not stage and old.stage.barriers == stage.barriers
-        )
-
-    def _depends_in_global_memory(self, stage: _Stage) -> bool:
-        return any(
-            must_precede(old, new, self._hazards)
-            for new in stage.accesses
-            for earlier in self._stages[:-1]
-            if earlier.barriers == stage.barriers
-            for old in earlier.accesses
         )
 
     def each(self, count: int) -> AbstractContextManager[Linear]:

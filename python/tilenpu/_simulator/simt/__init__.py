@@ -33,7 +33,8 @@ def build_function(
     simt = caller.target.simt
     assert simt is not None
     shared_bytes = caller.target.ub_size - simt.least_cache_size
-    for kernel in blocks_of(function.parent)[0].operations:
+    is_first = not any(isinstance(f, _native.SimtFunction) for f in caller.sites.functions.values())
+    for kernel in blocks_of(function.parent)[0].operations if is_first else ():
         if not hivm.is_simt_function(kernel) and not hivm.is_vector_function(kernel):
             _require_room_for_cache(kernel, shared_bytes, simt)
     translation = Translation(caller, _block_shape(function, simt))

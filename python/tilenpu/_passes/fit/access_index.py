@@ -1,0 +1,89 @@
+"""Finds the accesses that another may conflict with, without trying every pair."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+
+from tilenpu._analysis.control_flow import enclosing_loop
+from tilenpu._passes.fit.hazards import Access, Hazards, is_private
+from tilenpu_dialects.mlir import ir
+
+
+class AccessIndex:
+    """Accesses by whether they write, by their array, and by their place in it."""
+
+    def __init__(self, hazards: Hazards) -> None:
+        self._hazards = hazards
+        self._arrays: dict[bool, defaultdict[ir.Value | None, dict[Hashable, _Series]]] = {
+            writes: defaultdict(dict) for writes in (False, True)
+        }
+
+    def add(self, access: Access) -> None:
+        key = _series_of(access)
+        for array in self._hazards.arrays_of(access):
+            self._arrays[access.writes][array].setdefault(key, _Series(access)).add(access)
+
+    def suspects(self, access: Access) -> Iterator[Access]:
+        """All that conflict with it in an iteration, one at least if any do across loops, and
+        few others."""
+        own = _series_of(access)
+        for writes in (True, False) if access.writes else (True,):
+            arrays = self._arrays[writes]
+            for array in self._overlapping(access, arrays):
+                for key, series in arrays.get(array, {}).items():
+                    yield from series.near(access) if key == own else series.accesses
+
+    def _overlapping(
+        self, access: Access, known: Iterable[ir.Value | None]
+    ) -> Iterator[ir.Value | None]:
+        for array in self._hazards.arrays_of(access):
+            if array is None:
+                yield from (other for other in known if not is_private(other))
+            else:
+                yield from [array] if is_private(array) else [array, None]
+
+
+def suspect_pairs(accesses: Iterable[Access], hazards: Hazards) -> Iterator[tuple[Access, Access]]:
+    """Each access, after each of its `suspects` among those before it."""
+    index = AccessIndex(hazards)
+    for access in accesses:
+        yield from ((earlier, access) for earlier in index.suspects(access))
+        index.add(access)
+
+
+def _series_of(access: Access) -> Hashable:
+    if access.start is None or access.span is None:
+        return access
+    strides = frozenset(stride for stride in access.strides if not isinstance(stride, int))
+    return access.base, frozenset(access.start.terms.items()), strides, enclosing_loop(access.op)
+
+
+def _span(access: Access) -> range:
+    return access.span or range(0)
+
+
+def _start(access: Access) -> int:
+    return _span(access).start
+
+
+class _Series:
+    """Accesses whose offsets differ by constants, as those of an unrolled loop do."""
+
+    def __init__(self, first: Access) -> None:
+        self.accesses: list[Access] = []
+        self._longest = 0
+        self._highest = first
+
+    def add(self, access: Access) -> None:
+        insort(self.accesses, access, key=_start)
+        self._longest = max(self._longest, _span(access).stop - _start(access))
+        self._highest = max(self._highest, access, key=lambda each: _span(each).stop)
+
+    def near(self, access: Access) -> list[Access]:
+        """Those that it may overlap; and the outermost, which are first to meet it when a loop
+        moves the series."""
+        first = bisect_left(self.accesses, _start(access) - self._longest + 1, key=_start)
+        end = bisect_left(self.accesses, _span(access).stop, key=_start)
+        return [*self.accesses[first:end], self.accesses[0], self._highest]
