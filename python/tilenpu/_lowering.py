@@ -9,7 +9,7 @@ from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import Pass, Step, run_pipeline, verify
 from tilenpu._driver.edits import Editor
 from tilenpu._driver.remarks import report
-from tilenpu._driver.reproducers import reproduce_bugs
+from tilenpu._driver.reproducers import ReproduceBugs
 from tilenpu._driver.runner import Instrument
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import walk
@@ -111,7 +111,8 @@ def run_standard(
 ) -> Options:
     """Runs a part of the standard pipeline, as edited. Returns the options for the next part."""
     editor = Editor(options.edits, options.arguments_alias)
-    run_pipeline(module, editor.apply(steps), instruments=[reproduce_bugs, *instruments])
+    reproducer = ReproduceBugs(is_local=bool(options.edits))
+    run_pipeline(module, editor.apply(steps), instruments=[reproducer, *instruments])
     return options.with_edits(editor.pending)
 
 

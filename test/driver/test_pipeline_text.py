@@ -7,7 +7,9 @@ import tilenpu_dialects
 from tilenpu import CompileError
 from tilenpu._driver import Pass, option
 from tilenpu._driver.passes import registered_passes
-from tilenpu._driver.pipeline_text import parse_pass, parse_pipeline
+from tilenpu._driver.pipeline_text import parse_pass, parse_pipeline, spell_step
+from tilenpu._driver.reproducers import reproducer_text, take_pipeline
+from tilenpu._driver.vendor import ALIASES
 
 
 @dataclass(frozen=True)
@@ -73,3 +75,29 @@ def test_no_pass_hides_one_of_upstream():
     for name in registered_passes():
         with pytest.raises(ValueError, match="does not refer to a registered pass"):
             passmanager.PassManager.parse(f"builtin.module({name})")
+
+
+@dataclass(frozen=True)
+class Typed(Pass, name="test-typed"):
+    """Has options whose defaults do not show their types."""
+
+    ratio: float = option(1, "a float")
+    sizes: tuple[int, ...] = option((), "a list")
+    limit: int | None = option(None, "perhaps a number")
+
+    def run(self, module):
+        pass
+
+
+def test_options_have_their_annotated_types():
+    assert parse_pass("test-typed", "ratio=0.5 sizes={1,2} limit=3") == Typed(0.5, (1, 2), 3)
+
+
+@pytest.mark.parametrize("step", [Typed(), Typed(2.5, (1, -2), 0), Sized(label='a "b\\" {c')])
+def test_a_reproducer_keeps_the_options(step):
+    text, pipeline = take_pipeline(reproducer_text("module {}", spell_step(step)))
+    assert (text.strip(), parse_pipeline(pipeline)) == ("module {}", [step])
+
+
+def test_each_alias_is_a_pass_of_ours():
+    assert set(ALIASES.values()) <= registered_passes().keys() - ALIASES.keys()

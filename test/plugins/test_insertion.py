@@ -180,3 +180,12 @@ def test_a_dialect_verifies_its_ops(command, tmp_path):
         status, output = command(f"opt {path} --load-dialect-plugin=toy.py")
         assert status == 1
         assert re.search(message, output)
+
+
+def test_a_bug_of_ours_leaves_a_reproducer(command, monkeypatch):
+    monkeypatch.setattr("tilenpu._passes.memory.plan.PlanMemory.run", lambda *_: 1 / 0)
+    message = "internal error in 'hivm-plan-memory': ZeroDivisionError"
+    _, output = command("compile rows.mlir --emit=hivm")
+    assert message in output
+    replay = re.search(r"to reproduce it: tilenpu-(opt \S+ --run-reproducer)", output)[1]
+    assert message in command(replay)[1]

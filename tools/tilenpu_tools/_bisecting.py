@@ -18,11 +18,7 @@ def bisecting(timeout: float | None, tolerance: float | None) -> Iterator[None]:
     bisection = Bisection(timeout, tolerance)
     try:
         with bisection.activated():
-            try:
-                yield
-            except SystemExit as end:
-                if end.code:
-                    raise
+            yield
         bisection.finish()
     except Finding as finding:
         _print_finding(finding)

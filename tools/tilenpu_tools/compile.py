@@ -47,16 +47,18 @@ def _parser() -> Parser:
     parser.add_argument(
         "file", nargs="?", help="a .mlir, .ttir or .onnx file, or - for standard input"
     )
-    parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
+    parser.add_argument("--target", metavar="NAME", help="the chip (default: the module's)")
     parser.add_argument("--emit", choices=["tile", "hivm", "llvm"], help="print this stage")
     parser.add_argument(
         "-o",
         dest="output",
         metavar="OUT",
-        help="default: standard output with --emit, and otherwise NAME.tnpu for NAME.mlir",
+        help="the output (default: standard output with --emit, else NAME.tnpu for NAME.mlir)",
     )
     parser.add_switch("--report", help="list each buffer, and the peak of each memory")
-    parser.add_argument("--compile-mode", choices=COMPILE_MODES, help="default: the chip's")
+    parser.add_argument(
+        "--compile-mode", choices=COMPILE_MODES, help="SIMD or SIMT (default: by chip)"
+    )
     parser.add_argument("--num-warps", type=int, metavar="N", help="warps of a SIMT function")
     add_plugin_flag(parser)
     add_insertion_flags(parser)

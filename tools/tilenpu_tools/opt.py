@@ -8,7 +8,7 @@ from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import Step, collect_remarks, plugins, run_pipeline
 from tilenpu._driver.expectations import mismatches
 from tilenpu._driver.pipeline_text import parse_pass, parse_pipeline, spell_step
-from tilenpu._driver.reproducers import reproduce_bugs, take_pipeline
+from tilenpu._driver.reproducers import ReproduceBugs, take_pipeline
 from tilenpu._driver.source import SPLIT_MARKER, Source
 from tilenpu._errors import CompileError, InternalError
 from tilenpu_dialects.mlir import ir
@@ -36,8 +36,12 @@ def _parser() -> Parser:
         description=__doc__,
     )
     parser.add_argument("file", nargs="?", default=STANDARD_STREAM, help="default: standard input")
-    parser.add_argument("-o", dest="output", metavar="FILE", default=STANDARD_STREAM, help="output")
-    parser.add_argument("-p", "--pass-pipeline", metavar="TEXT", help="'builtin.module(PASS,...)'")
+    parser.add_argument(
+        "-o", dest="output", metavar="FILE", default=STANDARD_STREAM, help="the output"
+    )
+    parser.add_argument(
+        "-p", "--pass-pipeline", metavar="TEXT", help="the passes, as 'builtin.module(PASS,...)'"
+    )
     parser.add_switch("--run-reproducer", help="run the pipeline that is stored in the input")
     parser.add_switch("--dump-pass-pipeline", help="print the pipeline before running it")
     add_plugin_flag(parser)
@@ -114,7 +118,9 @@ def _process(
         try:
             with printing.timer("Parser"):
                 module = source.parse()
-            run_pipeline(module, steps, instruments=[reproduce_bugs, *printing.instruments])
+            run_pipeline(
+                module, steps, instruments=[ReproduceBugs(is_local=True), *printing.instruments]
+            )
             with printing.timer("Output"):
                 output = printing.print_op(module.operation).rstrip() + "\n"
         except InternalError as error:  # no comment can expect our own bug

@@ -8,7 +8,7 @@ import runpy
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +61,13 @@ def _parser() -> Parser:
         help="IR of any level, an ONNX model, a saved program or a script; - is stdin",
     )
     parser.add_argument("arguments", nargs="*", metavar="ARG", help="the kernel's; see below")
-    parser.add_argument("--grid", type=_integers, default=(1,), metavar="X,Y,Z", help="default: 1")
-    parser.add_argument("--print", type=_integers, metavar="I,...", help="default: every array")
-    parser.add_argument("--target", metavar="NAME", help="default: the module's, or Ascend910B1")
+    parser.add_argument(
+        "--grid", type=_integers, default=(1,), metavar="X,Y,Z", help="the grid (default: 1)"
+    )
+    parser.add_argument(
+        "--print", type=_integers, metavar="I,...", help="the arrays to print (default: all)"
+    )
+    parser.add_argument("--target", metavar="NAME", help="the chip (default: the module's)")
     parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
     parser.add_switch("--profile", help="print estimated times; --profile=OUT.html writes a page")
     parser.add_argument("--profile-page", type=Path, help=argparse.SUPPRESS)
@@ -75,10 +79,16 @@ def _parser() -> Parser:
     )
     parser.add_switch("--bisect", help="find the first pass after which a launch goes wrong")
     parser.add_argument(
-        "--bisect-timeout", type=_size, metavar="SECONDS", help="default: from the first run's time"
+        "--bisect-timeout",
+        type=_size,
+        metavar="SECONDS",
+        help="when a compilation or a run counts as hanging",
     )
     parser.add_argument(
-        "--bisect-tolerance", type=_size, metavar="X", help="relative; default: by the element type"
+        "--bisect-tolerance",
+        type=_size,
+        metavar="X",
+        help="the relative error that counts as rounding",
     )
     add_plugin_flag(parser)
     add_insertion_flags(parser)
@@ -122,18 +132,21 @@ def _watching_passes(flags: argparse.Namespace) -> Iterator[None]:
         raise Error(
             "--bisect compiles in many ways, so it takes no flag that prints or times passes"
         )
-    with ExitStack() as stack:
-        if flags.bisect or watches_passes(flags):  # so that Triton compiles every kernel again
-            os.environ["TRITON_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+    if not (flags.bisect or watches_passes(flags)):
+        yield
+        return
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["TRITON_CACHE_DIR"] = empty  # so that Triton compiles every kernel again
         if flags.bisect:
             from tilenpu_tools._bisecting import bisecting
 
-            stack.enter_context(bisecting(flags.bisect_timeout, flags.bisect_tolerance))
-        elif watches_passes(flags):
+            with bisecting(flags.bisect_timeout, flags.bisect_tolerance):
+                yield
+        else:
             printing = Printing(flags)
-            stack.enter_context(Interceptor(printing.instruments).activated())
-            stack.callback(printing.finish)
-        yield
+            with Interceptor(printing.instruments).activated():
+                yield
+            printing.finish()
 
 
 @contextmanager
@@ -150,11 +163,7 @@ def _profiling(flags: argparse.Namespace) -> Iterator[None]:
         if path.is_dir() or not path.parent.is_dir():
             raise Error(f"cannot write '{path}': it must name a file in an existing directory")
     profiler = Profiler()
-    try:
-        yield
-    except SystemExit as end:
-        if end.code:
-            raise
+    yield
     if page:
         profiler.save_page(page)
     if trace:
@@ -197,6 +206,9 @@ def _run_script(flags: argparse.Namespace, arguments: list[str]) -> None:
         if mode != "off":
             compat.enable(mode)
         runpy.run_path(flags.file, run_name="__main__")
+    except SystemExit as end:
+        if end.code:
+            raise
     except (Error, BrokenPipeError):
         raise
     except Exception as error:

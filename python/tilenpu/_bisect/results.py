@@ -71,7 +71,7 @@ def _wrong(got: Array, wanted: Array, tolerance: float | None) -> Array:
     if got.dtype.kind in "biu":
         return np.asarray(got != wanted)
     if tolerance is None:
-        ulps = _ULPS * float(ml_dtypes.finfo(got.dtype).eps)
+        ulps = _ULPS * float(ml_dtypes.finfo(got.dtype).eps)  # type: ignore[no-untyped-call]
         tolerance = max(ulps, _LEAST_TOLERANCES.get(got.itemsize, 0))
     with np.errstate(all="ignore"):
         got, wanted = got.astype(float), wanted.astype(float)

@@ -84,7 +84,7 @@ class Trials:
         chip = current_device().chosen
 
         def checked(_: object) -> Results:
-            with device(chip and chip.name, check=True):
+            with device(chip.name if chip else None, check=True):
                 return arguments.results(run())
 
         try:

@@ -18,7 +18,7 @@ BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 @dataclasses.dataclass(frozen=True)
 class PassOption:
     field: dataclasses.Field[Any]
-    kind: type
+    kind: Any
     """That of the value, or of each element of a list."""
     is_list: bool
 
@@ -30,7 +30,7 @@ class PassOption:
     def values(self) -> str:
         """What it takes, such as `<int>`."""
         is_enum = issubclass(self.kind, Enum)
-        kind = "|".join(map(spell, self.kind)) if is_enum else self.kind.__name__  # type: ignore[call-overload]
+        kind = "|".join(map(spell, self.kind)) if is_enum else self.kind.__name__
         return f"<{kind}>,..." if self.is_list else f"<{kind}>"
 
     @property

@@ -73,22 +73,33 @@ def keep_reproducer(name: str, text: str) -> Path:
     return path
 
 
-@contextmanager
-def reproduce_bugs(step: Step, module: ir.Operation) -> Iterator[None]:
-    """The instrument that leaves a reproducer if a pass raises, or leaves invalid IR."""
-    if as_group(step):
-        yield
-        return
-    before = module.clone(ip=False).operation
-    try:
-        yield
-    except InternalError as error:
-        if not any(each.message.startswith(_ADVICE) for each in error.notes):
-            with suppress(OSError):  # the error matters more
-                _point_to(keep_reproducer(name_of_step(step), _text(step, before)), error)
-        raise
-    finally:
-        before.erase()
+class ReproduceBugs:
+    """The instrument that leaves a reproducer if a pass raises, or leaves invalid IR.
+
+    Copying the module for each pass would add 4% to a compilation. So unless it `is_local`, the
+    reproducer starts at the first pass that this sees.
+    """
+
+    def __init__(self, is_local: bool) -> None:
+        self._is_local = is_local
+        self._steps: list[Step] = []
+
+    @contextmanager
+    def __call__(self, step: Step, module: ir.Operation) -> Iterator[None]:
+        if as_group(step):
+            yield
+            return
+        if self._is_local or not self._steps:
+            self._start, self._steps = module.clone(ip=False).operation, []
+        self._steps.append(step)
+        try:
+            yield
+        except InternalError as error:
+            if not any(each.message.startswith(_ADVICE) for each in error.notes):
+                with suppress(OSError):  # the error matters more
+                    text = _text(self._steps, self._start)
+                    _point_to(keep_reproducer(name_of_step(step), text), error)
+            raise
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,7 @@ class ReproduceFailures:
         if as_group(step):
             yield
             return
-        write_whole(self.path, _text(step, module).encode())
+        write_whole(self.path, _text([step], module).encode())
         try:
             yield
         except CompileError as error:
@@ -112,10 +123,12 @@ class ReproduceFailures:
             os.remove(self.path)
 
 
-def _text(step: Step, module: ir.Operation) -> str:
+def _text(steps: list[Step], module: ir.Operation) -> str:
     from tilenpu_dialects import syntax
 
-    return reproducer_text(syntax.print_op(module, locations=True), spell_step(step))
+    return reproducer_text(
+        syntax.print_op(module, locations=True), ",".join(map(spell_step, steps))
+    )
 
 
 def _point_to(path: str | os.PathLike[str], error: CompileError) -> None:

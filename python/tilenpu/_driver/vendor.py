@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilenpu._diagnostics import Diagnostic, SourceLine, note
+from tilenpu._diagnostics import SourceLine, note
 from tilenpu._errors import CompileError
 
 if TYPE_CHECKING:
@@ -31,8 +31,11 @@ ALIASES = {
 """Our pass for each of the vendor's that does its job under another name."""
 
 _TOOLS = {"910B": "bishengir-opt", "950": "bishengir-opt-a5"}
+_ONLY_OURS = {
+    "tile": "put it after convert-tile-to-hivm",
+    "outlined": "run hivm-lower-outlined-calls and hivm-restrict-to-vendor ahead of it",
+}
 _ERROR = re.compile(r'^(?:loc\(")?([^"\n]+?)"?:(\d+):(\d+)\)?: error: (.*)', re.MULTILINE)
-_LINES_QUOTED = 8
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,16 @@ class VendorPass:
 
     def run(self, module: ir.Operation) -> None:
         from tilenpu._driver.source import Source
-        from tilenpu._ir import move_contents
+        from tilenpu._ir import move_contents, name_of, walk
         from tilenpu._targets import target_of
         from tilenpu_dialects import syntax
 
+        for op in walk(module):
+            if advice := _ONLY_OURS.get(name_of(op).partition(".")[0]):
+                message = (
+                    f"'{self.name}' cannot run, as the vendor has no '{name_of(op)}': {advice}"
+                )
+                raise CompileError.at(op, message)
         tool = _TOOLS[target_of(module).family]
         flag = f"--{self.flag}={self.options}" if self.options else f"--{self.flag}"
         words = [flag, "--allow-unregistered-dialect", "--mlir-print-debuginfo"]
@@ -70,8 +79,9 @@ class VendorPass:
         if (found := _ERROR.search(errors)) and found[1] != "<stdin>":
             line = SourceLine.read(found[1], int(found[2]), int(found[3]))
             return CompileError(f"{heading}: {found[4]}", (line,))
-        quoted = "\n".join(errors.splitlines()[:_LINES_QUOTED])
-        return CompileError(heading, notes=(Diagnostic("note", quoted),))
+        lines = errors.splitlines() or ["it printed nothing"]
+        reason = next((line for line in lines if "error: " in line), lines[0])
+        return CompileError(f"{heading}: {reason.rpartition('error: ')[2]}")
 
 
 @cache

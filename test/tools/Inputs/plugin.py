@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from tilenpu import CompileError
 from tilenpu._diagnostics import note
-from tilenpu._driver import Pass, option, remark
-from tilenpu._errors import CompileError
-from tilenpu_dialects.mlir import ir
+from tilenpu.dialects import ir
+from tilenpu.passes import Pass, option, remark
 
 
 class Mood(Enum):
