@@ -4,6 +4,7 @@
 #include "checker/flag_rules.h"
 #include "checker/global_races.h"
 #include "checker/on_chip_races.h"
+#include "checker/overlap.h"
 #include "checker/pipe_order.h"
 #include "checker/race_report.h"
 
@@ -137,6 +138,7 @@ public:
       if (isOnChip(operand.space) && operand.count() > 0)
         stateOf(core.ownerOf(operand)).accesses.record(operand, access);
     }
+    requireSafeOverlap(instruction);
     state.definedness.propagate(instruction);
   }
 

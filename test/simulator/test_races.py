@@ -288,3 +288,48 @@ def test_between_the_two_vector_cores(mixed):
     )
     launch(mixed(PARAMETERS, "", vector, TYPES))
     assert race_in(mixed(PARAMETERS, "", unordered(vector), TYPES)).core == "AIV 1"
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "is_safe"),
+    [
+        (1024, 1024, True),
+        (1024, 1536, True),
+        (1024, 768, True),
+        (1024, 1056, False),
+        (1024, 992, False),
+    ],
+    ids=["in place", "apart", "a repeat behind", "ahead", "behind within a repeat"],
+)
+def test_a_vector_op_on_overlapping_operands(kernel, source, target, is_safe):
+    program = kernel(
+        PARAMETERS,
+        f"""%s = hivm.hir.pointer_cast(%a{source}) : !long
+        %d = hivm.hir.pointer_cast(%a{target}) : !long
+        hivm.hir.vexp ins(%s : !long) outs(%d : !long)""",
+        types=f"{TYPES} !long = memref<128xf32, #ub>",
+    )
+    if is_safe:
+        launch(program)
+    else:
+        fault = race_in(program)
+        assert (fault.line, "partly overlap" in fault.message) == (4, True)
+
+
+def test_a_cast_in_place_may_narrow_but_not_widen(kernel):
+    def cast(source, target):
+        body = """%s = hivm.hir.pointer_cast(%a0) : !s  %d = hivm.hir.pointer_cast(%a0) : !d
+        hivm.hir.vcast ins(%s : !s) outs(%d : !d)"""
+        aliases = f"!s = memref<256x{source}, #ub> !d = memref<256x{target}, #ub>"
+        return kernel(PARAMETERS, body, types=f"{TYPES} {aliases}")
+
+    launch(cast("f32", "f16"))
+    assert "element 0 of the output is written to byte 2" in race_in(cast("f16", "f32")).message
+
+
+def test_interleaved_halves_do_not_overlap(kernel):
+    body = """%m = hivm.hir.pointer_cast(%a0) : !matrix
+    %l = memref.subview %m[0, 0] [4, 8] [1, 1] : !matrix to !left
+    %r = memref.subview %m[0, 8] [4, 8] [1, 1] : !matrix to !right
+    hivm.hir.vexp ins(%l : !left) outs(%r : !right)"""
+    launch(kernel(PARAMETERS, body, types=TYPES))
