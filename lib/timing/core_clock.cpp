@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <utility>
 
 namespace tilenpu {
@@ -9,41 +10,57 @@ namespace {
 
 using Kind = Step::Kind;
 
-// The flags inside a matrix product: a half of L0 has been filled, or is free again.
-constexpr int64_t kStaged = -1;
-constexpr int64_t kL0Free = -2;
+constexpr int64_t kPartBytes = 16 << 10;
+
+bool reachesGM(const Step& step) {
+  return step.kind == Kind::Transfer || step.kind == Kind::Threads;
+}
 
 } // namespace
 
-void CoreClock::Queue::push(Queued instruction, int64_t depth) {
-  if (std::max(size() + 1, depth) > std::ssize(ring)) {
-    std::vector<Queued> wider(std::bit_ceil<uint64_t>(std::max(size() + 1, depth)));
-    for (int64_t i = std::max<int64_t>(entered - std::ssize(ring), 0); i < entered; ++i)
-      wider[i % wider.size()] = ring[i & mask];
-    ring = std::move(wider);
-    mask = std::ssize(ring) - 1;
-  }
+void CoreClock::Queue::reserve(int64_t room) {
+  std::vector<Queued> wider(std::bit_ceil<uint64_t>(room));
+  for (int64_t i = std::max<int64_t>(entered - std::ssize(ring), 0); i < entered; ++i)
+    wider[i % wider.size()] = ring[i & mask];
+  ring = std::move(wider);
+  mask = std::ssize(ring) - 1;
+}
+
+void CoreClock::Queue::push(Queued instruction) {
+  if (size() > mask)
+    reserve(size() + 1);
   ring[entered++ & mask] = instruction;
+}
+
+CoreClock::CoreClock(Shared& shared, int16_t index)
+    : shared(shared), costs(shared.costs), index(index), uses(shared.estimate.cores[index].data()),
+      sites(shared.estimate.sites.data()), isOnTimeline(isShown(index)) {
+  for (PipeState& state : pipes)
+    state.queue.reserve(costs.queueDepth);
 }
 
 void CoreClock::start(const Stream& newStream, std::vector<Meeting>& blockMeetings, double time) {
   stream = &newStream;
+  steps = stream->steps->data();
   meetings = &blockMeetings;
   next = stream->events.data();
   end = next + stream->events.size();
   scalarTime = scalarSpanBegin = time;
-  raised.assign(2, {kL0Free, Pipe::M, time});
+  if (std::exchange(raisedFlags, 0) != 0)
+    std::ranges::fill(flags, FlagState{});
+  staged = multiplied = {};
   isUnlimited = false;
 }
 
-void CoreClock::advance() {
-  for (bool moved = true; moved;) {
-    moved = false;
-    for (unsigned left = waiting; left != 0; left &= left - 1)
-      moved |= drain(static_cast<Pipe>(std::countr_zero(left)));
-    while (next != end && issueNext())
-      moved = true;
-  }
+[[gnu::flatten]] void CoreClock::advance() {
+  hasRaised = true;
+  parked.reset();
+  do {
+    while (waiting != 0 && std::exchange(hasRaised, false)) {
+      for (unsigned left = waiting; left != 0; left &= left - 1)
+        drain(static_cast<Pipe>(std::countr_zero(left)));
+    }
+  } while (next != end && issueNext());
 }
 
 void CoreClock::unstick() {
@@ -54,94 +71,98 @@ void CoreClock::unstick() {
 
 bool CoreClock::issueNext() {
   const Step& step = stepOf(*next);
-  double worked = scalarTime + next->scalarCycles, time = worked;
+  double worked = scalarTime + next->scalarCycles, time;
   if (step.pipe == Pipe::S || step.pipe == Pipe::ALL) {
-    if (!runOnScalarPipe(*next, time))
+    if (!(step.pipe == Pipe::S ? run(*next, step, worked) : joinAllPipes(worked)))
       return false;
     time = stateOf(Pipe::S).free;
   } else {
     PipeState& state = stateOf(step.pipe);
-    if (state.queue.size() >= costs.queueDepth && !isUnlimited)
+    time = std::max(worked, state.queue.roomAt(costs.queueDepth));
+    if (!issueTo(state, step, time))
       return false;
-    time = std::max(time, state.queue.roomAt(costs.queueDepth));
-    state.queue.push({next, time}, costs.queueDepth);
-    if (state.queue.size() == 1)
-      drain(step.pipe);
   }
-  shared.estimate.cores[index][static_cast<int>(Pipe::S)].busy += next->scalarCycles;
-  if (++next == end || time > worked) {
-    endScalarSpan(step.site, worked);
+  uses[static_cast<int>(Pipe::S)].busy += next->scalarCycles;
+  ++next;
+  if (isOnTimeline && (next == end || time > worked)) {
+    show(Span{{index, Pipe::S}, step.site, scalarSpanBegin, worked, {}});
     scalarSpanBegin = time;
   }
   scalarTime = time;
   return true;
 }
 
-bool CoreClock::runOnScalarPipe(const Event& event, double time) {
-  if (stepOf(event).pipe != Pipe::ALL)
-    return run(event, Pipe::S, time);
-  for (const PipeState& state : pipes) {
-    if (state.queue.size() > 0)
+bool CoreClock::issueTo(PipeState& state, const Step& step, double time) {
+  if (state.queue.size() == 0) {
+    double start = std::max(time, state.free);
+    if (reachesGM(step) ? transfer(*next, step, start, underWay, shared.horizon)
+                        : run(*next, step, start)) {
+      state.queue.pass(start);
+      return true;
+    }
+    if (reachesGM(step))
       return false;
-    time = std::max({time, state.free, state.drained});
+  } else if (state.queue.size() >= costs.queueDepth && !isUnlimited) {
+    return false;
   }
+  state.queue.push({next, time});
+  waiting |= 1u << static_cast<int>(step.pipe);
+  return true;
+}
+
+bool CoreClock::joinAllPipes(double time) {
+  if (waiting != 0)
+    return false;
+  for (const PipeState& state : pipes)
+    time = std::max({time, state.free, state.drained});
   stateOf(Pipe::S).free = time;
   return true;
 }
 
-bool CoreClock::drain(Pipe pipe) {
+[[gnu::noinline]] void CoreClock::drain(Pipe pipe) {
   PipeState& state = stateOf(pipe);
-  int64_t before = state.queue.size();
-  unsigned bit = 1u << static_cast<int>(pipe);
-  waiting &= ~bit;
   while (state.queue.size() > 0) {
     const Event& event = *state.queue.front().event;
+    const Step& step = stepOf(event);
     double start = std::max(state.queue.front().time, state.free);
-    if (Kind kind = stepOf(event).kind; kind == Kind::Transfer || kind == Kind::Threads) {
-      shared.requests.push_back({start, {index, pipe}});
-      break;
-    }
-    if (!run(event, pipe, start)) {
-      waiting |= bit;
-      break;
-    }
+    if (Progress whole; reachesGM(step))
+      transfer(event, step, start, whole, std::numeric_limits<double>::infinity());
+    else if (!run(event, step, start))
+      return;
     state.queue.pop(start);
   }
-  return state.queue.size() != before;
+  waiting &= ~(1u << static_cast<int>(pipe));
 }
 
 /// Returns false if it has to wait. Otherwise the pipe's state says when it went on.
-bool CoreClock::run(const Event& event, Pipe pipe, double start) {
-  const Step& step = stepOf(event);
-  PipeState& state = stateOf(pipe);
+bool CoreClock::run(const Event& event, const Step& step, double start) {
+  PipeState& state = stateOf(step.pipe);
   switch (step.kind) {
   case Kind::Stage:
-  case Kind::Multiply: {
-    bool stages = step.kind == Kind::Stage;
-    if (!takeFlag(stages ? kL0Free : kStaged, step, pipe, start) && !(stages && isUnlimited))
-      return false;
-    occupy(step, start, start + step.cycles, step.latency);
-    raised.push_back({stages ? kStaged : kL0Free, pipe, stages ? state.drained : state.free});
-    return true;
-  }
+  case Kind::Multiply:
+    return runProduct(step, start);
   default:
     occupy(step, start, start + step.cycles, step.latency);
     return true;
-  case Kind::SetFlag:
-    raised.push_back({event.operand, pipe, std::max(start, state.drained)});
+  case Kind::SetFlag: {
+    FlagState& flag = flags[event.operand];
+    flag = {std::max(start, state.drained), flag.count + 1, step.pipe};
+    ++raisedFlags;
+    hasRaised = true;
     break;
+  }
   case Kind::WaitFlag:
-    if (!takeFlag(event.operand, step, pipe, start))
+    if (!takeFlag(event.operand, step, start))
       return false;
     break;
   case Kind::Barrier:
     start = std::max(start, state.drained);
     break;
   case Kind::Arrive:
-    arrive(event, pipe, std::max(start, state.drained));
+    arrive(event, step.pipe, std::max(start, state.drained));
     break;
   case Kind::Await:
-    if (!await(event, pipe, start))
+    if (!await(event, step.pipe, start))
       return false;
     break;
   }
@@ -149,31 +170,63 @@ bool CoreClock::run(const Event& event, Pipe pipe, double start) {
   return true;
 }
 
-void CoreClock::transfer(Pipe pipe) {
-  PipeState& state = stateOf(pipe);
-  const Event& event = *state.queue.front().event;
-  const Step& step = stepOf(event);
-  double start = std::max(state.queue.front().time, state.free);
-  bool isSimt = step.kind == Kind::Threads;
-  MemorySystem::Service service =
-      isSimt ? shared.memory.serve(start, std::span(stream->runs).subspan(event.operand, step.runs))
-             : shared.memory.serve(start, event.operand, step.rows, step.writesGM);
-  // A function's own cycles include its waits for memory.
-  double latency = isSimt ? 0 : step.latency + service.latency;
-  occupy(step, start, std::max(start + step.cycles, service.end), latency);
-  state.queue.pop(start);
-  drain(pipe);
+/// A half is staged once the product before last has freed it, and multiplied once it is staged.
+bool CoreClock::runProduct(const Step& step, double start) {
+  bool stages = step.kind == Kind::Stage;
+  Halves &own = stages ? staged : multiplied, &other = stages ? multiplied : staged;
+  bool isReady = own.count < other.count + (stages ? 2 : 0);
+  if (!isReady && !passesWaits && !(stages && isUnlimited))
+    return false;
+  int half = own.count++ & 1;
+  start = std::max(start, other.times[half]);
+  occupy(step, start, start + step.cycles, step.latency);
+  own.times[half] = stages ? stateOf(step.pipe).drained : stateOf(step.pipe).free;
+  return hasRaised = true;
 }
 
-bool CoreClock::takeFlag(int64_t flag, const Step& step, Pipe pipe, double& time) {
-  auto set = std::ranges::find(raised, flag, &RaisedFlag::flag);
-  if (set == raised.end())
+/// Returns false if it has stopped at the horizon.
+bool CoreClock::transfer(const Event& event, const Step& step, double start, Progress& progress,
+                         double horizon) {
+  bool isSimt = step.kind == Kind::Threads;
+  if (progress.partsLeft == 0) {
+    if (start > horizon) {
+      parked = start;
+      return false;
+    }
+    Demand demand =
+        isSimt ? shared.memory.lookUp(std::span(stream->runs).subspan(event.operand, step.runs))
+               : shared.memory.lookUp(event.operand, step.rows, step.writesGM);
+    int64_t parts = ceilDiv(demand.bytes, kPartBytes);
+    double cycles = step.cycles, share = 1.0 / parts;
+    if (demand.missed > 0 && !isSimt) {
+      double hits = std::max<double>(demand.bytes - demand.missed, 0) / demand.bytes;
+      cycles = std::max(cycles, hits * cycles + demand.missed / costs.missRate);
+    }
+    progress = {demand, parts, share, cycles * share, start};
+  }
+  for (; progress.partsLeft > 0; --progress.partsLeft) {
+    if (progress.time > horizon) {
+      parked = progress.time;
+      return false;
+    }
+    progress.time = std::max(progress.time + progress.cycles,
+                             shared.memory.serve(progress.time, progress.demand, progress.share));
+  }
+  // A function's own cycles include its waits for memory.
+  double latency = isSimt ? 0 : step.latency + (progress.demand.missed > 0 ? costs.hbmLatency : 0);
+  occupy(step, start, progress.time, latency);
+  return true;
+}
+
+bool CoreClock::takeFlag(int64_t flag, const Step& step, double& time) {
+  FlagState& set = flags[flag];
+  if (set.count == 0)
     return passesWaits;
-  time = std::max(time, set->time + (flag < 0 ? 0 : costs.flag));
-  if (flag >= 0 && shared.hasRoomFor({index, pipe}))
-    shared.estimate.arrows.push_back(
-        {{index, set->from}, {index, pipe}, step.site, set->time, time});
-  raised.erase(set);
+  --set.count;
+  --raisedFlags;
+  time = std::max(time, set.time + costs.flag);
+  if (isOnTimeline)
+    show(Arrow{{index, set.from}, {index, step.pipe}, step.site, set.time, time});
   return true;
 }
 
@@ -191,9 +244,8 @@ bool CoreClock::await(const Event& event, Pipe pipe, double& time) {
   if (meeting.absent > 0)
     return passesWaits;
   time = std::max(time, meeting.time + (inGrid ? costs.gridFlag : costs.crossCoreFlag));
-  Track from{meeting.core, meeting.pipe}, to{index, pipe};
-  if (shared.hasRoomFor(from) && shared.hasRoomFor(to))
-    shared.estimate.arrows.push_back({from, to, stepOf(event).site, meeting.time, time});
+  if (Track from{meeting.core, meeting.pipe}; isOnTimeline && isShown(from.core))
+    show(Arrow{from, {index, pipe}, stepOf(event).site, meeting.time, time});
   return true;
 }
 
@@ -203,18 +255,31 @@ void CoreClock::occupy(const Step& step, double start, double free, double laten
   state.free = free;
   state.drained = std::max(begin, free + latency);
   int pipe = static_cast<int>(step.pipe);
-  PipeUse& use = shared.estimate.cores[index][pipe];
+  PipeUse& use = uses[pipe];
   use.busy += state.drained - begin;
   use.work += step.cycles;
   use.operations += step.operations;
-  shared.estimate.sites[step.site].busy[pipe] += state.drained - begin;
-  if (Track track{index, step.pipe}; step.cycles > 0 && shared.hasRoomFor(track))
-    shared.estimate.spans.push_back({track, step.site, begin, state.drained, step.touches});
+  sites[step.site].busy[pipe] += state.drained - begin;
+  if (isOnTimeline && step.cycles > 0)
+    show(Span{{index, step.pipe}, step.site, begin, state.drained, step.touches});
 }
 
-void CoreClock::endScalarSpan(int32_t site, double time) {
-  if (Track track{index, Pipe::S}; time > scalarSpanBegin && shared.hasRoomFor(track))
-    shared.estimate.spans.push_back({track, site, scalarSpanBegin, time, {}});
+void CoreClock::show(const Span& span) {
+  if (span.end > span.begin && timelineHasRoom())
+    shared.estimate.spans.push_back(span);
+}
+
+void CoreClock::show(const Arrow& arrow) {
+  if (timelineHasRoom())
+    shared.estimate.arrows.push_back(arrow);
+}
+
+/// The first block is shown even if it is over the limit, up to a point.
+bool CoreClock::timelineHasRoom() {
+  Estimate& estimate = shared.estimate;
+  estimate.isCutShort =
+      std::ssize(estimate.spans) + std::ssize(estimate.arrows) > 4 * kTimelineLimit;
+  return !estimate.isCutShort;
 }
 
 } // namespace tilenpu

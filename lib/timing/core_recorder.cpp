@@ -11,6 +11,7 @@ namespace {
 using Kind = Step::Kind;
 
 constexpr int64_t kNoTicket = -1;
+constexpr int kPricedBits = 11;
 
 Kind kindOf(Control control) {
   switch (control) {
@@ -52,12 +53,31 @@ Touches touchesOf(std::span<const Operand> operands) {
   return touches;
 }
 
+uint64_t mix(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
+}
+
+/// Of all that an instruction's step depends on, which leaves out where it is in GM.
+uint64_t fingerprintOf(const Instruction& instruction) {
+  uint64_t hash = mix(0, instruction.site->index + 1);
+  for (const Operand& operand : instruction.operands()) {
+    uint64_t own = operand.rank;
+    for (int axis = 0; axis < operand.rank; ++axis)
+      own = mix(own, operand.axes[axis].size + operand.axes[axis].stride * 0xc2b2ae3d27d4eb4f);
+    if (isOnChip(operand.space))
+      own += (operand.address + operand.offset * 0x165667b19e3779f9) * 2 + (operand.region > 0);
+    hash = mix(hash, own);
+  }
+  return hash;
+}
+
 } // namespace
 
 CoreRecorder::CoreRecorder(Recording& recording)
     : recording(recording), costs(recording.costs), sites(recording.launch.kernel.sites.size()),
-      stream{&steps, {}, {}}, scalarCache(costs.scalarCache / costs.scalarLine),
-      simtCache(costs.simtCache / kSectorBytes) {}
+      recentlyPriced(1 << kPricedBits), stream{&steps, {}, {}},
+      scalarCache(costs.scalarCache, costs.scalarLine), simtCache(costs.simtCache, kSectorBytes) {}
 
 void CoreRecorder::start(CoreRecorder& first) {
   meetings = &first.ownMeetings;
@@ -71,9 +91,11 @@ Stream CoreRecorder::takeStream() {
   end.kind = Kind::Barrier;
   end.pipe = Pipe::ALL;
   append(intern(end));
-  stream.events.shrink_to_fit();
-  stream.runs.shrink_to_fit();
-  return std::exchange(stream, {&steps, {}, {}});
+  // The copy is of the exact size, and the room that has grown here serves the next block.
+  Stream taken = stream;
+  stream.events.clear();
+  stream.runs.clear();
+  return taken;
 }
 
 std::vector<Meeting> CoreRecorder::takeMeetings() {
@@ -156,31 +178,44 @@ void CoreRecorder::executed(const Instruction& instruction) {
   const Site& site = *instruction.site;
   SiteState& state = stateOf(site);
   Event& event = stream.events[instruction.ticket];
-  Step step = steps[state.plain];
-  step.touches = touchesOf(site.function ? tally.buffers : instruction.operands());
-  if (state.unit == Unit::Vector) {
-    priceVectorOp(step, instruction, costs, state.vectorOp);
-  } else if (state.unit == Unit::Function) {
-    event.operand = recordFunction(step);
-  } else if (state.unit == Unit::Scalar) {
-    spend(site, instruction.out().count() * (costs.scalarLoad + costs.scalarStore));
-  } else if (const Operand* global = priceCopy(step, instruction, costs)) {
-    event.operand = recording.addressOf(global->region, global->span().begin);
+  if (state.unit == Unit::Function)
+    return recordFunction(site, event);
+  if (state.unit == Unit::Scalar)
+    return spend(site, instruction.out().count() * (costs.scalarLoad + costs.scalarStore));
+  uint64_t fingerprint = fingerprintOf(instruction);
+  Priced& priced = recentlyPriced[fingerprint >> (64 - kPricedBits)];
+  if (priced.fingerprint != fingerprint)
+    priced = price(instruction, fingerprint);
+  event.step = priced.step;
+  if (priced.global >= 0) {
+    const Operand& global = instruction.slots[priced.global];
+    event.operand = recording.addressOf(global.region, global.span().begin);
   }
-  if (!StepBytes()(step, steps[state.latest]))
-    state.latest = intern(step);
-  event.step = state.latest;
 }
 
-/// Returns the index of the function's first run.
-int64_t CoreRecorder::recordFunction(Step& step) {
+CoreRecorder::Priced CoreRecorder::price(const Instruction& instruction, uint64_t fingerprint) {
+  const SiteState& state = stateOf(*instruction.site);
+  Step step = steps[state.plain];
+  step.touches = touchesOf(instruction.operands());
+  const Operand* global = nullptr;
+  if (state.unit == Unit::Vector)
+    priceVectorOp(step, instruction, costs, state.vectorOp);
+  else
+    global = priceCopy(step, instruction, costs);
+  return {fingerprint, intern(step),
+          global ? static_cast<int32_t>(global - instruction.slots) : -1};
+}
+
+void CoreRecorder::recordFunction(const Site& site, Event& event) {
+  Step step = steps[stateOf(site).plain];
+  step.touches = touchesOf(tally.buffers);
   int64_t first = std::ssize(stream.runs), moved[2] = {};
   for (const Tally::Sectors& sectors : tally.sectors) {
     Address begin = recording.addressOf(sectors.region, sectors.first * kSectorBytes);
     for (int64_t i = 0; i < sectors.count; ++i) {
       Address address = begin + i * kSectorBytes;
       // Stores go straight through.
-      if (!sectors.written && simtCache.fetch(address / kSectorBytes))
+      if (!sectors.written && simtCache.fetch(address))
         continue;
       ++moved[sectors.written];
       Run* last = std::ssize(stream.runs) > first ? &stream.runs.back() : nullptr;
@@ -198,7 +233,8 @@ int64_t CoreRecorder::recordFunction(Step& step) {
   else
     priceVectorFunction(step, tally, costs);
   tally.clear();
-  return first;
+  event.step = intern(step);
+  event.operand = first;
 }
 
 void CoreRecorder::signalled(const Instruction& instruction, Signal signal) {
@@ -213,7 +249,7 @@ void CoreRecorder::accessing(const Site& site, const Operand& element) {
   if (element.space == Space::GM) {
     Address address = recording.addressOf(element.region, element.span().begin);
     bool isCoherent = element.role == Role::Atomic || element.role == Role::Poll;
-    if (isCoherent || !scalarCache.fetch(address / costs.scalarLine))
+    if (isCoherent || !scalarCache.fetch(address))
       cycles = costs.scalarMiss;
   }
   spend(site, cycles);
@@ -247,17 +283,21 @@ CoreRecorder::Unit CoreRecorder::unitOf(const Site& site) {
 
 CoreRecorder::SiteState& CoreRecorder::stateOf(const Site& site) {
   SiteState& state = sites[site.index];
-  if (state.unit == Unit::Unknown) {
-    state.unit = unitOf(site);
-    Step plain{};
-    plain.site = site.index;
-    plain.kind = kindOf(site.operation->control);
-    plain.pipe = site.pipe;
-    state.plain = state.latest = intern(plain);
-    if (state.unit == Unit::Vector)
-      state.vectorOp = costs.vectorOp(site.operation->name);
-  }
+  if (state.unit == Unit::Unknown) [[unlikely]]
+    describe(site);
   return state;
+}
+
+void CoreRecorder::describe(const Site& site) {
+  SiteState& state = sites[site.index];
+  state.unit = unitOf(site);
+  Step plain{};
+  plain.site = site.index;
+  plain.kind = kindOf(site.operation->control);
+  plain.pipe = site.pipe;
+  state.plain = intern(plain);
+  if (state.unit == Unit::Vector)
+    state.vectorOp = costs.vectorOp(site.operation->name);
 }
 
 uint32_t CoreRecorder::intern(const Step& step) {

@@ -5,6 +5,7 @@
 #include "timing/hooks.h"
 #include "timing/recording.h"
 
+#include <bit>
 #include <unordered_map>
 
 namespace tilenpu {
@@ -12,21 +13,24 @@ namespace tilenpu {
 /// A direct-mapped cache of a core, which knows only what it holds.
 class LineCache {
 public:
-  explicit LineCache(int64_t lines) : lines(lines) {}
+  /// Sizes are rounded down to powers of two.
+  LineCache(uint64_t size, uint64_t line)
+      : lineBits(std::bit_width(line) - 1), slotBits(std::bit_width(size / line) - 1) {}
 
   void clear() { tags.clear(); }
 
-  /// Holds `line` from now on, and returns whether it did before.
-  bool fetch(int64_t line) {
+  /// Holds the line of `address` from now on, and returns whether it did before.
+  bool fetch(Address address) {
     if (tags.empty())
-      tags.assign(lines, -1);
+      tags.assign(1 << slotBits, -1);
+    int64_t line = address >> lineBits;
     // Folded, so that equal offsets in two arrays, and strides of a power of two, do not collide.
-    uint64_t slot = line + (line / lines * 0x9e3779b97f4a7c15 >> 40);
-    return std::exchange(tags[slot % lines], line) == line;
+    uint64_t slot = line + ((line >> slotBits) * 0x9e3779b97f4a7c15 >> 40);
+    return std::exchange(tags[slot & (tags.size() - 1)], line) == line;
   }
 
 private:
-  int64_t lines;
+  int lineBits, slotBits;
   std::vector<int64_t> tags;
 };
 
@@ -51,10 +55,16 @@ private:
 
   struct SiteState {
     Unit unit = Unit::Unknown;
-    uint32_t plain;  ///< Its step when it has no work.
-    uint32_t latest; ///< Its last step, which the next most often equals.
+    uint32_t plain; ///< Its step when it has no work.
     Costs::VectorOp vectorOp;
     int64_t scalarCycles = 0;
+  };
+
+  /// The step of an instruction whose site and operands have this fingerprint.
+  struct Priced {
+    uint64_t fingerprint = 0;
+    uint32_t step;
+    int32_t global; ///< Which operand is in GM, or -1.
   };
 
   struct StepBytes {
@@ -64,18 +74,21 @@ private:
 
   static Unit unitOf(const Site& site);
   SiteState& stateOf(const Site& site);
+  void describe(const Site& site);
   uint32_t intern(const Step& step);
   void spend(const Site& site, int64_t cycles);
   int64_t append(uint32_t step, int64_t operand = 0);
   int64_t issueControl(const Instruction& instruction, uint32_t step);
   void issueProduct(const Instruction& instruction);
-  int64_t recordFunction(Step& step);
+  void recordFunction(const Site& site, Event& event);
+  Priced price(const Instruction& instruction, uint64_t fingerprint);
 
   Recording& recording;
   const Costs& costs;
   std::vector<SiteState> sites;
   std::vector<Step> steps;
   std::unordered_map<Step, uint32_t, StepBytes, StepBytes> stepNumbers;
+  std::vector<Priced> recentlyPriced;
 
   Stream stream;
   int64_t unspentCycles = 0; ///< Of the scalar unit, since the last event.

@@ -49,8 +49,8 @@ public:
   const double hbmRate = at("memory.hbm_rate"), hbmLatency = at("memory.hbm_latency"),
                writeBack = at("memory.write_back"), unalignedRow = at("memory.unaligned_row"),
                l2Rate = at("memory.l2_rate"), l2Size = at("memory.l2_size"),
-               l2Request = at("memory.l2_request"), contention = at("memory.contention"),
-               atomicFactor = at("memory.atomic_factor");
+               l2Request = at("memory.l2_request"), l2Row = at("memory.l2_row"),
+               missRate = at("memory.miss_rate"), atomicFactor = at("memory.atomic_factor");
 
   const Path toUB = path("dma.to_ub"), toL1 = path("dma.to_l1"), store = path("dma.store"),
              fixpipe = path("dma.fixpipe"), onChip = path("dma.on_chip");

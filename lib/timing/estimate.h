@@ -36,6 +36,9 @@ struct SiteUse {
   std::array<double, kPipes> busy = {};
 };
 
+/// Of spans and arrows, at about 50 bytes each.
+constexpr int64_t kTimelineLimit = 20'000;
+
 struct Estimate {
   double cycles = 0;
   std::vector<std::string> coreNames;

@@ -8,8 +8,7 @@ namespace {
 
 /// So many ages fill the cache.
 constexpr int64_t kAges = 256;
-/// What was used in so many of the last is still being read by cores that run side by side.
-constexpr int64_t kRecentAges = 8;
+constexpr int64_t kSectorsAtOnce = 64;
 
 } // namespace
 
@@ -19,7 +18,7 @@ L2Cache::L2Cache(const std::vector<int64_t>& arraySizes, int64_t size)
     stamps.emplace_back(nullptr, std::free);
 }
 
-L2Cache::Stamp* L2Cache::stampsOf(int64_t array) {
+inline L2Cache::Stamp* L2Cache::stampsOf(int64_t array) {
   if (!stamps[array]) {
     // The pages of what is never touched cost nothing. A run may end a sector past its array.
     void* zeros = std::calloc(arraySizes[array] / kSectorBytes + 3, sizeof(Stamp));
@@ -30,32 +29,40 @@ L2Cache::Stamp* L2Cache::stampsOf(int64_t array) {
   return stamps[array].get();
 }
 
-L2Cache::Found L2Cache::use(Address first, int64_t bytes, bool writes) {
+inline int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
   int64_t offset = first & ((Address{1} << kArrayShift) - 1);
-  Found found;
+  int64_t missing = 0;
   Stamp* all = stampsOf(first >> kArrayShift);
-  Stamp *sector = all + offset / kSectorBytes, *end = all + ceilDiv(offset + bytes, kSectorBytes);
+  Stamp* sector = all + static_cast<uint64_t>(offset) / kSectorBytes;
+  Stamp* end = all + static_cast<uint64_t>(offset + bytes + kSectorBytes - 1) / kSectorBytes;
+  int64_t* counts = population.data();
   Stamp now = population.size() - 2;
   while (sector != end) {
-    Stamp old = *sector;
+    // Most often the sectors of a row were last used together.
+    Stamp old = *sector, differences = 0;
+    Stamp* stop = std::min(end, sector + kSectorsAtOnce);
+    for (Stamp* other = sector; other != stop; ++other)
+      differences |= *other ^ old;
+    if (differences != 0)
+      stop = std::find_if(sector, stop, [&](Stamp other) { return other != old; });
     bool hit = old >= oldest;
     Stamp renewed = now | writes | (hit & old);
-    int64_t count = 0;
-    for (; sector != end && *sector == old; ++count)
-      *sector++ = renewed;
-    population[renewed] += count;
+    int64_t count = stop - sector;
+    if (renewed != old)
+      std::fill(sector, stop, renewed);
+    sector = stop;
+    counts[renewed] += count;
     if (hit)
-      population[old] -= count;
+      counts[old] -= count;
     else
-      found.missing += count;
-    found.justUsed += hit && old + 2 * kRecentAges >= now ? count : 0;
+      missing += count;
   }
-  held += found.missing;
-  if (population[now] + population[now + 1] > capacity / kAges) {
+  held += missing;
+  if (counts[now] + counts[now + 1] > capacity / kAges) {
     population.resize(population.size() + 2);
     evict();
   }
-  return found;
+  return missing;
 }
 
 void L2Cache::evict() {
@@ -67,52 +74,57 @@ void L2Cache::evict() {
 
 int64_t L2Cache::takeEvictedWrites() { return std::exchange(evictedWrites, 0); }
 
-MemorySystem::Service MemorySystem::serve(double start, Address first, const Rows& rows,
-                                          bool writes) {
-  Demand demand;
-  forEachOffset(rows.axes, std::size(rows.axes), first,
-                [&](Address row) { addRow(demand, row, rows.length, writes); });
-  return queue(start, demand);
+Demand MemorySystem::lookUp(Address first, const Rows& rows, bool writes) {
+  Count count;
+  auto [planes, lines, row] = rows.axes;
+  for (int64_t i = 0; i < planes.size; ++i) {
+    for (int64_t j = 0; j < lines.size; ++j) {
+      Address line = first + i * planes.stride + j * lines.stride;
+      for (int64_t k = 0; k < row.size; ++k)
+        addRow(count, line + k * row.stride, rows.length, writes);
+    }
+  }
+  return demandOf(count);
 }
 
-MemorySystem::Service MemorySystem::serve(double start, std::span<const Run> runs) {
-  Demand demand;
+Demand MemorySystem::lookUp(std::span<const Run> runs) {
+  Count count;
   for (const Run& run : runs)
-    addRow(demand, run.first & -kSectorBytes, run.sectors * kSectorBytes, run.written);
-  return queue(start, demand);
+    addRow(count, run.first & -kSectorBytes, run.sectors * kSectorBytes, run.written);
+  return demandOf(count);
 }
 
-void MemorySystem::addRow(Demand& demand, Address first, int64_t bytes, bool writes) {
-  (writes ? traffic.stored : traffic.loaded) += bytes;
-  L2Cache::Found found = l2.use(first, bytes, writes);
-  int64_t missed = found.missing * kSectorBytes;
-  double extra = first % kSectorBytes != 0 ? costs.unalignedRow : 0;
-  demand.l2 += std::max(bytes + extra, costs.l2Request);
+void MemorySystem::addRow(Count& count, Address first, int64_t bytes, bool writes) {
+  count.bytes += bytes;
+  (writes ? moved.stored : moved.loaded) += bytes;
+  int64_t missing = l2.use(first, bytes, writes);
+  double waste = first % kSectorBytes != 0 ? costs.unalignedRow : 0;
+  count.l2Bytes += std::max(bytes + waste, costs.l2Request) + costs.l2Row;
   if (writes)
     return;
-  demand.l2 += found.justUsed * kSectorBytes * costs.contention;
-  if (missed > 0) {
-    traffic.fromHbm += missed;
-    demand.hbm += missed + extra;
-  }
+  count.missing += missing;
+  count.hbmWaste += missing > 0 ? waste : 0;
 }
 
-MemorySystem::Service MemorySystem::queue(double start, Demand demand) {
-  auto occupy = [&](double& free, double& total, double cycles) {
-    total += cycles;
-    return free = std::max(free, start) + cycles;
-  };
-  Service service{occupy(l2Free, traffic.l2Cycles, demand.l2 / costs.l2Rate), 0};
-  if (demand.hbm > 0) {
-    double end = occupy(hbmFree, traffic.hbmCycles, demand.hbm / costs.hbmRate);
-    service = {std::max(service.end, end), costs.hbmLatency};
-  }
-  if (int64_t evicted = l2.takeEvictedWrites() * kSectorBytes) {
-    traffic.toHbm += evicted;
-    double end = occupy(hbmFree, traffic.hbmCycles, evicted * costs.writeBack / costs.hbmRate);
-    service.end = std::max(service.end, end);
-  }
-  return service;
+Demand MemorySystem::demandOf(const Count& count) {
+  int64_t missed = count.missing * kSectorBytes, evicted = l2.takeEvictedWrites() * kSectorBytes;
+  moved.fromHbm += missed;
+  moved.toHbm += evicted;
+  return {count.l2Bytes / costs.l2Rate,
+          (missed + count.hbmWaste + evicted * costs.writeBack) / costs.hbmRate, count.bytes,
+          missed};
+}
+
+double MemorySystem::serve(double start, const Demand& demand, double share) {
+  double end = l2Time.book(start, demand.l2 * share);
+  return demand.hbm > 0 ? std::max(end, hbmTime.book(start, demand.hbm * share)) : end;
+}
+
+Traffic MemorySystem::traffic() const {
+  Traffic all = moved;
+  all.l2Cycles = l2Time.booked;
+  all.hbmCycles = hbmTime.booked;
+  return all;
 }
 
 } // namespace tilenpu

@@ -1,6 +1,7 @@
 // L2 and HBM, which all cores share.
 #pragma once
 
+#include "timing/calendar.h"
 #include "timing/costs.h"
 #include "timing/trace.h"
 
@@ -15,14 +16,8 @@ class L2Cache {
 public:
   L2Cache(const std::vector<int64_t>& arraySizes, int64_t size);
 
-  /// Numbers of sectors.
-  struct Found {
-    int64_t missing = 0;
-    int64_t justUsed = 0;
-  };
-
-  /// Uses `bytes` from `first` on.
-  Found use(Address first, int64_t bytes, bool writes);
+  /// Uses `bytes` from `first` on, and returns how many of their sectors it did not hold.
+  int64_t use(Address first, int64_t bytes, bool writes);
   /// How many written sectors it has evicted since the last call.
   int64_t takeEvictedWrites();
 
@@ -52,36 +47,42 @@ struct Traffic {
   double l2Cycles = 0;
 };
 
-/// Serves transfers in the order in which they start.
+/// What one transfer asks of each level, in cycles of its whole bandwidth.
+struct Demand {
+  double l2 = 0;
+  double hbm = 0;
+  int64_t bytes = 0;
+  int64_t missed = 0; ///< The bytes that come from HBM.
+};
+
 class MemorySystem {
 public:
   MemorySystem(const std::vector<int64_t>& arraySizes, const Costs& costs)
       : costs(costs), l2(arraySizes, costs.l2Size) {}
 
-  struct Service {
-    double end;     ///< When the last byte has had its turn.
-    double latency; ///< Beyond that of a hit in L2.
-  };
+  /// Passes a transfer through L2.
+  Demand lookUp(Address first, const Rows& rows, bool writes);
+  Demand lookUp(std::span<const Run> runs);
+  /// Returns when the last byte of that `share` of a transfer has had its turn.
+  double serve(double start, const Demand& demand, double share);
 
-  Service serve(double start, Address first, const Rows& rows, bool writes);
-  Service serve(double start, std::span<const Run> runs);
-
-  Traffic traffic;
+  Traffic traffic() const;
 
 private:
-  /// What one transfer asks of each level, in bytes of its bandwidth.
-  struct Demand {
-    double l2 = 0;
-    double hbm = 0;
+  /// The rows of one transfer.
+  struct Count {
+    int64_t bytes = 0;
+    int64_t missing = 0; ///< Sectors.
+    double l2Bytes = 0, hbmWaste = 0;
   };
 
-  void addRow(Demand& demand, Address first, int64_t bytes, bool writes);
-  Service queue(double start, Demand demand);
+  void addRow(Count& count, Address first, int64_t bytes, bool writes);
+  Demand demandOf(const Count& count);
 
   const Costs& costs;
   L2Cache l2;
-  double l2Free = 0;
-  double hbmFree = 0;
+  Calendar l2Time, hbmTime;
+  Traffic moved;
 };
 
 } // namespace tilenpu

@@ -12,11 +12,15 @@ CoreRecorder& recorderOf(const Core* core) { return static_cast<CoreRecorder&>(*
 } // namespace
 
 int64_t MeetingBook::enter(Signal signal, bool arrives) {
-  auto [entry, isNew] = numbers.try_emplace(signal, meetings.size());
-  if (isNew)
+  size_t step = std::exchange(signal.step, 0);
+  std::vector<int32_t>& steps = numbers[signal];
+  steps.resize(std::max(steps.size(), step + 1), -1);
+  if (steps[step] < 0) {
+    steps[step] = meetings.size();
     meetings.emplace_back();
-  meetings[entry->second].absent += arrives;
-  return entry->second;
+  }
+  meetings[steps[step]].absent += arrives;
+  return steps[step];
 }
 
 Recording::Recording(const Launch& launch, const Costs& costs) : launch(launch), costs(costs) {

@@ -18,7 +18,7 @@ public:
   std::vector<Meeting> meetings;
 
 private:
-  std::map<Signal, int64_t> numbers;
+  std::map<Signal, std::vector<int32_t>> numbers; ///< By counter, and then by step.
 };
 
 class Recording {

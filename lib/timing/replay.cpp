@@ -8,17 +8,19 @@
 namespace tilenpu {
 namespace {
 
-/// Spans and arrows, at about 50 bytes each.
-constexpr int64_t kTimelineLimit = 20'000;
+/// A core may reach GM so many cycles ahead of the others, which spares most changes of core.
+constexpr double kLead = 256;
 
-/// A request on ALL says that the block in the core's slot has finished.
-using Request = Shared::Request;
+/// A core goes on with its transfer, or else the block in its slot has finished.
+struct Request {
+  double time;
+  int32_t core;
+  bool endsBlock;
 
-struct Later {
-  bool operator()(const Request& a, const Request& b) const {
-    if (a.time == b.time) [[unlikely]]
-      return std::tie(a.track.core, a.track.pipe) > std::tie(b.track.core, b.track.pipe);
-    return a.time > b.time;
+  bool operator>(const Request& other) const {
+    if (time == other.time) [[unlikely]]
+      return core > other.core;
+    return time > other.time;
   }
 };
 
@@ -27,7 +29,7 @@ public:
   Replay(Trace& trace, int64_t slots, const Costs& costs)
       : shared{costs, trace, {trace.arraySizes, costs}, {}}, blocks(trace.blocks),
         slots(std::min(slots, std::ssize(blocks))), width(blocks[0].streams.size()),
-        isRunning(this->slots) {
+        isRunning(this->slots), isOnAgenda(this->slots * width) {
     Estimate& estimate = shared.estimate;
     estimate.cores.resize(this->slots * width);
     estimate.sites.resize(trace.scalarCycles.size());
@@ -50,7 +52,7 @@ public:
       serve(request);
     }
     Estimate& estimate = shared.estimate;
-    estimate.traffic = shared.memory.traffic;
+    estimate.traffic = shared.memory.traffic();
     for (size_t site = 0; site < estimate.sites.size(); ++site)
       estimate.sites[site].busy[static_cast<int>(Pipe::S)] += shared.trace.scalarCycles[site];
     return std::move(estimate);
@@ -69,17 +71,31 @@ private:
   std::span<CoreClock> coresIn(int64_t slot) { return {&cores[slot * width], size_t(width)}; }
 
   void serve(Request request) {
-    int64_t slot = request.track.core / width;
-    if (request.track.pipe != Pipe::ALL) {
-      CoreClock& core = cores[request.track.core];
-      core.transfer(request.track.pipe);
-      core.advance();
+    int64_t slot = request.core / width;
+    shared.horizon = request.time + kLead;
+    if (!request.endsBlock) {
+      isOnAgenda[request.core] = false;
+      advance(request.core);
       return settle(slot);
     }
     ++finished;
     shared.estimate.cycles = std::max(shared.estimate.cycles, request.time);
     if (started < std::ssize(blocks))
       startBlock(slot, request.time + shared.costs.nextBlock);
+  }
+
+  void advance(int32_t core) {
+    if (isOnAgenda[core])
+      return;
+    cores[core].advance();
+    enterIfParked(core);
+  }
+
+  void enterIfParked(int32_t core) {
+    if (std::optional<double> time = cores[core].parkedAt()) {
+      isOnAgenda[core] = true;
+      agenda.push({*time, core, false});
+    }
   }
 
   void startBlock(int64_t slot, double time) {
@@ -99,25 +115,28 @@ private:
         settleBlock(other);
       }
     }
-    for (const Request& request : shared.requests)
-      agenda.push(request);
-    shared.requests.clear();
   }
 
   void settleBlock(int64_t slot) {
     std::span<CoreClock> block = coresIn(slot);
-    while (std::exchange(shared.blockMet, false))
-      std::ranges::for_each(block, &CoreClock::advance);
+    while (std::exchange(shared.blockMet, false)) {
+      for (int64_t position = 0; position < width; ++position)
+        advance(slot * width + position);
+    }
     if (isRunning[slot] && std::ranges::all_of(block, &CoreClock::isDone)) {
       isRunning[slot] = false;
       double end = std::ranges::max_element(block, {}, &CoreClock::time)->time();
-      agenda.push({end, {static_cast<int16_t>(slot * width), Pipe::ALL}});
+      agenda.push({end, static_cast<int32_t>(slot * width), true});
     }
   }
 
   void unstick() {
+    for (int32_t core = 0; core < std::ssize(cores); ++core) {
+      cores[core].unstick();
+      enterIfParked(core);
+    }
     for (int64_t slot = 0; slot < slots; ++slot) {
-      std::ranges::for_each(coresIn(slot), &CoreClock::unstick);
+      shared.blockMet = true;
       settle(slot);
     }
   }
@@ -125,22 +144,16 @@ private:
   Shared shared;
   std::vector<BlockTrace>& blocks;
   int64_t slots;
-  int64_t width; ///< Cores in a block.
-  std::vector<bool> isRunning;
+  int64_t width;                ///< Cores in a block.
+  std::vector<char> isRunning;  ///< By slot.
+  std::vector<char> isOnAgenda; ///< By core.
   std::vector<CoreClock> cores;
-  std::priority_queue<Request, std::vector<Request>, Later> agenda;
+  std::priority_queue<Request, std::vector<Request>, std::greater<>> agenda;
   int64_t started = 0;
   int64_t finished = 0;
 };
 
 } // namespace
-
-bool Shared::timelineHasRoom() {
-  // The first slot is shown even if it is over the limit, up to a point.
-  estimate.isCutShort =
-      std::ssize(estimate.spans) + std::ssize(estimate.arrows) > 4 * kTimelineLimit;
-  return !estimate.isCutShort;
-}
 
 Estimate replay(Trace& trace, int64_t slots, const Costs& costs) {
   return Replay(trace, slots, costs).run();

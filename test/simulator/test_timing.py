@@ -101,9 +101,16 @@ def test_what_would_overfill_a_queue_is_still_timed(timed):
 
 def test_cores_share_the_bandwidth_of_hbm(timed):
     alone, together = timed(stream(64)), timed(stream(64), grid=48)
-    assert alone.cycles == pytest.approx(64 * 16384 / B1.dma.to_ub.rate, rel=0.1)
+    assert alone.cycles == pytest.approx(64 * 16384 / B1.memory.miss_rate, rel=0.03)
     assert together.cycles == pytest.approx(48 * 64 * 16384 / B1.memory.hbm_rate, rel=0.03)
     assert "the bandwidth of HBM" in together.report()
+
+
+def test_a_load_is_not_held_up_by_a_store_before_it_that_starts_later(timed):
+    store = "hivm.hir.store ins(%z : !ub) outs(%row : !row)"
+    first = load("%c0") + repeat(30, ADD) + flag("V", "MTE3") + store + "\n"
+    loads = repeat(20, load("%c0").replace("%row", "%again"))
+    assert timed(first + loads).cycles < 1.1 * max(timed(first).cycles, timed(loads).cycles + 500)
 
 
 def test_l2_serves_a_second_pass_only_if_it_holds_the_first(timed):

@@ -56,6 +56,8 @@ class MemoryCosts:
     hbm_rate: float
     hbm_latency: float
     """Beyond that of a hit in L2."""
+    miss_rate: float
+    """Of one core's loads from HBM, which its requests in flight limit."""
     write_back: float
     """How many times a read's cost it is to evict written bytes."""
     unaligned_row: float
@@ -64,8 +66,8 @@ class MemoryCosts:
     l2_rate: float
     l2_request: float
     """The least bytes of L2's bandwidth that a row takes."""
-    contention: float
-    """The extra share of L2's bandwidth that it takes to read what has only just been used."""
+    l2_row: float
+    """The bytes of L2's bandwidth that each row takes beyond its own."""
     atomic_factor: float
     """How many times slower an atomic copy is."""
 

@@ -176,13 +176,14 @@ def _910b(part: _Part, target: Target) -> Timing:
         scalar=_SCALAR,
         memory=MemoryCosts(
             hbm_rate=part.gigabytes_a_second(1450 * part.hbm_share),  # fitted; COPY reaches 1490
-            hbm_latency=part.nanoseconds(190),  # fitted
+            hbm_latency=part.nanoseconds(80),  # fitted
+            miss_rate=45,  # KPP: the table of a B1
             write_back=1.6,  # fitted
             unaligned_row=512,  # fitted; DOCS has this as the best alignment
             l2_size=part.l2_size,
             l2_rate=5200 / 1.85,  # COPY: 5.2 TB/s on a B1
             l2_request=128,  # DOCS
-            contention=0.9,  # fitted; COPY shows that reads of one address queue up
+            l2_row=200,  # fitted on the products whose factors fit L2
             atomic_factor=2,  # estimate
         ),
         dma=DmaCosts(
@@ -224,10 +225,11 @@ def _950(part: _Part, target: Target) -> Timing:
         memory=replace(
             base.memory,
             hbm_rate=part.gigabytes_a_second(1630),  # COPY
-            hbm_latency=part.nanoseconds(265),  # fitted
+            hbm_latency=part.nanoseconds(205),  # fitted
+            miss_rate=61,  # KPP
             write_back=1.4,  # fitted
             unaligned_row=42,  # fitted
-            contention=0.3,  # estimate; the fitted rows only bound it
+            l2_row=64,  # fitted
             l2_rate=5200 / 1.65,  # COPY: 5.2 TB/s on a 9589
         ),
         dma=DmaCosts(

@@ -1,0 +1,35 @@
+#include "timing/calendar.h"
+
+#include <algorithm>
+
+namespace tilenpu {
+
+Calendar::Slot& Calendar::slot(int64_t number) {
+  Slot& found = ring[number & (kSlots - 1)];
+  if (found.number != number) {
+    found = {number, 0, 0};
+    newest = std::max(newest, number);
+  }
+  return found;
+}
+
+double Calendar::book(double start, double cycles) {
+  booked += cycles;
+  int64_t number = std::max(static_cast<int64_t>(start) / kSlotCycles, newest - kSlots + 2);
+  for (double left = cycles;;) {
+    Slot& current = slot(number);
+    if (int32_t skip = current.skip) {
+      number += skip;
+      current.skip += slot(number).skip;
+    } else if (current.used + left < kSlotCycles) {
+      current.used += left;
+      return std::max(start + cycles, static_cast<double>(number * kSlotCycles) + current.used);
+    } else {
+      left -= kSlotCycles - current.used;
+      current.skip = 1;
+      ++number;
+    }
+  }
+}
+
+} // namespace tilenpu
