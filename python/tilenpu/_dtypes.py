@@ -1,38 +1,46 @@
 """NumPy's types for those of MLIR."""
 
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilenpu._errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
-_TYPES: dict[str, Any] = {
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
+_EXTENSIONS = {
+    "bf16": "bfloat16",
     **{
         f"f8{kind}": f"float8_{kind.lower()}" for kind in ("E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ")
     },
-    "i1": np.bool_,
-    "index": np.int64,
+}
+NAMES = {
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **_EXTENSIONS,
+    "i1": "bool",
+    "index": "int64",
     **{f"{sign}i{bits}": f"int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "s")},
     **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-_DTYPES: dict[str, np.dtype[Any]] = {element: np.dtype(type) for element, type in _TYPES.items()}
+"""NumPy's name for each type of element."""
 
 
-def dtype_of(value: ir.Value | ir.Type, where: Any = None) -> np.dtype[Any]:
+def dtype_of(value: ir.Value | ir.Type | str, where: Any = None) -> np.dtype[Any]:
     """How NumPy stores a scalar, or the elements of an array."""
     type = getattr(value, "type", value)
     element = str(type.element_type if isinstance(type, ir.ShapedType) else type)
-    if element not in _DTYPES:
+    if element not in NAMES:
         raise UnsupportedError.at(where, f"the device has no type for {element}")
-    return _DTYPES[element]
+    return dtype_named(NAMES[element])
 
 
+@cache
 def dtype_named(name: str) -> np.dtype[Any]:
     """One of the dtypes above. Unlike NumPy, it gives none that holds Python objects."""
-    return {dtype.name: dtype for dtype in _DTYPES.values()}[name]
+    if name not in NAMES.values():
+        raise KeyError(name)
+    if name in _EXTENSIONS.values():
+        import ml_dtypes  # which takes over a second, so only those who use its types wait
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)

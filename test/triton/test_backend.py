@@ -65,6 +65,8 @@ def test_is_the_default_without_a_gpu_and_needs_no_torch(tmp_path, monkeypatch):
         out = numpy.zeros(1, numpy.int32)
         mark[(1,)](tilenpu.asarray(out))
         assert out[0] == 7
+        slow_to_import = {"ml_dtypes", "tilenpu_dialects.ave", "torch_mlir.dialects.llvm"}
+        assert not slow_to_import & sys.modules.keys()
         """,
     )
 

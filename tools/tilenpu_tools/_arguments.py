@@ -4,22 +4,19 @@ import math
 import re
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tilenpu._dtypes import NAMES, dtype_named
 from tilenpu._errors import Error
 
 Array: TypeAlias = NDArray[Any]
 
-_DTYPES: dict[str, np.dtype[Any]] = {
-    "i1": np.dtype(bool),
-    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f8E4M3FN": np.dtype(ml_dtypes.float8_e4m3fn),
-    "f8E5M2": np.dtype(ml_dtypes.float8_e5m2),
+_DTYPES = {
+    "i1": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{name: NAMES[name] for name in ("f16", "f32", "f64", "bf16", "f8E4M3FN", "f8E5M2")},
 }
 _TYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _GENERATED = re.compile(r"(?P<shape>(?:\d+x)+)(?P<type>[a-z]\w*)(?:=(?P<fill>.*))?")
@@ -64,7 +61,7 @@ def _scalar(text: str) -> int | float:
 def _generate(match: re.Match[str]) -> Array:
     if match["type"] not in _DTYPES:
         raise ValueError(f"the element types are {' '.join(_DTYPES)}")
-    dtype = _DTYPES[match["type"]]
+    dtype = dtype_named(_DTYPES[match["type"]])
     shape = [int(size) for size in match["shape"].split("x")[:-1]]
     values = _fill(match["fill"] or "0", math.prod(shape), dtype)
     if dtype.kind in "biu" and any(value % 1 for value in values):
@@ -92,7 +89,7 @@ def format_array(array: Array) -> str:
     """One line, with every element: `2x2xf32 = [[0, 1.5], [2, nan]]`."""
     shape = "".join(f"{size}x" for size in array.shape)
     elements = array if array.dtype.kind in "biu" else array.astype(np.float64)
-    return f"{shape}{_TYPE_NAMES.get(array.dtype, array.dtype)} = {_format(elements.tolist())}"
+    return f"{shape}{_TYPE_NAMES.get(array.dtype.name, array.dtype)} = {_format(elements.tolist())}"
 
 
 def _format(value: list[Any] | int | float) -> str:

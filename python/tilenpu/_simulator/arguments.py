@@ -16,25 +16,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilenpu import _limits
+from tilenpu._dtypes import NAMES, dtype_of
 from tilenpu._native import RegionKind
 from tilenpu._simulator.memory import Region, is_tensor, region_of, region_of_tensor
 from tilenpu._simulator.signature import SUPPLIED, Parameter, Signature
 from tilenpu_dialects.hacc import ArgType
 
-_FLOATS: dict[str, Any] = {
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-}
+_FLOATS = {element for element, name in NAMES.items() if "float" in name}
 _LARGEST_F32 = float(np.finfo(np.float32).max)
 _BOOLS = ("bool", "int1")
 # For each element type, the names that NumPy, torch and Triton have for what it accepts. Integers
@@ -212,10 +203,11 @@ def _scalar_bits(element: str, value: Any, name: str) -> int:
     if element == "f32" and type(value) is float and abs(value) <= _LARGEST_F32:
         return int.from_bytes(struct.pack("<f", value), "little", signed=True)
     if element in _FLOATS:
-        if not isinstance(value, numbers.Real | np.bool_ | ml_dtypes.bfloat16):
+        is_bf16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+        if not (isinstance(value, numbers.Real | np.bool_) or is_bf16):
             raise TypeError(f"{name} must be a number ({element}), not {type(value).__name__}")
         with np.errstate(over="ignore"):
-            rounded = np.array(float(value)).astype(_FLOATS[element])
+            rounded = np.array(float(value)).astype(dtype_of(element))
         return int.from_bytes(rounded.tobytes(), "little", signed=True)
     if not isinstance(value, int | np.integer | np.bool_):
         raise TypeError(f"{name} must be an integer ({element}), not {type(value).__name__}")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
+from tilenpu._dtypes import dtype_of
 from tilenpu._native import Type
 from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.simt.arithmetic import arith, math, mnemonic, unsigned, wrapped
@@ -12,14 +12,6 @@ from tilenpu._simulator.simt.program import Program, Register
 from tilenpu._simulator.simt.translation import Scalar, Translation, rule, scalar_of
 from tilenpu_dialects.mlir import ir
 
-_DTYPES = {
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-}
 # The Rounding of lib/data/rounding.h for each of upstream's modes.
 _ROUNDINGS = (0, 2, 3, 4, 1)
 # Of each predicate of `arith.cmpf` that is false on a NaN: the tests, of which one must hold.
@@ -29,7 +21,7 @@ _OPPOSITES = (6, 5, 4, 3, 2, 1, 7, 0)
 
 
 def bits_of(number: float, type: str) -> int:
-    array = np.array(number).astype(_DTYPES[type])
+    array = np.array(number).astype(dtype_of(type))
     return int(array.view(f"i{array.itemsize}"))
 
 
