@@ -53,3 +53,10 @@ def test_a_file_in_any_layout(tmp_path):
 def test_bad_arguments(word, message):
     with pytest.raises(Error, match=message):
         parse_argument(word)
+
+
+def test_a_file_with_a_damaged_header(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(3))
+    (tmp_path / "X.NPY").write_bytes((tmp_path / "x.npy").read_bytes().replace(b"}", b"("))
+    with pytest.raises(Error, match=r"cannot read the argument .*EOF"):
+        parse_argument(str(tmp_path / "X.NPY"))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from tokenize import TokenError
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,7 +35,7 @@ SYNTAX = f"""arguments:
 
 def parse_argument(word: str) -> Array | int | float:
     try:
-        if word.endswith(".npy"):
+        if word.lower().endswith(".npy"):
             with open(word, "rb") as file:
                 array = np.lib.format.read_array(file, allow_pickle=False)
             return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
@@ -43,7 +44,7 @@ def parse_argument(word: str) -> Array | int | float:
         return _scalar(word.strip())
     except MemoryError:
         raise Error(f"the argument '{word}' does not fit in memory") from None
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, TokenError) as error:
         raise Error(f"cannot read the argument '{word.strip()}': {error}") from None
 
 

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock, JournalStorage
+
+from tilenpu._files import write_whole
 
 _REASON = "reason"
 _REPEATS = 10
@@ -103,12 +105,30 @@ class History:
 
 
 def _journal(path: Path) -> JournalStorage:
-    """Optuna would append to any file whose lines it can skip."""
-    if path.exists() and path.stat().st_size:
-        with path.open("rb") as file:
-            if not file.readline().startswith(b'{"op_code":'):
-                raise ValueError(f"{path} is not a file of tuning results")
-    return JournalStorage(JournalFileBackend(os.fspath(path)))
+    lock = JournalFileSymlinkLock(os.fspath(path))
+    if path.exists():
+        lock.acquire()
+        try:
+            _prepare_for_appending(path)
+        finally:
+            lock.release()
+    return JournalStorage(JournalFileBackend(os.fspath(path), lock))
+
+
+def _prepare_for_appending(path: Path) -> None:
+    """Optuna would append to any file, even to half a line, and then fail to read it for good."""
+    lines = [line for line in path.read_text("utf-8-sig", "replace").split("\n") if line.strip()]
+    if lines and not lines[0].startswith('{"op_code":'):
+        raise ValueError(f"{path} is not a file of tuning results in UTF-8")
+    for number, line in enumerate(lines, 1):
+        try:
+            json.loads(line)
+        except ValueError:
+            if number < len(lines):
+                raise ValueError(f"entry {number} of {path} is damaged") from None
+            lines.pop()  # Its writer was killed.
+    if (tidy := "".join(f"{line}\n" for line in lines).encode()) != path.read_bytes():
+        write_whole(path, tidy)
 
 
 @contextmanager
