@@ -72,7 +72,7 @@ def test_an_anchor_that_does_not_run_is_a_warning(rows):
         ({"cse": "test-sai"}, "unknown pass or option 'test-sai'; did you mean 'test-say'"),
         ({"cse": print}, "expected a pass, or the text of a pipeline"),
         ({"cse": Say(arguments_alias=3)}, "takes <bool>, not '3'"),
-        ("test-say", "takes PASS=NEW_PASSES, not 'test-say'"),
+        ("test-say", "takes PASS=NEW, as in tile-simplify=my-pass, not 'test-say'"),
         (Say(), "must be a dict from pass names to passes"),
     ],
 )
@@ -189,3 +189,16 @@ def test_a_bug_of_ours_leaves_a_reproducer(command, monkeypatch):
     assert message in output
     replay = re.search(r"to reproduce it: tilenpu-(opt \S+ --run-reproducer)", output)[1]
     assert message in command(replay)[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("wrong-stray", "error: pass 'wrong-stray' built 'arith.constant' with no place for it"),
+        ("wrong-delegate", r"wrong.py:\d+:9: error: unknown pass or option 'no-such-pass'"),
+    ],
+)
+def test_a_beginner_s_mistake(command, name, message):
+    status, output = command(f"opt rows.mlir --load-pass-plugin=wrong.py --{name}")
+    assert status == 1
+    assert re.search(message, output)

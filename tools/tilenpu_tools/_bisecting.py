@@ -24,7 +24,7 @@ def bisecting(timeout: float | None, tolerance: float | None) -> Iterator[None]:
         _print_finding(finding)
         sys.exit(1)
     if not bisection.runs:
-        raise Error("there is nothing to bisect: no kernel that passes compile was launched")
+        raise Error("there is nothing to bisect: nothing that ran was compiled here")
     for title, rows in bisection.tables:
         _print_table(title, rows)
     print(f"bisect: no pass goes wrong in {bisection.runs} run{'s' * (bisection.runs != 1)}")

@@ -23,7 +23,7 @@ from tilenpu._options import Options
 from tilenpu._python_errors import python_error
 from tilenpu._targets import target_named
 from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
-from tilenpu_tools._command import Parser, command, print_diagnostics, read_input
+from tilenpu_tools._command import Parser, command, print_diagnostics, read_input, warn
 from tilenpu_tools._plugins import (
     add_insertion_flags,
     add_plugin_flag,
@@ -181,9 +181,12 @@ def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
     if missing := set(flags.print or ()) - set(arrays):
         raise Error(f"cannot print argument {min(missing)}: it is not an array")
     program = decode_input(*read_input(flags.file))
+    options = Options.parse({})
     if not isinstance(program, Program):
-        program = compile_cached(program, target, Options.parse({}))
+        program = compile_cached(program, target, options)
         print_diagnostics(program.remarks)
+    elif options.edits:
+        warn(f"no pass is inserted, as {flags.file} is compiled already")
     results: tuple[Any, ...] = ()
     if isinstance(program, KernelProgram):
         program.launch(flags.grid, *arguments)

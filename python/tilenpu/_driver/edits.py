@@ -45,7 +45,9 @@ def read_edits(kind: str, given: Any) -> tuple[tuple[str, str], ...]:
             case [str(anchor), passes]:
                 pairs.append((_anchor(anchor), spell_passes(passes)))
             case _:
-                raise CompileError(f"option '{kind}' takes PASS=NEW_PASSES, not {item!r}")
+                raise CompileError(
+                    f"option '{kind}' takes PASS=NEW, as in tile-simplify=my-pass, not {item!r}"
+                )
     return tuple(pairs)
 
 

@@ -69,25 +69,47 @@ def verify(module: ir.Operation, after: str, is_ours: bool = True) -> None:
 
 
 def _run(step: Step, module: ir.Operation) -> None:
-    if isinstance(step, str):
-        _run_upstream(step, module)
-    else:
-        assert isinstance(step, Pass | VendorPass)
-        _run_python(step, module)
-
-
-def _run_python(step: Pass | VendorPass, module: ir.Operation) -> None:
     from tilenpu_dialects import load_imported
 
+    if isinstance(step, str):
+        _run_upstream(step, module)
+        return
+    assert isinstance(step, Pass | VendorPass)
     load_imported()
+    (_run_foreign if _is_foreign(step) else _run_ours)(step, module)
+
+
+def _run_foreign(step: Pass | VendorPass, module: ir.Operation) -> None:
+    from tilenpu_dialects.mlir import ir
+
+    # An op that is built with no insertion point is freed with its last Python reference, and
+    # verifying its users would crash. This catches such ops.
+    strays = ir.Module.create()
+    try:
+        with ir.InsertionPoint(strays.body):
+            step.run(module)
+    except Error as error:
+        error.trace = error.trace or plugins.located(error).trace
+        raise
+    except Exception as error:
+        found = plugins.located(error, f"pass '{step.name}' raised ")
+        raise InternalError(found.message, found.trace) from error
+    finally:
+        for op in (built := list(strays.body.operations)):  # the module may use their results
+            module.regions[0].blocks[0].append(op)
+    if built:
+        raise InternalError(
+            f"pass '{step.name}' built '{built[0].operation.name}' with no place for it: "
+            "use `with before(op):`"
+        )
+
+
+def _run_ours(step: Pass | VendorPass, module: ir.Operation) -> None:
     try:
         step.run(module)
     except Error:
         raise
     except Exception as error:
-        if _is_foreign(step):
-            found = plugins.located(error, f"pass '{step.name}' raised ")
-            raise InternalError(found.message, found.trace) from error
         message = f"internal error in '{step.name}': {type(error).__name__}: {error}"
         raise InternalError.at(module, message) from error
 

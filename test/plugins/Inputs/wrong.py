@@ -5,7 +5,18 @@ import time
 from dataclasses import dataclass
 
 from tilenpu.dialects import arith, hivm, ir, scf
-from tilenpu.passes import Pass, before, constant, erase, functions, option, rewrite, walk
+from tilenpu.passes import (
+    Pass,
+    before,
+    constant,
+    erase,
+    functions,
+    option,
+    replace,
+    rewrite,
+    run_passes,
+    walk,
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,17 @@ class Segfault(Pass, name="wrong-segfault"):
 class Raise(Pass, name="wrong-raise"):
     def run(self, module):
         return {}["oops"]
+
+
+class Stray(Pass, name="wrong-stray"):
+    def run(self, module):
+        for add in walk(module, "arith.addf"):
+            replace(add, constant(1, add.result.type))
+
+
+class Delegate(Pass, name="wrong-delegate"):
+    def run(self, module):
+        run_passes(module, "no-such-pass")
 
 
 class Corrupt(Pass, name="wrong-corrupt"):
