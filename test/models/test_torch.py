@@ -161,3 +161,7 @@ def test_an_unknown_option_is_refused():
 
 def test_a_strided_view_of_an_intermediate():
     check(lambda x: (x + 1).as_strided([2, 3], [1, 2]) * 2, torch.randn(3, 4))
+
+
+def test_pooling_without_a_batch():
+    check(nn.AvgPool2d(2), torch.randn(3, 4, 6))

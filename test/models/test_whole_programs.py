@@ -143,11 +143,14 @@ class TestSaved:
         assert_is_affine(tilenpu.load(path))
         assert tilenpu.load(path).report() == program.report()
 
-    def test_version_2_still_loads_and_needs_no_importer(self):
+    def test_each_version_still_loads_and_needs_no_importer(self):
         script = f"""if True:
             import sys, pathlib, numpy, tilenpu
             program = tilenpu.load(pathlib.Path({str(INPUTS / "lookup-v2.tnpu")!r}))
             assert program(numpy.array([0, 299])).tolist() == [0.5, 299.5]
+            x, y = numpy.ones((2, 8), "float32")
+            tilenpu.load(pathlib.Path({str(INPUTS / "double-v1.tnpu")!r})).launch(1, x, y)
+            assert y.tolist() == [2] * 8
             assert not {{"torch", "onnx"}} & set(sys.modules)"""
         subprocess.run([sys.executable, "-c", script], check=True)
 

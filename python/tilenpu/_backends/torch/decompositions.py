@@ -20,6 +20,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **get_decomposition_table(),
         aten.var_mean.correction: _var_mean,
         aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
+        aten.avg_pool2d.default: _batched_average_pool,
         aten.sort.stable: _stable_sort,
         aten._native_multi_head_attention.default: _attention,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
@@ -42,6 +43,11 @@ def _var_mean(
     freedom = torch.sym_max(count - (1 if correction is None else correction), 0)
     variance = (deviation * deviation).sum(axes, keepdim=keepdim) / freedom
     return variance.to(x.dtype), mean.reshape(variance.shape).to(x.dtype)
+
+
+def _batched_average_pool(x: Tensor, *args: Any) -> Any:
+    """torch-mlir needs the batch axis, which PyTorch lets one leave out."""
+    return aten.avg_pool2d.default(x[None], *args)[0] if x.dim() == 3 else NotImplemented
 
 
 def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
