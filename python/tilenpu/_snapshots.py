@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the names of bf16 and fp8)
 import numpy as np
 
+from tilenpu._dtypes import NAMES, dtype_named
 from tilenpu._simulator.memory import is_tensor, region_of
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -28,7 +28,8 @@ class View:
     strides: tuple[int, ...]
 
     def over(self, data: bytes | bytearray) -> Array:
-        return np.ndarray(self.shape, self.dtype, data, self.offset, self.strides)
+        dtype = dtype_named(self.dtype) if self.dtype in NAMES.values() else self.dtype
+        return np.ndarray(self.shape, dtype, data, self.offset, self.strides)
 
 
 def is_array(value: Any) -> bool:

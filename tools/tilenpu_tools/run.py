@@ -120,7 +120,7 @@ def main(words: list[str]) -> int:
     os.environ.update({variable_of(kind): edits for kind, edits in insertions(flags).items()})
     Options.parse({})  # refuses a wrong one before a script starts
     arguments = flags.arguments + words[end + 1 :]
-    run = _run_script if flags.file.endswith(".py") else _run_kernel
+    run = _run_script if flags.file.lower().endswith(".py") else _run_kernel
     with _profiling(flags), _watching_passes(flags):
         run(flags, arguments)
     return 0

@@ -6,7 +6,6 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tilenpu._snapshots import Array, Storages, capture_arguments
@@ -61,9 +60,9 @@ class Arguments:
         # A kernel may write beyond a view. Where views share a storage, its type is unknown.
         for position, view in self._views.items():
             dtypes = {each.dtype for each in self._views.values() if each.storage == view.storage}
-            data, size = memory[view.storage], np.dtype(view.dtype).itemsize
-            if len(dtypes) == 1 and len(data) > size * np.prod(view.shape):
-                whole = np.frombuffer(data, view.dtype, len(data) // size)
+            part = view.over(data := memory[view.storage])
+            if len(dtypes) == 1 and len(data) > part.nbytes:
+                whole = np.frombuffer(data, part.dtype, len(data) // part.itemsize)
                 yield f"the storage of argument {position}", whole
 
 
@@ -71,7 +70,7 @@ def _wrong(got: Array, wanted: Array, tolerance: float | None) -> Array:
     if got.dtype.kind in "biu":
         return np.asarray(got != wanted)
     if tolerance is None:
-        ulps = _ULPS * float(ml_dtypes.finfo(got.dtype).eps)  # type: ignore[no-untyped-call]
+        ulps = _ULPS * float(np.spacing(got.dtype.type(1)))
         tolerance = max(ulps, _LEAST_TOLERANCES.get(got.itemsize, 0))
     with np.errstate(all="ignore"):
         got, wanted = got.astype(float), wanted.astype(float)
