@@ -42,5 +42,6 @@ def dtype_named(name: str) -> np.dtype[Any]:
     if name in _EXTENSIONS.values():
         import ml_dtypes  # which takes over a second, so only those who use its types wait
 
-        return np.dtype(getattr(ml_dtypes, name))
+        extension: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(extension)
     return np.dtype(name)

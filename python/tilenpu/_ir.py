@@ -36,6 +36,12 @@ def _children(op: ir.Operation | ir.OpView) -> list[ir.OpView]:
     return children
 
 
+def ops_after(op: ir.OpView) -> Iterator[ir.OpView]:
+    """The rest of the op's block, without the cost of listing what comes before."""
+    while (following := ir.InsertionPoint.after(op).ref_operation) is not None:
+        yield (op := following.opview)
+
+
 def append_block(region: ir.Region, types: Sequence[ir.Type]) -> ir.Block:
     """A new block, whose arguments have the current location."""
     return region.blocks.append(*types, arg_locs=[ir.Location.current] * len(types))
@@ -269,8 +275,7 @@ def by_name(rules: Mapping[str, Sequence[Rule]]) -> Rule:
 
 def rewrite(root: ir.Operation | ir.OpView, rule: Rule) -> None:
     """Applies a rule to all ops under `root`, and to those that it builds."""
-    # The bindings cannot step from an op to its neighbour, so new ops are found by building
-    # them in a block of their own.
+    # New ops are found by building them in a block of their own.
     scratch = ir.Module.create()
     pending = _children(root)[::-1]
     building = scratch.body.operations

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tilenpu_dialects.base.fields import AttrField, Field, OperandField, Region, ValueField
@@ -40,7 +41,9 @@ class Attribute(NamedTuple):
 
 
 class Body(NamedTuple):
-    field: Region
+    """`$region`."""
+
+    field: Field
 
 
 class AttrDict(NamedTuple):
@@ -89,7 +92,10 @@ Element = (
     | AnyOrder
 )
 
-_CUSTOM = {"StaticOrDynamic": StaticOrDynamic, "DynamicIndexList": DynamicIndexList}
+_CUSTOM: dict[str, Callable[..., Element]] = {
+    "StaticOrDynamic": StaticOrDynamic,
+    "DynamicIndexList": DynamicIndexList,
+}
 
 
 class Format(NamedTuple):
@@ -163,8 +169,7 @@ class _FormatParser:
                 return FunctionalType(*(Types(side.fields) for side in self.arguments()))
             case "custom":
                 _, name, _ = (self.tokens.pop() for _ in range(3))
-                custom: Element = _CUSTOM[name](*self.arguments())
-                return custom
+                return _CUSTOM[name](*self.arguments())
             case "oilist":
                 return self.clauses()
             case "(":

@@ -11,7 +11,9 @@ from tilenpu_dialects.mlir import ir
 _LOOPS = ("scf.for", "scf.while")
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "scope.scope")
 _UNSTRUCTURED = ("func.call", "scf.parallel", "scf.forall", "affine.for")
-_FOR_BOUNDS = 3
+
+FOR_BOUNDS = 3
+"""The operands of an `scf.for` before the values that it carries."""
 
 
 class Use(NamedTuple):
@@ -21,6 +23,10 @@ class Use(NamedTuple):
     @property
     def value(self) -> ir.Value:
         return self.op.operands[self.position]
+
+
+def uses_of(value: ir.Value) -> list[Use]:
+    return [Use(use.owner.opview, use.operand_number) for use in value.uses]
 
 
 class Slot(NamedTuple):
@@ -45,7 +51,7 @@ def slots_of(op: ir.OpView) -> list[Slot]:
         (body,) = blocks
         end = terminator(body)
         return [
-            Slot((Use(op, _FOR_BOUNDS + i), Use(end, i)), (body.arguments[1 + i], result))
+            Slot((Use(op, FOR_BOUNDS + i), Use(end, i)), (body.arguments[1 + i], result))
             for i, result in enumerate(op.results)
         ]
     if name_of(op) == "scf.while":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tilenpu._analysis.control_flow import Slot
+from tilenpu._analysis.control_flow import Slot, uses_of
 from tilenpu._ir import after_definition, before
 from tilenpu_dialects.mlir import ir
 
@@ -17,7 +17,7 @@ def carry_as(
 ) -> None:
     """`encode` builds a value of the new type from one of the old, and `decode` the reverse."""
     for target in (target for slot in slots for target in slot.targets):
-        uses = [(use.owner, use.operand_number) for use in target.uses]
+        uses = uses_of(target)
         target.set_type(type_for(target))
         with after_definition(target), target.location:
             decoded = decode(target)

@@ -2,7 +2,8 @@
 
 import random
 from contextlib import contextmanager
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, cycle
 
 import pytest
 
@@ -60,7 +61,10 @@ def test_no_conflict_is_missed(arguments_alias):
             for _ in range(draw.randint(2, 6))
         ]
         with in_a_loop(drawn, arguments_alias) as (hazards, accesses, loops):
-            every, suspects = list(combinations(accesses, 2)), set(suspect_pairs(accesses, hazards))
+            every, suspects = (
+                list(combinations(accesses, 2)),
+                set(suspect_pairs(accesses, hazards, type)),
+            )
             within = {pair for pair in every if hazards.conflict(*pair)}
             across = {pair for pair in every if hazards.conflict(*pair, loops)}
             assert within <= suspects
@@ -72,4 +76,12 @@ def test_no_conflict_is_missed(arguments_alias):
 def test_an_unrolled_update_has_few_suspects_for_each_access():
     unrolled = [(writes, "%x", "%n", 8 * k, 8) for k in range(50) for writes in (False, True)]
     with in_a_loop(unrolled) as (hazards, accesses, _):
-        assert len(list(suspect_pairs(accesses, hazards))) < 5 * len(accesses)
+        assert len(list(suspect_pairs(accesses, hazards, type))) < 5 * len(accesses)
+
+
+def test_repeats_of_an_access_are_tried_once_for_each_kind():
+    with in_a_loop([(True, "%x", "%n", 0, 8)]) as (hazards, [store], _):
+        repeats = [replace(store) for _ in range(50)]
+        kinds = cycle("ab")
+        pairs = suspect_pairs(repeats, hazards, lambda op: next(kinds))
+        assert {earlier for earlier, _ in pairs} == set(repeats[:2])

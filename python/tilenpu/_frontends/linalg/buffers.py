@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilenpu import _ir
+from tilenpu._analysis.aliases import is_memref
 from tilenpu._arith import Expr, index_value
 from tilenpu._driver import Pass, remark
 from tilenpu._frontends.linalg import abi, computations
@@ -15,7 +16,6 @@ from tilenpu._frontends.linalg.atomics import atomic_of
 from tilenpu._frontends.linalg.reductions import is_undefined
 from tilenpu._frontends.linalg.state import (
     KernelState,
-    is_memref,
     is_view,
     refuse_views,
     touches_views,

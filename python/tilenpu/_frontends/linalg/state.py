@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilenpu import _ir
+from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.layout import slice_of
 from tilenpu._arith import Index, known
 from tilenpu._frontends.linalg.generic import as_result, as_scalar
@@ -24,10 +25,6 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 View = Global | Local
-
-
-def is_memref(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType)
 
 
 def is_view(value: ir.Value) -> bool:

@@ -100,7 +100,8 @@ class Translator(ABC):
             test = _ir.append_block(draft.regions[0], [operand.type for operand in operands])
             entering.bind(tested, test.arguments)
             with ir.InsertionPoint(test):
-                condition, *passed = [*self.translate_block(old_test).operands, *variables]
+                operands_of_test = list(self.translate_block(old_test).operands)
+                condition, passed = operands_of_test[0], [*operands_of_test[1:], *variables]
                 leaving = _Carried(self, passed, repeated, final)
                 leaving.vary_what_is_defined_in(test)
                 results = leaving.pack(passed)

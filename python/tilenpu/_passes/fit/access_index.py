@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from tilenpu._analysis.control_flow import enclosing_loop
 from tilenpu._passes.fit.hazards import Access, Hazards, is_private
@@ -16,24 +16,37 @@ class AccessIndex:
 
     def __init__(self, hazards: Hazards) -> None:
         self._hazards = hazards
+        self._identities: set[Hashable] = set()
         self._arrays: dict[bool, defaultdict[ir.Value | None, dict[Hashable, _Series]]] = {
             writes: defaultdict(dict) for writes in (False, True)
         }
 
-    def add(self, access: Access) -> None:
+    def add(self, access: Access, kind: Hashable = None) -> None:
+        """The first access to some addresses stands for all later ones of its `kind`."""
+        if self._is_harmless(access):
+            return
         key = _series_of(access)
+        identity = key, access.writes, access.offset, access.shape, access.strides, kind
+        if identity in self._identities:
+            return
+        self._identities.add(identity)
         for array in self._hazards.arrays_of(access):
             self._arrays[access.writes][array].setdefault(key, _Series(access)).add(access)
 
     def suspects(self, access: Access) -> Iterator[Access]:
         """All that conflict with it in an iteration, one at least if any do across loops, and
         few others."""
+        if self._is_harmless(access):
+            return
         own = _series_of(access)
         for writes in (True, False) if access.writes else (True,):
             arrays = self._arrays[writes]
             for array in self._overlapping(access, arrays):
                 for key, series in arrays.get(array, {}).items():
                     yield from series.near(access) if key == own else series.accesses
+
+    def _is_harmless(self, access: Access) -> bool:
+        return not access.writes and not self._hazards.may_change(access)
 
     def _overlapping(
         self, access: Access, known: Iterable[ir.Value | None]
@@ -45,12 +58,17 @@ class AccessIndex:
                 yield from [array] if is_private(array) else [array, None]
 
 
-def suspect_pairs(accesses: Iterable[Access], hazards: Hazards) -> Iterator[tuple[Access, Access]]:
-    """Each access, after each of its `suspects` among those before it."""
+def suspect_pairs(
+    accesses: Iterable[Access], hazards: Hazards, kind_of: Callable[[ir.OpView], Hashable]
+) -> Iterator[tuple[Access, Access]]:
+    """Each access, after each of its `suspects` among those before it.
+
+    `kind_of` gives all that the caller wants to know of an op, besides its addresses.
+    """
     index = AccessIndex(hazards)
     for access in accesses:
         yield from ((earlier, access) for earlier in index.suspects(access))
-        index.add(access)
+        index.add(access, kind_of(access.op))
 
 
 def _series_of(access: Access) -> Hashable:

@@ -5,6 +5,7 @@ The two cores exchange tiles through the workspace in any case, so this adds no 
 
 from __future__ import annotations
 
+from tilenpu._analysis.control_flow import uses_of
 from tilenpu._arith import Expr
 from tilenpu._ir import before, constant, is_tile, producer, replace, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot, swaps_rows_and_columns
@@ -15,7 +16,6 @@ from tilenpu._passes.fit.spaces import (
     space_of_result,
     space_of_use,
     starts_on_cube,
-    uses_of,
 )
 from tilenpu._passes.fit.spilling import spill
 from tilenpu_dialects import tile

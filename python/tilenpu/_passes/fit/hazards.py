@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.axes import Dimension
 from tilenpu._analysis.control_flow import is_loop
 from tilenpu._arith import Index, known
-from tilenpu._ir import is_defined_in, name_of, producer, walk
+from tilenpu._ir import is_defined_in, name_of, ops_after, producer, walk
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -128,13 +129,12 @@ class Hazards:
         [read] = accesses_in([load])
         if not self.may_change(read):
             return False
-        block = list(load.operation.block.operations)
         chain = ancestors(by)
-        depth = next(k for k, op in enumerate(chain) if op in block)
-        between = block[block.index(load) + 1 : block.index(chain[depth])]
+        depth = next(k for k, op in enumerate(chain) if op.operation.block == load.operation.block)
+        between = list(itertools.takewhile(partial(operator.ne, chain[depth]), ops_after(load)))
         for inner, outer in itertools.pairwise(chain[: depth + 1]):
-            siblings = list(inner.operation.block.operations)
-            between += [outer] if is_loop(outer) else siblings[: siblings.index(inner)]
+            earlier = itertools.takewhile(partial(operator.ne, inner), inner.operation.block)
+            between += [outer] if is_loop(outer) else earlier
         return any(self.conflict(read, access) for access in accesses_in(between))
 
     def may_share_array(self, a: Access, b: Access) -> bool:

@@ -15,6 +15,7 @@ from tilenpu._analysis.axes import (
     generated_tiles,
     is_control,
 )
+from tilenpu._analysis.control_flow import uses_of
 from tilenpu._driver import remark
 from tilenpu._ir import after, before, blocks_of, clone, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
@@ -31,7 +32,7 @@ from tilenpu._passes.fit.chunks import (
 from tilenpu._passes.fit.hazards import Hazards, accesses_in, cut_axes
 from tilenpu._passes.fit.limits import Excess, Limits, chunk_size
 from tilenpu._passes.fit.narrowing import Step, Window, narrow_together, recipe
-from tilenpu._passes.fit.spaces import Space, uses_of
+from tilenpu._passes.fit.spaces import Space
 from tilenpu._passes.fit.spilling import is_spill
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
@@ -185,7 +186,7 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     loops = [op for op in split.ops if op.regions]
     members = set(split.members)
     repeated = [a for a in inside if a.op not in members and not isinstance(a.op, tile.AtomicOp)]
-    pairs = chain(zip(repeated, repeated, strict=True), suspect_pairs(inside, hazards))
+    pairs = chain(zip(repeated, repeated, strict=True), suspect_pairs(inside, hazards, axes.get))
     if any(hazards.parts_conflict(a, b, axes, loops) for a, b in pairs):
         return False
     for load in _reloads(split):
@@ -200,7 +201,7 @@ def _keeps_memory_order(split: _Split, hazards: Hazards) -> bool:
     span = split.scope.ops[positions[split.members[0]] : positions[split.members[-1]] + 1]
     return not any(
         top[a.op] in members and top[b.op] not in members and hazards.conflict(a, b)
-        for a, b in suspect_pairs(accesses_in(span), hazards)
+        for a, b in suspect_pairs(accesses_in(span), hazards, lambda op: top[op] in members)
     )
 
 

@@ -125,6 +125,6 @@ def _require_separate_memory(
     # Only a barrier orders different lanes of one store, from one iteration to the next.
     has_barrier = any(isinstance(op, tile.BarrierOp) for op in ops)
     repeated = [(each, each) for each in accesses if has_barrier]
-    for a, b in itertools.chain(repeated, suspect_pairs(accesses, hazards)):
+    for a, b in itertools.chain(repeated, suspect_pairs(accesses, hazards, axes.get)):
         if hazards.parts_conflict(a, b, axes, ancestors(a.op)):
             raise _CannotShareError(b.op, "this may access memory that the other one would write")

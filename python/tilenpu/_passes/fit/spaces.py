@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 
-from tilenpu._analysis.control_flow import Slot, Use, slots_of
+from tilenpu._analysis.control_flow import Slot, Use, slots_of, uses_of
 from tilenpu._ir import name_of, producer, users
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu_dialects import tile
@@ -19,10 +19,6 @@ class Space(Enum):
     UB = "UB"
     L1 = "L1"
     L0C = "L0C"
-
-
-def uses_of(value: ir.Value) -> list[Use]:
-    return [Use(use.owner.opview, use.operand_number) for use in value.uses]
 
 
 def space_of_use(use: Use) -> Space:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from tilenpu._analysis.axes import Axis
-from tilenpu._analysis.control_flow import Slot, Use, slots_of
+from tilenpu._analysis.control_flow import Slot, Use, slots_of, uses_of
 from tilenpu._arith import Expr, Index, index_value, mul
 from tilenpu._driver import remark
 from tilenpu._ir import after_definition, before, blocks_of, element_type, producer, shaped, walk
@@ -14,15 +13,11 @@ from tilenpu._passes.fit.chunks import describe
 from tilenpu._passes.fit.hazards import ancestors
 from tilenpu._passes.fit.limits import Limits, byte_size, elements
 from tilenpu._passes.fit.narrowing import Window
-from tilenpu._passes.fit.spaces import uses_of
 from tilenpu._passes.pruning import prune
+from tilenpu._passes.to_hivm.views import dense_strides
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
-
-
-def row_major(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[k + 1 :]) for k in range(len(shape))]
 
 
 class Spill:
@@ -30,7 +25,7 @@ class Spill:
 
     def __init__(self, value: ir.Value, reason: str) -> None:
         self.shape, self.element = shape_of(value), element_type(value)
-        self.strides = row_major(self.shape)
+        self.strides = dense_strides(self.shape)
         self.is_mask = str(self.element) == "i1"
         self.stored = ir.Type.parse("i8") if self.is_mask else self.element
         owner = producer(value) or value.owner.owner

@@ -11,7 +11,8 @@ from tilenpu._ir import build, name_of, reshape
 from tilenpu._passes.fit.chunks import Tiles, for_each_chunk
 from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
 from tilenpu._passes.fit.narrowing import Window
-from tilenpu._passes.fit.spilling import Spill, row_major
+from tilenpu._passes.fit.spilling import Spill
+from tilenpu._passes.to_hivm.views import dense_strides
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -34,7 +35,7 @@ def _spilled(value: ir.Value, reason: str) -> Spill:
 def _reshape(op: tile.ReshapeOp) -> ir.Value:
     shape = shape_of(op.result)
     return _spilled(op.source, "its chunks do not survive a reshape").load(
-        shape, 0, row_major(shape)
+        shape, 0, dense_strides(shape)
     )
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tilenpu._analysis.control_flow import FOR_BOUNDS, uses_of
 from tilenpu._driver import Pass
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, blocks_of, element_type, is_tile, name_of, producer, walk
-from tilenpu._passes.cube.capabilities import FOR_BOUNDS
 from tilenpu._passes.functions import device_functions
 from tilenpu._passes.memory.views import allocate
 from tilenpu._passes.to_hivm.views import empty
@@ -123,7 +123,7 @@ def _is_loaded_for_vector_ops(value: ir.Value) -> bool:
 
 
 def _load_for_vector_ops(argument: ir.Value) -> None:
-    for op, position in [(use.owner.opview, use.operand_number) for use in argument.uses]:
+    for op, position in uses_of(argument):
         if isinstance(op, hivm.VectorOp) and position not in op.operand_indices(op.output_field):
             with before(op):
                 op.operands[position] = _load(argument)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tilenpu._analysis.aliases import Aliases, is_memref
-from tilenpu._analysis.control_flow import terminator
+from tilenpu._analysis.control_flow import terminator, uses_of
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, blocks_of, build, is_tile, name_of, producer, walk
 from tilenpu._passes.functions import update_signature
@@ -73,7 +73,7 @@ def bufferize_signature(function: ir.OpView) -> None:
     if not any(map(is_tile, (*body.arguments, *_returned(function)))):
         return
     for argument in filter(is_tile, body.arguments):
-        type, uses = argument.type, [(use.owner, use.operand_number) for use in argument.uses]
+        type, uses = argument.type, uses_of(argument)
         gm = AddressSpace.GM.attribute
         argument.set_type(ir.MemRefType.get(type.shape, type.element_type, memory_space=gm))
         with ir.InsertionPoint.at_block_begin(body), argument.location:

@@ -115,7 +115,8 @@ class _Skewer:
 
     def _with_inputs(self, ops: Iterable[ir.OpView]) -> list[ir.OpView]:
         """With the ops of the body that compute their operands, in the body's order."""
-        wanted, values, found = set(ops), set(), []
+        wanted, found = set(ops), []
+        values: set[ir.Value] = set()
         for op in reversed(list(self._body.operations)):
             if op in wanted or not values.isdisjoint(op.results):
                 values.update(inputs_of(op))

@@ -59,7 +59,8 @@ def stage_work(loop: ir.OpView, aliases: Aliases, arguments_alias: bool) -> list
 
 def _before_crossing(middle: Work, last: Work) -> Iterator[Work]:
     """The work on `last`'s core that it waits for by way of the other core."""
-    pending, seen = [middle] if middle.gap_to(last) else [], set()
+    pending = [middle] if middle.gap_to(last) else []
+    seen: set[Work] = set()
     while pending:
         for earlier in pending.pop().after - seen:
             seen.add(earlier)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._analysis.control_flow import uses_of
 from tilenpu._analysis.cores import RECEIVED, CoreSlice, sent_value
 from tilenpu._arith import index_value
 from tilenpu._driver import Pass
@@ -44,7 +45,7 @@ class SendScalars(Pass, name="hivm-send-scalars"):
 
 
 def _send(value: ir.Value) -> None:
-    uses = [(use.owner, use.operand_number) for use in value.uses]
+    uses = uses_of(value)
     place = [allocate([1], value.type, hivm.AddressSpace.GM), index_value(0)]
     ir.Operation.create("memref.store", operands=[value, *place])
     received = build("memref.load", place, value.type, **{RECEIVED: ir.UnitAttr.get()})

@@ -122,8 +122,8 @@ class Plan:
             self._demand_operands(op, [_Demand(phase, _is_open(phase))])
             self._note_last_reads(op.results, phase)
         elif demands or escaping or isinstance(op, _EFFECTS):
-            phase = None if escaping else self._phase_of_users(op, demands)
-            phase = phase or self._first_phase(op, demands)
+            of_users = None if escaping else self._phase_of_users(op, demands)
+            phase = of_users or self._first_phase(op, demands)
             local = {_Demand(phase, in_step=True)}
             self._add(
                 op, phase, [r for r in op.results if r in escaping or self._demands[r] - local]

@@ -10,6 +10,7 @@ from tilenpu._errors import UnsupportedError
 from tilenpu._native import Space, Type
 from tilenpu._simulator.lowering.words import Word, multiply
 from tilenpu_dialects import hivm
+from tilenpu_dialects.base.types import spelled
 from tilenpu_dialects.mlir import ir
 
 _TYPES = {
@@ -90,7 +91,7 @@ def row_major_strides(sizes: Sequence[Word]) -> list[Word]:
 
 
 def scalar_type(type: ir.Type, where: ir.Value) -> Type:
-    if (found := _TYPES.get(str(type))) is None:
+    if (found := _TYPES.get(spelled(type))) is None:
         raise UnsupportedError.at(where, f"the simulator has no type {type}")
     return found
 
