@@ -1,4 +1,4 @@
-"""Prints how long the compiler takes, as Markdown tables. A time is the least of a few runs."""
+"""Prints how long the compiler takes, as Markdown tables."""
 
 import argparse
 import importlib.util
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 import timeit
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -27,6 +28,7 @@ VENDOR_FLAGS = (
     *("--target=Ascend910B1", "--enable-auto-multi-buffer=true"),
     *("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true"),
 )
+_WITH_COLLECTIONS = "import gc; gc.enable()"  # which timeit turns off
 
 
 def vendor(flags: argparse.Namespace) -> None:
@@ -64,17 +66,13 @@ def commands(flags: argparse.Namespace) -> None:
 
 
 def growth(flags: argparse.Namespace) -> None:
-    """Seconds from Triton IR to HIVM for some work repeated, and the factor for ten times that"""
+    """CPU seconds from Triton IR to HIVM, and the factor for ten times the copies"""
     from .growth import KERNELS, triton_ir
 
     _heading(f"{flags.copies} copies of", *MACHINES)
     for kernel in (each for each in KERNELS if re.search(flags.k, each.__name__)):
         short, long = (triton_ir(kernel, n) for n in (flags.copies, 10 * flags.copies))
-        cells = []
-        for machine in MACHINES.values():
-            seconds = _least(partial(_compile, short, *machine), runs=3)
-            factor = _least(partial(_compile, long, *machine), runs=1) / seconds
-            cells.append(f"{seconds:.2f}, x {factor:.1f}")
+        cells = [_growth_on(machine, short, long) for machine in MACHINES.values()]
         _row(kernel.__name__.replace("_", " "), *cells)
 
 
@@ -83,6 +81,19 @@ SECTIONS = {section.__name__: section for section in (vendor, launch, commands, 
 
 def _compile(source: str | Path, target: str, mode: str | None) -> str:
     return tilenpu.compile(source, target, cache=False, compile_mode=mode).ir("hivm")
+
+
+def _growth_on(machine: tuple[str, str | None], short: str, long: str) -> str:
+    """Short runs on both sides of the long one, so that a busy machine slows both alike."""
+
+    def seconds(source: str, runs: int) -> float:
+        run = partial(_compile, source, *machine)
+        return timeit.timeit(run, _WITH_COLLECTIONS, time.process_time, runs) / runs
+
+    seconds(short, 1)  # which imports the machine's passes
+    before, between, after = seconds(short, 2), seconds(long, 1), seconds(short, 2)
+    mean = (before + after) / 2
+    return f"{mean:.2f}, x {between / mean:.1f}"
 
 
 def _compile_by_vendor(compiler: Path, source: Path) -> None:
@@ -103,8 +114,8 @@ def _first_launches(target: str, mode: str | None) -> list[float]:
         return [float(subprocess.check_output(command, env=settings)) for _ in range(2)]
 
 
-def _least(run: Callable[[], object], runs: int = 5) -> float:
-    return min(timeit.repeat(run, setup="import gc; gc.enable()", number=1, repeat=runs))
+def _least(run: Callable[[], object]) -> float:
+    return min(timeit.repeat(run, _WITH_COLLECTIONS, number=1, repeat=5))
 
 
 def _heading(*labels: str) -> None:
