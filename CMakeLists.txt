@@ -7,6 +7,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 option(TILENPU_WERROR "Treat warnings as errors" OFF)
+option(TILENPU_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)
@@ -29,13 +30,19 @@ target_compile_options(_native PRIVATE
   # These let loops vectorise without changing a result.
   -fopenmp-simd -fno-math-errno -fno-trapping-math)
 
+if(TILENPU_SANITIZE)
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(_native PRIVATE ${sanitize} -O1 -g1 -fno-omit-frame-pointer)
+  target_link_options(_native PRIVATE ${sanitize})
+endif()
+
 include(CheckCXXSourceCompiles)
 check_cxx_source_compiles([=[
   template <typename T>
   [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]] T same(T a) { return a; }
   int main() { return same(0); }
 ]=] TILENPU_HAVE_TARGET_CLONES)
-if(TILENPU_HAVE_TARGET_CLONES)
+if(TILENPU_HAVE_TARGET_CLONES AND NOT TILENPU_SANITIZE)
   target_compile_definitions(_native PRIVATE TILENPU_HAVE_TARGET_CLONES)
 endif()
 
