@@ -32,6 +32,25 @@ WORDS = [
     "ui",
     "complex<f32>",
 ]
+SHAPED = re.compile(r"(tensor|memref|vector)<((?:[\d?]+x)*)(\w+)((?:[^<>]|<[^<>]*>)*>)")
+ELEMENTS = [
+    "i0",
+    "i1",
+    "i4",
+    "i8",
+    "ui16",
+    "si32",
+    "i64",
+    "i999",
+    "index",
+    "f16",
+    "f64",
+    "complex<f32>",
+]
+MEMREFS = [
+    ("memref", f"{rest}>")
+    for rest in ("", ", 3", ", #hivm.address_space<ca>", ", affine_map<(i) -> (i mod 2)>")
+]
 JSON_VALUES = [None, True, -1, 0, 2**64, 0.5, math.inf, "", "object", "\ud800", "a\0", [], {}, [[]]]
 SIGNATURE = b"\x89TILENPU"
 CANARY = 0x5A
@@ -63,6 +82,27 @@ def mutate_text(text, chance, only_numbers=False):
     return "".join(tokens)
 
 
+def mutate_type(text, chance):
+    """Changes a type wherever it stands, which the parser accepts and a verifier must judge."""
+    found = list(SHAPED.finditer(text))
+    if not found:
+        return text
+    old = chance.choice(found)
+    kind, sizes, element, rest = old.groups()
+    sizes = sizes.split("x")[:-1]
+    match chance.randrange(5):
+        case 0:
+            return re.sub(rf"(?<![a-w]){element}\b", chance.choice(ELEMENTS), text)
+        case 1:
+            element = chance.choice(ELEMENTS)
+        case 2:
+            kind, rest = chance.choice([("tensor", ">"), ("vector", ">"), *MEMREFS])
+        case _:
+            at, size = chance.randrange(len(sizes) + 1), chance.choice(["?", *NUMBERS])
+            sizes[at : at + chance.randrange(3)] = [size] * chance.randrange(2)
+    return text.replace(old[0], f"{kind}<{''.join(f'{size}x' for size in sizes)}{element}{rest}")
+
+
 @contextmanager
 def users_errors():
     """Lets through all but an error that blames the input, and can be shown."""
@@ -90,7 +130,8 @@ class Syntax:
                     yield self.reprint((aliases + function).encode(), generic=True)
 
     def mutate(self, data, chance):
-        return mutate_text(data.decode(errors="replace"), chance).encode()
+        mutate = chance.choice([mutate_text, mutate_type])
+        return mutate(data.decode(errors="replace"), chance).encode()
 
     def run(self, data):
         from tilenpu import CompileError
@@ -206,6 +247,8 @@ class Launch:
             start, end = chance.choice(found).span()
             number = chance.choice(NUMBERS) * chance.choice([1, 1, -1])
             return f"{text[:start]}constant {number} {text[end:]}".encode()
+        if chance.random() < 0.3:
+            return mutate_type(text, chance).encode()
         return mutate_text(text, chance, only_numbers=chance.random() < 0.5).encode()
 
     def run(self, data):

@@ -72,8 +72,15 @@ class BitcastOp(HIVMOp, name="hir.bitcast"):
 
 def _container(type: ir.Type) -> tuple[object, ...]:
     if isinstance(type, ir.MemRefType):
-        return (type.shape, type.get_strides_and_offset(), type.memory_space)
+        return (type.shape, _strides(type), str(type.memory_space))
     return (type.shape,) if isinstance(type, ir.ShapedType) else ()
+
+
+def _strides(type: ir.MemRefType) -> object:
+    try:
+        return type.get_strides_and_offset()
+    except RuntimeError:  # an affine map that has none
+        return str(type.layout)
 
 
 _LAYOUT = dataclasses.replace(

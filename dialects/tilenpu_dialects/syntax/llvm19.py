@@ -1,6 +1,6 @@
 """Upstream ops and attributes that the vendor, on LLVM 19, spells differently.
 
-Both spellings are read; the vendor's is written, except for `linalg`, which is only input.
+Both spellings are read; the vendor's is written. Those of `linalg` are in elementwise.py.
 A rule gets a scanner that is past the name.
 """
 
@@ -8,18 +8,15 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 from tilenpu_dialects.syntax.parts import Parts
 from tilenpu_dialects.syntax.reader import Piece, joined
 from tilenpu_dialects.syntax.scanner import Scanner, Span
 
-_SHAPE_AND_ELEMENT = re.compile(r"memref<([^,>]*)")
-_FUNCTION = re.compile(r"fun\s*=\s*#linalg\.\w+_fn<(\w+)>")
-_LAYOUT = re.compile(r",\s*(strided|#[\w.]+)<[^>]*>")
-_SIZES_OF_EACH_TYPE = re.compile(r"(?:^|,)\s*(?:\w+<((?:[\d?]+x)*))?")
-_SHAPE_AND_STRIDES = re.compile(r"memref<((?:[\d?]+x)+)\w+,\s*strided<\[([^\]]*)")
+_SHAPE_AND_ELEMENT = re.compile(r"memref<((?:[^,<>]|<[^<>]*>)*)")
+_SHAPE_AND_STRIDES = re.compile(r"memref<((?:[\d?]+x)+)[\w<>]+,\s*strided<\[([^\]]*)")
 _COLLAPSE_UNIT_AXES = '"memref_ext.collapse_unit_axes"'
 
 
@@ -52,38 +49,6 @@ def _read_to_tensor(scanner: Scanner) -> list[Piece]:
 def _read_to_memref(scanner: Scanner) -> list[Piece]:
     head, memref = _before_type(scanner), scanner.type()
     return ["bufferization.to_buffer", head, f" {_tensor_like(scanner, memref)} to ", memref]
-
-
-def _elementwise_head(default: str, entries: Iterable[str], types: str) -> str:
-    """Upstream takes a scalar input only with an indexing map that says so."""
-    function = next((match[1] for match in map(_FUNCTION.match, entries) if match), default)
-    ranks = [sizes.count("x") for sizes in _SIZES_OF_EACH_TYPE.findall(_LAYOUT.sub("", types))]
-    head = f"linalg.elementwise kind=#linalg.elementwise_kind<{function}>"
-    if len(set(ranks)) < 2:
-        return head
-    loops = ", ".join(f"d{axis}" for axis in range(ranks[-1]))
-    maps = (f"affine_map<({loops}) -> ({loops if rank else ''})>" for rank in ranks)
-    return f"{head} indexing_maps = [{', '.join(maps)}]"
-
-
-def _read_elementwise(default: str, scanner: Scanner) -> list[Piece]:
-    entries = scanner.items("{") if scanner.peek("{") else []
-    start, types = scanner.position, []
-    for keyword in ("ins", "outs"):
-        scanner.expect(keyword)
-        types.append(scanner[scanner.bracketed("(")].partition(":")[2])
-    scanner.position = start
-    return [_elementwise_head(default, (scanner[entry] for entry in entries), ",".join(types))]
-
-
-def _read_generic_elementwise(default: str, scanner: Scanner) -> list[Piece]:
-    op = Parts(scanner)
-    types = ",".join(scanner[type] for type in op.inputs)
-    pieces: list[Piece] = [_elementwise_head(default, (scanner[e] for e in op.entries), types)]
-    for keyword, part in (("ins", slice(-1)), ("outs", slice(-1, None))):
-        values, listed = (joined([s] for s in spans[part]) for spans in (op.operands, op.inputs))
-        pieces += [f" {keyword}(", *values, " : ", *listed, ")"]
-    return [*pieces, " -> ", *joined([type] for type in op.outputs)] if op.outputs else pieces
 
 
 def _with_dense_array(name: str, key: str, scanner: Scanner) -> list[Piece]:
@@ -176,16 +141,12 @@ READ: dict[str, Callable[[Scanner], list[Piece]]] = {
     "bufferization.to_tensor": _read_to_tensor,
     "bufferization.to_memref": _read_to_memref,
     "memref.collapse_shape": _read_collapse,
-    "linalg.elemwise_unary": partial(_read_elementwise, "exp"),
-    "linalg.elemwise_binary": partial(_read_elementwise, "add"),
     "#dlti.target_system_spec": _read_system_spec,
 }
 
 READ_GENERIC: dict[str, Callable[[Scanner], list[Piece]]] = {
     '"bufferization.to_memref"': lambda _: ['"bufferization.to_buffer"'],
     '"memref.collapse_shape"': _read_generic_collapse,
-    '"linalg.elemwise_unary"': partial(_read_generic_elementwise, "exp"),
-    '"linalg.elemwise_binary"': partial(_read_generic_elementwise, "add"),
     **{
         f'"{name}"': partial(_with_dense_array, name, key)
         for name, key in (

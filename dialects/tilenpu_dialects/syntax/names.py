@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilenpu_dialects.base import Dialect, KeywordEnum, Op
-from tilenpu_dialects.syntax import llvm19
+from tilenpu_dialects.syntax import elementwise, llvm19
 from tilenpu_dialects.syntax.scanner import COMMENT, STRING
 
 
@@ -54,5 +54,5 @@ def _pattern(dialects: tuple[str, ...]) -> re.Pattern[str]:
 
     ours = [rf"{sigil}(?:{'|'.join(dialects)})[.<][\w.]+" for sigil in "#!"]
     ours += [rf"{at_word_start(dialect)}\.[\w.]+" for dialect in dialects]
-    upstream = [rf"{at_word_start(name)}\b" for name in llvm19.READ]
+    upstream = [rf"{at_word_start(name)}\b" for name in (*llvm19.READ, *elementwise.CUSTOM_NAMES)]
     return re.compile("|".join([STRING, COMMENT, *ours, *upstream]))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from tilenpu_dialects import load_named_in
 from tilenpu_dialects.mlir import ir
-from tilenpu_dialects.syntax import llvm19
+from tilenpu_dialects.syntax import elementwise, llvm19
 from tilenpu_dialects.syntax.generic import GenericOp
 from tilenpu_dialects.syntax.names import names
 from tilenpu_dialects.syntax.printing import show
@@ -188,6 +188,8 @@ class _Translation:
             return None
         if name in known.read_as:
             return [known.read_as[name]]
+        if name in elementwise.NAMES:
+            return elementwise.ElementwiseReader(name, scanner, self.standalone).read()
         if name in llvm19.READ:
             return llvm19.READ[name](scanner)
         if name not in known.ops:

@@ -207,7 +207,8 @@ class ReinterpretOp(TileOp, name="reinterpret"):
 
     def verify_op(self) -> None:
         before, after = self.base.type.element_type, self.result.type.element_type
-        require(before.width == after.width, f"cannot change the width, from {before} to {after}")
+        is_same = getattr(before, "width", None) == getattr(after, "width", None)
+        require(is_same, f"cannot change the width, from {before} to {after}")
 
 
 class WorkspaceOp(TileOp, name="workspace"):
