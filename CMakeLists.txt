@@ -34,6 +34,7 @@ if(TILENPU_SANITIZE)
   set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(_native PRIVATE ${sanitize} -O1 -g1 -fno-omit-frame-pointer)
   target_link_options(_native PRIVATE ${sanitize})
+  target_compile_definitions(_native PRIVATE TILENPU_SANITIZE)
 endif()
 
 include(CheckCXXSourceCompiles)
