@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from tilenpu._arith import Expr, Index, add, div, index_value, known, mul
+from tilenpu._arith import (
+    Expr,
+    Index,
+    add,
+    div,
+    index_expr,
+    index_value,
+    known,
+    maximum,
+    minimum,
+    mul,
+    sub,
+)
 from tilenpu._control import loop, when
 from tilenpu._driver import Pass
 from tilenpu._ir import (
@@ -20,11 +34,15 @@ from tilenpu._ir import (
     kernels,
     name_of,
     reshape,
+    walk,
 )
 from tilenpu._passes.cube.capabilities import FOR_BOUNDS, is_contiguous_along, is_fp8
+from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, deep_loop
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
+from tilenpu._passes.fit.limits import byte_size
 from tilenpu._passes.kernel_abi import place_in_global_memory
 from tilenpu._passes.legalize.movement import reinterpreted
+from tilenpu._passes.memory.multi_buffer import mark_copies
 from tilenpu._passes.to_hivm.addressing import Axis, axes_of, global_view, is_partial
 from tilenpu._passes.to_hivm.views import (
     allocate,
@@ -34,6 +52,7 @@ from tilenpu._passes.to_hivm.views import (
     round_up,
     window,
 )
+from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -50,13 +69,14 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
     Guarantees: no marked op remains. Matrices are fractals in L1 and L0C buffers, padded with
     zeros where they are masked, and loops carry no accumulators. A tile that crosses between the
     cores goes from L0C to UB, or from UB to L1, if the chip can; a remark says why one does not.
+    A loop that only loads and multiplies takes several iterations at once, as far as L1 has room.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if tile.MIXED in kernel.attributes or tile.CUBE in kernel.attributes:
                 place_in_global_memory(kernel)
-                lowering = _Lowering(tile.SHARED_VECTOR_WORK in kernel.attributes)
+                lowering = _Lowering(kernel)
                 lowering.lower_nested(kernel)
                 for op in reversed(lowering.replaced):
                     erase(op)
@@ -124,18 +144,57 @@ class _Accumulator:
 
 
 @contextmanager
-def _matrices(op: tile.AccessOp, axes: list[Axis]) -> Iterator[tuple[Index, ir.Value, list[Index]]]:
+def _matrices(
+    op: tile.AccessOp, axes: list[Axis], shift: Index = 0
+) -> Iterator[tuple[Index, ir.Value, list[Index]]]:
     """Runs for each matrix that is accessed, given its index, its view and its extent."""
     *batch, rows, columns = axes
     base = _as_stored(op.base)
     with loop(0, batch[0].upper if batch else 1) as index:
-        offset = add(known(op.offset), mul(index, batch[0].stride) if batch else 0)
+        offset = add(add(known(op.offset), shift), mul(index, batch[0].stride) if batch else 0)
         yield index, global_view(base, offset, [rows, columns]), [rows.upper, columns.upper]
 
 
+def _fetch(
+    op: tile.LoadOp, axes: list[Axis], needs_padding: ir.Value | None, shift: Index = 0
+) -> Fractals:
+    transposed = not is_contiguous_along(op, -1)
+    if transposed:
+        axes = [*axes[:-2], axes[-1], axes[-2]]
+    shape = [axis.size for axis in axes]
+    fractals = Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
+    if needs_padding is not None:
+        with when(needs_padding):
+            fractals.clear()
+    with _matrices(op, axes, shift) as (index, source, extent):
+        hivm.ND2NZOp(source, fractals.matrix(index, extent), dst_continuous=True)
+    return replace(fractals, transposed=transposed)
+
+
+def _load_deep(factor: Factor, start: int, size: int, depth: Index) -> Fractals:
+    """`depth` elements along k from `start` on, in a buffer with room for `size`."""
+    op, k = factor.load, factor.k
+    axes, count = axes_of(op), depth
+    tests = [is_partial([axes[1 - k]])]
+    if factor.is_bounded:
+        count = minimum(maximum(sub(known(op.upper[k]), start), 0), depth)
+        tests.append((index_expr(count) < index_expr(depth)).value)
+    axes[k] = replace(axes[k], size=size, upper=count)
+    known_tests = [Expr(test) for test in tests if test is not None]
+    needs_padding = functools.reduce(operator.or_, known_tests).value if known_tests else None
+    fractals = _fetch(op, axes, needs_padding, mul(start, axes[k].stride))
+    return replace(fractals, transposed=fractals.transposed != factor.is_swapped)
+
+
+def _bytes_loaded(parent: ir.OpView) -> int:
+    loads = (op for op in walk(parent) if isinstance(op, tile.LoadOp))
+    return sum(byte_size(op.result) for op in loads if tile.CUBE in op.attributes)
+
+
 class _Lowering:
-    def __init__(self, is_shared: bool) -> None:
-        self._is_shared = is_shared
+    def __init__(self, kernel: ir.OpView) -> None:
+        self._is_shared = tile.SHARED_VECTOR_WORK in kernel.attributes
+        self._spare_l1 = target_of(kernel).l1_size - 2 * _bytes_loaded(kernel)
         self.replaced: list[ir.OpView] = []
         self.bypassed: list[ir.OpView] = []
         self.flags: list[ir.Value] = []
@@ -201,17 +260,8 @@ class _Lowering:
                 crossing, _as_stored(crossing.access.tile), fractals.buffer, fractals.height
             )
             return fractals
-        axes, transposed = axes_of(op), not is_contiguous_along(op, -1)
-        if transposed:
-            axes[-2:] = axes[-1], axes[-2]
-        shape = [axis.size for axis in axes]
-        fractals = Fractals.allocate(shape, element, hivm.AddressSpace.L1)
-        if (partial := is_partial(axes)) is not None:
-            with when(partial):
-                fractals.clear()
-        with _matrices(op, axes) as (index, source, extent):
-            hivm.ND2NZOp(source, fractals.matrix(index, extent), dst_continuous=True)
-        return replace(fractals, transposed=transposed)
+        axes = axes_of(op)
+        return _fetch(op, axes, is_partial(axes))
 
     def _load_row(self, op: tile.LoadOp) -> ir.Value:
         row, element = axes_of(op)[-1], element_type(op.result)
@@ -252,7 +302,11 @@ class _Lowering:
             op.operands[FOR_BOUNDS + position] = total.is_fresh
             argument = body.arguments[1 + position]
             self._accumulators[argument] = replace(total, is_fresh=argument)
-        self.lower_nested(op)
+        if deep := deep_loop(op, self._spare_l1 + 2 * (loaded := _bytes_loaded(op))):
+            self._spare_l1 -= deep.l1_bytes - 2 * loaded
+            self._lower_deep(deep)
+        else:
+            self.lower_nested(op)
         lower, upper = map(constant_of, op.operands[:2])
         always_runs = lower is not None and upper is not None and lower < upper
         end = body.operations[-1]
@@ -264,6 +318,31 @@ class _Lowering:
                 settled = always_runs and constant_of(total.is_fresh) == 0
                 is_fresh = constant(0, "i1") if settled else result
             self._accumulators[result] = replace(total, is_fresh=is_fresh)
+
+    def _lower_deep(self, deep: DeepLoop) -> None:
+        depth, dot = deep.lengthen_steps(), deep.dot
+        parts = 2 if deep.halved else 1
+        size = deep.depth // parts
+        with before(dot):
+            depths = [minimum(maximum(sub(depth, i * size), 0), size) for i in range(parts)]
+            loaded = {}
+            # The first product need not wait for the second half, which is loaded last.
+            for factor in sorted(deep.factors, key=lambda factor: factor is deep.halved):
+                if factor is deep.halved:
+                    loaded[factor] = [_load_deep(factor, i * size, size, depths[i]) for i in (0, 1)]
+                    for half in loaded[factor]:
+                        mark_copies(half.buffer, 1)
+                else:
+                    whole = replace(_load_deep(factor, 0, deep.depth, depth), batch=parts)
+                    loaded[factor] = [
+                        replace(whole, buffer=whole.matrix(i), batch=1) for i in range(parts)
+                    ]
+            total = self._accumulator(dot.acc)
+            for lhs, rhs, part in zip(*map(loaded.__getitem__, deep.factors), depths, strict=True):
+                _mmad(lhs, rhs, part, total)
+                total = replace(total, is_fresh=constant(0, "i1"))
+        self._accumulators[dot.result] = total
+        self.replaced += (op for op in walk(deep.loop) if tile.CUBE in op.attributes)
 
     def _store(self, op: tile.StoreOp) -> None:
         total = self._accumulators[op.value]
@@ -310,7 +389,7 @@ def _as_stored(value: ir.Value) -> ir.Value:
     return Expr(value).cast("bitcast", "i8").value if is_tile(value) else reinterpreted(value, "i8")
 
 
-def _mmad(lhs: Fractals, rhs: Fractals, depth: int, total: _Accumulator) -> None:
+def _mmad(lhs: Fractals, rhs: Fractals, depth: Index, total: _Accumulator) -> None:
     *_, rows, columns = total.shape
     lhs, rhs = lhs.as_factor(), rhs.as_factor()
     with loop(0, lhs.batch) as index:

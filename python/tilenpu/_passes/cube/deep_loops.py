@@ -1,0 +1,236 @@
+"""Finds loops over k whose iterations can be taken several at a time.
+
+DMA and L2 pay for each contiguous row, and a tile's few elements of k make short rows. So the
+cube loads deeper tiles than the kernel names, as hand-written products do.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tilenpu._arith import Expr, Index, minimum, mul, to_index
+from tilenpu._ir import (
+    before,
+    blocks_of,
+    constant_of,
+    element_type,
+    is_defined_in,
+    is_tile,
+    is_used,
+    name_of,
+    producer,
+)
+from tilenpu._passes.cube import capabilities as cube
+from tilenpu._passes.fit.limits import byte_size
+from tilenpu._passes.to_hivm.views import block_elements
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_MOST_TERMS = 16
+
+Polynomial: TypeAlias = dict[frozenset[tuple[ir.Value, int]], int]
+"""The coefficient of each product of powers of values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """An operand of the loop's dot."""
+
+    load: tile.LoadOp
+    k: int
+    """Which axis of the load."""
+    is_swapped: bool
+    """Whether a transposition stands between the load and the dot."""
+    is_bounded: bool
+    """Whether the load's upper bound on that axis is the end of the matrix."""
+
+    @property
+    def has_rows_along_k(self) -> bool:
+        return self.k == (1 if cube.is_contiguous_along(self.load, -1) else 0)
+
+
+@dataclass(frozen=True)
+class DeepLoop:
+    loop: ir.OpView
+    dot: tile.DotOp
+    factors: list[Factor]
+    iterations: int
+    """How many become one."""
+    halved: Factor | None
+    """If L1 has no room for two copies of both, this one is loaded in halves that take turns."""
+
+    @property
+    def depth(self) -> int:
+        return self.iterations * shape_of(self.dot.lhs)[1]
+
+    @property
+    def l1_bytes(self) -> int:
+        copies = ((1 if f is self.halved else 2) * byte_size(f.load.result) for f in self.factors)
+        return self.iterations * sum(copies)
+
+    def lengthen_steps(self) -> Index:
+        """Returns how much of the depth an iteration has, which is less in the last."""
+        body, (_, end, step) = blocks_of(self.loop)[0], map(Expr, self.loop.operands[:3])
+        index, *carried = map(Expr, body.arguments)
+        with before(self.loop):
+            self.loop.operands[2] = (step * self.iterations).value
+        with before(last := body.operations[-1]):
+            for position, old in enumerate(carried):
+                if not is_tile(old.value):
+                    change = Expr(last.operands[position]) - old
+                    last.operands[position] = (old + change * self.iterations).value
+        with before(self.dot):
+            left = to_index(((end - index - 1) / step + 1).value)
+            return mul(minimum(left, self.iterations), shape_of(self.dot.lhs)[1])
+
+
+def deep_loop(loop: ir.OpView, room: int) -> DeepLoop | None:
+    """`room` is the bytes of L1 that the loop may use."""
+    *ops, _ = blocks_of(loop)[0].operations
+    work = [op for op in ops if not _is_scalar_arithmetic(op)]
+    if not work or not isinstance(dot := work[-1], tile.DotOp) or len(shape_of(dot.lhs)) != 2:
+        return None
+    (rows, depth), columns = shape_of(dot.lhs), shape_of(dot.rhs)[1]
+    changes = _Changes(loop)
+    factors = list(filter(None, (_factor(dot.lhs, 1, changes), _factor(dot.rhs, 0, changes))))
+    swaps = sum(map(cube.swaps_rows_and_columns, work))
+    if (
+        len(factors) != 2
+        or len(work) != 3 + swaps
+        or not all(tile.CUBE in op.attributes for op in work)
+        or not any(factor.has_rows_along_k for factor in factors)
+        or not changes.are_regular()
+        or depth % max(16, block_elements(element_type(dot.lhs)))
+    ):
+        return None
+    # Much deeper tiles than they are wide would gain little, and are slow to start.
+    most = min(2 * max(rows, columns) // depth, changes.trips)
+    # The other is cut between its rows' fractals, so its rows must run along k.
+    halved = max(factors, key=lambda f: (not f.has_rows_along_k, byte_size(f.load.result)))
+    choices = [None] if cube.is_fp8(element_type(dot.lhs)) else [None, halved]
+    plans = (
+        DeepLoop(loop, dot, factors, 2**power, choice)
+        for power in range(most.bit_length() - 1, 0, -1)
+        for choice in choices
+    )
+    return next((plan for plan in plans if plan.l1_bytes <= room), None)
+
+
+def _is_scalar_arithmetic(op: ir.OpView) -> bool:
+    return name_of(op).startswith("arith.") and not any(map(is_tile, op.results))
+
+
+def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
+    """If each iteration loads the tile that follows the last one's along k."""
+    op = producer(operand)
+    is_swapped = False
+    if cube.swaps_rows_and_columns(op) and cube.only_use(operand):
+        operand, op, k, is_swapped = op.source, producer(op.source), 1 - k, True
+    if not cube.loads_directly(op) or not cube.only_use(operand):
+        return None
+    if not is_defined_in(operand, changes.loop) or is_defined_in(op.base, changes.loop):
+        return None
+    depth, uppers = shape_of(operand)[k], list(op.upper)
+    is_bounded = bool(uppers) and (constant_of(uppers[k]) or 0) < depth
+    if (
+        any(changes.of(value) != {} for value in (*op.strides, *uppers[1 - k : 2 - k]))
+        or changes.of(op.offset) != _product(_number(depth), changes.spelled(op.strides[k]))
+        or (is_bounded and changes.of(uppers[k]) != _number(-depth))
+    ):
+        return None
+    return Factor(op, k, is_swapped, is_bounded)
+
+
+class _Changes:
+    """By how much each integer grows from one iteration of an `scf.for` to the next."""
+
+    def __init__(self, loop: ir.OpView) -> None:
+        self.loop, body = loop, blocks_of(loop)[0]
+        self._spelled: dict[ir.Value, Polynomial] = {}
+        self._varying = set(body.arguments)
+        for op in body.operations:
+            if not _is_scalar_arithmetic(op) or self._varying & set(op.operands):
+                self._varying.update(op.results)
+        index, *carried = body.arguments
+        self._steps = {index: self.spelled(loop.operands[2])}
+        for old, new in zip(carried, body.operations[-1].operands, strict=True):
+            step = _sum(self.spelled(new), self.spelled(old), -1)
+            if not any(value in self._varying for term in step for value, _ in term):
+                self._steps[old] = step
+
+    @property
+    def trips(self) -> int:
+        """At most."""
+        start, end, step = map(constant_of, self.loop.operands[:3])
+        if start is None or end is None or not step:
+            return 1 << 31
+        return math.ceil((end - start) / step)
+
+    def are_regular(self) -> bool:
+        """Whether it carries only the sum, and such integers that nothing reads afterwards."""
+        pairs = zip(blocks_of(self.loop)[0].arguments[1:], self.loop.results, strict=True)
+        others = [value for value, result in pairs if value not in self._steps or is_used(result)]
+        return len(others) == 1 and is_tile(others[0])
+
+    def spelled(self, value: ir.Value) -> Polynomial:
+        if value not in self._spelled:
+            self._spelled[value] = self._spell(value)
+        return self._spelled[value]
+
+    def _spell(self, value: ir.Value) -> Polynomial:
+        """Addresses are taken not to wrap, as they are within a tile."""
+        op = producer(value)
+        if op is None or is_tile(value):
+            return _atom(value)
+        match name_of(op).removeprefix("arith."):
+            case "index_cast" | "extsi":
+                return self.spelled(op.operands[0])
+            case "addi" | "subi" as name:
+                left, right = map(self.spelled, op.operands)
+                return _sum(left, right, 1 if name == "addi" else -1)
+            case "muli":
+                left, right = map(self.spelled, op.operands)
+                if len(left) * len(right) <= _MOST_TERMS:
+                    return _product(left, right)
+        return _atom(value)
+
+    def of(self, value: ir.Value) -> Polynomial | None:
+        """None unless it is the same in every iteration."""
+        total: Polynomial = {}
+        for term, coefficient in self.spelled(value).items():
+            match [(atom, power) for atom, power in term if atom in self._varying]:
+                case []:
+                    pass
+                case [(atom, 1)] if atom in self._steps:
+                    rest = {term - {(atom, 1)}: coefficient}
+                    total = _sum(total, _product(rest, self._steps[atom]), 1)
+                case _:
+                    return None
+        return total
+
+
+def _number(number: int) -> Polynomial:
+    return {frozenset(): number} if number else {}
+
+
+def _atom(value: ir.Value) -> Polynomial:
+    number = None if is_tile(value) else constant_of(value)
+    return _number(number) if isinstance(number, int) else {frozenset({(value, 1)}): 1}
+
+
+def _sum(left: Polynomial, right: Polynomial, sign: int) -> Polynomial:
+    total = {term: left.get(term, 0) + sign * right.get(term, 0) for term in left | right}
+    return {term: coefficient for term, coefficient in total.items() if coefficient}
+
+
+def _product(left: Polynomial, right: Polynomial) -> Polynomial:
+    total: Polynomial = {}
+    for a, x in left.items():
+        for b, y in right.items():
+            powers = Counter(dict(a)) + Counter(dict(b))
+            total = _sum(total, {frozenset(powers.items()): x * y}, 1)
+    return total
