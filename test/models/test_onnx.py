@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper, parser
+from onnx.reference import ReferenceEvaluator
 
 import tilenpu
 from tilenpu import CompileError
@@ -122,3 +123,24 @@ class TestNodesThatCannotBeCompiled:
         assert len(device.launches) == 2
         with pytest.raises(CompileError, match="runs ops on the host cannot be saved"):
             program.save(tmp_path / "sums.tnpu")
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        """g (uint8[2, 3, 4] x) => (float[2, 3, 4] y)
+        <float[3] scale = {1, 2, 3}, uint8[3] zero = {0, 100, 200}> {
+            y = DequantizeLinear(x, scale, zero) }""",
+        """g (uint8[2, 3, 4] x) => (int32[2, 3, 1] y)
+        <int8[4, 1] w = {1, -2, 3, 100}, uint8 zero = {200}> { y = MatMulInteger(x, w, zero) }""",
+        """g (uint8[2, 3, 4] x) => (uint8[2, 3, 1] y)
+        <uint8[4, 1] w = {1, 2, 3, 200}, uint8 zero = {130}, float s = {0.003}> {
+            y = QLinearMatMul(x, s, zero, w, s, zero, s, zero) }""",
+    ],
+    ids=["dequantize", "integer_product", "quantised_product"],
+)
+def test_zero_points(tmp_path, graph):
+    path = write(tmp_path / "quantised.onnx", graph)
+    x = np.arange(0, 240, 10, np.uint8).reshape(2, 3, 4)
+    [expected] = ReferenceEvaluator(onnx.load(path)).run(None, {"x": x})
+    np.testing.assert_array_equal(tilenpu.compile(path)(x), expected, strict=True)

@@ -6,7 +6,7 @@ The ATen and ONNX tables take minutes, so only the others are tested for being c
 import re
 import sys
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from tilenpu._frontends.graph.normalize import _DECOMPOSE
@@ -75,10 +75,11 @@ def aten_table():
 
 
 def onnx_table():
+    import onnx
     import onnx_nodes
 
     failures, passes = onnx_nodes.expected_failures(), defaultdict(list)
-    for case in onnx_nodes.all_cases():
+    for case in (cases := onnx_nodes.all_cases()):
         if len(nodes := case.model.graph.node) == 1 and "_expanded" not in case.name:
             passes[nodes[0].op_type].append(case.name not in failures)
     rows = {}
@@ -87,10 +88,16 @@ def onnx_table():
             rows[f"`{op}` ({sum(results)}/{len(results)})"] = "partly"
         else:
             rows[f"`{op}`"] = "yes" if all(results) else "no"
-    text = "By the node tests of each op, which [models.md](models.md#node-tests) describes."
-    return table(
-        "ONNX", f"{text} Many give as an input an axis that a real model has as a constant.", rows
+    causes = Counter(who for who, _ in failures.values())
+    lowered = len(cases) - causes[onnx_nodes.IMPORTER]
+    passed = len(cases) - len(failures)
+    text = (
+        f"Of the {len(cases):,} [node tests](models.md#node-tests) of onnx {onnx.__version__}, "
+        f"torch-mlir lowers {lowered:,} to linalg, and **{passed:,} of those pass "
+        f"({passed / lowered:.1%})** on Ascend910B1. The table counts each op's own tests. "
+        "Many give as an input an axis that a real model has as a constant."
     )
+    return table("ONNX", text, rows)
 
 
 def test_the_linalg_and_hfusion_tables_are_current():

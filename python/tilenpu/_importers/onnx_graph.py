@@ -17,6 +17,7 @@ from tilenpu._diagnostics import SourceLine, Trace
 from tilenpu._driver.source import Source
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._host.model import Array, Interface
+from tilenpu._importers.onnx_corrections import corrected
 from tilenpu._importers.onnx_shapes import with_shapes
 
 # Axes, pads and scales must be constants for torch-mlir. They are far smaller than this.
@@ -118,7 +119,7 @@ def read_graph(data: bytes, file: str) -> OnnxGraph:
     model.graph.name = "main"
     for line, node in enumerate(model.graph.node, 1):
         node.name = f"{_LINE}{line}"
-    return OnnxGraph(model, weights, listing)
+    return OnnxGraph(corrected(model), weights, listing)
 
 
 def _decode(data: bytes, file: str) -> onnx.ModelProto:
