@@ -86,4 +86,3 @@ def test_a_script_whose_second_launch_goes_wrong(command, monkeypatch):
     assert status == 1
     assert "bisect: run 2 of 'double'" in output
     assert f"{CULPRIT}wrong-scale" in output
-    assert "caught" not in output

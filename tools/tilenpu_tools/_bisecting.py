@@ -17,8 +17,12 @@ def bisecting(timeout: float | None, tolerance: float | None) -> Iterator[None]:
     """Tries every launch in the block, and exits with status 1 if a pass goes wrong."""
     bisection = Bisection(timeout, tolerance)
     try:
-        with bisection.activated():
-            yield
+        try:
+            with bisection.activated():
+                yield
+        finally:
+            if bisection.finding:
+                raise bisection.finding
         bisection.finish()
     except Finding as finding:
         _print_finding(finding)

@@ -29,7 +29,7 @@ _SIMPLEST = "the simplest lowering"
 
 @dataclass
 class Finding(BaseException):
-    """Ends the run. It is no Exception, so that a script does not catch it."""
+    """Ends the run. It is no Exception, so that few scripts catch it."""
 
     title: str
     """Which launch of what."""
@@ -183,6 +183,8 @@ class Bisection(Interceptor):
         self.tables: list[tuple[str, list[tuple[str, str]]]] = []
         """The title and the rows of each program's first run."""
         self.runs = 0
+        self.finding: Finding | None = None
+        """The first, which a script may have swallowed, or met in another thread."""
 
     def compile(self, source: Source, target: Target | None, options: Options) -> Program:
         """If the user's pipeline fails, another program stands in until there are arguments."""
@@ -211,7 +213,11 @@ class Bisection(Interceptor):
         attempt = _Run(case.trials, args, run, self._tolerance)
         if case.runs == 1 or not case.ends_agree(attempt):
             title = f"run {case.runs} of '{case.name}'"
-            self.tables.append((title, case.search(attempt, title)))
+            try:
+                self.tables.append((title, case.search(attempt, title)))
+            except Finding as finding:
+                self.finding = self.finding or finding
+                raise
 
     def finish(self) -> None:
         """Judges the programs that never ran by whether they compile."""
