@@ -112,3 +112,8 @@ class Diagnostic:
 def note(where: Where, message: str) -> Diagnostic:
     """A second location, or advice, to attach to an error."""
     return Diagnostic("note", message, trace_of(where))
+
+
+def printable(line: str) -> str:
+    """Names and source lines are the user's, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in line)

@@ -7,9 +7,11 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tilenpu._profile.page import lifetimes
 from tilenpu_tools import run
 
 DOUBLE = Path(__file__).parents[1] / "Inputs" / "double.mlir"
@@ -36,6 +38,14 @@ def test_the_report_names_pipes_bytes_and_lines(tilenpu_run):
     assert re.findall(r"^1 AIV +(\w+) +\d+%", out, re.MULTILINE) == ["S", "V", "MTE2", "MTE3"]
     assert "32 B loaded and 32 B stored" in out
     assert re.search(r"time\n +\d+% +MTE2 +double.mlir:\d+ .*load", out)
+
+
+def test_the_report_holds_no_control_characters_of_the_source(tilenpu_run, tmp_path):
+    text = DOUBLE.read_text().replace("\n", " //\x1b[2J\n").replace("@double", '@"\\1B[2J"')
+    (source := tmp_path / "k.mlir").write_text(text)
+    _, out, _ = tilenpu_run(source, "--profile", "8xf32", "8xf32")
+    assert "?[2J on Ascend" in out
+    assert "\x1b" not in out
 
 
 def test_the_trace_has_a_track_for_each_pipe_and_an_arrow_for_each_flag(tilenpu_run, tmp_path):
@@ -81,6 +91,15 @@ def test_the_page_holds_source_as_data_and_values_from_write_to_last_read(page):
     loaded, computed = core["memories"][0]["values"]
     assert loaded[:2] == [core["pipes"]["MTE2"][0][0], core["pipes"]["V"][0][1]]
     assert computed[1] == core["pipes"]["MTE3"][0][1]
+
+
+def test_a_value_that_is_partly_overwritten_does_not_live_on_in_its_successor():
+    def span(begin, *touch):
+        return SimpleNamespace(begin=begin, end=begin + 1, site=0, touches=[("UB", *touch)])
+
+    spans = [span(0, 0, 64, True), span(2, 0, 32, True), span(4, 32, 64, False)]
+    wide, narrow = lifetimes([*spans, span(8, 0, 32, False)])["UB"]
+    assert (wide[:2], narrow[:2]) == ([0, 5], [2, 9])
 
 
 @pytest.mark.parametrize("flag", ["--profile=missing/out.html", "--trace=.", "--profile="])

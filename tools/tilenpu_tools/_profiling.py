@@ -4,6 +4,7 @@ import sys
 from collections import Counter, deque
 from pathlib import Path
 
+from tilenpu._diagnostics import printable
 from tilenpu._errors import Error
 from tilenpu._profile.page import profile_page
 from tilenpu._profile.perfetto import perfetto_trace
@@ -62,7 +63,7 @@ class Profiler(Stopwatch):
 
     def _overview(self) -> str:
         rows = [
-            f"{self._times[name]:>12,.2f}  {self._counts[name]:>8}  {name}"
+            f"{self._times[name]:>12,.2f}  {self._counts[name]:>8}  {printable(name)}"
             for name in self._by_time()
         ]
         return "\n".join(

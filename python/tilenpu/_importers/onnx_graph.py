@@ -13,7 +13,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from tilenpu._diagnostics import SourceLine, Trace
+from tilenpu._diagnostics import SourceLine, Trace, printable
 from tilenpu._driver.source import Source
 from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._host.model import Array, Interface
@@ -181,4 +181,4 @@ def _dtype_of(value: onnx.ValueInfoProto, file: str) -> str:
 def _describe(node: onnx.NodeProto) -> str:
     line = f"{', '.join(node.output)} = {node.op_type}({', '.join(node.input)})"
     line += f"  # node '{node.name}'" if node.name else ""
-    return "".join(letter if letter.isprintable() else "?" for letter in line)
+    return printable(line)

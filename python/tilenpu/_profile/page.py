@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import linecache
 from collections import defaultdict
@@ -74,18 +75,23 @@ def _core(profile: Profile, core: int, spans: list[Span]) -> dict[str, Any]:
 def lifetimes(spans: Sequence[Span]) -> dict[Space, list[list[int]]]:
     """Each value on chip, from its write to its last read: begin, end, site, low and high byte."""
     values: dict[Space, list[list[int]]] = defaultdict(list)
-    live: dict[Space, list[list[int]]] = defaultdict(list)
+    # The bytes of each value that have not been overwritten.
+    live: dict[Space, list[tuple[int, int, list[int]]]] = defaultdict(list)
     for span in sorted(spans, key=lambda span: span.begin):
         # Reads come before the write that may replace what they read.
         for space, low, high, written in sorted(span.touches, key=lambda touch: touch[3]):
             if written:
                 value = [round(span.begin), round(span.end), span.site, low, high]
                 values[space].append(value)
-                live[space] = [old for old in live[space] if old[3] < low or high < old[4]]
-                live[space].append(value)
+                live[space] = [
+                    (first, last, old)
+                    for begin, end, old in live[space]
+                    for first, last in ((begin, min(end, low)), (max(begin, high), end))
+                    if first < last
+                ] + [(low, high, value)]
                 continue
-            for value in live[space]:
-                if value[3] < high and low < value[4]:
+            for begin, end, value in live[space]:
+                if begin < high and low < end:
                     value[1] = max(value[1], round(span.end))
     return values
 
@@ -103,4 +109,4 @@ def _source(profile: Profile) -> Iterator[dict[str, Any]]:
             for number in sorted(near)
             if number in known or linecache.getline(file, number)
         ]
-        yield {"file": file, "rows": rows}
+        yield {"file": file, "rows": list(itertools.dropwhile(lambda row: not any(row[1:]), rows))}

@@ -108,7 +108,7 @@ class Profile:
         memory, traffic = timing_of(self.target).memory, self.estimate.traffic
         work = {summary.pipe: summary.work for summary in self.pipes}
         return {
-            "HBM": (traffic.from_hbm + traffic.to_hbm) / memory.hbm_rate,
+            "HBM": (traffic.from_hbm + traffic.to_hbm * memory.write_back) / memory.hbm_rate,
             "L2": (traffic.loaded + traffic.stored) / memory.l2_rate,
             "the cubes": work.get(Pipe.M, 0) / self.target.cube_cores,
             "the vector units": work.get(Pipe.V, 0) / self.target.vector_cores,

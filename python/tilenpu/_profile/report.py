@@ -6,6 +6,7 @@ import os
 import textwrap
 from collections.abc import Iterator
 
+from tilenpu._diagnostics import printable
 from tilenpu._native import Pipe
 from tilenpu._profile.profile import CUBE, VECTOR, Profile
 
@@ -38,7 +39,7 @@ _ADVICE = {
 
 def report(profile: Profile) -> str:
     if not profile.cycles:
-        return heading(profile)
+        return printable(heading(profile))
     sections = [
         [heading(profile)],
         textwrap.wrap(bottleneck(profile), 100),
@@ -46,7 +47,7 @@ def report(profile: Profile) -> str:
         [f"{name + ':':<10}{text}" for name, text in totals(profile).items()],
         list(_costliest_lines(profile)),
     ]
-    return "\n\n".join("\n".join(section) for section in sections)
+    return "\n\n".join("\n".join(map(printable, section)) for section in sections)
 
 
 def heading(profile: Profile) -> str:
@@ -76,7 +77,7 @@ def _limit(profile: Profile) -> Iterator[str]:
         yield f"{what}. {_ADVICE[busiest.pipe]}"
     else:
         yield f"waiting. The pipes take turns, and the most time goes to {what}."
-        yield "Double buffering, or more work for each core, would let them overlap."
+        yield "More iterations on each core, with room for two buffers, would let them overlap."
 
 
 def _idle_cores(profile: Profile) -> Iterator[str]:
@@ -112,8 +113,8 @@ def totals(profile: Profile) -> dict[str, str]:
             rate = _scaled(summary.operations / seconds, "FLOP/s")
             rows["Cube"] = f"{_scaled(summary.operations, 'FLOP')}, at {rate}"
     rows["Roofline"] = (
-        f"{least / profile.cycles:.0%} of it; {limit} would need "
-        f"{profile.to_microseconds(least):,.2f} us at full rate"
+        f"{least / profile.cycles:.0%} reached; {limit} alone would need "
+        f"{profile.to_microseconds(least):,.2f} us"
     )
     return rows
 
