@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import TypeGuard
 
+from tilenpu._analysis.control_flow import FOR_BOUNDS
 from tilenpu._arith import predicate_of
 from tilenpu._ir import block_of, blocks_of, constant_of, element_type, name_of, producer, users
 from tilenpu._targets import target_of
@@ -12,9 +13,6 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
-
-# An `scf.for` has three bounds before the values that it carries.
-FOR_BOUNDS = 3
 
 
 def is_cube_dot(op: ir.OpView | None) -> TypeGuard[tile.DotOp]:

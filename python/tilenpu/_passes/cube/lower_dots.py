@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from tilenpu._analysis.control_flow import FOR_BOUNDS
 from tilenpu._arith import (
     Expr,
     Index,
@@ -36,7 +37,7 @@ from tilenpu._ir import (
     reshape,
     walk,
 )
-from tilenpu._passes.cube.capabilities import FOR_BOUNDS, is_contiguous_along, is_fp8
+from tilenpu._passes.cube.capabilities import is_contiguous_along, is_fp8
 from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, deep_loop
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
 from tilenpu._passes.fit.limits import byte_size
