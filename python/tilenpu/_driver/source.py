@@ -72,7 +72,7 @@ class Source:
     def split(self) -> Iterator[Source]:
         """The parts between marker lines, each padded so that it keeps its line numbers."""
         lines_before = 0
-        for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t]*$", self.text):
+        for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}(?=[ \t]*(?://|$))", self.text):
             yield Source("\n" * lines_before + part, self.file)
             lines_before += part.count("\n")
 
