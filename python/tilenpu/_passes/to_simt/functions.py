@@ -18,7 +18,7 @@ from tilenpu._passes.to_simt.combining import Reduction, Scan
 from tilenpu._passes.to_simt.elements import Elements
 from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Order, Phase, Plan
-from tilenpu._passes.to_simt.threads import Threads, warps_for
+from tilenpu._passes.to_simt.threads import Threads, power_of_two_above, warps_for
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
@@ -29,9 +29,12 @@ _lower_messages = by_name({name: [program.RULES[name]] for name in ("tile.assert
 def outline(kernel: ir.OpView, region: Sequence[ir.OpView], warps: int, hazards: Hazards) -> None:
     """Later regions must be outlined first: what they compute for themselves is no output."""
     plan = Plan(region, hazards)
-    if max(plan.count_inputs(), plan.count_buffers()) > outlined.MOST_OPERANDS and len(region) > 1:
-        outline(kernel, region[len(region) // 2 :], warps, hazards)
-        outline(kernel, region[: len(region) // 2], warps, hazards)
+    operands = max(plan.count_inputs(), plan.count_buffers())
+    parts = min(len(region), power_of_two_above(-(-operands // outlined.MOST_OPERANDS)))
+    if operands > outlined.MOST_OPERANDS and parts > 1:
+        cuts = [len(region) * part // parts for part in range(parts + 1)]
+        for start, end in reversed(list(itertools.pairwise(cuts))):
+            outline(kernel, region[start:end], warps, hazards)
         return
     if plan.phases:
         warps = warps_for(max(phase.count for phase in plan.phases), warps)
