@@ -7,21 +7,11 @@
 #include "checker/overlap.h"
 #include "checker/pipe_order.h"
 #include "checker/race_report.h"
+#include "machine/observer.h"
 
 #include <unordered_map>
 
 namespace tilenpu {
-namespace {
-
-struct CoreState {
-  PipeOrder order;
-  OnChipAccesses accesses;
-  Definedness definedness;
-  FlagRules flags;
-};
-
-/// Shadows are kept from one launch to the next, as the buffers are.
-thread_local std::vector<std::unique_ptr<CoreState>> spareStates;
 
 /// A step of a cross-core flag that some core of the block has yet to take.
 struct PendingSignal {
@@ -31,12 +21,26 @@ struct PendingSignal {
   int takers = 0;
 };
 
+struct CheckedCore {
+  PipeOrder order;
+  OnChipAccesses accesses;
+  Definedness definedness;
+  FlagRules flags;
+  GlobalAccesses::Writes writes;
+  std::map<Signal, PendingSignal> signals; ///< Those of the block, in its first core.
+};
+
+namespace {
+
+/// Shadows are kept from one launch to the next, as the buffers are.
+thread_local std::vector<std::unique_ptr<CheckedCore>> spareStates;
+
 void requireAligned(const Instruction& instruction, const Operand& operand, const Chip& chip) {
   int64_t alignment = chip.alignment[static_cast<int>(operand.space)];
   int64_t bits = 8 * operand.address;
   if (!instruction.site->operation->startsAnywhere)
     bits += operand.offset * (operand.type == Type::I1 ? 1 : 8 * width(operand.type));
-  if (bits % (8 * alignment) != 0)
+  if ((bits & (8 * alignment - 1)) != 0)
     throw Fault{FaultKind::Misaligned,
                 text("'", instruction.site->name, "' ", verbFor(operand.role), " ",
                      nameOf(operand.space), " from byte ", bits / 8,
@@ -46,24 +50,31 @@ void requireAligned(const Instruction& instruction, const Operand& operand, cons
 
 class Checker final : public Observer {
 public:
-  explicit Checker(const Launch& launch)
-      : launch(launch), chip(launch.chip), global(launch, releases), globalShadow(launch.memory) {}
+  Checker(Launch& launch, bool isTrial)
+      : launch(launch), chip(launch.chip), global(launch, releases, isTrial),
+        globalShadow(launch.memory), spare(spareStates) {
+    launch.observer = this;
+  }
 
   ~Checker() override {
-    for (auto& [core, state] : states)
-      spareStates.push_back(std::move(state));
+    launch.observer = nullptr;
+    for (auto& [core, state] : states) {
+      state->writes = {};
+      spare.push_back(std::move(state));
+    }
+  }
+
+  /// Gives global memory the contents that it had before a trial.
+  void undo() const {
+    for (const auto& [core, state] : states)
+      state->writes.undo.restore();
   }
 
   void blockStarted(Block& block) override {
     Definedness* peers[kCoresInBlock];
     for (Core* core : block.cores) {
-      std::unique_ptr<CoreState>& state = states[core];
-      if (!state && spareStates.empty()) {
-        state = std::make_unique<CoreState>();
-      } else if (!state) {
-        state = std::move(spareStates.back());
-        spareStates.pop_back();
-      }
+      CheckedCore* state = core->checked = stateFor(core);
+      state->signals.clear();
       state->order.reset(core->position, chip.vectorPipeIsOrdered, releases);
       state->accesses.reset(core->position);
       state->flags.reset();
@@ -74,20 +85,20 @@ public:
   }
 
   void blockFinished(Block& block) override {
-    auto left = signals.lower_bound({block.index, {}});
-    if (left == signals.end() || left->first.first != block.index)
+    const auto& signals = signalsOf(block);
+    if (signals.empty())
       return;
-    throw Fault{
-        FaultKind::FlagMisuse,
-        text("cross-core flag ", left->first.second.id, " is left set when the kernel ends"),
-        {{nullptr, "it would release a wait in the next kernel"}},
-        left->second.set,
-        block.cores[left->second.setter]->name(),
-        block.index};
+    auto left = signals.begin();
+    throw Fault{FaultKind::FlagMisuse,
+                text("cross-core flag ", left->first.id, " is left set when the kernel ends"),
+                {{nullptr, "it would release a wait in the next kernel"}},
+                left->second.set,
+                block.cores[left->second.setter]->name(),
+                block.index};
   }
 
   void programChanged(Core& core, int64_t previous) override {
-    CoreState& state = stateOf(core);
+    CheckedCore& state = stateOf(core);
     if (previous != kNoProgram && core.program != kNoProgram)
       state.order.forgetOtherPrograms();
     state.definedness.forgetOrigin();
@@ -96,7 +107,7 @@ public:
   void coreFinished(Core& core) override { stateOf(core).flags.finish(); }
 
   void issued(Core& core, const Instruction& instruction) override {
-    CoreState& state = stateOf(core);
+    CheckedCore& state = stateOf(core);
     state.flags.issue(core, instruction, chip);
     if (instruction.wasHeld)
       state.order.hold(instruction.pipe());
@@ -116,7 +127,7 @@ public:
   }
 
   void executing(Core& core, const Instruction& instruction) override {
-    CoreState& state = stateOf(core);
+    CheckedCore& state = stateOf(core);
     Pipe pipe = instruction.pipe();
     Clock& clock = state.order.clockOf(pipe);
     Access access{instruction.site,
@@ -127,7 +138,7 @@ public:
     for (const Operand& operand : instruction.operands()) {
       access.role = operand.role;
       if (operand.space == Space::GM) {
-        global.access(operand, access, clock, false);
+        global.access(operand, access, clock, false, state.writes);
       } else if (isOnChip(operand.space) && operand.count() > 0) {
         requireAligned(instruction, operand, chip);
         requireNoRace(stateOf(core.ownerOf(operand)), operand, access, clock);
@@ -142,11 +153,11 @@ public:
     state.definedness.propagate(instruction);
   }
 
-  void executed(Core&, const Instruction&) override { settleWrites(); }
+  void executed(Core& core, const Instruction&) override { settleWrites(stateOf(core)); }
 
   void touching(Core& core, const Instruction& call, const Site& site,
                 const Operand& operand) override {
-    CoreState& state = stateOf(core);
+    CheckedCore& state = stateOf(core);
     Pipe pipe = call.pipe();
     Clock& clock = state.order.clockOf(pipe);
     Access access{&site,
@@ -155,16 +166,15 @@ public:
                   state.order.laneOf(pipe),
                   operand.role};
     if (operand.space == Space::GM) {
-      settleWrites();
-      return global.access(operand, access, clock, acquires(site));
+      settleWrites(state);
+      return global.access(operand, access, clock, acquires(site), state.writes);
     }
     requireNoRace(state, operand, access, clock);
     state.accesses.record(operand, access);
   }
 
   std::byte* shadowOf(Core& core, const Operand& operand) override {
-    Operand shadow = operand;
-    return stateOf(core).definedness.redirect(shadow) ? shadow.base : nullptr;
+    return stateOf(core).definedness.shadowOf(operand);
   }
 
   Buffer& shadowOfUb(Core& core) override { return stateOf(core).definedness.shadowOf(Space::UB); }
@@ -181,7 +191,7 @@ public:
   }
 
   bool accessing(Core& core, const Site& site, const Operand& element) override {
-    CoreState& state = stateOf(core);
+    CheckedCore& state = stateOf(core);
     Access access{&site,
                   {core.block->index, core.program},
                   state.order.tick(Pipe::S),
@@ -189,8 +199,8 @@ public:
                   element.role};
     Clock& clock = state.order.clockOf(Pipe::S);
     if (element.space == Space::GM) {
-      global.access(element, access, clock, acquires(site));
-      global.settleWrites([&](int64_t address) {
+      global.access(element, access, clock, acquires(site), state.writes);
+      global.settle(state.writes, [&](int64_t address) {
         auto* bits = reinterpret_cast<const std::byte*>(&element.bits);
         return bits + (address - reinterpret_cast<int64_t>(element.first()));
       });
@@ -208,19 +218,28 @@ public:
   }
 
 private:
-  CoreState& stateOf(const Core& core) {
-    if (&core != lastCore) {
-      lastCore = &core;
-      lastState = states.at(&core).get();
-    }
-    return *lastState;
+  static CheckedCore& stateOf(const Core& core) { return *core.checked; }
+  static std::map<Signal, PendingSignal>& signalsOf(const Block& block) {
+    return stateOf(*block.cores[0]).signals;
   }
 
-  void settleWrites() {
-    global.settleWrites([](int64_t address) { return reinterpret_cast<std::byte*>(address); });
+  CheckedCore* stateFor(const Core* core) {
+    std::lock_guard lock(mutex);
+    if (auto known = states.find(core); known != states.end())
+      return known->second.get();
+    if (spare.empty())
+      spare.push_back(std::make_unique<CheckedCore>());
+    CheckedCore* state = states.emplace(core, std::move(spare.back())).first->second.get();
+    spare.pop_back();
+    return state;
   }
 
-  void requireNoRace(const CoreState& state, const Operand& operand, const Access& access,
+  void settleWrites(CheckedCore& state) const {
+    global.settle(state.writes,
+                  [](int64_t address) { return reinterpret_cast<std::byte*>(address); });
+  }
+
+  void requireNoRace(const CheckedCore& state, const Operand& operand, const Access& access,
                      const Clock& clock) const {
     if (auto conflict = state.accesses.findConflict(operand, clock))
       throw describeRace(launch, conflict->earlier, access, nameOf(operand.space), conflict->bytes,
@@ -229,7 +248,7 @@ private:
 
   void setSignal(Core& core, const Instruction& instruction, Signal signal) {
     Clock finished = stateOf(core).order.drained(instruction.pipe());
-    PendingSignal& pending = signals[{core.block->index, signal}];
+    PendingSignal& pending = signalsOf(*core.block)[signal];
     releases.join(pending.clock, finished);
     pending.set = instruction.site;
     pending.setter = core.position;
@@ -249,7 +268,8 @@ private:
 
   void takeSignal(Core& core, Pipe pipe, Signal signal) {
     Clock& clock = stateOf(core).order.clockOf(pipe);
-    auto pending = signals.find({core.block->index, signal});
+    auto& signals = signalsOf(*core.block);
+    auto pending = signals.find(signal);
     releases.join(clock, pending->second.clock);
     if (signal.mode == SyncMode::AllBlocks)
       clock.known = releases.merge(clock.known, gridSignals.at(signal));
@@ -258,23 +278,33 @@ private:
       signals.erase(pending);
   }
 
-  const Launch& launch;
+  Launch& launch;
   const Chip& chip;
   Releases releases;
   GlobalAccesses global;
   GlobalShadow globalShadow;
-  std::unordered_map<const Core*, std::unique_ptr<CoreState>> states;
-  const Core* lastCore = nullptr;
-  CoreState* lastState = nullptr;
-  std::map<std::pair<int64_t, Signal>, PendingSignal> signals; ///< By block.
+  std::mutex mutex; ///< For the next two.
+  std::vector<std::unique_ptr<CheckedCore>>& spare;
+  std::unordered_map<const Core*, std::unique_ptr<CheckedCore>> states;
+  // Like `releases`, these are used only where blocks interact, and so on one thread.
   std::map<Signal, const Release*> gridSignals;
   std::map<const std::byte*, const Release*> locks;
 };
 
 } // namespace
 
-std::unique_ptr<Observer> makeChecker(const Launch& launch) {
-  return std::make_unique<Checker>(launch);
+void runChecked(Launch& launch, int threads, const std::function<void(int)>& run) {
+  if (threads > 1 && !blocksCanInteract(launch.kernel)) {
+    Checker trial(launch, true);
+    try {
+      return run(threads);
+    } catch (const Fault&) {
+      trial.undo();
+      launch.printed.clear();
+    }
+  }
+  Checker checker(launch, false);
+  run(1);
 }
 
 } // namespace tilenpu

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "machine/launch.h"
-#include "machine/observer.h"
 
-#include <memory>
+#include <functional>
 
 namespace tilenpu {
 
-std::unique_ptr<Observer> makeChecker(const Launch& launch);
+/// Checks `launch` while `run(threads)` runs it. A Fault is the same however threads are timed:
+/// if a trial on many threads finds one, it is undone, and `run` is called again for one thread.
+void runChecked(Launch& launch, int threads, const std::function<void(int)>& run);
 
 } // namespace tilenpu

@@ -10,6 +10,12 @@ bool plainlyIncludes(const Release* a, const Release* b) {
   return !b || a == b || (a && (a->earlier[0] == b || a->earlier[1] == b));
 }
 
+TILENPU_WIDE void joinTicks(uint64_t* ticks, const uint64_t* others) {
+#pragma omp simd
+  for (size_t lane = 0; lane < std::tuple_size_v<Ticks>; ++lane)
+    ticks[lane] = ticks[lane] > others[lane] ? ticks[lane] : others[lane];
+}
+
 bool publishes(const Release& release, const Access& access) {
   return release.agent.sharesClockWith(access.agent) &&
          release.ticks[access.lane.index()] >= access.tick;
@@ -30,8 +36,7 @@ const Release* Releases::merge(const Release* a, const Release* b) {
 }
 
 void Releases::join(Clock& clock, const Clock& other) {
-  for (size_t lane = 0; lane < clock.ticks.size(); ++lane)
-    clock.ticks[lane] = std::max(clock.ticks[lane], other.ticks[lane]);
+  joinTicks(clock.ticks.data(), other.ticks.data());
   clock.known = merge(clock.known, other.known);
 }
 

@@ -21,8 +21,8 @@ struct Lane {
   bool operator==(const Lane&) const = default;
 };
 
-/// For each lane, how many of its instructions are known to have finished.
-using Ticks = std::array<uint64_t, kCoresInBlock * kPipes>;
+/// For each lane, how many of its instructions are known to have finished. Padded to whole vectors.
+using Ticks = std::array<uint64_t, roundUp(kCoresInBlock* kPipes, 8)>;
 
 struct Agent {
   int64_t block;
@@ -71,6 +71,7 @@ public:
   void join(Clock& clock, const Clock& other);
   /// Whether `access` happened before `known`.
   bool covers(const Release* known, const Access& access);
+  bool empty() const { return all.empty(); }
 
 private:
   bool wasReached(const Access& access) const;

@@ -4,6 +4,7 @@
 #include "ops/library.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace tilenpu {
 
@@ -22,36 +23,52 @@ void Definedness::reset(Core& newCore, GlobalShadow& newGlobal,
     shadows[space].reset(core->buffers[space].size());
 }
 
+std::byte* Definedness::shadowOf(const Operand& operand) {
+  if (operand.space == Space::GM) {
+    std::byte* start = global->of(operand.region);
+    return start ? start + operand.address : nullptr;
+  }
+  Definedness& owner = operand.region <= 0 ? *this : *peers[core->ownerOf(operand).position];
+  Buffer& buffer = owner.shadowOf(operand.space);
+  if (writes(operand.role))
+    buffer.markWritten(operand.span());
+  return buffer.data() + operand.address;
+}
+
 bool Definedness::redirect(Operand& shadow) {
   shadow.type = bitsOf(shadow.type);
-  if (shadow.space == Space::Immediate) {
-    shadow.base = reinterpret_cast<std::byte*>(&shadow.undefined);
-    return true;
-  }
-  std::byte* start;
-  if (shadow.space == Space::GM) {
-    start = global->of(shadow.region);
-  } else {
-    Buffer& buffer = peers[core->ownerOf(shadow).position]->shadows[static_cast<int>(shadow.space)];
-    start = buffer.data();
-    if (writes(shadow.role))
-      buffer.markWritten(shadow.span());
-  }
-  shadow.base = start ? start + shadow.address : nullptr;
-  return start;
+  shadow.base = shadow.space == Space::Immediate ? reinterpret_cast<std::byte*>(&shadow.undefined)
+                                                 : shadowOf(shadow);
+  return shadow.base;
 }
 
 bool Definedness::isUndefined(const Operand& operand) {
   if (operand.space == Space::Immediate)
     return operand.undefined;
-  Operand shadow = operand;
-  return redirect(shadow) && anyBitSet(shadow);
+  std::byte* shadow = shadowOf(operand);
+  if (!shadow)
+    return false;
+  bool any = false;
+  forEachRun(operand, [&](Range run) { any = any || anyByteSet(shadow + run.begin, run.size()); });
+  if (!any || operand.type != Type::I1)
+    return any;
+  View bits = operand;
+  bits.base = shadow;
+  return anyBitSet(bits);
 }
 
 void Definedness::mark(const Operand& operand, bool undefined) {
-  Operand shadow = operand;
-  if (operand.count() > 0 && redirect(shadow))
-    fill(operand.type == Type::I1 ? shadow : shadow.footprint(), undefined ? ~uint64_t{0} : 0);
+  std::byte* shadow = operand.count() > 0 ? shadowOf(operand) : nullptr;
+  if (!shadow)
+    return;
+  if (operand.type == Type::I1) {
+    View bits = operand;
+    bits.base = shadow;
+    return fill(bits, undefined ? ~uint64_t{0} : 0);
+  }
+  forEachRun(operand, [&](Range run) {
+    std::memset(shadow + run.begin, undefined ? kPoison : 0, run.size());
+  });
 }
 
 void Definedness::propagate(const Instruction& instruction) {

@@ -35,10 +35,12 @@ public:
   bool access(const Site& site, const Operand& element);
   [[noreturn]] void reportUse(const Site& site) const;
 
-  /// Points `shadow`, a copy of an operand, at the shadow. False if there is none.
-  bool redirect(Operand& shadow);
+  /// What stands for the `base` of an operand in memory. Null if it has no shadow.
+  std::byte* shadowOf(const Operand& operand);
 
 private:
+  /// Points `shadow`, a copy of an operand, at the shadow. False if there is none.
+  bool redirect(Operand& shadow);
   bool isUndefined(const Operand& operand);
   void mark(const Operand& operand, bool undefined);
   void propagateLanes(const Instruction& instruction);

@@ -13,6 +13,11 @@ void requireInRange(const char* what, int64_t id, int64_t count) {
 
 } // namespace
 
+void FlagRules::reset() {
+  uses.clear();
+  std::ranges::fill(places, 0);
+}
+
 void FlagRules::issue(const Core& core, const Instruction& instruction, const Chip& chip) {
   Control control = instruction.control();
   if (control == Control::SetCrossCore || control == Control::WaitCrossCore)
@@ -24,8 +29,12 @@ void FlagRules::issue(const Core& core, const Instruction& instruction, const Ch
   if (flag.internal)
     return;
   requireInRange("event id", flag.id, chip.eventIds);
-  auto found = std::ranges::find(uses, flag, &Use::flag);
-  Use& use = found == uses.end() ? uses.emplace_back(Use{flag, 0, false, nullptr}) : *found;
+  uint16_t& place = places[flag.index()];
+  if (place == 0) {
+    uses.push_back({flag, 0, false, nullptr});
+    place = uses.size();
+  }
+  Use& use = uses[place - 1];
   bool sets = control == Control::SetFlag;
   if (sets && use.wasJustSet)
     throw Fault{FaultKind::FlagMisuse,

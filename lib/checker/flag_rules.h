@@ -8,7 +8,7 @@ namespace tilenpu {
 
 class FlagRules {
 public:
-  void reset() { uses.clear(); }
+  void reset();
   /// Throws if an id is out of range, or a flag is set twice.
   void issue(const Core& core, const Instruction& instruction, const Chip& chip);
   /// Throws if a flag is left set.
@@ -23,6 +23,7 @@ private:
   };
 
   std::vector<Use> uses;
+  uint16_t places[Flag::kCount] = {}; ///< In `uses`, counted from one.
 };
 
 } // namespace tilenpu

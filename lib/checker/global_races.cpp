@@ -38,15 +38,25 @@ bool acquires(const Site& site) {
   return role == Role::Poll || (role == Role::Atomic && site.parameters.at(0));
 }
 
-GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases)
-    : launch(launch), releases(releases) {
+bool blocksCanInteract(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.sites, [](const Site& site) {
+    if (site.control == Control::SetCrossCore)
+      return static_cast<SyncMode>(site.parameters[1]) == SyncMode::AllBlocks;
+    return site.control == Control::Lock || site.control == Control::Unlock ||
+           std::ranges::any_of(site.operands, [](const OperandSite& operand) {
+             return operand.space == Space::GM && isAtomic(operand.role);
+           });
+  });
+}
+
+GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases, bool isTrial)
+    : launch(launch), releases(releases), isTrial(isTrial) {
   const std::vector<Region>& regions = launch.memory.regions;
   bool writesAnywhere = false;
   std::vector<Range> targets;
   for (const Site& site : launch.kernel.sites) {
     anySiteAcquires |= acquires(site);
-    canOrderPrograms |=
-        acquires(site) || (site.operation && site.operation->control == Control::SetCrossCore);
+    canOrderPrograms |= acquires(site) || site.control == Control::SetCrossCore;
     for (const OperandSite& operand : site.operands) {
       if (operand.space != Space::GM || !writes(operand.role))
         continue;
@@ -64,10 +74,11 @@ GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases)
 }
 
 void GlobalAccesses::access(const Operand& operand, const Access& access, Clock& clock,
-                            bool acquires) {
+                            bool acquires, Writes& own) {
   if (!isWritten[operand.region])
     return;
-  Visit visit{launch.memory.regions[operand.region], access, clock};
+  Visit visit{launch.memory.regions[operand.region], access, clock, own};
+  std::unique_lock lock(mutex);
   forEachRun(operand, [&](Range run) {
     Range bytes = visit.region.onHost({operand.address + run.begin, operand.address + run.end});
     if (writes(access.role) && !isAtomic(access.role))
@@ -75,6 +86,11 @@ void GlobalAccesses::access(const Operand& operand, const Access& access, Clock&
     else
       share(visit, bytes, acquires);
   });
+  // Another block would now fail before it wrote these bytes, so they can be saved at leisure.
+  lock.unlock();
+  for (Range bytes : own.unsaved)
+    own.undo.save(bytes);
+  own.unsaved.clear();
 }
 
 /// Makes no segment straddle `address`, and returns the first one from there on.
@@ -89,14 +105,25 @@ GlobalAccesses::Segments::iterator GlobalAccesses::splitAt(int64_t address) {
 }
 
 void GlobalAccesses::overwrite(const Visit& visit, Range bytes) {
+  const std::vector<Doubt>& doubts = visit.writes.doubts;
   size_t oldDoubts = doubts.size();
+  int64_t firstUnwritten = bytes.begin;
+  auto saveUpTo = [&](int64_t end) {
+    if (isTrial && firstUnwritten < end)
+      visit.writes.unsaved.push_back({firstUnwritten, end});
+  };
   auto at = splitAt(bytes.begin);
   while (at != segments.end() && at->first < bytes.end) {
     if (at->second.end > bytes.end)
       splitAt(bytes.end);
     check(visit, at->second, {at->first, at->second.end});
+    if (at->second.write) {
+      saveUpTo(at->first);
+      firstUnwritten = at->second.end;
+    }
     at = segments.erase(at);
   }
+  saveUpTo(bytes.end);
   segments.emplace_hint(at, bytes.begin, Segment{bytes.end, visit.access});
   for (const Doubt& pending : std::span(doubts).subspan(oldDoubts)) {
     splitAt(pending.bytes.end);
@@ -152,8 +179,12 @@ void GlobalAccesses::check(const Visit& visit, const Segment& segment, Range byt
 }
 
 void GlobalAccesses::doubt(const Visit& visit, const Access& earlier, Range bytes) {
+  // The other block may be writing at this moment, so the bytes tell nothing.
+  if (isTrial && earlier.agent.block != visit.access.agent.block)
+    report(visit.region, earlier, visit.access, bytes);
   auto* before = reinterpret_cast<const std::byte*>(bytes.begin);
-  doubts.push_back({&visit.region, earlier, visit.access, bytes, {before, before + bytes.size()}});
+  visit.writes.doubts.push_back(
+      {&visit.region, earlier, visit.access, bytes, {before, before + bytes.size()}});
 }
 
 bool GlobalAccesses::isOrdered(const Visit& visit, const Access& earlier) {
@@ -165,7 +196,7 @@ bool GlobalAccesses::isOrdered(const Visit& visit, const Access& earlier) {
   return releases.covers(visit.clock.known, earlier);
 }
 
-void GlobalAccesses::settle(const Doubt& doubt, const std::byte* now) const {
+void GlobalAccesses::requireUnchanged(const Doubt& doubt, const std::byte* now) const {
   auto changed = std::mismatch(doubt.before.begin(), doubt.before.end(), now).first;
   if (changed != doubt.before.end())
     report(*doubt.region, doubt.earlier, doubt.later, doubt.bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checker/clock.h"
+#include "checker/undo_log.h"
 #include "machine/launch.h"
 
 #include <map>
@@ -11,20 +12,38 @@ namespace tilenpu {
 
 /// Keeps, for each range of bytes, its last plain write and the reads and atomics since.
 class GlobalAccesses {
+  struct Doubt {
+    const Region* region;
+    Access earlier;
+    Access later;
+    Range bytes;
+    std::vector<std::byte> before;
+  };
+
 public:
-  GlobalAccesses(const Launch& launch, Releases& releases);
+  /// What is kept for each core, so that only its own host thread touches it.
+  struct Writes {
+    std::vector<Doubt> doubts;
+    std::vector<Range> unsaved;
+    UndoLog undo;
+  };
+
+  /// In a trial, blocks may run at once. Whatever they overwrite is saved, and two that write the
+  /// same byte race even if they agree.
+  GlobalAccesses(const Launch& launch, Releases& releases, bool isTrial);
 
   /// Throws if the access races with an earlier one, and records it. An atomic publishes `clock`,
   /// and if `acquires` it adds to `clock` what earlier atomics on its bytes have published.
-  void access(const Operand& operand, const Access& access, Clock& clock, bool acquires);
+  void access(const Operand& operand, const Access& access, Clock& clock, bool acquires,
+              Writes& writes);
 
   /// Two unordered writes are no race if the second changes nothing. Throws if one that `access`
   /// has let pass did. `now(address)` gives the new bytes.
   template <typename Now>
-  void settleWrites(Now now) {
-    for (const Doubt& pending : doubts)
-      settle(pending, now(pending.bytes.begin));
-    doubts.clear();
+  void settle(Writes& writes, Now now) const {
+    for (const Doubt& pending : writes.doubts)
+      requireUnchanged(pending, now(pending.bytes.begin));
+    writes.doubts.clear();
   }
 
 private:
@@ -43,14 +62,7 @@ private:
     const Region& region;
     const Access& access;
     Clock& clock;
-  };
-
-  struct Doubt {
-    const Region* region;
-    Access earlier;
-    Access later;
-    Range bytes;
-    std::vector<std::byte> before;
+    Writes& writes;
   };
 
   Segments::iterator splitAt(int64_t address);
@@ -59,18 +71,22 @@ private:
   void check(const Visit& visit, const Segment& segment, Range bytes);
   void doubt(const Visit& visit, const Access& earlier, Range bytes);
   bool isOrdered(const Visit& visit, const Access& earlier);
-  void settle(const Doubt& doubt, const std::byte* now) const;
+  void requireUnchanged(const Doubt& doubt, const std::byte* now) const;
   [[noreturn]] void report(const Region& region, const Access& earlier, const Access& later,
                            Range bytes) const;
 
   const Launch& launch;
   Releases& releases;
+  const bool isTrial;
   std::vector<bool> isWritten; ///< By region. What the kernel never writes cannot race.
   bool anySiteAcquires = false;
   bool canOrderPrograms = false;
+  std::mutex mutex;
   Segments segments; ///< By host address, since arguments may overlap.
-  std::vector<Doubt> doubts;
 };
+
+/// Whether blocks have any way to order their accesses, or to share bytes that are written.
+bool blocksCanInteract(const Kernel& kernel);
 
 /// Whether a scalar access at `site` learns from the atomics before it.
 bool acquires(const Site& site);

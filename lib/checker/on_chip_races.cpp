@@ -1,7 +1,7 @@
 #include "checker/on_chip_races.h"
 
 #include <algorithm>
-#include <set>
+#include <bit>
 
 namespace tilenpu {
 namespace {
@@ -75,20 +75,28 @@ void OnChipAccesses::record(const Operand& operand, const Access& access) {
 
 /// Whatever races with an access races with a later one of the same bytes on the same pipe.
 void OnChipAccesses::Log::dropRepeats() {
-  std::set<std::vector<int64_t>> seen;
-  std::vector<int64_t> key;
-  auto isRepeat = [&](const Entry& entry) {
-    key = {static_cast<int>(entry.space), writes(entry.access.role), entry.span.begin,
-           entry.span.end};
-    if (const Operand* operand = entry.strided.get()) {
-      key.push_back(width(operand->type));
-      for (Axis axis : std::span(operand->axes, operand->rank))
-        key.insert(key.end(), {axis.size, axis.stride});
-    }
-    return !seen.insert(key).second;
-  };
-  auto firstKept = std::remove_if(entries.rbegin(), entries.rend(), isRepeat);
-  entries.erase(entries.begin(), firstKept.base());
+  // A hash table of the entries that are kept, which move to the back.
+  std::vector<const Entry*> table(std::bit_ceil(2 * entries.size()));
+  auto firstKept = entries.end();
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    uint64_t hash = uint64_t(entry->span.begin << 20 ^ entry->span.end) * 0x9e3779b97f4a7c15 >> 32;
+    while (table[hash &= table.size() - 1] && !entry->isLike(*table[hash]))
+      ++hash;
+    if (table[hash])
+      continue;
+    std::swap(*--firstKept, *entry);
+    table[hash] = &*firstKept;
+  }
+  entries.erase(entries.begin(), firstKept);
+}
+
+bool OnChipAccesses::Entry::isLike(const Entry& other) const {
+  if (span != other.span || space != other.space ||
+      writes(access.role) != writes(other.access.role) || !strided != !other.strided)
+    return false;
+  auto axes = [](const Operand& operand) { return std::span(operand.axes, operand.rank); };
+  return !strided || (width(strided->type) == width(other.strided->type) &&
+                      std::ranges::equal(axes(*strided), axes(*other.strided)));
 }
 
 } // namespace tilenpu

@@ -28,6 +28,9 @@ private:
     Space space;
     Range span;
     std::unique_ptr<Operand> strided; ///< Null if it touches every byte of its span.
+
+    /// Whether both read, or both write, the same bytes.
+    bool isLike(const Entry& other) const;
   };
   struct Log {
     std::vector<Entry> entries;

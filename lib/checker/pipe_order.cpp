@@ -1,7 +1,5 @@
 #include "checker/pipe_order.h"
 
-#include "machine/core.h"
-
 #include <algorithm>
 
 namespace tilenpu {
@@ -17,7 +15,8 @@ void PipeOrder::reset(int corePosition, bool vectorPipeIsOrdered, Releases& laun
   std::ranges::fill(counts, 0);
   for (auto& queue : heldSince)
     queue.clear();
-  setFlags.clear();
+  for (auto& sets : setFlags)
+    sets.clear();
 }
 
 void PipeOrder::start(const Instruction& instruction) {
@@ -36,14 +35,14 @@ void PipeOrder::start(const Instruction& instruction) {
     releases->join(clock, scalar);
   }
   if (instruction.control() == Control::Barrier) {
-    clock = drained(pipe);
+    clock.ticks[laneOf(pipe).index()] = counts[index(pipe)];
   } else if (instruction.control() == Control::SetFlag) {
-    setFlags.emplace_back(Flag::of(instruction).index(), drained(pipe));
+    Clock& set = setFlags[Flag::of(instruction).index()].emplace_back(clock);
+    set.ticks[laneOf(pipe).index()] = counts[index(pipe)];
   } else if (instruction.control() == Control::WaitFlag) {
-    auto set =
-        std::ranges::find(setFlags, Flag::of(instruction).index(), &std::pair<int, Clock>::first);
-    releases->join(clock, set->second);
-    setFlags.erase(set);
+    std::vector<Clock>& sets = setFlags[Flag::of(instruction).index()];
+    releases->join(clock, sets.front());
+    sets.erase(sets.begin());
   }
 }
 
@@ -61,10 +60,14 @@ Clock PipeOrder::drained(Pipe pipe) const {
 }
 
 void PipeOrder::forgetOtherPrograms() {
+  if (releases->empty())
+    return;
   for (Clock& clock : clocks)
     clock.known = nullptr;
-  for (auto& [flag, clock] : setFlags)
-    clock.known = nullptr;
+  for (auto& sets : setFlags) {
+    for (Clock& clock : sets)
+      clock.known = nullptr;
+  }
 }
 
 } // namespace tilenpu

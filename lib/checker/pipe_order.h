@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checker/clock.h"
+#include "machine/core.h"
 
 namespace tilenpu {
 
@@ -35,7 +36,7 @@ private:
   Clock clocks[kPipes];
   uint64_t counts[kPipes];
   std::deque<Clock> heldSince[kPipes];
-  std::vector<std::pair<int, Clock>> setFlags; ///< Those not yet waited for, oldest first.
+  std::vector<Clock> setFlags[Flag::kCount]; ///< Of the sets not yet waited for, oldest first.
 };
 
 } // namespace tilenpu

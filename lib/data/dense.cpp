@@ -2,6 +2,8 @@
 
 #include "data/float16.h"
 
+#include <algorithm>
+
 namespace tilenpu {
 namespace {
 
@@ -33,7 +35,11 @@ auto withStorageType(Type type, Body&& body) {
   }
 }
 
-bool isHalf(Type type) { return type == Type::F16 || type == Type::BF16; }
+template <typename To, typename From>
+TILENPU_WIDE void convertLoop(To* __restrict to, const From* from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    to[i] = static_cast<To>(from[i]);
+}
 
 /// `count` elements as To: the same memory if they are already.
 template <typename To, typename From>
@@ -42,27 +48,29 @@ const To* converted(const From* from, int64_t count) {
     return from;
   } else {
     To* __restrict to = scratch<To>(count);
-    for (int64_t i = 0; i < count; ++i)
-      to[i] = static_cast<To>(from[i]);
+    // Conversions of 64-bit elements are too rare to compile for each vector width.
+    if constexpr (sizeof(To) <= 4 && sizeof(From) <= 4)
+      convertLoop(to, from, count);
+    else
+      std::transform(from, from + count, to, [](From value) { return static_cast<To>(value); });
     return to;
   }
 }
 
 const float* readHalves(const View& view) {
   auto* values = scratch<float>(view.count());
-  auto widen = view.type == Type::F16 ? widenF16 : widenBF16;
-  widen(values, static_cast<const uint16_t*>(gather(view)), view.count());
+  widenHalves(view.type, values, static_cast<const uint16_t*>(gather(view)), view.count());
   return values;
 }
 
 void writeHalves(const View& view, const float* values) {
   auto* halves = scratch<uint16_t>(view.count());
-  (view.type == Type::F16 ? narrowF16 : narrowBF16)(halves, values, view.count());
+  narrowHalves(view.type, halves, values, view.count());
   scatter(view, halves);
 }
 
 template <typename T>
-void writeBits(const View& view, const T* values) {
+TILENPU_WIDE void writeBits(const View& view, const T* values) {
   int64_t count = view.count();
   uint8_t* __restrict lanes = scratch<uint8_t>(count);
   for (int64_t i = 0; i < count; ++i)
@@ -73,7 +81,7 @@ void writeBits(const View& view, const T* values) {
 } // namespace
 
 template <typename T>
-const T* read(const View& view) {
+const T* readConverted(const View& view) {
   if (isHalf(view.type))
     return converted<T>(readHalves(view), view.count());
   return withStorageType(view.type, [&]<typename S>() {
@@ -82,28 +90,18 @@ const T* read(const View& view) {
 }
 
 template <typename T>
-T* prepare(const View& view) {
-  bool same = withStorageType(view.type, []<typename S>() { return std::is_same_v<S, T>; });
-  return same && view.isDense() ? reinterpret_cast<T*>(view.first()) : scratch<T>(view.count());
-}
-
-template <typename T>
-void write(const View& view, const T* elements) {
+void writeConverted(const View& view, const T* elements) {
   if (isHalf(view.type))
     return writeHalves(view, converted<float>(elements, view.count()));
   if (view.type == Type::I1)
     return writeBits(view, elements);
-  withStorageType(view.type, [&]<typename S>() {
-    const void* stored = converted<S>(elements, view.count());
-    if (stored != view.first() || !view.isDense())
-      scatter(view, stored);
-  });
+  withStorageType(view.type,
+                  [&]<typename S>() { scatter(view, converted<S>(elements, view.count())); });
 }
 
 #define TILENPU_INSTANTIATE(T)                                                                     \
-  template const T* read(const View&);                                                             \
-  template T* prepare(const View&);                                                                \
-  template void write(const View&, const T*);
+  template const T* readConverted(const View&);                                                    \
+  template void writeConverted(const View&, const T*);
 
 TILENPU_INSTANTIATE(float)
 TILENPU_INSTANTIATE(double)

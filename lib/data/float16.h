@@ -34,9 +34,8 @@ inline uint16_t toF16(float value) {
   return sign | (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13;
 }
 
-void widenF16(float* to, const uint16_t* from, int64_t count);
-void narrowF16(uint16_t* to, const float* from, int64_t count);
-void widenBF16(float* to, const uint16_t* from, int64_t count);
-void narrowBF16(uint16_t* to, const float* from, int64_t count);
+// `type` is F16 or BF16.
+void widenHalves(Type type, float* to, const uint16_t* from, int64_t count);
+void narrowHalves(Type type, uint16_t* to, const float* from, int64_t count);
 
 } // namespace tilenpu

@@ -1,15 +1,13 @@
 #include "data/scratch.h"
 
+#include "data/bytes.h"
+
 #include <algorithm>
 #include <memory>
 #include <vector>
 
 namespace tilenpu {
 namespace {
-
-struct alignas(64) CacheLine {
-  std::byte bytes[64];
-};
 
 /// A bump allocator that grows until one block serves a whole instruction.
 struct Arena {

@@ -17,6 +17,7 @@ constexpr int64_t width(Type type) {
 
 constexpr bool isFloat(Type type) { return type >= Type::F16; }
 constexpr bool isUnsigned(Type type) { return type >= Type::U8 && type <= Type::U64; }
+constexpr bool isHalf(Type type) { return type == Type::F16 || type == Type::BF16; }
 
 /// The signed integer type with the same bits.
 constexpr Type bitsOf(Type type) {

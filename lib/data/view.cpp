@@ -24,32 +24,6 @@ View View::of(const void* data, Type type, std::initializer_list<Axis> axes) {
   return view;
 }
 
-bool View::isDense() const {
-  int64_t stride = 1;
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    if (axes[axis].size != 1 && axes[axis].stride != stride)
-      return false;
-    stride *= axes[axis].size;
-  }
-  return true;
-}
-
-Range View::elements() const {
-  Range range{offset, offset + 1};
-  for (int axis = 0; axis < rank; ++axis) {
-    int64_t reach = (axes[axis].size - 1) * axes[axis].stride;
-    (reach < 0 ? range.begin : range.end) += reach;
-  }
-  return range;
-}
-
-Range View::bytes() const {
-  Range range = elements();
-  if (type == Type::I1)
-    return {range.begin >> 3, (range.end + 7) >> 3};
-  return {range.begin * width(type), range.end * width(type)};
-}
-
 void View::setAxes(std::initializer_list<Axis> newAxes) {
   rank = static_cast<int>(newAxes.size());
   std::copy(newAxes.begin(), newAxes.end(), axes);

@@ -13,6 +13,8 @@ constexpr int kMaxRank = 16;
 struct Axis {
   int64_t size;
   int64_t stride; ///< In elements; may be zero or negative.
+
+  bool operator==(const Axis&) const = default;
 };
 
 /// The half-open range [begin, end).
@@ -49,11 +51,34 @@ struct View {
   const Axis& last() const { return axes[rank - 1]; }
   Axis& last() { return axes[rank - 1]; }
 
-  bool isDense() const;
+  bool isDense() const {
+    int64_t stride = 1;
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      if (axes[axis].stride != stride && axes[axis].size != 1)
+        return false;
+      stride *= axes[axis].size;
+    }
+    return true;
+  }
+
   /// From the lowest element to the highest, counted from `base`. The view is not empty.
-  Range elements() const;
+  Range elements() const {
+    Range range{offset, offset + 1};
+    for (int axis = 0; axis < rank; ++axis) {
+      int64_t reach = (axes[axis].size - 1) * axes[axis].stride;
+      range.begin += reach < 0 ? reach : 0;
+      range.end += reach < 0 ? 0 : reach;
+    }
+    return range;
+  }
+
   /// The same in bytes.
-  Range bytes() const;
+  Range bytes() const {
+    Range range = elements();
+    if (type == Type::I1)
+      return {range.begin >> 3, (range.end + 7) >> 3};
+    return {range.begin * width(type), range.end * width(type)};
+  }
 
   void setAxes(std::initializer_list<Axis> newAxes);
   View withAxisLast(int axis) const;

@@ -1,6 +1,7 @@
 // An on-chip buffer.
 #pragma once
 
+#include "data/bytes.h"
 #include "data/view.h"
 
 #include <vector>
@@ -17,30 +18,22 @@ public:
   /// Makes it `size` bytes of poison.
   void reset(int64_t size);
 
-  std::byte* data() { return reinterpret_cast<std::byte*>(pages.data()); }
+  std::byte* data() { return reinterpret_cast<std::byte*>(lines.data()); }
   int64_t size() const { return bytes; }
 
+  /// `range` is not empty.
   void markWritten(Range range) {
-    for (int64_t page = range.begin / kPageBytes; page <= (range.end - 1) / kPageBytes; ++page) {
-      if (!isWritten[page]) {
-        isWritten[page] = true;
-        written.push_back(page);
-      }
-    }
+    written |= (uint64_t{2} << ((range.end - 1) >> pageShift)) -
+               (uint64_t{1} << (range.begin >> pageShift));
   }
 
   /// A hash of the contents.
   uint64_t fingerprint() const;
 
 private:
-  static constexpr int64_t kPageBytes = 2048;
-  struct alignas(64) Page {
-    char bytes[kPageBytes];
-  };
-
-  std::vector<Page> pages;
-  std::vector<uint8_t> isWritten;
-  std::vector<int64_t> written;
+  std::vector<CacheLine> lines;
+  uint64_t written = 0; ///< A bit for each page.
+  int pageShift = 0;
   int64_t bytes = 0;
 };
 

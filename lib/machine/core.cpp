@@ -4,6 +4,7 @@
 #include "data/scratch.h"
 #include "machine/launch.h"
 #include "machine/observer.h"
+#include "ops/library.h"
 #include "timing/hooks.h"
 
 #include <algorithm>
@@ -12,60 +13,78 @@
 namespace tilenpu {
 namespace {
 
-// A core's turn, in loop iterations: about a millisecond. The first is short, because the
-// scheduler starts more host threads only between turns.
-constexpr int64_t kFirstTurn = 1 << 10;
-constexpr int64_t kTurn = 1 << 16;
-constexpr int64_t kInstructionCost = 32;
+constexpr int64_t kInstructionCost = 32; ///< In loop iterations.
 
 std::atomic_ref<int64_t> lockWord(const Instruction& instruction) {
   return std::atomic_ref(*reinterpret_cast<int64_t*>(instruction.slots[0].first()));
 }
 
-/// Rejects views whose size or reach would overflow the arithmetic on them.
-void requireSaneShape(const Operand& operand, const Site& site) {
-  auto within = [](int64_t value, int bits) { return (value >> bits) == (value >> 63); };
-  bool sane = within(operand.offset, 56) && within(operand.address, 60);
-  int64_t count = 1;
+[[noreturn, gnu::noinline]] void throwInsane(const Operand& operand, const Site& site) {
   for (const Axis& axis : std::span(operand.axes, operand.rank)) {
     if (axis.size < 0)
       throw Fault{FaultKind::OutOfBounds,
                   text("an operand of '", site.name, "' has the negative size ", axis.size)};
-    int64_t reach;
-    sane &= !__builtin_mul_overflow(count, axis.size, &count) && within(count, 28);
-    sane &= !__builtin_mul_overflow(axis.size - 1, axis.stride, &reach) && within(reach, 52);
   }
-  if (!sane)
-    throw Fault{FaultKind::OutOfBounds, text("an operand of '", site.name, "' reaches far outside ",
-                                             nameOf(operand.space))};
+  throw Fault{FaultKind::OutOfBounds,
+              text("an operand of '", site.name, "' reaches far outside ", nameOf(operand.space))};
+}
+
+/// Zero if the value has at most so many bits beside its sign.
+int64_t excess(int64_t value, int bits) { return (value ^ value >> 63) >> bits; }
+
+/// Rejects views whose size or reach would overflow the arithmetic on them.
+[[gnu::always_inline]] inline void requireSaneShape(const Operand& operand, const Site& site) {
+  int64_t insane = excess(operand.offset, 56) | excess(operand.address, 60), count = 1;
+  for (const Axis& axis : std::span(operand.axes, operand.rank)) {
+    int64_t reach;
+    insane |= __builtin_mul_overflow(count, axis.size, &count);
+    insane |= __builtin_mul_overflow(axis.size - 1, axis.stride, &reach);
+    insane |= axis.size >> 63 | count >> 28 | excess(reach, 52);
+  }
+  if (insane) [[unlikely]]
+    throwInsane(operand, site);
+}
+
+[[noreturn, gnu::noinline]] void throwNoSuchCore() {
+  throw Fault{FaultKind::OutOfBounds, "the kernel runs on only one vector core of each block"};
+}
+
+/// Binds the commonest operand, a contiguous row inside one of the core's own buffers.
+bool bindRow(Operand& operand, Buffer* buffers) {
+  auto [size, stride] = operand.axes[0];
+  if (operand.rank != 1 || stride != 1 || !isOnChip(operand.space) || operand.region > 0 ||
+      operand.type == Type::I1 || ((size - 1) | operand.offset | operand.address) >> 28)
+    return false;
+  Buffer& buffer = buffers[static_cast<int>(operand.space)];
+  int64_t begin = operand.address + operand.offset * width(operand.type);
+  int64_t end = begin + size * width(operand.type);
+  if (end > buffer.size())
+    return false;
+  if (writes(operand.role))
+    buffer.markWritten({begin, end});
+  operand.base = buffer.data() + operand.address;
+  return true;
 }
 
 bool isEmpty(const Operand& operand) {
-  return std::any_of(operand.axes, operand.axes + operand.rank,
-                     [](Axis axis) { return axis.size == 0; });
+  for (const Axis& axis : std::span(operand.axes, operand.rank)) {
+    if (axis.size == 0)
+      return true;
+  }
+  return false;
 }
 
 bool hasEmptyOperand(const Instruction& instruction) {
-  return std::ranges::any_of(instruction.operands(), [](const Operand& operand) {
-    return operand.role != Role::Scratch && isEmpty(operand);
-  });
+  for (const Operand& operand : instruction.operands()) {
+    if (isEmpty(operand) && operand.role != Role::Scratch)
+      return true;
+  }
+  return false;
 }
 
 } // namespace
 
 thread_local Core* Core::running = nullptr;
-
-Flag Flag::of(const Instruction& instruction) {
-  auto other = static_cast<Pipe>(instruction.parameters[0]);
-  bool sets = instruction.control() == Control::SetFlag;
-  return {sets ? instruction.pipe() : other, sets ? other : instruction.pipe(),
-          instruction.parameters[1], instruction.parameters[2] != 0};
-}
-
-int Flag::index() const {
-  int pair = static_cast<int>(from) * kPipes + static_cast<int>(to);
-  return pair * (kEventIds + 1) + (internal ? kInternalEvent : id & (kEventIds - 1));
-}
 
 std::string Flag::name() const {
   return text("[<PIPE_", nameOf(from), ">, <PIPE_", nameOf(to), ">, <EVENT_ID", id, ">]");
@@ -74,6 +93,7 @@ std::string Flag::name() const {
 void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   launch = &newLaunch;
   block = &newBlock;
+  sites = launch->kernel.siteTable.data();
   observer = launch->observer;
   position = newPosition;
   isCube = launch->kernel.cube && position == 0;
@@ -88,7 +108,6 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   spin = {};
   for (Staging& staging : staged)
     staging.clear();
-  fuel = block->index == 0 ? kFirstTurn : kTurn;
   awaited = nullptr;
   for (auto& queue : held)
     queue.clear();
@@ -121,7 +140,9 @@ void Core::finish() {
     observer->coreFinished(*this);
 }
 
-void Core::resume() {
+void Core::resume(int64_t turn) {
+  // Even if some was left: spinning cores that ran dry in turn would keep new blocks from starting.
+  fuel = turn;
   running = this;
   fiber.resume();
 }
@@ -157,8 +178,6 @@ void Core::waitForOthers() {
 void Core::suspend(State reason) {
   state = reason;
   fiber.suspend();
-  // Even if some was left: spinning cores that ran dry in turn would keep new blocks from starting.
-  fuel = kTurn;
 }
 
 void Core::enterProgram(int64_t next) {
@@ -175,8 +194,31 @@ void Core::passArguments(Instruction& call, va_list& words) {
     callArguments.push_back(word == kDynamic ? va_arg(words, int64_t) : word);
 }
 
+/// Carries out a flag or a barrier that nothing holds up. Most instructions are such.
+inline bool Core::passesAtOnce(const Instruction& instruction) {
+  Control control = instruction.control();
+  if (control != Control::SetFlag && control != Control::WaitFlag)
+    return control == Control::Barrier;
+  int32_t& flag = flags[Flag::of(instruction).index()];
+  int32_t next = flag + (control == Control::SetFlag ? 1 : -1);
+  if (next >= 0)
+    flag = next;
+  return next >= 0;
+}
+
 void Core::issue(Instruction& instruction) {
   instruction.program = program;
+  if (heldCount == 0 && !observer) {
+    bool computes = instruction.control() == Control::None;
+    if (computes || passesAtOnce(instruction)) {
+      if (timing)
+        instruction.ticket = timing->issued(instruction);
+      if (computes)
+        compute(instruction);
+      ++spin.instructions;
+      return spend(kInstructionCost);
+    }
+  }
   if (timing)
     instruction.ticket = timing->issued(instruction);
   Pipe pipe = instruction.pipe();
@@ -285,19 +327,24 @@ void Core::execute(Instruction& instruction) {
     timing->signalled(instruction, *signal);
 }
 
-void Core::compute(Instruction& instruction) {
+[[gnu::flatten]] void Core::compute(Instruction& instruction) {
   const Site& site = *instruction.site;
-  if (hasEmptyOperand(instruction))
+  if (!site.hasPlainShapes && hasEmptyOperand(instruction))
     return;
   if (site.operation->shape) {
-    for (const Operand& operand : instruction.operands())
-      requireSaneShape(operand, site);
+    if (!site.hasPlainShapes) {
+      for (const Operand& operand : instruction.operands())
+        requireSaneShape(operand, site);
+    }
     site.operation->shape(instruction);
-    if (hasEmptyOperand(instruction))
+    bool mayShrink = site.operation->shape != broadcastInputs;
+    if (mayShrink && hasEmptyOperand(instruction))
       return;
   }
   for (Operand& operand : instruction.operands()) {
-    if (!isEmpty(operand))
+    if (bindRow(operand, buffers))
+      continue;
+    if (operand.role != Role::Scratch || !isEmpty(operand))
       bind(operand, site);
     spin.changedSharedState |= operand.space == Space::GM && writes(operand.role);
   }
@@ -307,15 +354,13 @@ void Core::compute(Instruction& instruction) {
   site.operation->execute(*this, instruction);
   if (timing)
     timing->executed(instruction);
-  for (const Operand& operand : instruction.operands()) {
-    if (operand.role == Role::Scratch)
-      fill(operand, ~uint64_t{0});
-  }
+  for (const Operand& scratch : instruction.operands().subspan(site.inputs + site.outputs))
+    fill(scratch, ~uint64_t{0});
   if (observer)
     observer->executed(*this, instruction);
 }
 
-bool Core::access(const Site& site, Operand& element) {
+[[gnu::flatten]] bool Core::access(const Site& site, Operand& element) {
   bind(element, site);
   if (timing)
     timing->accessing(site, element);
@@ -326,13 +371,14 @@ Core& Core::ownerOf(const Operand& operand) {
   if (operand.region <= 0)
     return *this;
   if (operand.region > std::ssize(block->cores))
-    throw Fault{FaultKind::OutOfBounds, "the kernel runs on only one vector core of each block"};
+    throwNoSuchCore();
   return *block->cores[operand.region - 1];
 }
 
 void Core::bind(Operand& operand, const Site& site) {
   if (operand.space == Space::Immediate) {
     operand.base = reinterpret_cast<std::byte*>(&operand.bits);
+    operand.undefined = operand.undefined ? -1 : 0;
     return;
   }
   requireSaneShape(operand, site);
@@ -342,17 +388,21 @@ void Core::bind(Operand& operand, const Site& site) {
   }
   Buffer& buffer = ownerOf(operand).buffers[static_cast<int>(operand.space)];
   Range span = operand.span();
-  if (!contains({0, buffer.size()}, span)) {
-    const char* space = nameOf(operand.space);
-    throw Fault{FaultKind::OutOfBounds,
-                text("'", site.name, "' ", verbFor(operand.role), " bytes [", span.begin, ", ",
-                     span.end, ") of ", space, ", ",
-                     buffer.size() ? text("which has ", buffer.size(), " bytes")
-                                   : text("which a ", isCube ? "cube" : "vector", " core lacks"))};
-  }
+  if (!contains({0, buffer.size()}, span))
+    throwOutside(operand, site);
   if (writes(operand.role))
     buffer.markWritten(span);
   operand.base = buffer.data() + operand.address;
+}
+
+[[gnu::noinline]] void Core::throwOutside(const Operand& operand, const Site& site) {
+  Range span = operand.span();
+  int64_t size = ownerOf(operand).buffers[static_cast<int>(operand.space)].size();
+  throw Fault{FaultKind::OutOfBounds,
+              text("'", site.name, "' ", verbFor(operand.role), " bytes [", span.begin, ", ",
+                   span.end, ") of ", nameOf(operand.space), ", ",
+                   size ? text("which has ", size, " bytes")
+                        : text("which a ", isCube ? "cube" : "vector", " core lacks"))};
 }
 
 void Core::recordFailure(const Site* site, int64_t inProgram) {

@@ -15,6 +15,7 @@
 namespace tilenpu {
 
 struct Block;
+struct CheckedCore;
 struct Launch;
 class Observer;
 class TimingHooks;
@@ -33,9 +34,19 @@ struct Flag {
 
   static constexpr int kCount = kPipes * kPipes * (kEventIds + 1);
 
-  static Flag of(const Instruction& instruction);
+  static Flag of(const Instruction& instruction) {
+    auto other = static_cast<Pipe>(instruction.parameters[0]);
+    bool sets = instruction.control() == Control::SetFlag;
+    return {sets ? instruction.pipe() : other, sets ? other : instruction.pipe(),
+            instruction.parameters[1], instruction.parameters[2] != 0};
+  }
+
   /// Below kCount. The chip keeps only the low bits of the id.
-  int index() const;
+  int index() const {
+    int pair = static_cast<int>(from) * kPipes + static_cast<int>(to);
+    return pair * (kEventIds + 1) + (internal ? kInternalEvent : id & (kEventIds - 1));
+  }
+
   bool operator==(const Flag&) const = default;
   std::string name() const;
 };
@@ -56,8 +67,8 @@ public:
 
   // For the scheduler.
   void start(Launch& launch, Block& block, int position);
-  /// Runs until the core has to wait, or has had its turn.
-  void resume();
+  /// Runs until the core has to wait, or has had its turn of so many loop iterations.
+  void resume(int64_t turn);
   bool canResume() const;
   /// What each of its pipes is waiting for.
   std::vector<Note> describeWaits() const;
@@ -102,7 +113,9 @@ public:
 
   Launch* launch;
   Block* block;
+  const Site* const* sites; ///< Those of the kernel, by index.
   Observer* observer;
+  CheckedCore* checked;          ///< What the checker keeps for this core.
   TimingHooks* timing = nullptr; ///< Null unless the launch is timed.
   int position;                  ///< In its block.
   bool isCube;
@@ -123,9 +136,11 @@ private:
   bool isReleased() const;
   bool awaitsOtherCore() const;
   void waitForOthers();
+  bool passesAtOnce(const Instruction& instruction);
   void execute(Instruction& instruction);
   void compute(Instruction& instruction);
   void recordFailure(const Site* site, int64_t inProgram);
+  [[noreturn]] void throwOutside(const Operand& operand, const Site& site);
   [[noreturn]] void throwDeadlock() const;
 
   static thread_local Core* running;

@@ -15,7 +15,7 @@
 namespace tilenpu {
 namespace {
 
-const Site& siteAt(const Core& core, int64_t index) { return core.launch->kernel.sites[index]; }
+const Site& siteAt(const Core& core, int64_t index) { return *core.sites[index]; }
 
 /// Issues a site, given its dynamic words.
 void issue(int64_t index, ...) {

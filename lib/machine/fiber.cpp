@@ -1,8 +1,12 @@
+// The fortified longjmp refuses to change stacks.
+#undef _FORTIFY_SOURCE
+
 #include "machine/fiber.h"
 
 #include <cstddef>
 #include <new>
 #include <sys/mman.h>
+#include <utility>
 
 namespace tilenpu {
 namespace {
@@ -24,11 +28,26 @@ Fiber::Fiber() {
 Fiber::~Fiber() { munmap(stack, kStackBytes); }
 
 void Fiber::restart(void (*body)()) {
-  getcontext(&own);
-  own.uc_stack.ss_sp = stack;
-  own.uc_stack.ss_size = kStackBytes;
-  own.uc_link = nullptr;
-  makecontext(&own, body, 0);
+  getcontext(&entry);
+  entry.uc_stack.ss_sp = stack;
+  entry.uc_stack.ss_size = kStackBytes;
+  entry.uc_link = nullptr;
+  makecontext(&entry, body, 0);
+  isFresh = true;
+}
+
+// A context only starts the fiber, because each switch of contexts makes a system call.
+void Fiber::resume() {
+  if (_setjmp(caller))
+    return;
+  if (std::exchange(isFresh, false))
+    setcontext(&entry);
+  _longjmp(own, 1);
+}
+
+void Fiber::suspend() {
+  if (!_setjmp(own))
+    _longjmp(caller, 1);
 }
 
 } // namespace tilenpu

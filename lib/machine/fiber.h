@@ -1,6 +1,7 @@
 // A function that can be suspended, with a stack of its own.
 #pragma once
 
+#include <setjmp.h>
 #include <ucontext.h>
 
 namespace tilenpu {
@@ -16,13 +17,15 @@ public:
   /// without unwinding, so a fiber owns nothing while it is suspended.
   void restart(void (*body)());
   /// Runs the fiber until it suspends itself.
-  void resume() { swapcontext(&caller, &own); }
-  void suspend() { swapcontext(&own, &caller); }
+  void resume();
+  void suspend();
 
 private:
   void* stack;
-  ucontext_t own;
-  ucontext_t caller;
+  bool isFresh = false;
+  ucontext_t entry;
+  jmp_buf own;
+  jmp_buf caller;
 };
 
 } // namespace tilenpu

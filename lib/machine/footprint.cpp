@@ -5,10 +5,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace tilenpu {
 
-void Footprint::add(Range bytes) {
+void Footprint::startRun(Range next) {
+  Range bytes = std::exchange(run, next);
+  if (bytes.empty())
+    return;
   int64_t first = bytes.begin >> 6, last = (bytes.end - 1) >> 6;
   if (last >= std::ssize(bits))
     bits.resize(2 * last + 1);
@@ -35,6 +39,13 @@ void Footprint::report(const Call& call, const Site& site, Role role) {
   rows.role = role;
   rows.space = Space::UB;
   rows.region = rows.address = 0;
+  if (hull.empty() && !run.empty()) {
+    rows.offset = run.begin;
+    rows.setAxes({{run.size(), 1}});
+    run = kNoRun;
+    return call.core.observer->touching(call.core, call.instruction, site, rows);
+  }
+  startRun(kNoRun);
   // Runs of one length at even distances become one operand.
   for (int64_t begin = hull.begin; begin < hull.end;) {
     int64_t length = find(begin, false) - begin, next = find(begin + length, true);
@@ -53,6 +64,7 @@ void Footprint::report(const Call& call, const Site& site, Role role) {
 void Footprint::clear() {
   std::fill(bits.begin() + (hull.begin >> 6), bits.begin() + ceilDiv(hull.end, 64), 0);
   hull = {0, 0};
+  run = kNoRun;
 }
 
 } // namespace tilenpu

@@ -14,7 +14,8 @@ std::string hexadecimal(int64_t value) {
 }
 
 /// Offsets are given in elements, as the kernel's author counts them.
-[[noreturn]] void throwOutside(const Operand& operand, const Region& region, const Site& site) {
+[[noreturn, gnu::noinline]] void throwOutside(const Operand& operand, const Region& region,
+                                              const Site& site) {
   int64_t element = width(operand.type);
   Range span = operand.span();
   int64_t first = span.begin / element;

@@ -81,32 +81,43 @@ struct OperandSite {
   std::vector<int64_t> words;
 };
 
-struct Site {
-  int index;
-  std::string name; ///< Of the op in the IR.
-  const Operation* operation;
-  Pipe pipe;
-  std::vector<OperandSite> operands; ///< Inputs, then outputs, then scratch buffers.
-  std::vector<int64_t> parameters;
-  std::string text; ///< What a print or an assertion says.
-  int inputs;
-  int outputs;
-  const Function* function = nullptr; ///< Of a call. Its arguments are the `parameters`.
-};
-
-struct Operand : View {
+struct OperandPlace {
   Role role;
   Space space;
   int64_t region;  ///< In GM: which argument. Elsewhere, if positive: 1 + whose buffer it is.
   int64_t address; ///< Of `base`, in bytes from the start of its buffer or argument.
   int64_t bits;    ///< Of an immediate.
   int64_t undefined;
+};
 
+/// The axes come last, so that an operand of low rank is the first two cache lines of this.
+struct alignas(64) Operand : OperandPlace, View {
   /// Its bytes, counted from the start of its buffer or argument.
   Range span() const {
     Range range = bytes();
     return {address + range.begin, address + range.end};
   }
+};
+
+struct Site {
+  int index;
+  Pipe pipe;
+  Control control;
+  int inputs;
+  int outputs;
+  const Operation* operation;
+  const Function* function = nullptr; ///< Of a call. Its arguments are the `parameters`.
+  std::vector<int64_t> parameters;
+  std::vector<OperandSite> operands; ///< Inputs, then outputs, then scratch buffers.
+  std::string name;                  ///< Of the op in the IR.
+  std::string text;                  ///< What a print or an assertion says.
+
+  // What `precompute` derives from `operands`.
+  std::vector<Operand> blanks = {};        ///< The operands, less their dynamic words.
+  std::vector<uint16_t> dynamicWords = {}; ///< Where each goes, in bytes from the first operand.
+  bool hasPlainShapes = false; ///< All sizes and strides are known and modest, and no size is zero.
+
+  void precompute();
 };
 
 constexpr int kMaxOperands = 6;
@@ -127,7 +138,7 @@ struct Instruction {
   void decode(const Site& from, va_list& words);
 
   Pipe pipe() const { return site->pipe; }
-  Control control() const { return site->operation->control; }
+  Control control() const { return site->control; }
   std::span<Operand> operands() { return {slots, site->operands.size()}; }
   std::span<const Operand> operands() const { return {slots, site->operands.size()}; }
   std::span<Operand> inputs() { return operands().first(site->inputs); }

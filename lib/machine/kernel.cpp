@@ -20,8 +20,14 @@ int Kernel::addSite(std::string name, const std::string& operation, Pipe pipe,
       ++(writes(operand.role) ? outputs : inputs);
   }
   int index = static_cast<int>(sites.size());
-  sites.push_back({index, std::move(name), &findOperation(operation), pipe, std::move(operands),
-                   std::move(parameters), std::move(text), inputs, outputs});
+  const Operation& found = findOperation(operation);
+  Site& site = sites.emplace_back(Site{index, pipe, found.control, inputs, outputs, &found, nullptr,
+                                       std::move(parameters), std::move(operands), std::move(name),
+                                       std::move(text)});
+  // Those of scalar accesses and of the ops inside functions are never decoded.
+  if (found.execute || found.control != Control::None)
+    site.precompute();
+  siteTable.push_back(&site);
   return index;
 }
 

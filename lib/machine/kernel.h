@@ -13,7 +13,7 @@ struct Chip {
   int64_t cubeCores;
   int64_t vectorCores;
   std::array<int64_t, kOnChipSpaces> size;
-  std::array<int64_t, kOnChipSpaces> alignment;
+  std::array<int64_t, kOnChipSpaces> alignment; ///< Powers of two.
   int64_t eventIds;
   int64_t crossCoreIds;
   int64_t crossCoreLimit;
@@ -25,6 +25,7 @@ using Entry = void (*)(void** arguments);
 
 struct Kernel {
   std::deque<Site> sites;
+  std::vector<const Site*> siteTable; ///< The same, for compiled code to index.
   std::vector<std::shared_ptr<const Function>> functions;
   Entry cube = nullptr;
   Entry vector = nullptr;

@@ -9,8 +9,8 @@ namespace tilenpu {
 struct Block;
 class Buffer;
 
-/// An observed launch runs on one host thread, in the same order every time. Any hook may throw a
-/// Fault. Without an observer, each hook costs one test of a pointer.
+/// Each hook is called on the host thread of its block, and may throw a Fault.
+/// Without an observer, each hook costs one test of a pointer.
 class Observer {
 public:
   virtual ~Observer() = default;

@@ -18,6 +18,11 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+// A core's turn, in loop iterations: about a millisecond. More host threads start only between
+// turns, so until then they are short.
+constexpr int64_t kTurn = 1 << 16;
+constexpr int64_t kShortTurn = 1 << 9;
+
 constexpr auto kWorthThreads = 200us;
 constexpr auto kPollInterval = 20ms;
 constexpr auto kIdleNap = 50us;
@@ -106,7 +111,7 @@ private:
     for (Core* core : block.cores) {
       if (!core->canResume())
         continue;
-      core->resume();
+      core->resume(threads > 1 ? kShortTurn : kTurn);
       if (core->state == Core::State::Failed) {
         fail(block.index, core->failure);
         return Turn::Moved;
@@ -253,7 +258,7 @@ private:
 
   Launch& launch;
   Recording* recording;
-  int threads;
+  int threads; ///< One, once the helpers have been started.
   const std::function<void()>& poll;
   const Clock::time_point began = Clock::now();
   Clock::time_point polled = began;
@@ -274,7 +279,7 @@ private:
 } // namespace
 
 void run(Launch& launch, Recording* recording, int threads, const std::function<void()>& poll) {
-  bool isRepeatable = launch.observer || (recording && recording->needsOneThread());
+  bool isRepeatable = recording && recording->needsOneThread();
   Scheduler(launch, recording, isRepeatable ? 1 : threads, poll).run();
 }
 

@@ -1,7 +1,7 @@
 // L0A, L0B and the bias table. No kernel addresses them, so each is a queue of whole matrices.
 #pragma once
 
-#include "data/types.h"
+#include "data/bytes.h"
 
 #include <deque>
 #include <utility>
@@ -10,7 +10,17 @@
 namespace tilenpu {
 
 struct StagedMatrix {
-  std::vector<float> values; ///< Row-major. An integer bias keeps its bits.
+  /// Row-major. An integer bias keeps its bits.
+  const float* values() const { return reinterpret_cast<const float*>(storage.data()); }
+
+  float* makeRoom(int64_t count) {
+    size_t lines = ceilDiv(count * sizeof(float), sizeof(CacheLine));
+    if (lines > storage.size())
+      storage.resize(lines);
+    return reinterpret_cast<float*>(storage.data());
+  }
+
+  std::vector<CacheLine> storage;
   int64_t pitch;
   int64_t extent; ///< Along the axis that is not k.
   /// For the checker: which places along that axis are uninitialised. Empty if none is.

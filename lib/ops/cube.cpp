@@ -12,6 +12,8 @@
 #include "ops/combiners.h"
 #include "ops/elementwise.h"
 
+#include <cstring>
+
 namespace tilenpu {
 namespace {
 
@@ -112,18 +114,19 @@ void stage(Core& core, const Instruction& instruction) {
   StagedMatrix& staged = core.staged[F].receive();
   staged.pitch = pitchOf(strips);
   staged.extent = rowsAlongK<F>(Product(instruction)) ? staged.pitch : strips.axes[0].size;
-  if (F == Bias && !isFloat(strips.type)) {
-    staged.values.resize(staged.extent);
-    scatter(View::dense(staged.values.data(), Type::I32, strips), read<int32_t>(strips));
-    return;
-  }
-  if (int64_t format = F == Bias ? -1 : instruction.parameters[9 + F]; format >= 0) {
-    staged.values.resize(strips.count());
-    return widenF8(staged.values.data(), static_cast<const uint8_t*>(gather(strips)),
-                   strips.count(), static_cast<Float8>(format));
-  }
-  const float* values = read<float>(strips);
-  staged.values.assign(values, values + strips.count());
+  int64_t count = strips.count(), format = F == Bias ? -1 : instruction.parameters[9 + F];
+  float* values = staged.makeRoom(count);
+  if (F == Bias && !isFloat(strips.type))
+    std::memcpy(values, read<int32_t>(strips), count * sizeof(int32_t));
+  else if (format >= 0)
+    widenF8(values, static_cast<const uint8_t*>(gather(strips)), count,
+            static_cast<Float8>(format));
+  else if (isHalf(strips.type))
+    widenHalves(strips.type, values, static_cast<const uint16_t*>(gather(strips)), count);
+  else if (strips.type == Type::F32)
+    copy(View::dense(values, Type::F32, strips), strips);
+  else
+    std::copy_n(read<float>(strips), count, values);
 }
 
 /// Runs before `stage`, and so marks the matrix that is about to be received.
@@ -161,8 +164,8 @@ void accumulate(Core& core, const Product& product, int64_t first, int64_t depth
   sgemm(kRowMajor, product.transposeA ? kTranspose : kNoTranspose,
         product.transposeB ? kTranspose : kNoTranspose, std::min(product.m, a.extent),
         std::min(pitch, b.extent), depth, 1,
-        a.values.data() + first * (product.transposeA ? a.pitch : 1), a.pitch,
-        b.values.data() + first * (product.transposeB ? 1 : b.pitch), b.pitch, 1, sums, pitch);
+        a.values() + first * (product.transposeA ? a.pitch : 1), a.pitch,
+        b.values() + first * (product.transposeB ? 1 : b.pitch), b.pitch, 1, sums, pitch);
 }
 
 /// What the products are added to, as a row-major matrix.
@@ -179,7 +182,7 @@ T* startingSums(Core& core, const Product& product, const View& strips) {
     int64_t pitch = pitchOf(strips);
     Axis rows{product.m, pitch}, columns{std::min(pitch, bias.extent), 1};
     copy(View::of(sums, strips.type, {rows, columns}),
-         View::of(bias.values.data(), strips.type, {{rows.size, 0}, columns}));
+         View::of(bias.values(), strips.type, {{rows.size, 0}, columns}));
   }
   return sums;
 }

@@ -41,11 +41,11 @@ void shapeLoad(Instruction& instruction) {
   left = std::clamp<int64_t>(left, 0, 1 << 28);
   to.offset -= left * to.last().stride;
   to.last().size += left;
-  if (!hasBlockRows(to))
-    return;
   int64_t element = width(to.type);
   int64_t begin = to.address + to.offset * element;
   int64_t end = begin + to.last().size * element;
+  if (end % kBlockBytes == 0 || !hasBlockRows(to))
+    return;
   // What lies before the first block boundary is copied by single elements too.
   if (end > roundUp(begin, kBlockBytes))
     to.last().size += (roundUp(end, kBlockBytes) - end) / element;

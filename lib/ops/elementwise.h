@@ -14,6 +14,12 @@ void propagateByLane(Core& core, const Instruction& values, const Instruction& s
 /// Elements in one call of a loop, and in the array that stands for a scalar operand.
 constexpr int64_t kChunk = 256;
 
+template <typename T>
+TILENPU_WIDE void repeat(T* chunk, T value) {
+  for (int64_t i = 0; i < kChunk; ++i)
+    chunk[i] = value;
+}
+
 /// An input, chunk by chunk.
 template <typename T>
 class Lanes {
@@ -21,7 +27,7 @@ public:
   explicit Lanes(const Operand& operand) : isScalar(operand.space == Space::Immediate) {
     if (isScalar) {
       T* repeated = scratch<T>(kChunk);
-      std::fill_n(repeated, kChunk, *read<T>(View::of(operand.base, operand.type, {})));
+      repeat(repeated, *read<T>(View::of(operand.base, operand.type, {})));
       elements = repeated;
     } else {
       elements = read<T>(operand);
@@ -30,8 +36,9 @@ public:
 
   const T* at(int64_t index) const { return isScalar ? elements : elements + index; }
 
+  const bool isScalar;
+
 private:
-  bool isScalar;
   const T* elements;
 };
 
@@ -66,8 +73,10 @@ template <typename T, typename Result>
 void runBinary(const Instruction& instruction, BinaryLoop<T, Result> loop) {
   Lanes<T> left(instruction.in(0)), right(instruction.in(1));
   Result* out = prepare<Result>(instruction.out());
-  for (int64_t i = 0, count = instruction.out().count(); i < count; i += kChunk)
-    loop(out + i, left.at(i), right.at(i), std::min(kChunk, count - i));
+  int64_t count = instruction.out().count();
+  int64_t chunk = left.isScalar || right.isScalar ? kChunk : count;
+  for (int64_t i = 0; i < count; i += chunk)
+    loop(out + i, left.at(i), right.at(i), std::min(chunk, count - i));
   write(instruction.out(), out);
 }
 

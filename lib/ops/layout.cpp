@@ -67,20 +67,33 @@ void deinterleave(Core&, const Instruction& instruction) {
     copy(output, channelOf(instruction.in(), channel++, instruction.parameters[0]));
 }
 
+template <typename T>
+TILENPU_WIDE void countLoop(T* out, T value, T step, int64_t count) {
+  for (int64_t i = 0; i < count; ++i, value += step)
+    out[i] = value;
+}
+
+/// Gives each element of `out` the offset that it has in `steps`.
+template <typename T>
+void countInto(const View& out, const View& steps, int64_t start) {
+  T *values = prepare<T>(out), *next = values;
+  Axis row = steps.last();
+  forEachOffset(steps.axes, steps.rank - 1, start, [&](int64_t first) {
+    countLoop<T>(next, first, row.stride, row.size);
+    next += row.size;
+  });
+  write(out, values);
+}
+
 /// Parameters: the first value, then a step for each axis.
 void arange(Core&, const Instruction& instruction) {
   View steps = instruction.out();
   for (int axis = 0; axis < steps.rank; ++axis)
     steps.axes[axis].stride = instruction.parameters[1 + axis];
-  auto* values = scratch<int64_t>(steps.count());
-  int64_t* next = values;
-  Axis row = steps.last();
-  forEachOffset(steps.axes, steps.rank - 1, instruction.parameters[0], [&](int64_t first) {
-    for (int64_t i = 0; i < row.size; ++i)
-      next[i] = first + i * row.stride;
-    next += row.size;
-  });
-  write(instruction.out(), values);
+  if (width(steps.type) <= 4 && !isFloat(steps.type) && steps.type != Type::I1)
+    countInto<int32_t>(instruction.out(), steps, instruction.parameters[0]);
+  else
+    countInto<int64_t>(instruction.out(), steps, instruction.parameters[0]);
 }
 
 /// Parameter: the axis. Inputs: the source and the indices.

@@ -36,18 +36,47 @@ View grouped(const Instruction& instruction, const View& view, bool reducedLast)
   return result;
 }
 
+constexpr int kLanes = 16;
+constexpr int kLongLanes = 4 * kLanes;
+
+/// Folds most of a row into `lanes`, and returns how much. With only kLanes, each vector would
+/// wait for the one before.
+template <typename Combine, typename T>
+[[gnu::always_inline]] inline int64_t foldLongRow(T* lanes, const T* row, int64_t length) {
+  Combine combine;
+  T parts[kLongLanes];
+#pragma omp simd
+  for (int lane = 0; lane < kLongLanes; ++lane)
+    parts[lane] = combine(row[lane], row[kLongLanes + lane]);
+  int64_t i = 2 * kLongLanes;
+  for (; i + kLongLanes <= length; i += kLongLanes) {
+#pragma omp simd
+    for (int lane = 0; lane < kLongLanes; ++lane)
+      parts[lane] = combine(parts[lane], row[i + lane]);
+  }
+#pragma omp simd
+  for (int lane = 0; lane < kLanes; ++lane)
+    lanes[lane] = combine(combine(parts[lane], parts[kLanes + lane]),
+                          combine(parts[2 * kLanes + lane], parts[3 * kLanes + lane]));
+  return i;
+}
+
 /// Reduces each row in independent lanes, which vectorises and keeps sums accurate.
 template <typename Combine, typename T>
 TILENPU_WIDE void foldRows(T* out, const T* row, int64_t rows, int64_t length) {
-  constexpr int kLanes = 16;
   Combine combine;
   for (int64_t r = 0; r < rows; ++r, row += length) {
     T result = row[0];
     int64_t i = 1;
     if (length >= kLanes) {
       T lanes[kLanes];
-      std::copy_n(row, kLanes, lanes);
-      for (i = kLanes; i + kLanes <= length; i += kLanes) {
+      if (length >= 4 * kLongLanes) {
+        i = foldLongRow<Combine>(lanes, row, length);
+      } else {
+        std::copy_n(row, kLanes, lanes);
+        i = kLanes;
+      }
+      for (; i + kLanes <= length; i += kLanes) {
 #pragma omp simd
         for (int lane = 0; lane < kLanes; ++lane)
           lanes[lane] = combine(lanes[lane], row[i + lane]);

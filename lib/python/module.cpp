@@ -74,12 +74,13 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
   Estimate estimate;
   try {
     nb::gil_scoped_release noGil;
-    std::unique_ptr<Observer> checker = check ? makeChecker(launch) : nullptr;
-    launch.observer = checker.get();
-    auto recording = costs ? std::make_unique<Recording>(launch, *costs) : nullptr;
-    run(launch, recording.get(), threads, raiseIfInterrupted);
-    if (recording)
-      estimate = recording->finish();
+    auto runOn = [&](int threads) {
+      auto recording = costs ? std::make_unique<Recording>(launch, *costs) : nullptr;
+      run(launch, recording.get(), threads, raiseIfInterrupted);
+      if (recording)
+        estimate = recording->finish();
+    };
+    check ? runChecked(launch, threads, runOn) : runOn(threads);
   } catch (...) {
     failure = std::current_exception();
   }

@@ -1,4 +1,5 @@
 // Steps that compute on every lane of a register. Masking is a step of its own.
+#include "data/float16.h"
 #include "data/rounding.h"
 #include "ops/elementwise.h"
 #include "ops/functions.h"
@@ -27,6 +28,17 @@ const T* widened(const Frame& frame, const Step& step, int slot) {
   return read<T>(lanesAt(frame.value(step, slot), step.type));
 }
 
+/// A register of 16-bit floats, which is too small to be worth a View and scratch memory.
+struct Floats {
+  static constexpr int64_t kCount = kLanes<uint16_t>;
+
+  Floats(const Frame& frame, const Step& step, int slot) {
+    widenHalves(step.type, lanes, frame.value<uint16_t>(step, slot), kCount);
+  }
+
+  alignas(64) float lanes[kCount];
+};
+
 template <typename T>
 void runWidened(Frame& frame, const Step& step, UnaryLoop<T> loop) {
   releaseScratch();
@@ -45,6 +57,11 @@ void unaryStep(Frame& frame, const Step& step) {
 template <typename T, typename Result>
 [[gnu::noinline]] void runWidened(Frame& frame, const Step& step, BinaryLoop<T, Result> loop,
                                   Type resultType) {
+  if constexpr (std::same_as<T, float> && std::same_as<Result, float>) {
+    Floats left(frame, step, 1), right(frame, step, 2);
+    loop(left.lanes, left.lanes, right.lanes, Floats::kCount);
+    return narrowHalves(step.type, frame.value<uint16_t>(step, 0), left.lanes, Floats::kCount);
+  }
   releaseScratch();
   auto* out = scratch<Result>(lanesOf(step.type));
   loop(out, widened<T>(frame, step, 1), widened<T>(frame, step, 2), lanesOf(step.type));
@@ -60,6 +77,16 @@ void binaryStep(Frame& frame, const Step& step) {
                                  IsComparison ? bitsOf(step.type) : step.type);
   binaryLoop<Function>(frame.value<Result>(step, 0), frame.value<T>(step, 1),
                        frame.value<T>(step, 2), kLanes<T>);
+}
+
+/// The same for 32-bit lanes, where most time is spent, without a call.
+template <typename Function, typename T, typename Result>
+TILENPU_WIDE void unrolledStep(Frame& frame, const Step& step) {
+  Result* out = frame.value<Result>(step, 0);
+  const T *left = frame.value<T>(step, 1), *right = frame.value<T>(step, 2);
+#pragma omp simd
+  for (int64_t i = 0; i < kLanes<T>; ++i)
+    out[i] = Function{}(left[i], right[i]);
 }
 
 template <typename T, typename Result>
@@ -97,8 +124,13 @@ constexpr Kind binaryKind(const char* name, Work work = Work::Simple) {
     if (step.work == Work::Divide && !isFloat(step.type))
       step.work = Work::IntegerDivide;
     withLaneType(step.type, [&]<typename T>() {
-      if constexpr (TakesFloats || std::integral<T>)
+      if constexpr (TakesFloats || std::integral<T>) {
         step.run = binaryStep<Function, T, IsComparison>;
+        if constexpr (sizeof(T) == 4) {
+          if (isNative(step.type))
+            step.run = unrolledStep<Function, T, std::conditional_t<IsComparison, int32_t, T>>;
+        }
+      }
     });
   };
   return {name, work, nullptr, propagateLanes<IsComparison>, prepare};
@@ -175,28 +207,42 @@ void addSaturating(Frame& frame, const Step& step) {
 /// Combines the lanes as a tree. The chip does not publish its own order.
 template <typename Function, typename T>
 TILENPU_WIDE T fold(const T* in, int64_t count) {
-  constexpr int64_t kPartial = 16;
+  constexpr int kPartial = 16;
+  Function combine;
   T partial[kPartial];
-  std::copy_n(in, kPartial, partial);
-  for (int64_t start = kPartial; start < count; start += kPartial) {
 #pragma omp simd
-    for (int64_t i = 0; i < kPartial; ++i)
-      partial[i] = Function{}(partial[i], in[start + i]);
+  for (int i = 0; i < kPartial; ++i)
+    partial[i] = combine(in[i], in[kPartial + i]);
+  for (int64_t start = 2 * kPartial; start < count; start += kPartial) {
+#pragma omp simd
+    for (int i = 0; i < kPartial; ++i)
+      partial[i] = combine(partial[i], in[start + i]);
   }
-#pragma GCC unroll 4
-  for (int64_t half = kPartial / 2; half > 0; half /= 2) {
-    for (int64_t i = 0; i < half; ++i)
-      partial[i] = Function{}(partial[i], partial[i + half]);
-  }
-  return partial[0];
+#pragma omp simd
+  for (int i = 0; i < 8; ++i)
+    partial[i] = combine(partial[i], partial[i + 8]);
+#pragma omp simd
+  for (int i = 0; i < 4; ++i)
+    partial[i] = combine(partial[i], partial[i + 4]);
+  return combine(combine(partial[0], partial[2]), combine(partial[1], partial[3]));
+}
+
+TILENPU_WIDE void clearRegisters(std::byte* first, Type type) {
+  for (int64_t at = 0; at < bytesOf(type); at += kRegisterBytes)
+    clearFixed<kRegisterBytes>(first + at);
 }
 
 /// Into the first lane. The others become zero.
 template <typename Function, typename T>
 void reduceStep(Frame& frame, const Step& step) {
-  std::memset(frame.value(step, 0), 0, bytesOf(step.type));
+  clearRegisters(frame.value(step, 0), step.type);
   if (isNative(step.type)) {
     *frame.value<T>(step, 0) = fold<Function>(frame.value<T>(step, 1), kLanes<T>);
+    return;
+  }
+  if constexpr (std::same_as<T, float>) {
+    float result = fold<Function>(Floats(frame, step, 1).lanes, Floats::kCount);
+    *frame.value<uint16_t>(step, 0) = step.type == Type::F16 ? toF16(result) : toBF16(result);
     return;
   }
   releaseScratch();
@@ -205,8 +251,8 @@ void reduceStep(Frame& frame, const Step& step) {
 }
 
 void propagateReduction(Frame& frame, const Step& step) {
-  bool isUndefined = fold<BitOr>(frame.shadow<int32_t>(step, 1), bytesOf(step.type) / 4);
-  std::memset(frame.shadow(step, 0), 0, bytesOf(step.type));
+  bool isUndefined = anyByteSet(frame.shadow(step, 1), bytesOf(step.type));
+  clearRegisters(frame.shadow(step, 0), step.type);
   std::memset(frame.shadow(step, 0), isUndefined ? 0xff : 0, width(step.type));
 }
 

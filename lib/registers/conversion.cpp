@@ -41,6 +41,10 @@ void convert(Frame& frame, const Step& step) {
 }
 
 void propagateConversion(Frame& frame, const Step& step) {
+  if (!anyByteSet(frame.shadow(step, 1), bytesOf(step.type))) {
+    std::memset(frame.shadow(step, 0), 0, bytesOf(resultType(step)));
+    return;
+  }
   View out = clearedResult(frame.shadow(step, 0), bitsOf(resultType(step)), step);
   write(out, undefinedLanes(elementsOf(frame.shadow(step, 1), bitsOf(step.type), step)));
 }
@@ -56,16 +60,15 @@ TILENPU_WIDE void placeHalves(uint32_t* __restrict out, const uint16_t* in, int 
     out[i] = uint32_t{in[i]} << shift;
 }
 
-void widenHalves(Frame& frame, const Step& step) {
+void widenToFloats(Frame& frame, const Step& step) {
   alignas(64) uint16_t halves[kFloats];
   takeHalves(halves, frame.value<uint32_t>(step, 1), 16 * step.numbers[2]);
-  (step.type == Type::F16 ? widenF16 : widenBF16)(frame.value<float>(step, 0), halves, kFloats);
+  widenHalves(step.type, frame.value<float>(step, 0), halves, kFloats);
 }
 
 void narrowToHalves(Frame& frame, const Step& step) {
   alignas(64) uint16_t halves[kFloats];
-  auto narrow = resultType(step) == Type::F16 ? narrowF16 : narrowBF16;
-  narrow(halves, frame.value<float>(step, 1), kFloats);
+  narrowHalves(resultType(step), halves, frame.value<float>(step, 1), kFloats);
   placeHalves(frame.value<uint32_t>(step, 0), halves, 16 * step.numbers[2]);
 }
 
@@ -93,17 +96,45 @@ TILENPU_WIDE void roundLoop(float* __restrict out, const float* in, bool down) {
     out[i] = down ? __builtin_floorf(in[i]) : __builtin_rintf(in[i]);
 }
 
+/// Keeps the low part of each 32-bit lane, in the narrow slot that is meant.
+TILENPU_WIDE void wrapLoop(uint32_t* __restrict out, const uint32_t* in, int bits, int slot) {
+  for (int64_t i = 0; i < kFloats; ++i)
+    out[i] = (in[i] & ((1u << bits) - 1)) << bits * slot;
+}
+
+/// The inverse, which extends by the sign or with zeros.
+template <typename T>
+TILENPU_WIDE void extendLoop(T* __restrict out, const T* in, int bits, int slot) {
+  for (int64_t i = 0; i < kFloats; ++i)
+    out[i] = in[i] << (32 - bits - bits * slot) >> (32 - bits);
+}
+
+void wrapIntegers(Frame& frame, const Step& step) {
+  wrapLoop(frame.value<uint32_t>(step, 0), frame.value<uint32_t>(step, 1),
+           8 * width(resultType(step)), step.numbers[2]);
+}
+
+template <typename T>
+void extendIntegers(Frame& frame, const Step& step) {
+  extendLoop(frame.value<T>(step, 0), frame.value<T>(step, 1), 8 * width(step.type),
+             step.numbers[2]);
+}
+
 void chooseLoop(Step& step) {
   Type from = step.type, to = resultType(step);
   Rounding mode = roundingOf(step);
-  auto isHalf = [](Type type) { return type == Type::F16 || type == Type::BF16; };
+  bool areIntegers = !isFloat(from) && !isFloat(to);
   bool nearest = mode == Rounding::NearestEven;
   if (isHalf(from) && to == Type::F32)
-    step.run = widenHalves;
+    step.run = widenToFloats;
   else if (from == Type::F32 && isHalf(to) && nearest)
     step.run = narrowToHalves;
   else if (from == Type::I32 && to == Type::F32 && nearest)
     step.run = plainly<float, int32_t>;
+  else if (areIntegers && width(from) == 4 && width(to) < 4 && mode == Rounding::TruncateAndWrap)
+    step.run = wrapIntegers;
+  else if (areIntegers && width(from) < 4 && width(to) == 4)
+    step.run = isUnsigned(from) ? extendIntegers<uint32_t> : extendIntegers<int32_t>;
   else if (from == Type::I32 && to == Type::I64)
     step.run = plainly<int64_t, int32_t>;
   else if (from == Type::I64 && to == Type::I32 && mode == Rounding::TruncateAndWrap)

@@ -13,6 +13,17 @@ void copyBytes(Frame& frame, const Step& step) {
   std::memcpy(frame.moved(step, 0), frame.moved(step, 1), step.numbers[0]);
 }
 
+TILENPU_WIDE void copyRegister(std::byte* to, const std::byte* from) {
+  copyFixed<kRegisterBytes>(to, from);
+}
+
+void prepareCopy(Step& step) {
+  if (step.numbers[0] == kRegisterBytes)
+    step.run = [](Frame& frame, const Step& self) {
+      copyRegister(frame.moved(self, 0), frame.moved(self, 1));
+    };
+}
+
 /// Numbers: rows and columns, then their strides in the result, then those in the source.
 void copyStrided(Frame& frame, const Step& step) {
   auto [rows, columns, toRow, toColumn, fromRow, fromColumn] = step.numbers;
@@ -21,17 +32,14 @@ void copyStrided(Frame& frame, const Step& step) {
 }
 
 template <typename T>
-TILENPU_WIDE void splatLoop(T* out, T element) {
+TILENPU_WIDE void splat(Frame& frame, const Step& step) {
+  T *out = frame.moved<T>(step, 0), element = *frame.moved<T>(step, 1);
   for (int64_t i = 0; i < kLanes<T>; ++i)
     out[i] = element;
 }
 
 void prepareSplat(Step& step) {
-  step.run = withWidth(width(step.type), []<typename T>() -> Action {
-    return [](Frame& frame, const Step& self) {
-      splatLoop(frame.moved<T>(self, 0), *frame.moved<T>(self, 1));
-    };
-  });
+  step.run = withWidth(width(step.type), []<typename T>() -> Action { return splat<T>; });
 }
 
 /// Each element is cut to the low part, or extended with zeros.
@@ -53,7 +61,10 @@ void prepareResize(Step& step) {
 }
 
 template <typename T>
-TILENPU_WIDE void selectLoop(T* out, const MaskLane<T>* mask, const T* chosen, const T* otherwise) {
+TILENPU_WIDE void select(Frame& frame, const Step& step) {
+  T* out = frame.moved<T>(step, 0);
+  const auto* mask = frame.value<MaskLane<T>>(step, 1);
+  const T *chosen = frame.moved<T>(step, 2), *otherwise = frame.moved<T>(step, 3);
 #pragma omp simd
   for (int64_t i = 0; i < kLanes<T>; ++i) {
     T a = chosen[i], b = otherwise[i];
@@ -71,10 +82,7 @@ TILENPU_WIDE void spoilLoop(T* shadow, const MaskLane<T>* shadowOfMask) {
 /// Slots: a mask, what its active lanes take, and what the others take.
 void prepareSelect(Step& step) {
   withWidth(width(step.type), [&]<typename T>() {
-    step.run = [](Frame& frame, const Step& self) {
-      selectLoop(frame.moved<T>(self, 0), frame.value<MaskLane<T>>(self, 1),
-                 frame.moved<T>(self, 2), frame.moved<T>(self, 3));
-    };
+    step.run = select<T>;
     step.propagate = [](Frame& frame, const Step& self) {
       moveShadows(frame, self);
       spoilLoop(frame.shadow<T>(self, 0), frame.shadow<MaskLane<T>>(self, 1));
@@ -82,11 +90,25 @@ void prepareSelect(Step& step) {
   });
 }
 
+/// A register of ones, then one of zeros.
+constexpr auto kOnesThenZeros = [] {
+  std::array<uint8_t, 2 * kRegisterBytes> bytes = {};
+  std::fill_n(bytes.begin(), kRegisterBytes, 0xff);
+  return bytes;
+}();
+
+TILENPU_WIDE void keepBytes(uint8_t* out, const uint8_t* in, int64_t kept) {
+  const uint8_t* keep = &kOnesThenZeros[kRegisterBytes - kept];
+#pragma omp simd
+  for (int64_t i = 0; i < kRegisterBytes; ++i)
+    out[i] = in[i] & keep[i];
+}
+
 /// Slots: a mask of all lanes, and how many of them to keep.
 void firstLanes(Frame& frame, const Step& step) {
-  int64_t kept = std::clamp<int64_t>(frame.word(step, 2), 0, lanesOf(step.type)) * width(step.type);
-  std::memcpy(frame.value(step, 0), frame.value(step, 1), kRegisterBytes);
-  std::memset(frame.value(step, 0) + kept, 0, kRegisterBytes - kept);
+  int64_t lanes = std::clamp<int64_t>(frame.word(step, 2), 0, kRegisterBytes);
+  keepBytes(frame.value<uint8_t>(step, 0), frame.value<uint8_t>(step, 1),
+            std::min(lanes * width(step.type), kRegisterBytes));
 }
 
 void propagateFirstLanes(Frame& frame, const Step& step) {
@@ -109,7 +131,7 @@ void propagateSlide(Frame& frame, const Step& step) {
 }
 
 const Register kinds{
-    {"copy", Work::Simple, copyBytes, moveShadows},
+    {"copy", Work::Simple, copyBytes, moveShadows, prepareCopy},
     {"copy_strided", Work::Permute, copyStrided, moveShadows},
     {"splat", Work::Simple, nullptr, moveShadows, prepareSplat},
     {"resize", Work::Permute, nullptr, moveShadows, prepareResize},

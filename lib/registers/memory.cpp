@@ -90,7 +90,7 @@ private:
   void check() const {
     for (int slot = 1; slot <= 3; ++slot)
       frame.requireDefined(step, slot);
-    int64_t alignment = frame.call.core.launch->chip.alignment[static_cast<int>(Space::UB)];
+    int64_t alignment = frame.alignment;
     if (step.numbers[3] && start % (alignment * unit) != 0)
       throw Fault{FaultKind::Misaligned, text(subject(), " UB from byte ", start / unit,
                                               start % unit ? text(", bit ", start % unit) : "",
@@ -101,13 +101,6 @@ private:
   const Step& step;
   int64_t unit;
 };
-
-TILENPU_WIDE bool anySet(const std::byte* bytes, int64_t size) {
-  std::byte all{0};
-  for (int64_t i = 0; i < size; ++i)
-    all |= bytes[i];
-  return all != std::byte{0};
-}
 
 void load(Frame& frame, const Step& step) {
   Access access(frame, step);
@@ -123,7 +116,7 @@ void load(Frame& frame, const Step& step) {
   take(frame.value(step, 0), frame.ub);
   if (!frame.ubShadow)
     return;
-  if (size > 0 && anySet(frame.ubShadow + access.start, size))
+  if (size > 0 && anyByteSet(frame.ubShadow + access.start, size))
     access.foundUndefined();
   if (size < wanted)
     frame.startShadows();
@@ -145,6 +138,63 @@ void put(Frame& frame, const Step& step, const Access& access, int64_t address, 
 void store(Frame& frame, const Step& step) {
   Access access(frame, step);
   put(frame, step, access, access.start, 0, access.count * width(step.type));
+}
+
+/// Where an access of `bytes` starts, if it is in bounds and the checker has no fault to find with
+/// its address. Otherwise -1.
+[[gnu::always_inline]] inline int64_t startIfPlain(const Frame& frame, const Step& step,
+                                                   int64_t bytes) {
+  int64_t start = frame.word(step, 1) + step.numbers[0];
+  if (start < 0 || start > frame.ubSize - bytes || start < frame.word(step, 2) + step.numbers[1] ||
+      start + bytes > frame.word(step, 3) + step.numbers[2])
+    return -1;
+  if (!frame.ubShadow)
+    return start;
+  bool isUndefined =
+      frame.hasUndefined && (*frame.shadow<int64_t>(step, 1) | *frame.shadow<int64_t>(step, 2) |
+                             *frame.shadow<int64_t>(step, 3));
+  return isUndefined || (step.numbers[3] && start & (frame.alignment - 1)) ? -1 : start;
+}
+
+// The usual cases of `load` and `store`, which take no call.
+template <int Bytes>
+TILENPU_WIDE void loadFixed(Frame& frame, const Step& step) {
+  int64_t start = startIfPlain(frame, step, Bytes);
+  if (start < 0)
+    return load(frame, step);
+  if (frame.ubShadow) {
+    if (anyByteSet(frame.ubShadow + start, Bytes))
+      return load(frame, step);
+    frame.footprints[step.access].add({start, start + Bytes});
+    if (frame.hasUndefined)
+      clearFixed<Bytes>(frame.shadow(step, 0));
+  }
+  copyFixed<Bytes>(frame.value(step, 0), frame.ub + start);
+}
+
+template <int Bytes>
+TILENPU_WIDE void storeFixed(Frame& frame, const Step& step) {
+  int64_t start = startIfPlain(frame, step, Bytes);
+  if (start < 0)
+    return store(frame, step);
+  Range bytes{start, start + Bytes};
+  frame.call.core.buffers[static_cast<int>(Space::UB)].markWritten(bytes);
+  copyFixed<Bytes>(frame.ub + start, frame.value(step, 0));
+  if (!frame.ubShadow)
+    return;
+  frame.footprints[step.access].add(bytes);
+  frame.ubShadowPages->markWritten(bytes);
+  if (frame.hasUndefined)
+    copyFixed<Bytes>(frame.ubShadow + start, frame.shadow(step, 0));
+  else
+    clearFixed<Bytes>(frame.ubShadow + start);
+}
+
+/// Chooses those for an element, or for a register or half of one.
+template <bool Loads, int... Bytes>
+void prepareFixed(Step& step) {
+  int64_t bytes = step.numbers[4] * width(step.type);
+  ((step.run = bytes != Bytes ? step.run : Loads ? loadFixed<Bytes> : storeFixed<Bytes>), ...);
 }
 
 /// The number of active lanes if they are the first ones, else -1.
@@ -174,16 +224,18 @@ void spoilUndecided(Frame& frame, const Step& step, const Access& access) {
 
 template <typename T>
 void storeMasked(Frame& frame, const Step& step) {
-  Access access(frame, step);
   const auto* mask = frame.value<MaskLane<T>>(step, kMask);
-  int64_t prefix = activePrefix(mask, access.count);
+  int64_t prefix = activePrefix(mask, step.numbers[4]);
+  if (prefix == step.numbers[4] && prefix * sizeof(T) == kRegisterBytes && !frame.hasUndefined)
+    return storeFixed<kRegisterBytes>(frame, step);
+  Access access(frame, step);
   if (prefix > 0)
     put(frame, step, access, access.start, 0, prefix * sizeof(T));
   for (int64_t i = 0; prefix < 0 && i < access.count; ++i) {
     if (mask[i] & 1)
       put(frame, step, access, access.start + i * sizeof(T), i * sizeof(T), sizeof(T));
   }
-  if (frame.hasUndefined && anySet(frame.shadow(step, kMask), access.count * sizeof *mask))
+  if (frame.hasUndefined && anyByteSet(frame.shadow(step, kMask), access.count * sizeof *mask))
     spoilUndecided<T>(frame, step, access);
 }
 
@@ -257,9 +309,43 @@ void forEachIndex(Frame& frame, const Step& step, const Access& access, Visit vi
   }
 }
 
+/// The highest index, and whether all lanes are active.
+template <typename Index>
+TILENPU_WIDE std::pair<Index, bool> highestIndex(const Index* indices, const MaskLane<Index>* mask,
+                                                 int64_t count) {
+  Index highest = 0;
+  MaskLane<Index> all = 1;
+  for (int64_t i = 0; i < count; ++i) {
+    highest = std::max(highest, indices[i]);
+    all &= mask[i];
+  }
+  return {highest, all};
+}
+
+/// Gathers a whole register if no checker watches and every lane is active and in bounds.
+template <typename T, typename Index>
+bool gatherAtOnce(Frame& frame, const Step& step, const Access& access) {
+  if (frame.ubShadow || kLanes<T> != kLanes<Index>)
+    return false;
+  const Index* indices = frame.value<Index>(step, kIndices);
+  auto [highest, allActive] =
+      highestIndex(indices, frame.value<MaskLane<Index>>(step, kMask), kLanes<Index>);
+  Range allowed = access.memref & Range{0, frame.ubSize};
+  if (!allActive || access.start < allowed.begin || access.start >= allowed.end ||
+      highest >= uint64_t(allowed.end - access.start) / sizeof(T))
+    return false;
+  const std::byte* first = frame.ub + access.start;
+  T* out = frame.value<T>(step, 0);
+  for (int64_t i = 0; i < kLanes<T>; ++i)
+    std::memcpy(out + i, first + indices[i] * sizeof(T), sizeof(T));
+  return true;
+}
+
 template <typename T, typename Index>
 void gatherLanes(Frame& frame, const Step& step) {
   Access access(frame, step);
+  if (gatherAtOnce<T, Index>(frame, step, access))
+    return;
   std::byte* out = frame.value(step, 0);
   std::memset(out, 0, bytesOf(step.type));
   if (frame.hasUndefined)
@@ -310,9 +396,9 @@ void prepareBits(Step& step) {
 }
 
 const Register kinds{
-    {"load", Work::Load, load},
+    {"load", Work::Load, load, nullptr, prepareFixed<true, 2, 4, 128, 256>},
     {"load_bits", Work::Load, nullptr, nullptr, prepareBits<true>},
-    {"store", Work::Store, store},
+    {"store", Work::Store, store, nullptr, prepareFixed<false, 2, 4, 128, 256>},
     {"store_masked", Work::Store, nullptr, nullptr, prepareMaskedStore},
     {"store_bits", Work::Store, nullptr, nullptr, prepareBits<false>},
     {"gather", Work::Gather, nullptr, nullptr, prepareIndexed<true>},

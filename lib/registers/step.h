@@ -56,6 +56,7 @@ struct Frame {
   Buffer* ubShadowPages = nullptr;
   std::byte* ubShadow = nullptr;
   Footprint* footprints = nullptr;
+  int64_t alignment = 0;     ///< Of UB.
   bool hasUndefined = false; ///< Until then, `shadows` is not kept.
   int64_t iterations = 0;
 

@@ -115,6 +115,7 @@ Frame VectorFunction::enter(const Call& call) const {
     frame.ubShadowPages = &core.observer->shadowOfUb(core);
     frame.ubShadow = frame.ubShadowPages->data();
     frame.accesses = accesses;
+    frame.alignment = core.launch->chip.alignment[static_cast<int>(Space::UB)];
   }
   for (size_t i = 0; i < argumentSlots.size(); ++i) {
     int64_t word = call.arguments[i];
@@ -153,7 +154,7 @@ void VectorFunction::run(const Call& call) const {
 void VectorFunction::tallyBuffers(const Call& call) const {
   for (auto [first, rank, type, role] : buffers) {
     const int64_t* word = &call.arguments[first];
-    Operand buffer{{nullptr, word[2], type, rank, {}}, role, Space::UB, 0, word[1], 0, 0};
+    Operand buffer{{role, Space::UB, 0, word[1], 0, 0}, {nullptr, word[2], type, rank, {}}};
     for (int axis = 0; axis < rank; ++axis)
       buffer.axes[axis] = {word[3 + 2 * axis], word[4 + 2 * axis]};
     if (buffer.count() > 0)

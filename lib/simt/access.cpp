@@ -112,9 +112,8 @@ void Access::bind(int thread, int64_t address) {
                      address + bytes, ") of ", space == kStack ? "its stack" : "UB", " in thread ",
                      thread, ", but its buffer has bytes [", storage.begin, ", ", storage.end,
                      ")")};
-  auto host = reinterpret_cast<int64_t>(window.base);
-  if (ThreadRaces* races = group.context->races)
-    window.canRace = races->canRaceIn({host + storage.begin, host + storage.end});
+  if (group.context->races)
+    watch(storage, thread, address);
   if (space == Space::UB && writes(role))
     core.buffers[static_cast<int>(Space::UB)].markWritten(storage);
 }

@@ -89,7 +89,7 @@ private:
   void requireAligned(const Piece& piece) const;
   void findRaces(const Piece& piece);
   void findRace(const Piece& piece, int thread);
-  std::byte* shadowOf(const Piece& piece, const Operand& operand) const;
+  void watch(Range storage, int thread, int64_t address);
   void traceUndefined(const Piece& piece, std::byte* shadow);
 
   const bool isObserved;

@@ -232,6 +232,8 @@ void Group::become(const Mask& chosen) {
 
 void Group::requireDefined(const Step& step, int first, int end, const char* what) const {
   for (int input = first; input < end; ++input) {
+    if (undefined[step.inputs[input]].empty())
+      continue;
     if (Mask users = undefined[step.inputs[input]] & active; !users.empty())
       reportUndefined(step, text(what, " of '", step.site->name,
                                  "' depends on uninitialised data in ", users.name()));

@@ -13,6 +13,7 @@ struct Window {
   int64_t given = kAnyRegion; ///< The region, as the threads have it.
   Range valid = {0, 0};       ///< The addresses at which an element may start.
   std::byte* base = nullptr;
+  std::byte* shadow = nullptr; ///< For the checker: what stands for `base`, if anything does.
   int64_t region = kAnyRegion;
   int64_t shift = 0; ///< From an address as the thread has it to one in `region`.
   bool canRace = false;

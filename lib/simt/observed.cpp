@@ -10,13 +10,8 @@
 namespace tilenpu::simt {
 namespace {
 
-TILENPU_WIDE bool anyBits(const std::byte* bytes, int64_t count) {
-  uint8_t found = 0;
-#pragma omp simd reduction(| : found)
-  for (int64_t i = 0; i < count; ++i)
-    found |= static_cast<uint8_t>(bytes[i]);
-  return found;
-}
+/// The stride up to which scanning all bytes costs less than a visit to each thread.
+constexpr int64_t kWidestScan = 512;
 
 const char* nounFor(Role role) { return writes(role) ? "write" : "read"; }
 
@@ -32,9 +27,9 @@ void Access::observe(const Piece& piece) {
   // The chip changes a packed bit atomically.
   if (window.canRace && space != kStack && type != Type::I1)
     findRaces(piece);
-  Operand operand = operandOf(piece);
   if (space == Space::GM) {
-    context.core.observer->touching(context.core, context.call.instruction, *step.site, operand);
+    context.core.observer->touching(context.core, context.call.instruction, *step.site,
+                                    operandOf(piece));
   } else if (space == Space::UB) {
     int together = piece.stride == bytes || piece.stride == 0 ? piece.count : 1;
     for (int i = 0; i < piece.count; i += together) {
@@ -42,7 +37,7 @@ void Access::observe(const Piece& piece) {
       context.footprints[step.access].add({first, first + (together - 1) * piece.stride + bytes});
     }
   }
-  traceUndefined(piece, shadowOf(piece, operand));
+  traceUndefined(piece, window.shadow ? window.shadow + (piece.data - window.base) : nullptr);
 }
 
 void Access::tally(const Piece& piece) {
@@ -122,18 +117,33 @@ void Access::findRace(const Piece& piece, int thread) {
                              : "order them with ascend_dpx.sync_threads between the two"}}};
 }
 
-/// Of the piece's first element. Null for an argument, which is always initialised.
-std::byte* Access::shadowOf(const Piece& piece, const Operand& operand) const {
+/// Sets up the checker's view of the window, which has just been bound for a thread's element.
+void Access::watch(Range storage, int thread, int64_t address) {
   Context& context = *group.context;
-  if (space == kStack)
-    return context.stackShadows + (piece.data - context.stacks);
-  return context.core.observer->shadowOf(context.core, operand);
+  Observer& observer = *context.core.observer;
+  auto host = reinterpret_cast<int64_t>(window.base);
+  window.canRace = context.races->canRaceIn({host + storage.begin, host + storage.end});
+  if (space == kStack) {
+    window.shadow = context.stackShadows;
+  } else if (space == Space::UB) {
+    Buffer& shadow = observer.shadowOfUb(context.core);
+    if (writes(role))
+      shadow.markWritten(storage);
+    window.shadow = shadow.data();
+  } else {
+    Piece element{thread, 1, address + window.shift, 0, window.base + address};
+    std::byte* shadow = observer.shadowOf(context.core, operandOf(element));
+    window.shadow = shadow ? shadow - address : nullptr;
+  }
 }
 
+/// `shadow` is that of the piece's first element, or null for an argument, which has none.
 void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
   Mask threads(piece.thread, piece.thread + piece.count), incoming;
-  for (int input = 3; input < step.inputCount; ++input)
-    incoming = incoming | (group.undefined[step.inputs[input]] & threads);
+  for (int input = 3; input < step.inputCount; ++input) {
+    if (const Mask& undefined = group.undefined[step.inputs[input]]; !undefined.empty())
+      incoming = incoming | (undefined & threads);
+  }
   if (!shadow) {
     if (incoming.empty())
       return;
@@ -146,9 +156,14 @@ void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
     int64_t length = (piece.count - 1) * piece.stride + bytes;
     if (role == Role::Write)
       std::memset(shadow, 0, length);
-    if (role == Role::Write || !anyBits(shadow, length))
+    if (role == Role::Write || !anyByteSet(shadow, length))
       return;
   }
+  // Strided threads most often find, and leave, all between them initialised too.
+  int64_t reach = (piece.count - 1) * piece.stride;
+  if (incoming.empty() && type != Type::I1 && std::abs(piece.stride) <= kWidestScan &&
+      !anyByteSet(shadow + std::min<int64_t>(reach, 0), std::abs(reach) + bytes))
+    return;
   Mask found = Mask::where(threads, [&](int thread) {
     std::byte* element = shadow + (thread - piece.thread) * piece.stride;
     auto own = static_cast<std::byte>(type == Type::I1 ? 1 << bitOf(thread) : 0xff);

@@ -11,6 +11,8 @@ namespace {
 constexpr uint32_t kThreadMask = kMaxThreads - 1;
 /// More pages than this are not kept for the next context.
 constexpr size_t kSparePages = 4096;
+/// Up to this many keep their places across a barrier. Beyond, reusing them is kinder to the cache.
+constexpr size_t kSettledPages = 64;
 
 /// The cells of consecutive elements. Each element has `1 << shift` of them, and the next stamp.
 struct Stamps {
@@ -59,8 +61,8 @@ void ThreadRaces::start(const Program& program) {
     anySiteAcquires |= acquires(*site);
   }
   cellShift = std::countr_zero<uint64_t>(narrowest);
-  pool.resize(std::min(pool.size(), kSparePages));
   passBarrier();
+  pool.resize(std::min(pool.size(), kSparePages));
 }
 
 bool ThreadRaces::canRaceIn(Range storage) const {
@@ -70,17 +72,22 @@ bool ThreadRaces::canRaceIn(Range storage) const {
 void ThreadRaces::passBarrier() {
   threshold = (event + 1) << kThreadBits;
   events.clear();
-  if (!pages.empty())
-    pages = {};
+  if (pages.size() > kSettledPages)
+    forgetPages();
   if (!published.empty())
     published = {};
-  lastPage = nullptr;
+}
+
+void ThreadRaces::forgetPages() {
+  pages = {};
+  recentPages = {};
 }
 
 void ThreadRaces::begin(const Site& site) {
   if (event + 2 == 1u << (32 - kThreadBits)) {
     // Out of stamps: a race with anything before this point is missed.
     event = 0, known = {};
+    forgetPages();
     pool.clear();
     passBarrier();
   }
@@ -97,13 +104,18 @@ void ThreadRaces::begin(const Site& site) {
 }
 
 ThreadRaces::Page& ThreadRaces::pageOf(uintptr_t cell) {
-  if (lastPage && lastNumber == cell / kCells)
-    return *lastPage;
-  lastNumber = cell / kCells;
-  Page*& page = pages[lastNumber];
-  if (!page && pool.size() < pages.size())
-    pool.push_back(std::make_unique<Page>());
-  return *(lastPage = page = page ? page : pool[pages.size() - 1].get());
+  uintptr_t number = cell / kCells;
+  Page*& recent = recentPages[number % recentPages.size()];
+  if (recent && recent->number == number)
+    return *recent;
+  Page*& page = pages[number];
+  if (!page) {
+    if (pool.size() < pages.size())
+      pool.push_back(std::make_unique<Page>());
+    page = pool[pages.size() - 1].get();
+    page->number = number;
+  }
+  return *(recent = page);
 }
 
 template <typename Visit>
@@ -124,13 +136,18 @@ bool ThreadRaces::recordIfUnshared(uintptr_t address, int thread, int count) {
   bool isShared = isAtomic(role) && anySiteAcquires;
   forEachPage(address, count * bytes, [&](Page& page, int first, int cells, int before) {
     for (Slot rival : rivals)
-      isShared = isShared || anyRival(page.stamps[rival] + first, cells, stampsAfter(before));
+      isShared = isShared || (page.latest[rival] >= threshold &&
+                              anyRival(page.stamps[rival] + first, cells, stampsAfter(before)));
   });
   if (isShared)
     return false;
   forEachPage(address, count * bytes, [&](Page& page, int first, int cells, int before) {
-    stamp(page.stamps[slot] + first, slot == kWrite ? nullptr : page.stamps[slot + 1] + first,
-          cells, stampsAfter(before));
+    uint32_t* stamps = page.stamps[slot] + first;
+    bool keepsOthers = slot != kWrite && page.latest[slot] >= threshold &&
+                       anyRival(stamps, cells, stampsAfter(before));
+    stamp(stamps, keepsOthers ? page.stamps[slot + 1] + first : nullptr, cells,
+          stampsAfter(before));
+    page.latest[slot] = page.latest[slot + keepsOthers] = event << kThreadBits;
   });
   return true;
 }
@@ -141,6 +158,7 @@ std::optional<ThreadRaces::Earlier> ThreadRaces::record(uintptr_t address, int t
     synchronize(address, thread / kWarpSize);
   std::optional<Earlier> found;
   forEachPage(address, bytes, [&](Page& page, int first, int cells, int) {
+    page.latest[slot] = page.latest[slot + (slot != kWrite)] = event << kThreadBits;
     for (int cell = first; cell < first + cells; ++cell) {
       for (Slot rival : rivals) {
         uint32_t earlier = page.stamps[rival][cell];

@@ -42,10 +42,13 @@ private:
   using Clock = std::array<uint32_t, kMaxWarps>;
 
   struct Page {
-    uint32_t stamps[kSlots][kCells] = {};
+    alignas(64) uint32_t stamps[kSlots][kCells] = {};
+    uint32_t latest[kSlots] = {}; ///< No stamp of the slot is from a later event.
+    uintptr_t number;
   };
 
   Page& pageOf(uintptr_t cell);
+  void forgetPages();
   /// Calls `visit(page, first, count, cellsBefore)` for the cells of `bytes` bytes.
   template <typename Visit>
   void forEachPage(uintptr_t address, int64_t bytes, Visit&& visit);
@@ -72,8 +75,7 @@ private:
 
   std::unordered_map<uintptr_t, Page*> pages;
   std::vector<std::unique_ptr<Page>> pool;
-  uintptr_t lastNumber;
-  Page* lastPage;
+  std::array<Page*, 64> recentPages = {}; ///< By the low bits of their numbers.
 };
 
 } // namespace tilenpu::simt

@@ -14,12 +14,8 @@ namespace {
 
 /// The memory of a context. The cores of a host thread share it, so that it stays in the cache.
 struct Room {
-  struct alignas(64) Line {
-    std::byte bytes[64];
-  };
-
   const Core* tenant = nullptr;
-  std::vector<Line> registers;
+  std::vector<CacheLine> registers;
   std::vector<std::byte> stacks;
   std::vector<Group> groups;
   std::vector<int64_t> words;
@@ -124,7 +120,7 @@ bool SimtFunction::seesOtherCores() const {
 void SimtFunction::run(const Call& call) const {
   Core& core = call.core;
   Room& room = rentRoom(core);
-  size_t lines = program.registerBytes / sizeof(Room::Line) + 1;
+  size_t lines = program.registerBytes / sizeof(CacheLine) + 1;
   room.registers.resize(std::max(lines, room.registers.size()));
   room.footprints.resize(std::max(program.accesses.size(), room.footprints.size()));
   room.windows.assign(program.accesses.size() + 1, {});

@@ -29,20 +29,26 @@ TILENPU_WIDE void sourceLanes(Lanes& out, ShuffleKind kind, const int32_t* segme
                            indices[lane] & kBits);
 }
 
+/// Permutes the lanes of each of the warps alike.
 template <typename T>
-TILENPU_WIDE void permute(T* out, const T* in, const Lanes& sources) {
+TILENPU_WIDE void permute(T* results, Source from, const Lanes& sources, int firstWarp,
+                          int endWarp) {
+  for (int warp = firstWarp; warp < endWarp; ++warp) {
+    T* out = results + warp * kWarpSize;
+    const T* in = from.of<T>(warp);
 #if __has_builtin(__builtin_shuffle)
-  if constexpr (sizeof(T) == 4) {
-    using Half [[gnu::vector_size(sizeof(Lanes) / 2), gnu::aligned(4)]] = int32_t;
-    const Half *halves = reinterpret_cast<const Half*>(in),
-               *picks = reinterpret_cast<const Half*>(&sources);
-    for (int half = 0; half < 2; ++half)
-      reinterpret_cast<Half*>(out)[half] = __builtin_shuffle(halves[0], halves[1], picks[half]);
-    return;
-  }
+    if constexpr (sizeof(T) == 4) {
+      using Half [[gnu::vector_size(sizeof(Lanes) / 2), gnu::aligned(4)]] = int32_t;
+      const Half *halves = reinterpret_cast<const Half*>(in),
+                 *picks = reinterpret_cast<const Half*>(&sources);
+      for (int half = 0; half < 2; ++half)
+        reinterpret_cast<Half*>(out)[half] = __builtin_shuffle(halves[0], halves[1], picks[half]);
+      continue;
+    }
 #endif
-  for (int lane = 0; lane < kWarpSize; ++lane)
-    out[lane] = in[sources[lane]];
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      out[lane] = in[sources[lane]];
+  }
 }
 
 /// Parts each pair of neighbours.
@@ -61,6 +67,23 @@ void fillIdleLanes(int32_t* lanes, Source in, const Mask& active, int32_t identi
   }
 }
 
+/// Tells the checker of a shuffle in these warps.
+void traceShuffle(Group& group, const Step& step, const Lanes& sources, int firstWarp,
+                  int endWarp) {
+  const Mask &active = group.active, &incoming = group.undefined[step.inputs[0]];
+  bool isPlain = incoming.empty() && active.isSpan && (active.begin | active.end) % kWarpSize == 0;
+  for (int warp = firstWarp; warp < endWarp; ++warp) {
+    if (isPlain || active.lanes(warp))
+      group.context->races->converge(warp);
+    // The chip gives no defined value for a lane that is not active.
+    uint32_t bad = isPlain ? 0 : ~active.lanes(warp) | incoming.lanes(warp);
+    auto readsBad = [&](int thread) { return bad >> sources[thread % kWarpSize] & 1; };
+    Mask& undefined = group.undefined[step.output];
+    if (bad)
+      undefined = undefined | Mask::where(active & Mask::ofWarp(warp), readsBad);
+  }
+}
+
 } // namespace
 
 void shuffle(Group& group, const Step& step) {
@@ -76,23 +99,17 @@ void shuffle(Group& group, const Step& step) {
     in[i] = group.in(step, i).source(group.threads);
   Value& result = group.out(step);
   alignas(64) Lanes sources;
-  for (int warp = active.firstWarp(); warp < active.endWarp(); ++warp) {
-    if (warp == active.firstWarp() || in[1].step || in[2].step || in[3].step)
-      sourceLanes(sources, static_cast<ShuffleKind>(step.option), in[1].of<int32_t>(warp),
-                  in[2].of<int32_t>(warp), in[3].of<int32_t>(warp));
+  // Unless the pattern differs from warp to warp, it is worked out once.
+  int together = in[1].step || in[2].step || in[3].step ? 1 : active.endWarp() - active.firstWarp();
+  for (int first = active.firstWarp(); first < active.endWarp(); first += together) {
+    sourceLanes(sources, static_cast<ShuffleKind>(step.option), in[1].of<int32_t>(first),
+                in[2].of<int32_t>(first), in[3].of<int32_t>(first));
     if (result.isWide)
-      permute(result.overwrite<int64_t>() + warp * kWarpSize, in[0].of<int64_t>(warp), sources);
+      permute(result.overwrite<int64_t>(), in[0], sources, first, first + together);
     else
-      permute(result.overwrite<int32_t>() + warp * kWarpSize, in[0].of<int32_t>(warp), sources);
-    if (!races || !active.lanes(warp))
-      continue;
-    races->converge(warp);
-    // The chip gives no defined value for a lane that is not active.
-    uint32_t bad = ~active.lanes(warp) | group.undefined[step.inputs[0]].lanes(warp);
-    auto readsBad = [&](int thread) { return bad >> sources[thread % kWarpSize] & 1; };
-    Mask& undefined = group.undefined[step.output];
-    if (bad)
-      undefined = undefined | Mask::where(active & Mask::ofWarp(warp), readsBad);
+      permute(result.overwrite<int32_t>(), in[0], sources, first, first + together);
+    if (races)
+      traceShuffle(group, step, sources, first, first + together);
   }
 }
 

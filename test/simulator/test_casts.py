@@ -83,3 +83,9 @@ def test_signs(cast):
 def test_masks(cast):
     assert_array_equal(cast(np.array([True, False, True]), np.float16), [1, 0, 1])
     assert_array_equal(cast(np.int32([256, 0, -1]), bool), [True, False, True])
+
+
+def test_floats_that_fit_32_bits(cast):
+    values = np.float32([300.5, -300.5, np.nan, 2**31 - 128])
+    assert_array_equal(cast(values, np.int16, "floor"), [300, -301, 0, 32767])
+    assert_array_equal(cast(values, np.int64, "ceil"), [301, -300, 0, 2**31 - 128])

@@ -114,6 +114,13 @@ def test_reduce(run_op, random, kind, reference, dtype, axis):
     assert_array_equal(run_op(op, [x], [(expected.shape, dtype)]), expected)
 
 
+@pytest.mark.parametrize("length", [255, 256, 339, 1000])
+def test_a_reduction_of_long_rows_takes_each_element_once(run_op, random, length):
+    x = random((3, length), np.int32)
+    op = "vreduce <sum> {ins} {outs} reduce_dims = [1]"
+    assert_array_equal(run_op(op, [x], [((3, 1), x.dtype)]), x.sum(1, x.dtype, keepdims=True))
+
+
 @pytest.mark.parametrize(
     ("kind", "value", "index"),
     [
