@@ -8,12 +8,59 @@
 #include <sys/mman.h>
 #include <utility>
 
+#ifdef TILENPU_SANITIZE
+#include <cstdint>
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace tilenpu {
 namespace {
 
 // As much as a thread has, since BLAS runs here too. Pages that are not touched cost nothing.
 constexpr size_t kStackBytes = 8 << 20;
 constexpr size_t kGuardBytes = 64 << 10;
+
+// AddressSanitizer must be told of each change of stacks, and of frames that are abandoned, whose
+// guard zones would stay behind. `frames` is where it keeps the locals of the side that stops.
+#ifdef TILENPU_SANITIZE
+
+thread_local const void* threadStack;
+thread_local size_t threadStackBytes;
+
+void forgetFrames(void* stack) { ASAN_UNPOISON_MEMORY_REGION(stack, kStackBytes); }
+void leaveThread(void** frames, void* stack) {
+  __sanitizer_start_switch_fiber(frames, stack, kStackBytes);
+}
+void enterFiber(void* frames) {
+  __sanitizer_finish_switch_fiber(frames, &threadStack, &threadStackBytes);
+}
+void leaveFiber(void** frames) {
+  __sanitizer_start_switch_fiber(frames, threadStack, threadStackBytes);
+}
+void enterThread(void* frames) { __sanitizer_finish_switch_fiber(frames, nullptr, nullptr); }
+
+/// A context passes only ints, so the body's address comes in halves.
+void start(uint32_t high, uint32_t low) {
+  enterFiber(nullptr);
+  reinterpret_cast<void (*)()>(uint64_t{high} << 32 | low)();
+}
+
+void setBody(ucontext_t& context, void (*body)()) {
+  auto address = reinterpret_cast<uint64_t>(body);
+  makecontext(&context, reinterpret_cast<void (*)()>(start), 2, uint32_t(address >> 32),
+              uint32_t(address));
+}
+
+#else
+
+void forgetFrames(void*) {}
+void leaveThread(void**, void*) {}
+void enterFiber(void*) {}
+void leaveFiber(void**) {}
+void enterThread(void*) {}
+void setBody(ucontext_t& context, void (*body)()) { makecontext(&context, body, 0); }
+
+#endif
 
 } // namespace
 
@@ -25,29 +72,38 @@ Fiber::Fiber() {
   mprotect(stack, kGuardBytes, PROT_NONE);
 }
 
-Fiber::~Fiber() { munmap(stack, kStackBytes); }
+Fiber::~Fiber() {
+  forgetFrames(stack);
+  munmap(stack, kStackBytes);
+}
 
 void Fiber::restart(void (*body)()) {
+  forgetFrames(stack);
   getcontext(&entry);
   entry.uc_stack.ss_sp = stack;
   entry.uc_stack.ss_size = kStackBytes;
   entry.uc_link = nullptr;
-  makecontext(&entry, body, 0);
+  setBody(entry, body);
   isFresh = true;
 }
 
 // A context only starts the fiber, because each switch of contexts makes a system call.
 void Fiber::resume() {
+  void* frames = nullptr;
   if (_setjmp(caller))
-    return;
+    return enterThread(frames);
+  leaveThread(&frames, stack);
   if (std::exchange(isFresh, false))
     setcontext(&entry);
   _longjmp(own, 1);
 }
 
 void Fiber::suspend() {
-  if (!_setjmp(own))
-    _longjmp(caller, 1);
+  void* frames = nullptr;
+  if (_setjmp(own))
+    return enterFiber(frames);
+  leaveFiber(&frames);
+  _longjmp(caller, 1);
 }
 
 } // namespace tilenpu
