@@ -47,7 +47,7 @@ def _join(positives: tt.AtomicRMWOp, negatives: tt.AtomicRMWOp) -> None:
         return
     if not all(isinstance(cast, tt.BitcastOp) for cast in casts):
         return
-    pointer, value = (cast.operands[0] for cast in casts)
+    pointer, value = (each.owner.operands[0] for each in (positives.ptr, bits))
     if not Expr(value).is_float or pointee_like(pointer.type) != value.type:
         return
     first, second = _conjuncts(positives.mask), _conjuncts(negatives.mask)
@@ -67,19 +67,21 @@ def _conjuncts(mask: ir.Value | None) -> list[ir.Value]:
     if mask is None:
         return []
     op = _ir.producer(mask)
-    is_both = _ir.name_of(op) == "arith.andi"
-    return [flag for each in op.operands for flag in _conjuncts(each)] if is_both else [mask]
+    if op is None or _ir.name_of(op) != "arith.andi":
+        return [mask]
+    return [flag for each in op.operands for flag in _conjuncts(each)]
 
 
 def _sign_of(flag: ir.Value, bits: ir.Value) -> int:
     """1 if the flag says that the sign bit is clear, -1 if that it is set, and else 0."""
-    op = _ir.producer(flag)
+    if (op := _ir.producer(flag)) is None:
+        return 0
     if _ir.name_of(op) == "arith.xori" and _ir.constant_of(op.operands[1]):
         return -_sign_of(op.operands[0], bits)
     if _ir.name_of(op) != "arith.cmpi" or _ir.constant_of(op.operands[1]) != 0:
         return 0
     shift = _ir.producer(op.operands[0])
-    if _ir.name_of(shift) != "arith.shrui" or shift.operands[0] != bits:
+    if shift is None or _ir.name_of(shift) != "arith.shrui" or shift.operands[0] != bits:
         return 0
     is_sign = _ir.constant_of(shift.operands[1]) == Expr(bits).width - 1
     return {"eq": 1, "ne": -1}.get(predicate_of(op), 0) if is_sign else 0
