@@ -43,7 +43,7 @@ class History:
         seed: int,
     ) -> None:
         self._space = {name: list(values) for name, values in space.items()}
-        self._distributions = {
+        self._distributions: dict[str, optuna.distributions.BaseDistribution] = {
             name: optuna.distributions.CategoricalDistribution(values)
             for name, values in self._space.items()
         }
