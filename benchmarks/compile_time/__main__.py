@@ -17,6 +17,8 @@ from pathlib import Path
 
 import tilenpu
 
+from .. import markdown
+
 HERE = Path(__file__).parent
 INPUTS = sorted(HERE.glob("inputs/*.mlir"))
 MACHINES = {
@@ -37,43 +39,43 @@ def vendor(flags: argparse.Namespace) -> None:
         print("This needs the package ascendnpu-ir.")
         return
     compiler = Path(package.origin).parent / "bin" / "bishengir-compile"
-    _heading("Kernel", "tilenpu.compile", "bishengir-compile", "Ratio")
+    markdown.heading("Kernel", "tilenpu.compile", "bishengir-compile", "Ratio")
     ratios = []
     for path in INPUTS:
         ours = _least(partial(_compile, path, *MACHINES["910B"]))
         theirs = _least(partial(_compile_by_vendor, compiler, path))
         ratios.append(ours / theirs)
-        _row(path.stem, f"{ours * 1e3:.0f}", f"{theirs * 1e3:.0f}", f"{ratios[-1]:.2f}")
-    _row("Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
+        markdown.row(path.stem, f"{ours * 1e3:.0f}", f"{theirs * 1e3:.0f}", f"{ratios[-1]:.2f}")
+    markdown.row("Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
 
 
 def launch(flags: argparse.Namespace) -> None:
     """Seconds for the first launch of attention in a process"""
-    _heading("Machine", "Empty caches", "Compiled by an earlier process")
+    markdown.heading("Machine", "Empty caches", "Compiled by an earlier process")
     for label, machine in MACHINES.items():
         runs = [_first_launches(*machine) for _ in range(3)]
-        _row(label, *(f"{min(times):.2f}" for times in zip(*runs, strict=True)))
+        markdown.row(label, *(f"{min(times):.2f}" for times in zip(*runs, strict=True)))
 
 
 def commands(flags: argparse.Namespace) -> None:
     """Seconds for a command on inputs/add.mlir"""
-    _heading("Command", "Time")
+    markdown.heading("Command", "Time")
     for name, *words in (["opt"], ["opt", "--canonicalize"], ["compile", "--emit=hivm"]):
         tool = Path(sysconfig.get_path("scripts"), f"tilenpu-{name}")
         command = [tool, HERE / "inputs" / "add.mlir", *words]
         seconds = _least(partial(subprocess.run, command, check=True, capture_output=True))
-        _row(f"`{' '.join([tool.name, *words])}`", f"{seconds:.2f}")
+        markdown.row(f"`{' '.join([tool.name, *words])}`", f"{seconds:.2f}")
 
 
 def growth(flags: argparse.Namespace) -> None:
     """CPU seconds from Triton IR to HIVM, and the factor for ten times the copies"""
     from .growth import KERNELS, triton_ir
 
-    _heading(f"{flags.copies} copies of", *MACHINES)
+    markdown.heading(f"{flags.copies} copies of", *MACHINES)
     for kernel in (each for each in KERNELS if re.search(flags.k, each.__name__)):
         short, long = (triton_ir(kernel, n) for n in (flags.copies, 10 * flags.copies))
         cells = [_growth_on(machine, short, long) for machine in MACHINES.values()]
-        _row(kernel.__name__.replace("_", " "), *cells)
+        markdown.row(kernel.__name__.replace("_", " "), *cells)
 
 
 SECTIONS = {section.__name__: section for section in (vendor, launch, commands, growth)}
@@ -116,15 +118,6 @@ def _first_launches(target: str, mode: str | None) -> list[float]:
 
 def _least(run: Callable[[], object]) -> float:
     return min(timeit.repeat(run, _WITH_COLLECTIONS, number=1, repeat=5))
-
-
-def _heading(*labels: str) -> None:
-    _row(*labels)
-    print("|---|" + "--:|" * (len(labels) - 1))
-
-
-def _row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
