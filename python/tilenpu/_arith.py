@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
 from tilenpu._ir import build, constant, constant_of, element_type, with_element
@@ -15,6 +16,18 @@ FLOAT_PREDICATES = (
     *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
     *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
+
+IDENTITIES: Mapping[str, Callable[[int], float]] = {
+    **{f"arith.{name}": lambda _: 0 for name in ("addf", "addi", "ori", "xori", "maxui")},
+    **{f"arith.{name}": lambda _: 1 for name in ("mulf", "muli")},
+    **{f"arith.{name}": lambda _: -1 for name in ("andi", "minui")},
+    **{f"arith.{name}": lambda _: math.nan for name in ("maxnumf", "minnumf")},
+    "arith.maximumf": lambda _: -math.inf,
+    "arith.minimumf": lambda _: math.inf,
+    "arith.maxsi": lambda bits: -(1 << bits - 1),
+    "arith.minsi": lambda bits: (1 << bits - 1) - 1,
+}
+"""The combiners that may run in any order, and what leaves a value of so many bits unchanged."""
 
 
 def predicate_of(compare: ir.OpView) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -13,6 +13,9 @@ from tilenpu_dialects.tile import shape_of
 
 Rule: TypeAlias = Callable[[ir.OpView], "ir.Value | Sequence[ir.Value] | None"]
 """Builds what replaces an op's results, or returns None, having built nothing, to leave it."""
+
+PROGRAM_LOOP = "tilenpu.program_loop"
+"""Marks the loop in which a block runs its share of the grid's programs."""
 
 
 def blocks_of(op: ir.Operation | ir.OpView) -> list[ir.Block]:
@@ -101,6 +104,11 @@ def shaped(shape: Sequence[int], element: ir.Type | str) -> ir.Type:
     return ir.RankedTensorType.get(list(shape), scalar) if shape else scalar
 
 
+def long_axes(shape: Iterable[int]) -> tuple[int, ...]:
+    """The shape without its axes of size 1."""
+    return tuple(size for size in shape if size > 1)
+
+
 def with_element(value: ir.Value, element: ir.Type | str) -> ir.Type:
     """The type of a tile or scalar, with another element type."""
     return shaped(shape_of(value), element)
@@ -166,6 +174,12 @@ def broadcast(value: ir.Value, shape: Sequence[int]) -> ir.Value:
     if shape_of(value) == list(shape):
         return value
     return tile.BroadcastOp(value, result=shaped(shape, element_type(value))).result
+
+
+def only_element(value: ir.Value) -> ir.Value:
+    """The scalar in a tile of one element."""
+    origin = [constant(0, "index")] * len(shape_of(value))
+    return build("tensor.extract", [value, *origin], element_type(value))
 
 
 def is_elementwise(op: ir.OpView | None) -> bool:

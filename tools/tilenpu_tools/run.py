@@ -42,7 +42,7 @@ def _integers(text: str) -> tuple[int, ...]:
 
 
 def _size(text: str) -> float:
-    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d)?", text):
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-\d+|e\d)?", text):
         raise argparse.ArgumentTypeError(f"'{text.strip()}' is not a number like 30 or 1e-3")
     return float(text)
 

@@ -13,11 +13,19 @@ from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
 from tilenpu._analysis.effects import effects_of, is_fence
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
 from tilenpu._arith import is_number
-from tilenpu._ir import blocks_of, constant_of, is_defined_in, name_of, producer, users, walk
+from tilenpu._ir import (
+    PROGRAM_LOOP,
+    blocks_of,
+    constant_of,
+    is_defined_in,
+    name_of,
+    producer,
+    users,
+    walk,
+)
 from tilenpu_dialects import hacc, hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
-PROGRAM_LOOP = "tilenpu.program_loop"
 _BLOCK_BITS = 256
 _WORKSPACE = "workspace"
 _WHOLE_SPACE = range(-1 << 62, 1 << 62)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tilenpu._arith import Expr
 from tilenpu._control import loop
 from tilenpu._driver import Pass
-from tilenpu._ir import blocks_of, kernels, replace, walk
+from tilenpu._ir import PROGRAM_LOOP, blocks_of, kernels, replace, walk
 from tilenpu._passes.kernel_abi import add_launch_arguments, placed_cores
 from tilenpu._targets import target_of
 from tilenpu_dialects import hivm, tile
@@ -52,7 +52,7 @@ def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
             ids.append(program.apply("arith.remsi", z))
             ids = [each.cast("trunci", "i32") for each in ids]
     programs = program.value.owner
-    programs.owner.attributes["tilenpu.program_loop"] = ir.UnitAttr.get()
+    programs.owner.attributes[PROGRAM_LOOP] = ir.UnitAttr.get()
     next_program = programs.operations[-1]
     for op in body:
         op.move_before(next_program)

@@ -26,6 +26,7 @@ from tilenpu._ir import (
     is_elementwise,
     is_tile,
     kernels,
+    long_axes,
     producer,
     replace,
     walk,
@@ -56,7 +57,7 @@ class PadRows(Pass, name="tile-pad-rows"):
 
 
 def _has_short_rows(value: ir.Value) -> bool:
-    long = [size for size in shape_of(value) if size > 1] if is_tile(value) else []
+    long = long_axes(shape_of(value)) if is_tile(value) else ()
     return len(long) > 1 and long[-1] % _block_of(value) != 0
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._arith import index_value
 from tilenpu._driver import Pass, option, run_pipeline
 from tilenpu._ir import (
     broadcast,
-    build,
     by_name,
     element_type,
     erase_dead_ops,
     is_elementwise,
     is_splat,
     is_tile,
+    only_element,
     producer,
     recreate,
     reshape,
@@ -111,13 +110,12 @@ def _merged_transposes(op: tile.TransposeOp) -> ir.Value | None:
     return tile.TransposeOp(earlier.source, permutation=order).result
 
 
-def _only_element(op: ir.OpView) -> ir.Value | None:
+def _extracted_early(op: ir.OpView) -> ir.Value | None:
     source = op.operands[0]
     if is_splat(source):
         return splat_scalar(source)
     if isinstance(earlier := producer(source), tile.ReshapeOp) and set(shape_of(source)) == {1}:
-        zeros = [index_value(0)] * len(shape_of(earlier.source))
-        return build("tensor.extract", [earlier.source, *zeros], op.result.type)
+        return only_element(earlier.source)
     return None
 
 
@@ -127,6 +125,6 @@ _simplify_shapes = by_name(
         "tile.reshape": [_rearranged_splat, merged_reshapes],
         "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],
         "tile.flip": [_rearranged_splat],
-        "tensor.extract": [_only_element],
+        "tensor.extract": [_extracted_early],
     }
 )

@@ -317,16 +317,3 @@ class Kernel:
         """Those that programs can share out without repeating a store or a loop."""
         whole = [*self.stores, *(node for node in self.nodes if isinstance(node, Loop))]
         return [axis for axis in self.axes if all(axis in node.axes for node in whole)]
-
-
-IDENTITIES: Mapping[str, Callable[[int], float]] = {
-    **{f"arith.{name}": lambda _: 0 for name in ("addf", "addi", "ori", "xori", "maxui")},
-    **{f"arith.{name}": lambda _: 1 for name in ("mulf", "muli")},
-    **{f"arith.{name}": lambda _: -1 for name in ("andi", "minui")},
-    **{f"arith.{name}": lambda _: math.nan for name in ("maxnumf", "minnumf")},
-    "arith.maximumf": lambda _: -math.inf,
-    "arith.minimumf": lambda _: math.inf,
-    "arith.maxsi": lambda bits: -(1 << bits - 1),
-    "arith.minsi": lambda bits: (1 << bits - 1) - 1,
-}
-"""The combiners that may run in any order, and what leaves a value of so many bits unchanged."""

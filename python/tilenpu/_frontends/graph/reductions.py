@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tilenpu._arith import IDENTITIES
 from tilenpu._frontends.graph.expressions import (
-    IDENTITIES,
     ONE,
     Apply,
     Axis,

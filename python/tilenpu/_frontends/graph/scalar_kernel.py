@@ -13,7 +13,16 @@ from tilenpu._frontends.graph.expressions import Axis, Load, Polynomial
 from tilenpu._frontends.graph.function import KernelFunction, from_memory, to_memory
 from tilenpu._frontends.graph.generics import Generic, is_shaped
 from tilenpu._frontends.graph.host import Host
-from tilenpu._ir import before, build, clone, element_type, name_of, producer, replace, walk
+from tilenpu._ir import (
+    before,
+    build,
+    clone,
+    element_type,
+    is_defined_in,
+    name_of,
+    replace,
+    walk,
+)
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
@@ -30,7 +39,7 @@ def launch_scalar(generic: Generic, outputs: Sequence[ir.Value], host: Host) -> 
             raise UnsupportedError.at(op, f"'{name}' cannot be compiled inside a 'linalg.generic'")
     operands = [*generic.operands[: generic.input_count], *outputs]
     inner = [value for op in walk(generic.op) for value in op.operands]
-    outer = [value for value in inner if not _is_inside(value, generic.op)]
+    outer = [value for value in inner if not is_defined_in(value, generic.op)]
     read = [value for k, value in enumerate(operands) if generic.reads(k) or value in outputs]
     places = {value: _Place.of(value, host) for value in (*read, *outer) if is_shaped(value)}
     scalars = {value: host.datum(value) for value in (*read, *outer) if not is_shaped(value)}
@@ -49,13 +58,6 @@ def launch_scalar(generic: Generic, outputs: Sequence[ir.Value], host: Host) -> 
             point = [index_value(loops[loop]) for loop in range(generic.loop_count)]
             _Body(function, places, point).build(generic, operands, mapping)
     host.launcher.launch(function, "scalar")
-
-
-def _is_inside(value: ir.Value, op: ir.OpView) -> bool:
-    owner = (producer(value) or value.owner.owner).operation
-    while owner is not None and owner != op.operation:
-        owner = owner.parent
-    return owner is not None
 
 
 def _independent_loops(generic: Generic) -> list[int]:

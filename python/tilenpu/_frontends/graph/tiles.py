@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tilenpu._arith import Expr, Index, index_value
+from tilenpu._arith import IDENTITIES, Expr, Index, index_value
 from tilenpu._frontends.graph import accesses
 from tilenpu._frontends.graph import expressions as nodes
 from tilenpu._frontends.graph.expressions import Axis, Kernel, Load, Node
@@ -128,7 +128,7 @@ class _Builder:
             sides = {tuple(self._tiling.wide(f.axes - {*reduced})): f for f in node.factors}
             if set(sides) == {(axis,) for axis in kept}:
                 return self._multiply(node, sides[kept[0],], sides[kept[1],], kept, reduced[0])
-        identity = nodes.IDENTITIES[node.combiner](node.type.width)
+        identity = IDENTITIES[node.combiner](node.type.width)
 
         def term() -> ir.Value:
             return self._geometry.masked(

@@ -11,7 +11,7 @@ from tilenpu._control import carrying_loop
 from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.linalg import lifting
 from tilenpu._frontends.linalg.lifting import Lifted
-from tilenpu._frontends.triton.tiles import only_element, positions
+from tilenpu._frontends.triton.tiles import positions
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -45,7 +45,7 @@ def as_scalar(value: ir.Value) -> ir.Value:
     """A scalar, or the one element of a tensor."""
     if _ir.name_of(_ir.producer(value)) in ("tensor.from_elements", "tensor.splat"):
         return value.owner.operands[0]
-    return only_element(value) if _ir.is_tile(value) else value
+    return _ir.only_element(value) if _ir.is_tile(value) else value
 
 
 class Generic:

@@ -7,7 +7,6 @@ from tilenpu._arith import Expr
 from tilenpu._frontends.triton import accesses
 from tilenpu._frontends.triton.analysis import Known
 from tilenpu._frontends.triton.masks import Mask
-from tilenpu._frontends.triton.tiles import only_element
 from tilenpu_dialects import tile, tt
 from tilenpu_dialects.mlir import ir
 
@@ -94,4 +93,4 @@ def _all(flags: Expr) -> Expr:
     combiner = reduction.body.blocks.append(i1, i1)
     with ir.InsertionPoint(combiner):
         tile.YieldOp([(Expr(combiner.arguments[0]) & Expr(combiner.arguments[1])).value])
-    return Expr(only_element(reduction.outputs[0]))
+    return Expr(_ir.only_element(reduction.outputs[0]))

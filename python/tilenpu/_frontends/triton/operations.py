@@ -9,7 +9,7 @@ from typing import Any
 from tilenpu import _ir
 from tilenpu._arith import Expr
 from tilenpu._errors import CompileError, UnsupportedError
-from tilenpu._frontends.triton import floats, tiles
+from tilenpu._frontends.triton import floats
 from tilenpu._frontends.triton.analysis import stored_type
 from tilenpu._frontends.triton.translator import Translator
 from tilenpu_dialects import tile, tt
@@ -148,7 +148,7 @@ _RULES: dict[str, Rule] = {
     "tt.splat": lambda op, scalar: _ir.splat(scalar, shape_of(op.result)),
     "tt.split": lambda op, pairs: tile.SplitOp(pairs).results,
     "tt.trans": lambda op, source: tile.TransposeOp(source, permutation=op.order).result,
-    "tt.unsplat": lambda op, source: tiles.only_element(source),
+    "tt.unsplat": lambda op, source: _ir.only_element(source),
     "ttg.barrier": lambda op: tile.BarrierOp().results,
     "ub.poison": lambda op: _ir.constant(0, _data_type(op.result)),
 }
@@ -165,7 +165,7 @@ def _fill(translator: Translator, old: ir.OpView, new: tile.RegionOp) -> list[ir
 def _reduce(translator: Translator, op: tt.ReduceOp, inputs: list[ir.Value]) -> list[ir.Value]:
     outputs = _fill(translator, op, tile.ReduceOp(inputs, axis=op.axis))
     shape = shape_of(op.outputs[0])
-    return [_ir.reshape(out, shape) if shape else tiles.only_element(out) for out in outputs]
+    return [_ir.reshape(out, shape) if shape else _ir.only_element(out) for out in outputs]
 
 
 def _scan(translator: Translator, op: tt.ScanOp, inputs: list[ir.Value]) -> list[ir.Value]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, index_value
+from tilenpu._arith import Expr
 from tilenpu._frontends.triton.forms import Slot, common_tile_type
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -61,8 +61,3 @@ def unit_axis_map(old: Sequence[int], new: Sequence[int]) -> AxisMap | None:
         return None
     kept = (axis for axis, size in enumerate(old) if size > 1)
     return [next(kept) if size > 1 else None for size in new]
-
-
-def only_element(value: ir.Value) -> ir.Value:
-    origin = [index_value(0)] * len(shape_of(value))
-    return _ir.build("tensor.extract", [value, *origin], _ir.element_type(value))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilenpu._arith import Expr, index_value
-from tilenpu._ir import build, element_type, name_of, recreate, splat, with_element
+from tilenpu._arith import Expr
+from tilenpu._ir import element_type, name_of, only_element, recreate, splat, with_element
 from tilenpu_dialects.mlir import ir
 
 
@@ -76,7 +76,7 @@ def rounded_scalar(op: ir.OpView) -> Expr | None:
         return None
     source = splat(op.operands[0], [1])
     [rounded] = recreate(op, [source], [with_element(source, op.result.type)])
-    return Expr(build("tensor.extract", [rounded, index_value(0)], op.result.type))
+    return Expr(only_element(rounded))
 
 
 RULES: dict[str, Callable[..., Expr | None]] = {

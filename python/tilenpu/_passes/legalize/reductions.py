@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import math
 
-from tilenpu._arith import Expr, index_value, predicate_of
+from tilenpu._arith import Expr, predicate_of
 from tilenpu._control import branch
-from tilenpu._ir import Rule, broadcast, build, element_type, name_of, producer, reshape
+from tilenpu._ir import (
+    Rule,
+    broadcast,
+    element_type,
+    name_of,
+    only_element,
+    producer,
+    reshape,
+)
 from tilenpu._passes.vector_unit import FLOATS, NUMBERS
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
@@ -69,7 +77,7 @@ def greatest(x: Expr) -> Expr:
     row = reshape(x.value, [count])
     if count > 1:
         row = _with_combiner(tile.ReduceOp([row], axis=0), "arith.maximumf").value
-    return Expr(build("tensor.extract", [row, index_value(0)], element_type(row)))
+    return Expr(only_element(row))
 
 
 def _describe(value: ir.Value) -> str:

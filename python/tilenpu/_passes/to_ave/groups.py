@@ -8,11 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tilenpu._analysis.layout import byte_size
-from tilenpu._ir import blocks_of, element_type, is_splat, is_tile, name_of, producer, users, walk
+from tilenpu._ir import (
+    blocks_of,
+    element_type,
+    is_splat,
+    is_tile,
+    long_axes,
+    name_of,
+    producer,
+    users,
+    walk,
+)
 from tilenpu._passes.outline.masks import is_from_bytes
 from tilenpu._passes.to_ave import instructions
 from tilenpu._passes.to_ave.instructions import Instruction
-from tilenpu._passes.to_ave.positions import long_axes
 from tilenpu._passes.to_hivm.movement import is_whole_blocks
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tilenpu._arith import predicate_of
+from tilenpu._arith import IDENTITIES, predicate_of
 from tilenpu._ir import build, constant_of, element_type, is_splat, is_tile, name_of
 from tilenpu._passes.to_ave.lanes import Lanes, is_vector
 from tilenpu._passes.vector_unit import INTEGERS, is_not, rounding_of
@@ -196,6 +196,16 @@ def _comparison(op: ir.OpView) -> Instruction | None:
     return compare
 
 
+_ACROSS_LANES = {
+    **dict.fromkeys(("arith.addf", "arith.addi"), ave.Combiner.ADD),
+    **dict.fromkeys(("arith.maximumf", "arith.maxsi"), ave.Combiner.MAX),
+    **dict.fromkeys(("arith.minimumf", "arith.minsi"), ave.Combiner.MIN),
+    "arith.maxui": ave.Combiner.UMAX,
+    "arith.minui": ave.Combiner.UMIN,
+    **dict.fromkeys(f"arith.{name}" for name in ("mulf", "muli", "andi", "ori", "xori")),
+}
+
+
 @dataclass(frozen=True)
 class Reduction:
     combine: Instruction
@@ -205,22 +215,11 @@ class Reduction:
 
 def reduction_for(op: tile.ReduceOp) -> Reduction | None:
     element, name = element_type(op.inputs[0]), op.combiner or ""
-    lowest = -(1 << (element.width - 1))
-    known = {
-        **dict.fromkeys(("arith.addf", "arith.addi"), (0, ave.Combiner.ADD)),
-        **dict.fromkeys(("arith.mulf", "arith.muli"), (1, None)),
-        **dict.fromkeys(("arith.ori", "arith.xori"), (0, None)),
-        "arith.andi": (-1, None),
-        "arith.maximumf": (-math.inf, ave.Combiner.MAX),
-        "arith.minimumf": (math.inf, ave.Combiner.MIN),
-        "arith.maxsi": (lowest, ave.Combiner.MAX),
-        "arith.minsi": (~lowest, ave.Combiner.MIN),
-        "arith.maxui": (0, ave.Combiner.UMAX),
-        "arith.minui": (-1, ave.Combiner.UMIN),
-    }
-    if name not in known or str(element) not in _REDUCIBLE & {*_ARITHMETIC[name].op.element_types}:
+    if name not in _ACROSS_LANES or str(element) not in _REDUCIBLE & {
+        *_ARITHMETIC[name].op.element_types
+    }:
         return None
-    reduction = Reduction(_ARITHMETIC[name], *known[name])
+    reduction = Reduction(_ARITHMETIC[name], IDENTITIES[name](element.width), _ACROSS_LANES[name])
     along_lanes = math.prod(op.inputs[0].type.shape[op.axis + 1 :]) == 1
     return None if along_lanes and reduction.across_lanes is None else reduction
 

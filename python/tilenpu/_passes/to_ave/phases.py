@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from tilenpu._ir import name_of
+from tilenpu._ir import long_axes, name_of
 from tilenpu._passes.to_ave.groups import Kind, Node
 from tilenpu._passes.to_ave.instructions import SLOW
-from tilenpu._passes.to_ave.positions import long_axes
 
 # In instructions a register: what it costs to store a tile and load it again.
 _ROUND_TRIP = 2

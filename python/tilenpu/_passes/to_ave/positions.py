@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tilenpu._analysis.layout import known_factor, slice_of
 from tilenpu._arith import Index, known
-from tilenpu._ir import name_of
+from tilenpu._ir import long_axes, name_of
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -42,10 +42,6 @@ class Affine(NamedTuple):
         """A number that divides it, where only the indices of these axes are not zero."""
         shifts = (known_factor(value) * step for value, step in self.shifts)
         return math.gcd(self.constant, *map(self.step, axes), *shifts)
-
-
-def long_axes(shape: Iterable[int]) -> tuple[int, ...]:
-    return tuple(size for size in shape if size > 1)
 
 
 class Position(NamedTuple):

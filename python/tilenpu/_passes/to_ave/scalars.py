@@ -10,13 +10,13 @@ from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
     broadcast,
-    build,
-    element_type,
     erase_dead_ops,
     is_elementwise,
     is_tile,
     kernels,
+    long_axes,
     name_of,
+    only_element,
     producer,
     recreate,
     replace,
@@ -27,7 +27,6 @@ from tilenpu._ir import (
 )
 from tilenpu._passes.carried import carry_as
 from tilenpu._passes.to_ave.instructions import ELEMENTS
-from tilenpu._passes.to_ave.positions import long_axes
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -48,17 +47,13 @@ class KeepScalarsInTiles(Pass, name="tile-keep-scalars-in-tiles"):
             if not any(map(_is_extraction, walk(kernel))):
                 continue
             while slots := _slots_to_change(kernel):
-                carry_as(slots, _tile_type, lambda scalar: splat(scalar, [1]), _only_element)
+                carry_as(slots, _tile_type, lambda scalar: splat(scalar, [1]), only_element)
             _use_tiles(kernel)
             erase_dead_ops(kernel)
 
 
 def _tile_type(scalar: ir.Value) -> ir.Type:
     return shaped([1], scalar.type)
-
-
-def _only_element(single: ir.Value) -> ir.Value:
-    return build("tensor.extract", [single, index_value(0)], element_type(single))
 
 
 def _is_extraction(op: ir.OpView) -> bool:

@@ -102,7 +102,7 @@ class Addressing:
     """Loops over an access: by element, or by the blocks that one DMA can move."""
 
     def __init__(self, op: tile.AccessOp) -> None:
-        self._base, self._offset, self._shape = op.base, known(op.offset), shape_of(op.tile)
+        self._offset = known(op.offset)
         self._indirect = None if op.indirect is None else broadcast_reader(op.indirect)
         self._mask = None if op.mask is None else broadcast_reader(op.mask)
         self._axes = axes_of(op)

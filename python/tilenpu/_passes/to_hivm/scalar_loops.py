@@ -17,6 +17,7 @@ from tilenpu._ir import (
     is_elementwise,
     is_splat,
     is_tile,
+    long_axes,
     name_of,
     producer,
     recreate,
@@ -138,16 +139,12 @@ def _is_absorbed(op: ir.OpView) -> bool:
     if isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp | tile.FlipOp):
         return True
     if isinstance(op, tile.ReshapeOp):
-        return _long_axes(op.source) == _long_axes(op.result)
+        return long_axes(shape_of(op.source)) == long_axes(shape_of(op.result))
     unit = to_ave if has_registers() else vector_unit
     if not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
         return False
     [user, *others] = users(op.result)
     return not others and user.operation.block == op.operation.block
-
-
-def _long_axes(value: ir.Value) -> list[int]:
-    return [size for size in shape_of(value) if size > 1]
 
 
 def computed(op: ir.OpView) -> Reader:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilenpu._ir import before, blocks_of, name_of
+from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, name_of
 from tilenpu._native import NO_PROGRAM, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View, type_and_space
@@ -23,8 +23,6 @@ from tilenpu._simulator.lowering.words import (
 from tilenpu._simulator.scalar_work import scalar_work
 from tilenpu._simulator.signature import static_layout
 from tilenpu_dialects.mlir import ir
-
-PROGRAM_LOOP = "tilenpu.program_loop"
 
 
 class _Channel:
