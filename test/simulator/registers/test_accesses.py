@@ -84,6 +84,15 @@ def test_gather_and_scatter(run):
     assert_array_equal(run(body, a=HALVES, i=order, o=np.zeros(256, np.int16))["o"], wanted)
 
 
+def test_a_gather_of_every_lane_without_the_checker(run):
+    table = 3 * np.arange(128, dtype=np.int32)
+    order = np.random.default_rng(0).permutation(127)[:64].astype(np.int32)
+    body = f"""{ALL} %at = ave.hir.vload <NORM> %i[%c0] : !i into {V32}
+        %x = ave.hir.vgather %a[%c1] [%at], %all : !a, {V32}, {M32} into {V32}
+        ave.hir.masked_store <NORM_B32> %o[%c0], %all, %x : !o, {M32}, {V32}"""
+    assert_array_equal(run(body, check=False, a=table, i=order, o=0 * order)["o"], table[1 + order])
+
+
 def test_a_loop_with_a_tail_over_a_dynamic_view(run):
     view = "memref<?xi32, strided<[1], offset: ?>, #ub>"
     body = f"""{ALL} %zero = arith.constant dense<0> : {V32}
