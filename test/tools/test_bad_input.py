@@ -27,6 +27,7 @@ DOUBLE = Path(__file__).parents[1] / "Inputs" / "double.mlir"
         ("run double.mlir 8xf32", r"double.mlir:2:1: error: .*2 arguments"),
         ("run double.mlir 8xf32 8xi32", r"double.mlir:2:\d+: error: .*int32"),
         ("run double.mlir 8xf32 8xf32 --print 2", "cannot print argument 2"),
+        ("run double.mlir 8xf32 --bisect-tolerance=1e-12", "2 arguments"),  # which is a number
         ("run double.mlir 8xf32 8xf32 --grid=-1", "grid"),
         ("run double.mlir 8xf32 8xf32 --profil", "unknown flag '--profil'"),
         ("run double.mlir binary.npy 8xf32", "cannot read the argument 'binary.npy'"),

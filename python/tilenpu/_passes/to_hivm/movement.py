@@ -16,7 +16,6 @@ from tilenpu._ir import (
     inline,
     is_splat,
     is_tile,
-    producer,
     reshape,
     splat_scalar,
 )
@@ -81,7 +80,7 @@ def _broadcast(op: tile.BroadcastOp) -> ir.Value:
 
 def repeated(value: ir.Value, shape: Sequence[int]) -> ir.Value:
     """A broadcast that is built after the turn of its place, and so lowered at once."""
-    op = producer(broadcast(value, shape))
+    op = broadcast(value, shape).owner.opview
     if has_registers():
         return op.result
     lowered = _broadcast(op)

@@ -41,7 +41,7 @@ _SCANS = {
 def _untrimmed(op: tile.ReduceOp) -> ir.Value:
     """The input with the padding that was sliced off the reduced axis, which a view can skip."""
     source = op.inputs[0]
-    if name_of(trim := producer(source)) != "tensor.extract_slice":
+    if (trim := producer(source)) is None or name_of(trim) != "tensor.extract_slice":
         return source
     whole, (offsets, _, strides) = trim.operands[0], slice_of(trim)
     is_start = all(

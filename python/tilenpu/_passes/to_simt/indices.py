@@ -142,11 +142,11 @@ def _bounds(constant: int, terms: _Terms) -> tuple[int, int]:
 def coordinates(flat: Linear, shape: Sequence[int]) -> list[Linear]:
     """The index along each axis, of the element at a row-major position."""
     found = [Linear()] * len(shape)
-    outermost, *inner = [axis for axis, size in enumerate(shape) if size > 1] or [None]
-    for axis in reversed(inner):
+    long = [axis for axis, size in enumerate(shape) if size > 1]
+    for axis in reversed(long[1:]):
         flat, found[axis] = divmod(flat, shape[axis])
-    if outermost is not None:
-        found[outermost] = flat
+    if long:
+        found[long[0]] = flat
     return found
 
 
