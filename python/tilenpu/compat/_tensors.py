@@ -22,9 +22,9 @@ _CPU = torch.device("cpu")
 # Without a CPU kernel of their own, but they choose their implementation by the device.
 _DEVICE_AWARE_OPS = ("copy_", "_to_copy", "convolution", "convolution_backward")
 
-
-# On the CPU these add up halves as halves, which is too coarse for a kernel's reference.
-_HALF_ACCUMULATING_OPS = ("native_layer_norm_backward",)
+# The CPU's kernels round halves midway, or add up a long row in turn where a device has a tree.
+# That is too coarse for a kernel's reference.
+_COARSE_OPS = ("native_layer_norm_backward", "_log_softmax", "_log_softmax_backward_data")
 
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 
@@ -96,8 +96,8 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     host_args, host_kwargs = tree_map(to_host, (args, kwargs))
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
         op = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
-    if name in _HALF_ACCUMULATING_OPS:
-        op = partial(_in_single_precision, op)
+    if name in _COARSE_OPS:
+        op = partial(_in_wider_type, op)
     result = op(*host_args, **host_kwargs)
     for view, tensor in views.values():
         if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):  # an `out=` was resized
@@ -107,9 +107,10 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return tree_map(to_device, result)
 
 
-def _in_single_precision(op: Any, first: torch.Tensor, *others: Any) -> Any:
-    wide = torch.promote_types(first.dtype, torch.float32)
-    result = op(*tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), (first, *others)))
+def _in_wider_type(op: Any, first: torch.Tensor, *others: Any) -> Any:
+    wide = torch.float32 if first.itemsize < 4 else torch.float64
+    args = tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), (first, *others))
+    result = op(*tree_map_only(torch.dtype, lambda dtype: wide, args))
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(first.dtype), result)
 
 

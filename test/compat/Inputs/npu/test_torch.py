@@ -92,3 +92,9 @@ def test_a_gradient_of_halves_accumulates_in_single_precision():
     bias = x[0].clone().requires_grad_()
     torch.nn.functional.layer_norm(x, (2,), x[0], bias).backward(torch.ones_like(x))
     assert bias.grad.tolist() == [4096, 4096]
+
+
+def test_log_softmax_rounds_once():
+    x = torch.linspace(-3, 3, 32000).to(torch.bfloat16)
+    expected = x.float().log_softmax(0).to(torch.bfloat16)
+    assert torch.equal(x.npu().log_softmax(0).cpu(), expected)
