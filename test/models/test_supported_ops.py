@@ -113,7 +113,8 @@ if __name__ == "__main__":
         "ATen": aten_table,
         "ONNX": onnx_table,
     }
+    renewed = {title: makers[title]() for title in sys.argv[1:] or makers}
     head, _, rest = PAGE.read_text().partition(MARKER)
     tables = {text.split()[1]: text for text in re.split(r"(?=\n## )", rest) if text}
-    tables |= {title: makers[title]() for title in sys.argv[1:] or makers}
+    tables |= renewed
     PAGE.write_text(head + MARKER + "".join(tables.get(title, "") for title in makers))
