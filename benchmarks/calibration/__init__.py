@@ -1,0 +1,1 @@
+"""Compares the timing model's estimates with published measurements of real chips."""
