@@ -257,7 +257,7 @@ void CoreClock::occupy(const Step& step, double start, double free, double laten
   int pipe = static_cast<int>(step.pipe);
   PipeUse& use = uses[pipe];
   use.busy += state.drained - begin;
-  use.work += step.cycles;
+  use.work += step.cycles - step.waiting;
   use.operations += step.operations;
   sites[step.site].busy[pipe] += state.drained - begin;
   if (isOnTimeline && step.cycles > 0)

@@ -66,6 +66,7 @@ public:
 
   const std::array<double, kWorkKinds> perRegister = work("functions.per_register"),
                                        perWarp = work("functions.per_warp");
+  const int64_t hbmLine = at("functions.hbm_line");
   const double vectorCall = at("functions.vector_call"),
                callLatency = at("functions.vector_latency"), simtCall = at("functions.simt_call"),
                warpStart = at("functions.warp_start"), exposed = at("functions.exposed"),

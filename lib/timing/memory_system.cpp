@@ -20,8 +20,8 @@ L2Cache::L2Cache(const std::vector<int64_t>& arraySizes, int64_t size)
 
 inline L2Cache::Stamp* L2Cache::stampsOf(int64_t array) {
   if (!stamps[array]) {
-    // The pages of what is never touched cost nothing. A run may end a sector past its array.
-    void* zeros = std::calloc(arraySizes[array] / kSectorBytes + 3, sizeof(Stamp));
+    // The pages of what is never touched cost nothing. A run may end a line past its array.
+    void* zeros = std::calloc(arraySizes[array] / kSectorBytes + kSectorsAtOnce, sizeof(Stamp));
     if (!zeros)
       throw std::bad_alloc();
     stamps[array].reset(static_cast<Stamp*>(zeros));
@@ -89,8 +89,16 @@ Demand MemorySystem::lookUp(Address first, const Rows& rows, bool writes) {
 
 Demand MemorySystem::lookUp(std::span<const Run> runs) {
   Count count;
-  for (const Run& run : runs)
-    addRow(count, run.first & -kSectorBytes, run.sectors * kSectorBytes, run.written);
+  for (const Run& run : runs) {
+    int64_t bytes = run.sectors * kSectorBytes, unit = run.written ? kSectorBytes : costs.hbmLine;
+    Address first = run.first & -unit;
+    Address end = ((run.first & -kSectorBytes) + bytes + unit - 1) & -unit;
+    int64_t missing = l2.use(first, end - first, run.written);
+    count.missing += run.written ? 0 : missing;
+    count.bytes += bytes;
+    count.l2Bytes += bytes;
+    (run.written ? moved.stored : moved.loaded) += bytes;
+  }
   return demandOf(count);
 }
 

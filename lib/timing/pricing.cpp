@@ -231,11 +231,16 @@ void priceSimtFunction(Step& step, const Tally& tally, int64_t loaded, int64_t s
                                tally.loadedBytes / costs.fillRate);
   double roundTrips =
       std::max<double>(tally.roundTrips, tally.loads / (tally.warps * costs.loadsInFlight));
-  double memory =
-      std::max(throughput, roundTrips * costs.roundTrip) + tally.sharedPasses * costs.sharedPass;
-  step.cycles =
-      costs.simtCall + tally.warps * costs.warpStart + units.serial +
-      overlapped({units.arithmetic, units.divider, units.exponential, memory}, costs.exposed);
+  auto cyclesWith = [&](double global) {
+    double memory = global + tally.sharedPasses * costs.sharedPass;
+    return costs.simtCall + tally.warps * costs.warpStart + units.serial +
+           overlapped({units.arithmetic, units.divider, units.exponential, memory}, costs.exposed);
+  };
+  // An integer division is a long chain, during which a warp has no load under way.
+  constexpr int division = static_cast<int>(Work::IntegerDivide);
+  double chains = roundTrips > 0 ? tally.counts[division] * costs.perWarp[division] : 0;
+  step.cycles = cyclesWith(std::max(throughput, roundTrips * costs.roundTrip + chains));
+  step.waiting = step.cycles - cyclesWith(0);
   step.operations = units.instructions * 32;
 }
 

@@ -33,7 +33,9 @@ public:
     Estimate& estimate = shared.estimate;
     estimate.cores.resize(this->slots * width);
     estimate.sites.resize(trace.scalarCycles.size());
-    estimate.shownCores = shownSlots() * width;
+    estimate.shownCores =
+        std::clamp<int64_t>(kTimelineLimit * this->slots / events(), 1, this->slots) * width;
+    estimate.spans.reserve(std::min(kTimelineLimit, events()));
     cores.reserve(estimate.cores.size());
     for (size_t core = 0; core < estimate.cores.size(); ++core)
       cores.emplace_back(shared, core);
@@ -59,13 +61,13 @@ public:
   }
 
 private:
-  int64_t shownSlots() const {
-    int64_t events = 0;
+  int64_t events() const {
+    int64_t count = 0;
     for (const BlockTrace& block : blocks) {
       for (const Stream& stream : block.streams)
-        events += std::ssize(stream.events);
+        count += std::ssize(stream.events);
     }
-    return std::clamp<int64_t>(kTimelineLimit * slots / events, 1, slots);
+    return count;
   }
 
   std::span<CoreClock> coresIn(int64_t slot) { return {&cores[slot * width], size_t(width)}; }

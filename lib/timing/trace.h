@@ -53,13 +53,14 @@ struct Step {
   bool unused = false; ///< In place of padding.
   float cycles;        ///< For which it keeps the next instruction from starting.
   float latency;       ///< From then until its result is there.
+  float waiting;       ///< The part of `cycles` for which all of its threads wait for GM.
   float operations;
-  int32_t runs;
+  int64_t runs;
   Touches touches;
   Rows rows;
 };
 
-static_assert(sizeof(Step) == 24 + sizeof(Touches) + sizeof(Rows));
+static_assert(sizeof(Step) == 32 + sizeof(Touches) + sizeof(Rows));
 
 struct Event {
   uint32_t step;

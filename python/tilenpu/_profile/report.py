@@ -72,8 +72,13 @@ def _limit(profile: Profile) -> Iterator[str]:
             yield _ADVICE[level]
             return
     busiest = max(profile.pipes, key=lambda summary: summary.busy)
-    what = f"{JOBS[busiest.pipe]} (pipe {busiest.pipe.name}, {busiest.busy / cycles:.0%} busy)"
-    if busiest.busy >= _LIMITING * cycles:
+    use = f"(pipe {busiest.pipe.name}, {busiest.busy / cycles:.0%} busy)"
+    what = f"{JOBS[busiest.pipe]} {use}"
+    is_mostly_waiting = 2 * busiest.work < busiest.busy * profile.cores[busiest.kind]
+    if busiest.pipe is Pipe.V and is_mostly_waiting:
+        yield f"SIMT threads that wait for global memory {use}."
+        yield "More warps, neighbouring addresses within a warp, or plain tile loads would help."
+    elif busiest.busy >= _LIMITING * cycles:
         yield f"{what}. {_ADVICE[busiest.pipe]}"
     else:
         yield f"waiting. The pipes take turns, and the most time goes to {what}."

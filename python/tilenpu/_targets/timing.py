@@ -67,7 +67,7 @@ class MemoryCosts:
     l2_request: float
     """The least bytes of L2's bandwidth that a row takes."""
     l2_row: float
-    """The bytes of L2's bandwidth that each row takes beyond its own."""
+    """The bytes of L2's bandwidth that each row of a copy takes beyond its own."""
     atomic_factor: float
     """How many times slower an atomic copy is."""
 
@@ -169,6 +169,8 @@ class FunctionCosts:
     """Twice for a warp's access to UB, and once more for each conflict in a bank."""
     sector: float
     """For each 128 bytes of GM that a warp stores to, or loads from past the cache."""
+    hbm_line: int
+    """What HBM is read in, when a thread misses L2."""
     fill_rate: float
     """Of loaded bytes into the threads' registers."""
     round_trip: float

@@ -132,7 +132,7 @@ _FUNCTIONS = FunctionCosts(
         permute=2,  # TA
         # Estimates. Accesses are priced by the banks and sectors that they touch.
         exponential=2,
-        integer_divide=8,
+        integer_divide=17,  # fitted
         routine=16,
         convert=1,
         reduce=10,
@@ -149,6 +149,7 @@ _FUNCTIONS = FunctionCosts(
     warp_start=1.5,
     shared_pass=0.9,  # TA: 126 GB/s to load, and 103 GB/s to store
     sector=2.8,  # TA: stores reach 75 GB/s
+    hbm_line=512,  # fitted
     fill_rate=18.6,  # TA: loads reach 31 GB/s
     round_trip=410,  # fitted; a lone load takes 450 (TA)
     loads_in_flight=4,  # estimate

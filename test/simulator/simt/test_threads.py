@@ -245,8 +245,9 @@ def test_scattered_loads_take_longer_than_coalesced_ones(simt):
     program = simt({"x": INTS, "out": INTS, "stride": "index"}, body, 2048)
     x, out = np.zeros(2048 * 32, np.int32), np.zeros(2048, np.int32)
     with tilenpu.device("Ascend950", timing=True):
-        near, far = (program.launch(1, x, out, stride).cycles for stride in (1, 32))
-    assert far > 2 * near
+        near, far = (program.launch(1, x, out, stride) for stride in (1, 32))
+    assert far.cycles > 2 * near.cycles
+    assert "threads that wait for global memory" in " ".join(far.report().split())
 
 
 def test_a_kernel_may_itself_be_the_simt_function(load, run):
