@@ -144,3 +144,11 @@ def test_zero_points(tmp_path, graph):
     x = np.arange(0, 240, 10, np.uint8).reshape(2, 3, 4)
     [expected] = ReferenceEvaluator(onnx.load(path)).run(None, {"x": x})
     np.testing.assert_array_equal(tilenpu.compile(path)(x), expected, strict=True)
+
+
+def test_a_form_that_would_give_wrong_values_is_refused(tmp_path):
+    graph = """loss (float[3, 5] x, int64[3] labels, float[5] scales) => (float y) {
+        y = SoftmaxCrossEntropyLoss(x, labels, scales)
+    }"""
+    with pytest.raises(CompileError, match=r"loss.onnx:1:1: .* with a weighted mean is not supp"):
+        tilenpu.compile(write(tmp_path / "loss.onnx", graph))

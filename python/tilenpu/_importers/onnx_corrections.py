@@ -1,4 +1,4 @@
-"""Respells the quantised ONNX nodes that torch-mlir would lower to wrong values."""
+"""The ONNX nodes that torch-mlir would lower to wrong values: respelled, or else named."""
 
 from typing import Any
 
@@ -6,6 +6,23 @@ import onnx
 from onnx import TensorProto, helper
 
 from tilenpu._importers.onnx_shapes import with_shapes
+
+
+def mislowered_form(node: onnx.NodeProto) -> str | None:
+    """What about the node would give wrong values, if it has no other spelling here."""
+    settings = {field.name: helper.get_attribute_value(field) for field in node.attribute}
+    match node.op_type:
+        case "GridSample" if settings.get("mode") == b"nearest":
+            return "the mode 'nearest'"
+        case "HammingWindow" if settings.keys() & {"alpha", "beta"}:
+            return "coefficients of its own"
+        case "LSTM" if any(node.input[7:]):
+            return "peepholes"
+        case "SoftmaxCrossEntropyLoss" if any(node.input[2:]):
+            return "a weighted mean" if settings.get("reduction", b"mean") == b"mean" else None
+        case "SpaceToDepth" if settings.get("mode") == b"CRD":
+            return "the mode 'CRD'"
+    return None
 
 
 def corrected(model: onnx.ModelProto) -> onnx.ModelProto:

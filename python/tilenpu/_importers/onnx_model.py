@@ -13,6 +13,7 @@ from tilenpu._diagnostics import note
 from tilenpu._driver.source import Source
 from tilenpu._errors import UnsupportedError
 from tilenpu._host.model import Model
+from tilenpu._importers.onnx_corrections import mislowered_form
 from tilenpu._importers.onnx_graph import OnnxGraph, line_named
 from tilenpu._importers.torch_mlir_opt import (
     LoweringError,
@@ -31,6 +32,10 @@ _UNKNOWN_SHAPE = re.compile(r"!torch\.vtensor(?!<\[[\d,]*\],(?!unk))")
 
 def import_onnx(graph: OnnxGraph) -> Model:
     interface = graph.interface
+    for node in graph.model.graph.node:
+        if form := mislowered_form(node):
+            message = f"'{node.op_type}' with {form} is not supported: its values would be wrong"
+            raise UnsupportedError(message, graph.trace_of(node))
     return Model(Source.from_text(_lower(graph)), tuple(graph.weights.values()), interface)
 
 
