@@ -72,7 +72,8 @@ def failure_of(case, target):
     try:
         model = decode_input(case.model.SerializeToString(), "model.onnx")
     except Error as error:
-        return IMPORTER, reason_of(error)
+        is_lowered_wrongly = "would be wrong" in error.message
+        return COMPILER if is_lowered_wrongly else IMPORTER, reason_of(error)
     reason = fault_of(model, case, target)
     return reason and (COMPILER, reason)
 
