@@ -49,6 +49,17 @@ int64_t excess(int64_t value, int bits) { return (value ^ value >> 63) >> bits; 
   throw Fault{FaultKind::OutOfBounds, "the kernel runs on only one vector core of each block"};
 }
 
+/// The host could not read its elements, so this is a fault with the checker off too.
+bool splitsElements(const Operand& operand) {
+  return (operand.address & (width(operand.type) - 1)) != 0;
+}
+
+[[noreturn, gnu::noinline]] void throwSplit(const Operand& operand, const Site& site) {
+  throw Fault{FaultKind::Misaligned,
+              text("an operand of '", site.name, "' starts at byte ", operand.address, " of ",
+                   nameOf(operand.space), ", which is not a multiple of its element size")};
+}
+
 /// Binds the commonest operand, a contiguous row inside one of the core's own buffers.
 bool bindRow(Operand& operand, Buffer* buffers) {
   auto [size, stride] = operand.axes[0];
@@ -58,7 +69,7 @@ bool bindRow(Operand& operand, Buffer* buffers) {
   Buffer& buffer = buffers[static_cast<int>(operand.space)];
   int64_t begin = operand.address + operand.offset * width(operand.type);
   int64_t end = begin + size * width(operand.type);
-  if (end > buffer.size())
+  if (end > buffer.size() || splitsElements(operand))
     return false;
   if (writes(operand.role))
     buffer.markWritten({begin, end});
@@ -390,6 +401,8 @@ void Core::bind(Operand& operand, const Site& site) {
   Range span = operand.span();
   if (!contains({0, buffer.size()}, span))
     throwOutside(operand, site);
+  if (splitsElements(operand))
+    throwSplit(operand, site);
   if (writes(operand.role))
     buffer.markWritten(span);
   operand.base = buffer.data() + operand.address;
