@@ -115,19 +115,25 @@ def _run_ours(step: Pass | VendorPass, module: ir.Operation) -> None:
 
 
 def _run_upstream(pipeline: str, module: ir.Operation) -> None:
-    manager = _pass_manager(f"{module.name}({pipeline})", module.context)
+    is_reusable = set(pipeline.split(",")) <= _STATELESS
+    new_manager = _kept_pass_manager if is_reusable else _pass_manager
+    manager = new_manager(f"{module.name}({pipeline})", module.context)
     with _mlir_diagnostics():
         manager.run(module)
 
 
-@lru_cache(32)
 def _pass_manager(pipeline: str, context: ir.Context) -> Any:
-    """Kept, since a new canonicalizer spends milliseconds on collecting its patterns."""
     from tilenpu_dialects.mlir import passmanager
 
     manager = passmanager.PassManager.parse(pipeline, context)
     manager.enable_verifier(False)
     return manager
+
+
+# A new canonicalizer spends milliseconds on collecting its patterns. Other passes may keep ops
+# of the last module that they saw, as `convert-math-to-funcs` does.
+_STATELESS = {"canonicalize", "cse"}
+_kept_pass_manager = lru_cache(32)(_pass_manager)
 
 
 @contextmanager

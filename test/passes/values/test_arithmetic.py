@@ -175,6 +175,12 @@ def test_float_remainders_are_exact(evaluate, outlier):
     check(evaluate, [a, b], {"arith.remf %x0, %x1 : !x0": np.fmod(a, b)})
 
 
+def test_integer_powers_in_one_kernel_after_another(evaluate):
+    x, exponents = np.float32([2, -3]), np.int32([3, 2])
+    for _ in range(2):
+        check(evaluate, [x, exponents], {"math.fpowi %x0, %x1 : !x0, !x1": np.float32([8, 9])})
+
+
 def test_powers_of_two_are_exact(evaluate):
     exponents = np.arange(-126, 128, dtype=np.float32)
     powers = np.ldexp(np.float32(1), exponents.astype(int))
