@@ -132,8 +132,8 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
     %one = arith.constant 1 : index
     %t = tile.load %x[%n] strides[%one] upper[%n] other(%other : f32)
       : memref<?xf32> -> tensor<256xf32>
-    // expected-remark @below {{this runs as a scalar loop: the vector unit has no 'math.sin'}}
-    %y = math.sin %t : tensor<256xf32>
+    // expected-remark @below {{this runs as a scalar loop: the vector unit has no 'math.atan'}}
+    %y = math.atan %t : tensor<256xf32>
     tile.print "" (%y : tensor<256xf32>)
     return
   }
