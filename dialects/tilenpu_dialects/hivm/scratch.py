@@ -51,7 +51,10 @@ def round_up(count: int, multiple: int) -> int:
 
 
 def width(value: ir.Value) -> int:
-    return int(types.element_of(value.type).width)
+    element = types.element_of(value.type)
+    is_sized = isinstance(element, ir.IntegerType | ir.FloatType)
+    require(is_sized, f"needs buffers of integers or floats, not of {element}")
+    return int(element.width)
 
 
 def per_block(value: ir.Value) -> int:

@@ -606,3 +606,12 @@ func.func @array_of_odd_integers(%a: memref<8xf32>) {
   hivm.hir.vabs {broadcast = array<i128>} ins(%a : memref<8xf32>) outs(%a : memref<8xf32>)
   return
 }
+
+// -----
+
+func.func @scratch_of_indices(%f: memref<4x64xf32>, %c: memref<4x1xf32>, %s: memref<32xindex>) {
+  // expected-error @below {{needs buffers of integers or floats, not of index}}
+  hivm.hir.vadd ins(%f, %c : memref<4x64xf32>, memref<4x1xf32>) outs(%f : memref<4x64xf32>)
+      temp_buffer(%s : memref<32xindex>) broadcast = [1]
+  return
+}
