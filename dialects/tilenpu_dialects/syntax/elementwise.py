@@ -102,6 +102,9 @@ class ElementwiseReader:
             raise ScanError(span.start, "expected a type") from None
 
     def _require_suitable(self, kind: str, operands: Sequence[ir.Type]) -> None:
+        for type in operands:
+            if isinstance(type, ir.VectorType):
+                raise ScanError(self.start, f"expected tensors, memrefs or scalars, not {type}")
         inputs = [types.element_of(type) for type in operands[:-1]]
         if not _suits(kind, inputs):
             listed = " and ".join(map(str, inputs)) or "nothing"

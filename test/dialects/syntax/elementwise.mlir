@@ -23,3 +23,11 @@ func.func @mixed(%x: tensor<4xi32>, %y: tensor<4xf16>) {
   %0 = linalg.elementwise kind=#linalg.elementwise_kind<add> ins(%x, %y : tensor<4xi32>, tensor<4xf16>) outs(%x : tensor<4xi32>) -> tensor<4xi32>
   return
 }
+
+// -----
+
+func.func @of_vectors(%x: vector<4xf32>) {
+  // expected-error @below {{expected tensors, memrefs or scalars, not vector<4xf32>}}
+  linalg.elemwise_unary ins(%x : vector<4xf32>) outs(%x : vector<4xf32>)
+  return
+}
