@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tilenpu import _cache
+from tilenpu._driver import cache
 
 SIZE = 1 << 20
 
@@ -18,13 +18,13 @@ def folder(tmp_path, monkeypatch):
 
 
 def python(code):
-    return subprocess.Popen([sys.executable, "-c", f"from tilenpu import _cache\n{code}"])
+    return subprocess.Popen([sys.executable, "-c", f"from tilenpu._driver import cache\n{code}"])
 
 
 def test_racing_processes_read_only_whole_entries():
     code = """for _ in range(30):
-        _cache.write("key", bytes([{0}]) * {1})
-        entry = _cache.read("key")
+        cache.write("key", bytes([{0}]) * {1})
+        entry = cache.read("key")
         assert entry == entry[:1] * {1}"""
     writers = [python(code.format(mark, SIZE)) for mark in range(3)]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
@@ -37,14 +37,14 @@ def killed_while_writing():
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, ({SIZE // 2}, {SIZE // 2}))
-_cache.write("key", bytes({SIZE}))"""
+cache.write("key", bytes({SIZE}))"""
     )
     assert writer.wait() == -signal.SIGXFSZ
 
 
 def test_a_kill_in_mid_write_leaves_the_entry_as_it_was():
     killed_while_writing()
-    assert _cache.read("key") is None
-    _cache.write("key", b"whole")
+    assert cache.read("key") is None
+    cache.write("key", b"whole")
     killed_while_writing()
-    assert _cache.read("key") == b"whole"
+    assert cache.read("key") == b"whole"

@@ -4,7 +4,7 @@ import pytest
 
 import tilenpu_dialects
 from tilenpu import CompileError, DeviceError
-from tilenpu._diagnostics import SourceLine, note
+from tilenpu._support.diagnostics import SourceLine, note
 from tilenpu_dialects.mlir import ir
 
 

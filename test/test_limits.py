@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tilenpu
-from tilenpu import CompileError, _files, _limits
+from tilenpu import CompileError
+from tilenpu._support import files, limits
 
 STORE = """func.func @k(%x: memref<1xi1>) {{
   %yes = arith.constant true  %zero = arith.constant 0 : index
@@ -22,15 +23,15 @@ def test_the_manual_states_each_limit():
     page = (Path(__file__).parents[1] / "docs/limits.md").read_text()
     stated = re.findall(r"(?m)^\| [^|]+ \| ([\d,]+)( GiB)?", page)
     numbers = [int(number.replace(",", "")) * (2**30 if gib else 1) for number, gib in stated]
-    assert numbers == [value for name, value in vars(_limits).items() if re.match("[A-Z]", name)]
+    assert numbers == [value for name, value in vars(limits).items() if re.match("[A-Z]", name)]
 
 
 @pytest.mark.parametrize(
     ("name", "start", "size", "limit"),
     [
-        ("big.mlir", b"//", _limits.SOURCE_BYTES, "2 GiB"),
-        ("big.onnx", b"", _limits.SOURCE_BYTES, "2 GiB"),
-        ("big.tnpu", _files.SAVED_SIGNATURE, _limits.SAVED_PROGRAM_BYTES, "64 GiB"),
+        ("big.mlir", b"//", limits.SOURCE_BYTES, "2 GiB"),
+        ("big.onnx", b"", limits.SOURCE_BYTES, "2 GiB"),
+        ("big.tnpu", files.SAVED_SIGNATURE, limits.SAVED_PROGRAM_BYTES, "64 GiB"),
     ],
 )
 def test_a_file(tmp_path, name, start, size, limit):
@@ -43,10 +44,10 @@ def test_a_file(tmp_path, name, start, size, limit):
 
 
 def test_a_pipe(monkeypatch):
-    monkeypatch.setattr(_limits, "SOURCE_BYTES", 3 * 2**20)
-    assert len(_files.read_stream(io.BytesIO(bytes(3 * 2**20)), "<stdin>")) == 3 * 2**20
+    monkeypatch.setattr(limits, "SOURCE_BYTES", 3 * 2**20)
+    assert len(files.read_stream(io.BytesIO(bytes(3 * 2**20)), "<stdin>")) == 3 * 2**20
     with pytest.raises(CompileError, match="<stdin> is larger than the limit"):
-        _files.read_stream(io.BytesIO(bytes(3 * 2**20 + 1)), "<stdin>")
+        files.read_stream(io.BytesIO(bytes(3 * 2**20 + 1)), "<stdin>")
 
 
 def test_a_saved_program_that_unpacks_to_too_much(monkeypatch, tmp_path):
@@ -54,7 +55,7 @@ def test_a_saved_program_that_unpacks_to_too_much(monkeypatch, tmp_path):
     padded = data[:12] + zlib.compress(zlib.decompress(data[12:]) + b" " * 2**20)
     (tmp_path / "padded.tnpu").write_bytes(padded)
     tilenpu.load(tmp_path / "padded.tnpu")
-    monkeypatch.setattr(_limits, "SOURCE_BYTES", 2**20)
+    monkeypatch.setattr(limits, "SOURCE_BYTES", 2**20)
     with pytest.raises(CompileError, match="damaged"):
         tilenpu.load(tmp_path / "padded.tnpu")
 
@@ -66,10 +67,10 @@ def nested(depth):
 
 def test_regions_nest_up_to_the_limit():
     x = np.zeros(1, bool)
-    tilenpu.load(nested(_limits.NESTING)).launch(1, x)
+    tilenpu.load(nested(limits.NESTING)).launch(1, x)
     assert x.all()
     with pytest.raises(CompileError, match="brackets nest deeper than the limit of 100") as caught:
-        tilenpu.load(nested(_limits.NESTING + 1))
+        tilenpu.load(nested(limits.NESTING + 1))
     assert caught.value.line == 3
 
 
@@ -93,7 +94,7 @@ def test_a_chain_of_aliases():
 
 def test_a_tile():
     text = f"""tt.func public @k(%x: !tt.ptr<f32>) {{
-      %all = tt.splat %x : !tt.ptr<f32> -> tensor<2x{_limits.TILE_ELEMENTS}x!tt.ptr<f32>>
+      %all = tt.splat %x : !tt.ptr<f32> -> tensor<2x{limits.TILE_ELEMENTS}x!tt.ptr<f32>>
       tt.return
     }}"""
     with pytest.raises(CompileError, match="tile has 268435456 elements, which is above") as caught:
@@ -113,7 +114,7 @@ def test_the_memory_that_a_launch_allocates(role, function, name):
     func.func @k(%w: memref<?xi8> {{hacc.arg_type = #hacc.arg_type<{role}>}}) {{ return }}
     func.func @size() -> index
         attributes {{hacc.host_func_type = #hacc.host_func_type<infer_{function}_function>}} {{
-      %size = arith.constant {_limits.WORKSPACE_BYTES // 4} : index
+      %size = arith.constant {limits.WORKSPACE_BYTES // 4} : index
       return %size : index
     }}""")
     with pytest.raises(ValueError, match=f"{name} would take .* above the limit of 32 GiB"):

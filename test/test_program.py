@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tilenpu
-from tilenpu import CompileError, _program
+from tilenpu import CompileError
+from tilenpu._runtime import program
 
 INPUTS = Path(__file__).parent / "Inputs"
 DOUBLE = INPUTS / "double.mlir"
@@ -139,9 +140,9 @@ class TestCache:
 
     @pytest.fixture
     def compilations(self, monkeypatch):
-        calls, compile_source = [], _program.compile_source
+        calls, compile_source = [], program.compile_source
         monkeypatch.setattr(
-            _program, "compile_source", lambda *args: calls.append(args) or compile_source(*args)
+            program, "compile_source", lambda *args: calls.append(args) or compile_source(*args)
         )
         return calls
 
@@ -155,7 +156,7 @@ class TestCache:
         tilenpu.compile(path, multibuffer=False)
         path.write_text(DOUBLE.read_text().replace("vadd", "vmul"))
         assert "vmul" in tilenpu.compile(path).ir("hivm")
-        monkeypatch.setattr("tilenpu._cache.fingerprint", lambda: "another compiler")
+        monkeypatch.setattr("tilenpu._driver.cache.fingerprint", lambda: "another compiler")
         tilenpu.compile(path)
         assert len(compilations) == 5
 

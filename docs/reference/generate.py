@@ -10,7 +10,8 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
-from tilenpu import _pipeline
+from tilenpu._compile import pipeline
+from tilenpu._compile.options import Options
 from tilenpu._driver import Step
 from tilenpu._driver.edits import anchors_in
 from tilenpu._driver.pass_options import options_of
@@ -21,7 +22,6 @@ from tilenpu._driver.vendor import ALIASES
 from tilenpu._frontends.graph import graph_to_tile
 from tilenpu._frontends.linalg.convert import ConvertLinalgToTile
 from tilenpu._frontends.triton.convert import ConvertTritonToTile
-from tilenpu._options import Options
 from tilenpu._passes.fit.limits import Limits
 from tilenpu._targets import target_named
 from tilenpu_dialects import DIALECTS
@@ -62,14 +62,14 @@ def _anchors(steps: Iterable[Step]) -> str:
 
 def passes_page() -> Iterator[str]:
     yield from ["# Passes", "", _NOTICE, "", "## The standard pipeline", ""]
-    finish = _pipeline.finish_hivm(Options(), pipelined=True)
+    finish = pipeline.finish_hivm(Options(), pipelined=True)
     parts = {
         "Triton to `tile`": _anchors([ConvertTritonToTile()]),
         "A linalg kernel to `tile`": _anchors([ConvertLinalgToTile()]),
         "A whole program to `tile`": _anchors(graph_to_tile()),
         **{
             f"`tile` to HIVM on a {chip}": _anchors(
-                _pipeline.tile_to_hivm(Options(), Limits(), target_named(f"Ascend{chip}"))
+                pipeline.tile_to_hivm(Options(), Limits(), target_named(f"Ascend{chip}"))
             )
             for chip in ("910B", "950")
         },

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tilenpu import analysis, compat, dialects, passes, testing
-    from tilenpu._errors import CompileError, DeviceError
-    from tilenpu._program import compile, load
+    from tilenpu._runtime.program import compile, load
     from tilenpu._simulator import asarray, device
+    from tilenpu._support.errors import CompileError, DeviceError
     from tilenpu._tuning import tune
 
 __all__ = [
@@ -30,12 +30,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CompileError": "_errors",
-    "DeviceError": "_errors",
+    "CompileError": "_support.errors",
+    "DeviceError": "_support.errors",
     "asarray": "_simulator",
-    "compile": "_program",
+    "compile": "_runtime.program",
     "device": "_simulator",
-    "load": "_program",
+    "load": "_runtime.program",
     "tune": "_tuning",
 }
 

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from tilenpu._errors import FaultKind
+from tilenpu._support.errors import FaultKind
 
 DYNAMIC: int
 ANY_REGION: int

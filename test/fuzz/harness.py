@@ -106,7 +106,7 @@ def mutate_type(text, chance):
 @contextmanager
 def users_errors():
     """Lets through all but an error that blames the input, and can be shown."""
-    from tilenpu._errors import Error, InternalError
+    from tilenpu._support.errors import Error, InternalError
 
     try:
         yield
@@ -199,7 +199,7 @@ class Saved:
     def seal(self, index):
         if b'"host"' not in index:
             return SIGNATURE + struct.pack("<I", 1) + zlib.compress(index)
-        from tilenpu._dtypes import dtype_named
+        from tilenpu._ir.dtypes import dtype_named
 
         blobs = []
         with suppress(ValueError, TypeError, LookupError, OverflowError):
@@ -214,7 +214,7 @@ class Saved:
         return b"".join(part + bytes(-len(part) % 64) for part in parts)
 
     def run(self, data):
-        from tilenpu._program import Program
+        from tilenpu._runtime.program import Program
 
         with users_errors():
             program = Program.from_bytes(self.seal(data) if data.startswith(b"{") else data)

@@ -7,7 +7,7 @@ from torch._dynamo.exc import TorchDynamoException
 from torch.utils._pytree import tree_map_only
 
 import tilenpu
-from tilenpu._errors import Error
+from tilenpu._support.errors import Error
 
 
 def rand(*shape):

@@ -21,10 +21,10 @@ from onnx.backend.test.loader import load_model_tests
 from rich.progress import track
 
 import tilenpu
-from tilenpu._errors import Error
-from tilenpu._host.values import as_tuple
-from tilenpu._options import Options
-from tilenpu._program import compile_source, decode_input
+from tilenpu._compile.options import Options
+from tilenpu._runtime.host.values import as_tuple
+from tilenpu._runtime.program import compile_source, decode_input
+from tilenpu._support.errors import Error
 from tilenpu._targets import target_named
 
 FAILURES = Path(__file__).with_name("onnx_failures.tsv")

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 import tilenpu
-from tilenpu import CompileError, _progress, _saved
+from tilenpu import CompileError
 from tilenpu._driver.source import Source
+from tilenpu._runtime import saved
+from tilenpu._support import progress
 
 INPUTS = Path(__file__).parents[1] / "Inputs"
 AFFINE = INPUTS / "affine.mlir"
@@ -159,14 +161,14 @@ class TestSaved:
         for at in [*range(1, 24), *range(24, len(data), 97), *range(len(data) - 130, len(data))]:
             for damaged in (data[:at], data[:at] + bytes([data[at] ^ 0x41]) + data[at + 1 :]):
                 with pytest.raises(CompileError, match=r"truncated or damaged|newer|not a saved"):
-                    _saved.decode(damaged, "affine.tnpu")
+                    saved.decode(damaged, "affine.tnpu")
 
     def test_a_host_function_that_calls_out_is_refused(self, path):
         text = "func.func private @abort()\n" + host_only(
             "()", "call @abort() : () -> ()", "return"
         )
-        contents = replace(_saved.decode(path.read_bytes(), ""), host=Source.from_text(text))
-        path.write_bytes(_saved.encode(contents))
+        contents = replace(saved.decode(path.read_bytes(), ""), host=Source.from_text(text))
+        path.write_bytes(saved.encode(contents))
         with pytest.raises(CompileError, match=r"'func\.call' cannot run in a host function"):
             tilenpu.load(path)
 
@@ -186,7 +188,7 @@ def test_progress_shows_on_a_terminal_only(program, monkeypatch, is_terminal):
     screen = io.StringIO()
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(_progress, "_PATIENCE", 0)
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
     monkeypatch.setenv("TERM", "xterm")
     program(X, 1)
     assert ("Running" in screen.getvalue()) == is_terminal

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 import tilenpu
-from tilenpu import _options
+from tilenpu._compile import options
 from tilenpu.passes import Pass, load_plugin, option, remark, target_of
 
 X = np.arange(256, dtype=np.float32)
@@ -88,7 +88,7 @@ def test_overlapping_arrays_reach_the_pass(rows, capsys, monkeypatch):
     program.launch(1, x, x)
     assert capsys.readouterr().out == "arguments alias\n"
 
-    monkeypatch.setattr(_options, "_requested", set())  # as in another process
+    monkeypatch.setattr(options, "_requested", set())  # as in another process
     with pytest.raises(tilenpu.CompileError, match="saved with inserted passes"):
         program.from_bytes(saved).launch(1, x, x)
 
@@ -112,15 +112,15 @@ def test_keys_cover_a_plugin_and_what_it_imports(tmp_path):
     script = """if True:
         import os, pathlib
         from triton.backends.compiler import GPUTarget
-        from tilenpu import _cache
-        from tilenpu._backends.triton.compiler import Backend
+        from tilenpu._driver import cache
+        from tilenpu._adapters.triton.compiler import Backend
 
         os.environ["TILENPU_PASS_PLUGINS"] = "plugin.py"
         for edited in (None, None, "helper.py", "plugin.py"):
             if edited:
                 pathlib.Path(edited).write_text(pathlib.Path(edited).read_text() + "\\npass")
             if os.fork() == 0:
-                print(Backend(GPUTarget("tilenpu", "", 32)).hash(), _cache.key_for(), flush=True)
+                print(Backend(GPUTarget("tilenpu", "", 32)).hash(), cache.key_for(), flush=True)
                 os._exit(0)
             os.wait()
     """

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tilenpu._errors import Error
+from tilenpu._support.errors import Error
 from tilenpu_tools._arguments import format_array, parse_argument
 
 

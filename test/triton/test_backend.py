@@ -27,7 +27,7 @@ def run_script(tmp_path, text):
 
 @pytest.mark.parametrize(
     "first",
-    ["triton", "tilenpu", "tilenpu._backends.triton.compiler", "tilenpu._backends.triton.driver"],
+    ["triton", "tilenpu", "tilenpu._adapters.triton.compiler", "tilenpu._adapters.triton.driver"],
 )
 def test_any_import_order_finds_the_backend_and_loads_no_mlir(tmp_path, first):
     run_script(

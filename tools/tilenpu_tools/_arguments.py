@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tilenpu._dtypes import NAMES, dtype_named
-from tilenpu._errors import Error
+from tilenpu._ir.dtypes import NAMES, dtype_named
+from tilenpu._support.errors import Error
 
 Array: TypeAlias = NDArray[Any]
 

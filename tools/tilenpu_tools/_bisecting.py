@@ -8,7 +8,7 @@ from tilenpu._bisect import Bisection, Finding
 from tilenpu._bisect.trials import Change
 from tilenpu._driver.instruments import dump_text
 from tilenpu._driver.reproducers import keep_reproducer, replay_command, reproducer_text
-from tilenpu._errors import Error
+from tilenpu._support.errors import Error
 from tilenpu_dialects import syntax
 
 

@@ -10,10 +10,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver.pass_options import BOOLEANS
-from tilenpu._errors import Error, InternalError
-from tilenpu._files import read_stream, read_whole, write_whole
+from tilenpu._support.diagnostics import Diagnostic
+from tilenpu._support.errors import Error, InternalError
+from tilenpu._support.files import read_stream, read_whole, write_whole
 
 STANDARD_STREAM = "-"
 _NEGATIVE_NUMBER = re.compile(r"-(inf|nan|[\d.].*)")

@@ -4,13 +4,13 @@ import sys
 from collections import Counter, deque
 from pathlib import Path
 
-from tilenpu._diagnostics import printable
-from tilenpu._errors import Error
 from tilenpu._profile.page import profile_page
 from tilenpu._profile.perfetto import perfetto_trace
 from tilenpu._profile.profile import Profile
 from tilenpu._profile.report import report
 from tilenpu._simulator import Stopwatch
+from tilenpu._support.diagnostics import printable
+from tilenpu._support.errors import Error
 
 _KERNELS_SHOWN = 5
 _LAUNCHES_TRACED = 32

@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NamedTuple
 
 from tilenpu._driver.pass_options import BOOLEANS
-from tilenpu._errors import CompileError
+from tilenpu._support.errors import CompileError
 from tilenpu_tools._command import Parser, warn
 
 

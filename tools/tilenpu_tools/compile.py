@@ -6,15 +6,15 @@ from itertools import chain
 from pathlib import Path
 
 import tilenpu_dialects
-from tilenpu._budget import collect_budgets, format_budgets
+from tilenpu._compile.lowering import Level, choose_target, lower
+from tilenpu._compile.options import COMPILE_MODES, Options
+from tilenpu._compile.recognition import is_whole_program
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.source import SPLIT_MARKER, Source
-from tilenpu._errors import CompileError
-from tilenpu._host.model import Model
-from tilenpu._lowering import Level, choose_target, lower
-from tilenpu._options import COMPILE_MODES, Options
-from tilenpu._program import Program, compile_source, decode_input
-from tilenpu._recognition import is_whole_program
+from tilenpu._importers.model import Model
+from tilenpu._runtime.program import Program, compile_source, decode_input
+from tilenpu._support.budget import collect_budgets, format_budgets
+from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_named
 from tilenpu_tools._command import (
     STANDARD_STREAM,
@@ -110,7 +110,7 @@ def _stage(
         target = choose_target(module, target)
         parts = [module]
         if is_whole_program(module):
-            from tilenpu._host.build import split_into_kernels, take_kernels
+            from tilenpu._runtime.host.build import split_into_kernels, take_kernels
 
             options = split_into_kernels(module, target, options, printing.instruments)
             parts = parts if wanted is Level.TILE else list(take_kernels(module).values())

@@ -4,13 +4,13 @@ import argparse
 import sys
 
 import tilenpu_dialects
-from tilenpu._diagnostics import Diagnostic
 from tilenpu._driver import Step, collect_remarks, plugins, run_pipeline
 from tilenpu._driver.expectations import mismatches
 from tilenpu._driver.pipeline_text import parse_pass, parse_pipeline, spell_step
 from tilenpu._driver.reproducers import ReproduceBugs, take_pipeline
 from tilenpu._driver.source import SPLIT_MARKER, Source
-from tilenpu._errors import CompileError, InternalError
+from tilenpu._support.diagnostics import Diagnostic
+from tilenpu._support.errors import CompileError, InternalError
 from tilenpu_dialects.mlir import ir
 from tilenpu_tools._command import (
     STANDARD_STREAM,

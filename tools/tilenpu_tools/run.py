@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from tilenpu import compat
+from tilenpu._compile.options import Options
 from tilenpu._driver import plugins
 from tilenpu._driver.edits import variable_of
-from tilenpu._errors import Error
-from tilenpu._interception import Interceptor
-from tilenpu._options import Options
-from tilenpu._python_errors import python_error
+from tilenpu._runtime.interception import Interceptor
+from tilenpu._support.errors import Error
+from tilenpu._support.python_errors import python_error
 from tilenpu._targets import target_named
 from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
 from tilenpu_tools._command import Parser, command, print_diagnostics, read_input, warn
@@ -173,7 +173,7 @@ def _profiling(flags: argparse.Namespace) -> Iterator[None]:
 
 
 def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
-    from tilenpu._program import KernelProgram, Program, compile_cached, decode_input
+    from tilenpu._runtime.program import KernelProgram, Program, compile_cached, decode_input
 
     target = None if flags.target is None else target_named(flags.target)
     arguments = [parse_argument(word) for word in words]

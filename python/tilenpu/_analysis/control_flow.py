@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import blocks_of, name_of
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
 _LOOPS = ("scf.for", "scf.while")

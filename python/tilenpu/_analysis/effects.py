@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tilenpu._analysis.dependences import READ, WRITE
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import name_of
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm, outlined
 from tilenpu_dialects.hivm import CoreType, Pipe
 from tilenpu_dialects.mlir import ir

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from tilenpu._analysis.aliases import strip_reshapes
-from tilenpu._arith import Index, known
 from tilenpu._ir import name_of, producer
+from tilenpu._ir.arith import Index, known
 from tilenpu_dialects.mlir import ir
 
 Extent: TypeAlias = int | None

@@ -12,7 +12,6 @@ from tilenpu._analysis.control_flow import enclosing_loop, is_loop, require_stru
 from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
 from tilenpu._analysis.effects import effects_of, is_fence
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
-from tilenpu._arith import is_number
 from tilenpu._ir import (
     PROGRAM_LOOP,
     blocks_of,
@@ -23,6 +22,7 @@ from tilenpu._ir import (
     users,
     walk,
 )
+from tilenpu._ir.arith import is_number
 from tilenpu_dialects import hacc, hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 

@@ -15,11 +15,11 @@ from multiprocessing.connection import Connection
 from typing import IO, Any, TypeVar
 
 import tilenpu_dialects
-from tilenpu._diagnostics import SourceLine
 from tilenpu._driver.plugins import is_users
-from tilenpu._errors import Error
-from tilenpu._interception import Interceptor
-from tilenpu._python_errors import python_error
+from tilenpu._runtime.interception import Interceptor
+from tilenpu._support.diagnostics import SourceLine
+from tilenpu._support.errors import Error
+from tilenpu._support.python_errors import python_error
 
 _T = TypeVar("_T")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)  # as faulthandler prints one

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilenpu._snapshots import Array, Storages, capture_arguments
+from tilenpu._runtime.snapshots import Array, Storages, capture_arguments
 
 # An optimisation may round differently: by a few units in the last place, and in a long sum of
 # single-precision numbers by more.

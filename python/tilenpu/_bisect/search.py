@@ -13,15 +13,15 @@ from tilenpu._bisect.child import Died
 from tilenpu._bisect.results import Arguments, Results
 from tilenpu._bisect.stages import Stage, options_after, stages_of
 from tilenpu._bisect.trials import Build, Change, Trials
-from tilenpu._diagnostics import note
+from tilenpu._compile.lowering import choose_target, standard_steps
+from tilenpu._compile.options import Options
+from tilenpu._compile.recognition import is_whole_program
 from tilenpu._driver.source import Source
-from tilenpu._errors import DeviceError, Error
-from tilenpu._interception import Interceptor
 from tilenpu._ir import blocks_of
-from tilenpu._lowering import choose_target, standard_steps
-from tilenpu._options import Options
-from tilenpu._program import KernelProgram, Program
-from tilenpu._recognition import is_whole_program
+from tilenpu._runtime.interception import Interceptor
+from tilenpu._runtime.program import KernelProgram, Program
+from tilenpu._support.diagnostics import note
+from tilenpu._support.errors import DeviceError, Error
 from tilenpu._targets import Target
 
 _SIMPLEST = "the simplest lowering"

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from tilenpu._compile.options import Options
+from tilenpu._compile.pipeline import SIMPLEST
 from tilenpu._driver import Step
 from tilenpu._driver.edits import AFTER, BEFORE, INSTEAD, Edit, anchors_in
 from tilenpu._driver.pipeline_text import parse_passes, spell_step
 from tilenpu._driver.steps import as_group, name_of_step
-from tilenpu._options import Options
-from tilenpu._pipeline import SIMPLEST
 
 
 @dataclass(frozen=True)

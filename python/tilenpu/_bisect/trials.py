@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from tilenpu._bisect.child import Died, in_child
 from tilenpu._bisect.results import Arguments, Results
+from tilenpu._compile.options import Options
 from tilenpu._driver import Step
 from tilenpu._driver.pipeline_text import spell_step
 from tilenpu._driver.source import Source
 from tilenpu._driver.steps import name_of_step
-from tilenpu._errors import Error
 from tilenpu._ir import blocks_of
-from tilenpu._options import Options
-from tilenpu._program import Program, compile_source
+from tilenpu._runtime.program import Program, compile_source
 from tilenpu._simulator import current_device, device
+from tilenpu._support.errors import Error
 from tilenpu._targets import Target
 from tilenpu_dialects import syntax
 from tilenpu_dialects.mlir import ir

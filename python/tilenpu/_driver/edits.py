@@ -11,7 +11,7 @@ from tilenpu._driver.passes import Pass, find_pass, registered_passes
 from tilenpu._driver.pipeline_text import parse_passes, spell_step, split, suggestion
 from tilenpu._driver.plugins import is_built_in
 from tilenpu._driver.steps import Group, Inserted, Step, as_group, name_of_step
-from tilenpu._errors import CompileError
+from tilenpu._support.errors import CompileError
 
 BEFORE, INSTEAD, AFTER = KINDS = "insert_before", "replace_pass", "insert_after"
 """The options that hold edits, in the order that their passes run."""

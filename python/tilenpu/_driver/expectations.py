@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tilenpu._diagnostics import Diagnostic, SourceLine, Trace
-from tilenpu._errors import CompileError
+from tilenpu._support.diagnostics import Diagnostic, SourceLine, Trace
+from tilenpu._support.errors import CompileError
 
 _EXPECTATION = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)?"

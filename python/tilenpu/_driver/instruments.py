@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tilenpu._driver.steps import Step, as_group, name_of_step, nesting_of
-from tilenpu._errors import CompileError
+from tilenpu._support.errors import CompileError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir

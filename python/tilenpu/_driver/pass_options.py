@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from tilenpu._driver.passes import Pass
-from tilenpu._errors import CompileError
+from tilenpu._support.errors import CompileError
 
 BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 """The spellings of a flag's value that LLVM's tools take, in lower case."""

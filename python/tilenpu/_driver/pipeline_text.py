@@ -12,7 +12,7 @@ from tilenpu._driver.pass_options import options_of, spell
 from tilenpu._driver.passes import Pass, find_pass, registered_passes
 from tilenpu._driver.steps import Group, Inserted, Step
 from tilenpu._driver.vendor import VendorPass
-from tilenpu._errors import CompileError
+from tilenpu._support.errors import CompileError
 
 _ELEMENT = re.compile(r"(?P<name>[\w.-]+)\s*(?:\{(?P<options>.*)\}|\((?P<nested>.*)\))?", re.DOTALL)
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w.=-]+|.""", re.DOTALL)

@@ -14,7 +14,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilenpu._errors import CompileError
+from tilenpu._support.errors import CompileError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -121,7 +121,7 @@ def _record(file: str) -> None:
     """Adds a file, and what it imports that is not an installed library."""
     if file in _sources:
         return
-    from tilenpu._python_errors import is_library
+    from tilenpu._support.python_errors import is_library
 
     code = Path(file).read_bytes()
     _sources[file] = _digest(code)
@@ -169,14 +169,14 @@ def plugin_files() -> list[str]:
 
 def is_users(file: str) -> bool:
     """Whether it is a plugin's, even an installed one's, or else no library's."""
-    from tilenpu._python_errors import is_library
+    from tilenpu._support.python_errors import is_library
 
     return os.path.realpath(file) in _sources or not is_library(file)
 
 
 def located(error: BaseException, prefix: str = "") -> CompileError:
     """An exception from a plugin, at the plugin's line."""
-    from tilenpu._python_errors import python_error
+    from tilenpu._support.python_errors import python_error
 
     found = python_error(error, is_users)
     return CompileError(prefix + found.message, found.trace)

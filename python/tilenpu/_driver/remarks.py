@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from tilenpu._diagnostics import Diagnostic, Where, trace_of
+from tilenpu._support.diagnostics import Diagnostic, Where, trace_of
 
 _collected: ContextVar[list[Diagnostic]] = ContextVar("remarks")
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilenpu._cache import cache_folder
-from tilenpu._diagnostics import note
+from tilenpu._driver.cache import cache_folder
 from tilenpu._driver.pipeline_text import spell_step
 from tilenpu._driver.plugins import plugin_files
 from tilenpu._driver.steps import Step, as_group, name_of_step
-from tilenpu._errors import CompileError, InternalError
-from tilenpu._files import write_whole
+from tilenpu._support.diagnostics import note
+from tilenpu._support.errors import CompileError, InternalError
+from tilenpu._support.files import write_whole
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir

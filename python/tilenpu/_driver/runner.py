@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tilenpu._diagnostics import Diagnostic, note
 from tilenpu._driver import plugins
 from tilenpu._driver.passes import Pass
 from tilenpu._driver.remarks import report
 from tilenpu._driver.steps import Inserted, Step, as_group, name_of_step
 from tilenpu._driver.vendor import VendorPass
-from tilenpu._errors import CompileError, Error, InternalError
+from tilenpu._support.diagnostics import Diagnostic, note
+from tilenpu._support.errors import CompileError, Error, InternalError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir

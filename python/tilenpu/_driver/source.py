@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tilenpu import _limits
-from tilenpu._diagnostics import SourceLine, remember_source
 from tilenpu._driver import plugins
-from tilenpu._errors import CompileError
+from tilenpu._support import limits
+from tilenpu._support.diagnostics import SourceLine, remember_source
+from tilenpu._support.errors import CompileError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir
@@ -85,7 +85,7 @@ class Source:
             return _printed.pop(self.text)
         try:
             with plugins.errors_of_dialects():
-                return syntax.parse(self.text, self.file, _limits.NESTING)
+                return syntax.parse(self.text, self.file, limits.NESTING)
         except syntax.ParseError as error:
             if plugins.load_installed():
                 return self.parse()  # one of them may have the dialect

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilenpu._diagnostics import SourceLine, note
-from tilenpu._errors import CompileError
+from tilenpu._support.diagnostics import SourceLine, note
+from tilenpu._support.errors import CompileError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir

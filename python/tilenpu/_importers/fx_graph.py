@@ -9,10 +9,10 @@ import torch
 from torch import fx
 from torch_mlir.extras.fx_importer import FxImporter
 
-from tilenpu._diagnostics import SourceLine, Trace
 from tilenpu._driver.source import Source
-from tilenpu._host.model import Interface, Model
+from tilenpu._importers.model import Interface, Model
 from tilenpu._importers.torch_mlir_opt import importing, new_context, text_of, to_linalg
+from tilenpu._support.diagnostics import SourceLine, Trace
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+),')
 _TORCH = Path(torch.__file__).parent

@@ -13,12 +13,12 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from tilenpu._diagnostics import SourceLine, Trace, printable
 from tilenpu._driver.source import Source
-from tilenpu._errors import CompileError, UnsupportedError
-from tilenpu._host.model import Array, Interface
+from tilenpu._importers.model import Array, Interface
 from tilenpu._importers.onnx_corrections import corrected
 from tilenpu._importers.onnx_shapes import with_shapes
+from tilenpu._support.diagnostics import SourceLine, Trace, printable
+from tilenpu._support.errors import CompileError, UnsupportedError
 
 # Axes, pads and scales must be constants for torch-mlir. They are far smaller than this.
 _LARGEST_INLINE_CONSTANT = 256

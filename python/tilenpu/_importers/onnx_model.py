@@ -9,10 +9,8 @@ from contextlib import suppress
 import onnx
 from torch_mlir.extras import onnx_importer
 
-from tilenpu._diagnostics import note
 from tilenpu._driver.source import Source
-from tilenpu._errors import UnsupportedError
-from tilenpu._host.model import Model
+from tilenpu._importers.model import Model
 from tilenpu._importers.onnx_corrections import mislowered_form
 from tilenpu._importers.onnx_graph import OnnxGraph, line_named
 from tilenpu._importers.torch_mlir_opt import (
@@ -24,6 +22,8 @@ from tilenpu._importers.torch_mlir_opt import (
     to_linalg,
 )
 from tilenpu._ir import blocks_of, walk
+from tilenpu._support.diagnostics import note
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
 _DECOMPOSE = "func.func(torch-decompose-complex-ops,canonicalize)"

@@ -6,7 +6,6 @@ Each becomes steps that compute all their elements independently, so that they t
 from collections.abc import Callable, Sequence
 from math import prod
 
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import (
     Rule,
     blocks_of,
@@ -18,6 +17,7 @@ from tilenpu._ir import (
     is_used,
     rewrite,
 )
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import arith, ir, linalg, scf, tensor
 
 _MOST_SCATTER_PAIRS = 2**28

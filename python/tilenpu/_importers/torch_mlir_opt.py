@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from tilenpu._diagnostics import SourceLine
-from tilenpu._errors import UnsupportedError
 from tilenpu._importers.tm_tensor import expand_tm_tensor
+from tilenpu._support.diagnostics import SourceLine
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._arith import Index, index_value, is_number, known, maximum, minimum, mul, sub
 from tilenpu._driver import Pass, option
 from tilenpu._ir import before, element_type, kernels, replace, reshape, shaped, walk
+from tilenpu._ir.arith import Index, index_value, is_number, known, maximum, minimum, mul, sub
 from tilenpu._passes.fit.hazards import Hazards, accesses_in
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir

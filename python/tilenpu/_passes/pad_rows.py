@@ -16,7 +16,6 @@ from tilenpu._analysis.axes import (
     is_control,
     is_pointwise,
 )
-from tilenpu._arith import index_value, known, minimum
 from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
@@ -31,6 +30,7 @@ from tilenpu._ir import (
     replace,
     walk,
 )
+from tilenpu._ir.arith import index_value, known, minimum
 from tilenpu._passes import vector_unit
 from tilenpu._passes.fit.narrowing import Window, narrow_together
 from tilenpu._passes.to_hivm.instructions import around_axis, merge_axes

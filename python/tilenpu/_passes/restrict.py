@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Expr
 from tilenpu._driver import Pass
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import blocks_of, constant, name_of, rewrite
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.functions import device_functions, host_function, runs_on_vector_pipe
 from tilenpu._passes.to_hivm.views import strided_view
+from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hacc
 from tilenpu_dialects.mlir import ir

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._arith import predicate_of
 from tilenpu._ir import constant_of, element_type, is_splat, name_of
+from tilenpu._ir.arith import predicate_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from tilenpu._diagnostics import SourceLine
 from tilenpu._native import Space
 from tilenpu._profile import report
 from tilenpu._profile.profile import Profile
+from tilenpu._support.diagnostics import SourceLine
 
 if TYPE_CHECKING:
     from tilenpu._native import Span

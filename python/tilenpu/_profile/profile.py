@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tilenpu._diagnostics import SourceLine, Trace
 from tilenpu._native import Pipe
+from tilenpu._support.diagnostics import SourceLine, Trace
 from tilenpu._targets import Target
 from tilenpu._targets.timing_figures import timing_of
 

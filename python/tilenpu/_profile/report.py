@@ -6,9 +6,9 @@ import os
 import textwrap
 from collections.abc import Iterator
 
-from tilenpu._diagnostics import printable
 from tilenpu._native import Pipe
 from tilenpu._profile.profile import CUBE, VECTOR, Profile
+from tilenpu._support.diagnostics import printable
 
 _LIMITING = 0.7
 """A resource that is busy for this share of a launch is what limits it."""

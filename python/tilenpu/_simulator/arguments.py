@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from tilenpu import _limits
-from tilenpu._dtypes import NAMES, dtype_of
+from tilenpu._ir.dtypes import NAMES, dtype_of
 from tilenpu._native import RegionKind
 from tilenpu._simulator.memory import Region, is_tensor, region_of, region_of_tensor
 from tilenpu._simulator.signature import SUPPLIED, Parameter, Signature
+from tilenpu._support import limits
 from tilenpu_dialects.hacc import ArgType
 
 _FLOATS = {element for element, name in NAMES.items() if "float" in name}
@@ -65,7 +65,7 @@ def normalize_grid(grid: int | Sequence[int]) -> tuple[int, int, int]:
     if type(grid) is tuple and len(grid) == 3:
         x, y, z = grid
         are_positive = type(x) is type(y) is type(z) is int and x > 0 and y > 0 and z > 0
-        if are_positive and x * y * z <= _limits.GRID_PROGRAMS:
+        if are_positive and x * y * z <= limits.GRID_PROGRAMS:
             return x, y, z
     try:
         sizes = [operator.index(size) for size in (grid if isinstance(grid, Sequence) else [grid])]
@@ -73,8 +73,8 @@ def normalize_grid(grid: int | Sequence[int]) -> tuple[int, int, int]:
         raise TypeError(f"the grid must be one to three integers, not {grid!r}") from None
     if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
         raise ValueError(f"the grid must be one to three sizes, none negative, not {grid!r}")
-    if max(*sizes, math.prod(sizes)) > _limits.GRID_PROGRAMS:
-        raise ValueError(f"the grid {grid!r} has more than {_limits.GRID_PROGRAMS} programs")
+    if max(*sizes, math.prod(sizes)) > limits.GRID_PROGRAMS:
+        raise ValueError(f"the grid {grid!r} has more than {limits.GRID_PROGRAMS} programs")
     x, y, z = (*sizes, 1, 1)[:3]
     return x, y, z
 
@@ -153,8 +153,8 @@ class Binder:
 
 
 def _allocate(name: str, size: int) -> np.ndarray[Any, Any]:
-    if size > _limits.WORKSPACE_BYTES:
-        limit = _limits.in_gib(_limits.WORKSPACE_BYTES)
+    if size > limits.WORKSPACE_BYTES:
+        limit = limits.in_gib(limits.WORKSPACE_BYTES)
         raise ValueError(f"{name} would take {size} bytes, which is above the limit of {limit}")
     try:
         return np.zeros(size, np.uint8)

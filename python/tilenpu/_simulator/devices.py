@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from tilenpu._errors import Error
+from tilenpu._support.errors import Error
 from tilenpu._targets import DEFAULT_TARGET, Target, target_named
 
 if TYPE_CHECKING:

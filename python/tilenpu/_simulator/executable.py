@@ -14,14 +14,14 @@ import numpy as np
 
 import tilenpu_dialects
 from tilenpu import _native
-from tilenpu._diagnostics import Diagnostic, Trace, trace_of
-from tilenpu._errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._native import RegionKind
 from tilenpu._simulator import memory
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
 from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
 from tilenpu._simulator.lowering import lower
+from tilenpu._support.diagnostics import Diagnostic, Trace, trace_of
+from tilenpu._support.errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._diagnostics import Trace, trace_of
-from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import blocks_of, constant_of, name_of, walk
+from tilenpu._support.diagnostics import Trace, trace_of
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.syntax import show

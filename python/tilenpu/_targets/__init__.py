@@ -7,14 +7,15 @@ import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from tilenpu._diagnostics import Where
-from tilenpu._errors import CompileError
+from tilenpu._support.diagnostics import Where
+from tilenpu._support.errors import CompileError
 
 if TYPE_CHECKING:
     from tilenpu_dialects.mlir import ir
 
 _KIB = 1024
 _ATTRIBUTE = "hacc.target"
+DEFAULT_WARPS = 32
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,15 @@ class Target:
     @property
     def vector_cores(self) -> int:
         return self.cube_cores * self.vector_cores_per_cube
+
+    def require_warps(self, count: int, mode: str) -> None:
+        """Raises CompileError unless a vector core can run so many warps of threads."""
+        if self.simt is None:
+            raise CompileError(f"compile_mode '{mode}' needs SIMT, which {self.name} does not have")
+        if count < 1:
+            raise CompileError(f"option 'num_warps' must be positive, not {count}")
+        if count > (most := self.simt.max_warps):
+            raise CompileError(f"num_warps is {count}, but {self.name} has {most} warps")
 
 
 _910B = Target("Ascend910B1", "910B", cube_cores=24, ub_size=192 * _KIB, l0c_size=128 * _KIB)

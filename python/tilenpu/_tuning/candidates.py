@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from triton.errors import TritonError
 
-from tilenpu._backends.triton.launcher import launches_diverted
-from tilenpu._errors import CompileError
+from tilenpu._adapters.triton.launcher import launches_diverted
+from tilenpu._runtime.snapshots import Array, Storages, View, capture, capture_arguments, is_array
 from tilenpu._simulator import device
-from tilenpu._snapshots import Array, Storages, View, capture, capture_arguments, is_array
+from tilenpu._support.errors import CompileError
 from tilenpu._tuning.jobs import Job, Outcome
 
 # By the bytes of a float. Tile sizes change the order of sums, and so their rounding.

@@ -16,7 +16,7 @@ from typing import Any
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock, JournalStorage
 
-from tilenpu._files import write_whole
+from tilenpu._support.files import write_whole
 
 _REASON = "reason"
 _REPEATS = 10

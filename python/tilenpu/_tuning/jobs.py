@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tilenpu._errors import DeviceError
-from tilenpu._program import Program
+from tilenpu._runtime.program import Program
+from tilenpu._runtime.snapshots import Storages, View
 from tilenpu._simulator import device
-from tilenpu._snapshots import Storages, View
+from tilenpu._support.errors import DeviceError
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any
 
 import loky
 
+from tilenpu._runtime.snapshots import Array
 from tilenpu._simulator import current_device
-from tilenpu._snapshots import Array
 from tilenpu._targets import target_named
 from tilenpu._tuning import jobs
 from tilenpu._tuning.candidates import Problem, difference

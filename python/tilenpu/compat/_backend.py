@@ -10,8 +10,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tilenpu._backends.triton.compiler import NAME, Backend, LaunchOptions
-from tilenpu._backends.triton.driver import Driver, Utilities
+from tilenpu._adapters.triton.compiler import NAME, Backend, LaunchOptions
+from tilenpu._adapters.triton.driver import Driver, Utilities
 from tilenpu.compat import _runtime
 
 _REGISTERS = 65536  # of a CUDA multiprocessor, for code that computes an occupancy

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tilenpu._backends.triton import timing
+from tilenpu._adapters.triton import timing
 from tilenpu._simulator import current_device
 from tilenpu._targets import Target
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilenpu
-from tilenpu._budget import OutOfMemoryError
+from tilenpu._support.budget import OutOfMemoryError
 
 STORE_THEN_LOAD = """
 func.func @relay(%a: !t, %b: !t, %c: !t, %d: !t) {

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from tilenpu import CompileError
-from tilenpu._diagnostics import note
+from tilenpu._support.diagnostics import note
 from tilenpu.dialects import ir
 from tilenpu.passes import Pass, option, remark
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilenpu._arith import Expr, Index, index_value, is_number, maximum, minimum, mul, sub
 from tilenpu._frontends.graph.expressions import ONE, Axis, Load, Monomial, Padding
 from tilenpu._frontends.graph.function import count_of, from_memory, to_memory
 from tilenpu._frontends.graph.geometry import Geometry, transposed
 from tilenpu._ir import build, constant, element_type, reshape, shaped, splat
+from tilenpu._ir.arith import Expr, Index, index_value, is_number, maximum, minimum, mul, sub
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -6,9 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr
 from tilenpu._driver import Pass, remark, run_pipeline
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.elements import Elements
 from tilenpu._frontends.graph.expressions import Kernel, Load, Node, Polynomial, axes_for
@@ -19,6 +17,8 @@ from tilenpu._frontends.graph.normalize import entry_of
 from tilenpu._frontends.graph.scalar_kernel import launch_scalar
 from tilenpu._frontends.graph.shapes import Shape, require, require_equal
 from tilenpu._ir import blocks_of, clone, erase_dead_ops, name_of, producer, users
+from tilenpu._ir.arith import Expr
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

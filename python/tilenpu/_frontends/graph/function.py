@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tilenpu._arith import Expr, Index, add, div, index_value, mul, rem, to_index
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.graph.expressions import Node, Polynomial, Symbol, on_device
 from tilenpu._frontends.graph.shapes import evaluate, on_host
 from tilenpu._ir import blocks_of, build
+from tilenpu._ir.arith import Expr, Index, add, div, index_value, mul, rem, to_index
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 

@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr, Index, index_expr, minimum, sub, to_index
 from tilenpu._frontends.graph.expressions import Axis, Node, Polynomial
 from tilenpu._frontends.graph.function import KernelFunction
 from tilenpu._frontends.graph.scopes import Scopes
 from tilenpu._frontends.graph.shapes import evaluate
 from tilenpu._frontends.graph.tiling import Tiling
 from tilenpu._ir import broadcast, constant, is_tile, reshape, shaped, splat
+from tilenpu._ir.arith import Expr, Index, index_expr, minimum, sub, to_index
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tilenpu._arith import Expr
 from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.elements import Elements, slice_point, source_point
 from tilenpu._frontends.graph.expressions import (
@@ -31,6 +30,7 @@ from tilenpu._frontends.graph.shapes import Shape, Shapes, on_host
 from tilenpu._frontends.graph.tiles import build_tiled
 from tilenpu._frontends.graph.tiling import Tiling
 from tilenpu._ir import blocks_of, build, clone, element_type, is_elementwise, name_of, producer
+from tilenpu._ir.arith import Expr
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir

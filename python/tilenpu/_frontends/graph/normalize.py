@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass, run_pipeline
-from tilenpu._errors import CompileError
 from tilenpu._frontends.graph.views import filler_of
 from tilenpu._ir import before, blocks_of, build, name_of, walk
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import erase, mlir
 from tilenpu_dialects.mlir import ir
 

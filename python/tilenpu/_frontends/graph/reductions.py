@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tilenpu._arith import IDENTITIES
 from tilenpu._frontends.graph.expressions import (
     ONE,
     Apply,
@@ -23,6 +22,7 @@ from tilenpu._frontends.graph.expressions import (
     product,
 )
 from tilenpu._frontends.graph.generics import WIDENINGS, Generic
+from tilenpu._ir.arith import IDENTITIES
 from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:

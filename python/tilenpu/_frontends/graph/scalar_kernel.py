@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr, Index, dot, index_expr, index_value
-from tilenpu._control import loop_nest
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.graph.elements import Elements
 from tilenpu._frontends.graph.expressions import Axis, Load, Polynomial
 from tilenpu._frontends.graph.function import KernelFunction, from_memory, to_memory
@@ -23,6 +20,9 @@ from tilenpu._ir import (
     replace,
     walk,
 )
+from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value
+from tilenpu._ir.control import loop_nest
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tilenpu._arith import Index
-from tilenpu._control import carrying_loop
 from tilenpu._frontends.graph.expressions import Axis, Node
+from tilenpu._ir.arith import Index
+from tilenpu._ir.control import carrying_loop
 from tilenpu_dialects.mlir import ir
 
 

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable
 
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Index, add, index_expr, index_value, minimum, mul, to_index
-from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.expressions import ONE, ZERO, Node, Polynomial, Symbol, product
 from tilenpu._frontends.graph.generics import Generic, loop_of
 from tilenpu._ir import build, constant_of, name_of, producer
+from tilenpu._ir.arith import Index, add, index_expr, index_value, minimum, mul, to_index
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 

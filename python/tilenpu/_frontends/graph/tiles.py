@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tilenpu._arith import IDENTITIES, Expr, Index, index_value
 from tilenpu._frontends.graph import accesses
 from tilenpu._frontends.graph import expressions as nodes
 from tilenpu._frontends.graph.expressions import Axis, Kernel, Load, Node
@@ -14,6 +13,7 @@ from tilenpu._frontends.graph.geometry import Geometry, transposed
 from tilenpu._frontends.graph.scopes import Scopes
 from tilenpu._frontends.graph.tiling import Tiling
 from tilenpu._ir import build, constant, element_type, reshape, shaped
+from tilenpu._ir.arith import IDENTITIES, Expr, Index, index_value
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

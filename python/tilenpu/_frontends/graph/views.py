@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilenpu._arith import Index
 from tilenpu._ir import blocks_of, name_of, producer
+from tilenpu._ir.arith import Index
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilenpu import _ir
-from tilenpu._errors import CompileError
 from tilenpu._frontends.linalg.views import Global
 from tilenpu._frontends.triton.affine import base_type
 from tilenpu._frontends.triton.translator import argument_name, kernel_body, start_function
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

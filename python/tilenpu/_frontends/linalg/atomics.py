@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu import _ir
-from tilenpu._errors import UnsupportedError
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hfusion
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import AtomicKind

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
 from tilenpu._frontends.linalg.atomics import Atomic
 from tilenpu._frontends.linalg.generic import as_result, as_scalar
 from tilenpu._frontends.linalg.locals import first_output
@@ -15,6 +14,7 @@ from tilenpu._frontends.linalg.views import (
     Local,
     unsupported,
 )
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

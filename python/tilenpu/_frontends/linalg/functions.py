@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tilenpu._arith import Expr
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects.mlir import ir
 
 _MATHS = """sqrt rsqrt tanh sin cos atan tan erf log2 log10 log1p exp2 expm1 asin acos asinh acosh

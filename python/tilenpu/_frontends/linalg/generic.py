@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, Index, index_value
-from tilenpu._control import carrying_loop
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.linalg import lifting
 from tilenpu._frontends.linalg.lifting import Lifted
 from tilenpu._frontends.triton.tiles import positions
+from tilenpu._ir.arith import Expr, Index, index_value
+from tilenpu._ir.control import carrying_loop
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 

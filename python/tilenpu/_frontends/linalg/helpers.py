@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, index_value
 from tilenpu._driver import Pass
-from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._frontends.linalg import functions, lifting, tensors
 from tilenpu._frontends.linalg.functions import convert
 from tilenpu._frontends.linalg.generic import as_result
@@ -18,6 +16,8 @@ from tilenpu._frontends.linalg.hfusion import choose_extreme
 from tilenpu._frontends.linalg.reductions import applying, fill_combiner
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.tiles import positions
+from tilenpu._ir.arith import Expr, index_value
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import hfusion, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile.dialect import TILE_OR_SCALAR, shape_of

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, dot, index_expr, index_value
 from tilenpu._driver import Pass
-from tilenpu._errors import CompileError
 from tilenpu._frontends.linalg import functions
 from tilenpu._frontends.linalg.functions import convert
+from tilenpu._ir.arith import Expr, dot, index_expr, index_value
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import hfusion
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

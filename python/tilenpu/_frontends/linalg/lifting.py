@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, Index, index_value
+from tilenpu._ir.arith import Expr, Index, index_value
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

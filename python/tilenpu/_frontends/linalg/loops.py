@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tilenpu import _arith, _ir
+from tilenpu import _ir
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Expr, Index, index_value, known, to_index
 from tilenpu._driver import Pass
 from tilenpu._frontends.linalg import lifting, tensors
 from tilenpu._frontends.triton.tiles import narrowest, positions
+from tilenpu._ir import arith
+from tilenpu._ir.arith import Expr, Index, index_value, known, to_index
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -155,10 +156,10 @@ class _Batch:
         if name == "muli":
             a, b = (b, a) if op.operands[1] in self._varying else (a, b)
             is_scaled = a.rest is None and b.rest is None and b.stride == 0
-            return _Linear(*(_arith.mul(x, b.start) for x in a[:2])) if is_scaled else None
+            return _Linear(*(arith.mul(x, b.start) for x in a[:2])) if is_scaled else None
         if b.rest is not None and (a.rest is not None or name == "subi"):
             return None
-        combine = _arith.add if name == "addi" else _arith.sub
+        combine = arith.add if name == "addi" else arith.sub
         return _Linear(combine(a.start, b.start), combine(a.stride, b.stride), a.rest or b.rest)
 
     def _widen(self, op: ir.OpView) -> None:

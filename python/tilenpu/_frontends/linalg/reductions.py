@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
 from tilenpu._frontends.linalg import lifting
 from tilenpu._frontends.linalg.generic import Generic, as_result, as_scalar, require_static
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -9,7 +9,6 @@ from typing import Any
 from tilenpu import _ir
 from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Index, known
 from tilenpu._frontends.linalg.generic import as_result, as_scalar
 from tilenpu._frontends.linalg.locals import Locals
 from tilenpu._frontends.linalg.views import (
@@ -20,6 +19,7 @@ from tilenpu._frontends.linalg.views import (
     unsupported,
 )
 from tilenpu._frontends.triton.translator import Translator
+from tilenpu._ir.arith import Index, known
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from tilenpu import _ir
 from tilenpu._driver import Pass, remark, run_pipeline
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.linalg import tensors
 from tilenpu._frontends.linalg.generic import Generic, as_result, require_static
 from tilenpu._frontends.linalg.reductions import Reduction, lower_reduce
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

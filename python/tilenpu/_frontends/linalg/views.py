@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, Index, add, dot, index_value, is_number, known, mul, sub
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.linalg import lifting, tensors
 from tilenpu._frontends.linalg.reductions import is_undefined
 from tilenpu._frontends.triton.forms import Form, Slot
 from tilenpu._frontends.triton.tiles import positions
+from tilenpu._ir.arith import Expr, Index, add, dot, index_value, is_number, known, mul, sub
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilenpu import _arith, _ir
-from tilenpu._arith import Expr, index_value
-from tilenpu._control import branch
+from tilenpu import _ir
 from tilenpu._driver import remark
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Pointer, Wrap
 from tilenpu._frontends.triton.forms import Slot, as_value
 from tilenpu._frontends.triton.masks import Mask
 from tilenpu._frontends.triton.scalars import Arithmetic, all_of, index_if, indices, less
+from tilenpu._ir import arith
+from tilenpu._ir.arith import Expr, index_value
+from tilenpu._ir.control import branch
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
@@ -53,20 +54,20 @@ class Place:
         """The same elements in the opposite order along a regular axis."""
         index, mask, size = self.pointer.index, self.mask, self.shape[axis]
         stride = index.strides[axis]
-        lower, upper = _arith.sub(size, mask.upper[axis]), _arith.sub(size, mask.lower[axis])
+        lower, upper = arith.sub(size, mask.upper[axis]), arith.sub(size, mask.lower[axis])
         mask = replace(
             mask, lower=_set(mask.lower, axis, lower), upper=_set(mask.upper, axis, upper)
         )
         return replace(self, mask=mask).with_index(
-            offset=_arith.dot([size - 1], [stride], index.offset),
+            offset=arith.dot([size - 1], [stride], index.offset),
             strides=_set(index.strides, axis, -stride),
         )
 
     def collapsed(self, axis: int) -> Place:
         """One slice along a regular axis of stride 0, accessed if any of them is."""
         mask = self.mask
-        end = _arith.minimum(mask.upper[axis], self.shape[axis])
-        is_reached = less(_arith.maximum(mask.lower[axis], 0), end)
+        end = arith.minimum(mask.upper[axis], self.shape[axis])
+        is_reached = less(arith.maximum(mask.lower[axis], 0), end)
         shape = _set(self.shape, axis, 1)
         mask = replace(
             mask,
@@ -223,12 +224,12 @@ class _Split:
         self._place, self._wrap = place, wrap
         start, self._modulus = map(indices().convert, (wrap.start, wrap.modulus))
         is_positive = all_of(less(-1, start), less(0, self._modulus))
-        divisor = _arith.maximum(self._modulus, 1)
-        self._quotient, self._remainder = _arith.div(start, divisor), _arith.rem(start, divisor)
-        self._boundary = _arith.sub(self._modulus, self._remainder)
-        lanes = _arith.minimum(place.mask.upper[wrap.axis], place.shape[wrap.axis])
-        reach = _arith.add(self._boundary, self._modulus)
-        self.fits = all_of(is_positive, less(_arith.sub(lanes, 1), reach))
+        divisor = arith.maximum(self._modulus, 1)
+        self._quotient, self._remainder = arith.div(start, divisor), arith.rem(start, divisor)
+        self._boundary = arith.sub(self._modulus, self._remainder)
+        lanes = arith.minimum(place.mask.upper[wrap.axis], place.shape[wrap.axis])
+        reach = arith.add(self._boundary, self._modulus)
+        self.fits = all_of(is_positive, less(arith.sub(lanes, 1), reach))
         if isinstance(self._modulus, int) and 2 * self._modulus < place.shape[wrap.axis]:
             self.fits = 0
 
@@ -237,16 +238,16 @@ class _Split:
         first = self._part(self._remainder, self._quotient, mask.within(axis, upper=self._boundary))
         if isinstance(self._boundary, int) and self._boundary >= mask.shape[axis]:
             return [first]
-        remainder = _arith.sub(self._remainder, self._modulus)
+        remainder = arith.sub(self._remainder, self._modulus)
         rest = mask.within(axis, lower=self._boundary)
-        return [first, self._part(remainder, _arith.add(self._quotient, 1), rest)]
+        return [first, self._part(remainder, arith.add(self._quotient, 1), rest)]
 
     def _part(self, remainder: Slot, quotient: Slot, mask: Mask) -> Place:
         wrap, index = self._wrap, self._place.pointer.index
         scales = [wrap.per_remainder, wrap.per_quotient]
-        stride = _arith.add(index.strides[wrap.axis], wrap.per_remainder)
+        stride = arith.add(index.strides[wrap.axis], wrap.per_remainder)
         return replace(self._place, mask=mask).with_index(
-            offset=_arith.dot([remainder, quotient], scales, index.offset),
+            offset=arith.dot([remainder, quotient], scales, index.offset),
             strides=_set(index.strides, wrap.axis, stride),
             indirect=0,
             wrap=None,
@@ -258,7 +259,7 @@ class _Split:
         shape, axis = self._place.shape, self._wrap.axis
         lanes = tiles.positions(shape, axis)
         i32 = _ir.element_type(lanes)
-        count = Arithmetic(i32).convert(_arith.minimum(self._boundary, shape[axis]))
+        count = Arithmetic(i32).convert(arith.minimum(self._boundary, shape[axis]))
         is_first = Expr(lanes) < Expr(_ir.splat(as_value(count, i32), lanes.type.shape))
         (first,), (second,) = results
         return [Expr(_ir.broadcast(is_first.value, shape)).select(Expr(first), Expr(second)).value]

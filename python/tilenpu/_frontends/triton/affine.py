@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from tilenpu import _arith, _ir
-from tilenpu._arith import Expr
+from tilenpu import _ir
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.forms import Form, Slot, as_value
 from tilenpu._frontends.triton.reasons import Reason
 from tilenpu._frontends.triton.scalars import Arithmetic, indices
+from tilenpu._ir import arith
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -35,8 +36,8 @@ class Wrap:
         factor = indices().convert(factor)
         return replace(
             self,
-            per_remainder=_arith.mul(self.per_remainder, factor),
-            per_quotient=_arith.mul(self.per_quotient, factor),
+            per_remainder=arith.mul(self.per_remainder, factor),
+            per_quotient=arith.mul(self.per_quotient, factor),
         )
 
     def plus(self, other: Wrap | None) -> Wrap | None:
@@ -44,8 +45,8 @@ class Wrap:
             return None
         return replace(
             self,
-            per_remainder=_arith.add(self.per_remainder, other.per_remainder),
-            per_quotient=_arith.add(self.per_quotient, other.per_quotient),
+            per_remainder=arith.add(self.per_remainder, other.per_remainder),
+            per_quotient=arith.add(self.per_quotient, other.per_quotient),
         )
 
     @property
@@ -71,7 +72,7 @@ class Affine(Form):
 
     @classmethod
     def uniform(cls, scalar: Slot, type: ir.Type, shape: Sequence[int] = ()) -> Affine:
-        return cls(tuple(shape), type, _arith.known(scalar), (0,) * len(shape))
+        return cls(tuple(shape), type, arith.known(scalar), (0,) * len(shape))
 
     @classmethod
     def opaque(cls, value: ir.Value, reason: Reason) -> Affine:
@@ -260,7 +261,7 @@ class Pointer(Form):
         start = as_value(address.offset, address.type)
         base = tile.FromAddressOp(start, result=base_type(element)).result
         index = replace(address, offset=0).converted(ir.IndexType.get())
-        return cls(base, replace(index, strides=tuple(_arith.div(s, size) for s in index.strides)))
+        return cls(base, replace(index, strides=tuple(arith.div(s, size) for s in index.strides)))
 
     def address(self) -> Affine:
         i64 = ir.IntegerType.get_signless(64)

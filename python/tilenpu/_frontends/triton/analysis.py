@@ -11,12 +11,12 @@ from typing import Any, Protocol
 
 from tilenpu import _ir
 from tilenpu._analysis.control_flow import slots_of
-from tilenpu._arith import predicate_of
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Affine, Pointer, Wrap, base_type
 from tilenpu._frontends.triton.forms import Form, as_value, choose
 from tilenpu._frontends.triton.masks import Mask
 from tilenpu._frontends.triton.reasons import Reason
+from tilenpu._ir.arith import predicate_of
 from tilenpu_dialects import tile, tt
 from tilenpu_dialects.base.types import element_of
 from tilenpu_dialects.mlir import ir

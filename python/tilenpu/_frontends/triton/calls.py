@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tilenpu import _ir
 from tilenpu._driver import Pass, run_pipeline
-from tilenpu._errors import CompileError, UnsupportedError
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import erase, tile, tt
 from tilenpu_dialects.mlir import ir
 

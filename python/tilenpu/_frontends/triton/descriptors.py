@@ -10,10 +10,7 @@ from operator import and_
 from typing import Self
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
-from tilenpu._control import branch
 from tilenpu._driver import Pass
-from tilenpu._errors import UnsupportedError
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.forms import Form, Slot, choose
 from tilenpu._frontends.triton.translator import (
@@ -22,6 +19,9 @@ from tilenpu._frontends.triton.translator import (
     kernel_body,
     start_function,
 )
+from tilenpu._ir.arith import Expr
+from tilenpu._ir.control import branch
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tt
 from tilenpu_dialects.mlir import ir
 

@@ -6,8 +6,8 @@ import operator
 from dataclasses import dataclass
 
 from tilenpu import _ir
-from tilenpu._arith import Expr, predicate_of
 from tilenpu._driver import Pass, run_pipeline
+from tilenpu._ir.arith import Expr, predicate_of
 from tilenpu_dialects import tt
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tt.dialect import pointee_like

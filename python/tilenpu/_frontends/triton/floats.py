@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
-from tilenpu._errors import UnsupportedError
+from tilenpu._ir.arith import Expr
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tile, tt
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

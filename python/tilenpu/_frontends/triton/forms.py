@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects.mlir import ir
 
 Slot: TypeAlias = "int | ir.Value"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from tilenpu import _arith
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Affine
 from tilenpu._frontends.triton.forms import Form, Slot
 from tilenpu._frontends.triton.reasons import Reason
 from tilenpu._frontends.triton.scalars import all_of, indices, less
+from tilenpu._ir import arith
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -34,7 +34,7 @@ class Mask(Form):
 
     @classmethod
     def uniform(cls, condition: Slot, shape: Sequence[int] = ()) -> Mask:
-        condition = _arith.known(condition)
+        condition = arith.known(condition)
         condition = int(condition != 0) if isinstance(condition, int) else condition
         return cls(tuple(shape), condition, (0,) * len(shape), tuple(shape))
 
@@ -52,8 +52,8 @@ class Mask(Form):
             return cls.opaque(result, reason)
         lhs, rhs = lhs.converted(indices().type), rhs.converted(indices().type)
         # The comparison is now sum(i[k] * steps[k]) < room.
-        room = _arith.add(_arith.sub(rhs.offset, lhs.offset), int(or_equal))
-        steps = list(map(_arith.sub, lhs.strides, rhs.strides))
+        room = arith.add(arith.sub(rhs.offset, lhs.offset), int(or_equal))
+        steps = list(map(arith.sub, lhs.strides, rhs.strides))
         everything = cls.uniform(1, lhs.shape)
         match [(axis, step) for axis, step in enumerate(steps) if step != 0]:
             case []:
@@ -61,9 +61,9 @@ class Mask(Form):
             case [(axis, int(step))] if step > 0:
                 return everything.within(axis, upper=_steps_to_reach(room, step))
             case [(axis, int(step))]:
-                return everything.within(axis, lower=_steps_to_reach(_arith.sub(1, room), -step))
-        rises = [_arith.maximum(step, 0) for step in steps]
-        highest = _arith.dot(rises, [size - 1 for size in lhs.shape])
+                return everything.within(axis, lower=_steps_to_reach(arith.sub(1, room), -step))
+        rises = [arith.maximum(step, 0) for step in steps]
+        highest = arith.dot(rises, [size - 1 for size in lhs.shape])
         return replace(cls.opaque(result, reason), certain=less(highest, room))
 
     def slots(self) -> list[Slot]:
@@ -100,9 +100,9 @@ class Mask(Form):
         size = self.shape[axis]
         lowers, uppers = list(self.lower), list(self.upper)
         if not isinstance(lower, int) or lower > 0:
-            lowers[axis] = lower if lowers[axis] == 0 else _arith.maximum(lowers[axis], lower)
+            lowers[axis] = lower if lowers[axis] == 0 else arith.maximum(lowers[axis], lower)
         if upper is not None and (not isinstance(upper, int) or upper < size):
-            uppers[axis] = upper if uppers[axis] == size else _arith.minimum(uppers[axis], upper)
+            uppers[axis] = upper if uppers[axis] == size else arith.minimum(uppers[axis], upper)
         return replace(self, lower=tuple(lowers), upper=tuple(uppers))
 
     def both(self, other: Mask) -> Mask:
@@ -148,7 +148,7 @@ def _steps_to_reach(distance: Slot, step: int) -> Slot:
     """The first index whose multiple of `step` is at least `distance`."""
     if step == 1:
         return distance
-    return _arith.div(_arith.add(_arith.maximum(distance, 0), step - 1), step)
+    return arith.div(arith.add(arith.maximum(distance, 0), step - 1), step)
 
 
 def _may_wrap(form: Affine) -> bool:

@@ -3,10 +3,10 @@
 from math import prod
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
 from tilenpu._frontends.triton import accesses
 from tilenpu._frontends.triton.analysis import Known
 from tilenpu._frontends.triton.masks import Mask
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile, tt
 from tilenpu_dialects.mlir import ir
 

@@ -7,11 +7,11 @@ from math import prod
 from typing import Any
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
-from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._frontends.triton import floats
 from tilenpu._frontends.triton.analysis import stored_type
 from tilenpu._frontends.triton.translator import Translator
+from tilenpu._ir.arith import Expr
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import tile, tt
 from tilenpu_dialects.base.types import element_of
 from tilenpu_dialects.mlir import ir

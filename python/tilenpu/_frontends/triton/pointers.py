@@ -7,7 +7,6 @@ from typing import Any
 
 from tilenpu import _ir
 from tilenpu._driver import Pass
-from tilenpu._errors import CompileError
 from tilenpu._frontends.triton import analysis, memory, operations
 from tilenpu._frontends.triton.affine import Affine, Pointer, base_type
 from tilenpu._frontends.triton.calls import functions_of
@@ -19,6 +18,7 @@ from tilenpu._frontends.triton.translator import (
     kernel_body,
     start_function,
 )
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import erase, tile, tt
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

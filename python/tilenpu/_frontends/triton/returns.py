@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
-from tilenpu._control import branch
 from tilenpu._driver import Pass, run_pipeline
 from tilenpu._frontends.triton.calls import functions_of
+from tilenpu._ir.arith import Expr
+from tilenpu._ir.control import branch
 from tilenpu_dialects.mlir import ir
 
 

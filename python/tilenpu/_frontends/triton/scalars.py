@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr
 from tilenpu._frontends.triton.forms import Slot, as_value
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects.mlir import ir
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from tilenpu import _ir
-from tilenpu._arith import Expr
 from tilenpu._frontends.triton.forms import Slot, common_tile_type
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
 from tilenpu import _ir
-from tilenpu._errors import CompileError
 from tilenpu._frontends.triton.forms import Form, Layout
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import erase
 from tilenpu_dialects.base import Op
 from tilenpu_dialects.mlir import ir

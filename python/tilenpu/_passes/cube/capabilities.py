@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TypeGuard
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
-from tilenpu._arith import predicate_of
 from tilenpu._ir import block_of, blocks_of, constant_of, element_type, name_of, producer, users
+from tilenpu._ir.arith import predicate_of
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS

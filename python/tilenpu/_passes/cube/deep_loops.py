@@ -11,7 +11,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tilenpu._arith import Expr, Index, minimum, mul, to_index
 from tilenpu._ir import (
     before,
     blocks_of,
@@ -23,6 +22,7 @@ from tilenpu._ir import (
     name_of,
     producer,
 )
+from tilenpu._ir.arith import Expr, Index, minimum, mul, to_index
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu._passes.fit.limits import byte_size
 from tilenpu._passes.to_hivm.views import block_elements

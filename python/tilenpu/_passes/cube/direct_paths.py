@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from tilenpu._arith import Index, add, mul, to_index
-from tilenpu._control import loop
 from tilenpu._driver import remark
 from tilenpu._ir import element_type, producer, reshape, users
+from tilenpu._ir.arith import Index, add, mul, to_index
+from tilenpu._ir.control import loop
 from tilenpu._passes.to_hivm.views import (
     as_buffer,
     block_elements,

@@ -10,20 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
-from tilenpu._arith import (
-    Expr,
-    Index,
-    add,
-    div,
-    index_expr,
-    index_value,
-    known,
-    maximum,
-    minimum,
-    mul,
-    sub,
-)
-from tilenpu._control import loop, when
 from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
@@ -37,6 +23,20 @@ from tilenpu._ir import (
     reshape,
     walk,
 )
+from tilenpu._ir.arith import (
+    Expr,
+    Index,
+    add,
+    div,
+    index_expr,
+    index_value,
+    known,
+    maximum,
+    minimum,
+    mul,
+    sub,
+)
+from tilenpu._ir.control import loop, when
 from tilenpu._passes.cube.capabilities import is_contiguous_along, is_fp8
 from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, deep_loop
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube

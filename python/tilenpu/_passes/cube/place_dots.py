@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr, index_value
 from tilenpu._driver import Pass, remark
 from tilenpu._ir import (
     after_definition,
@@ -23,6 +22,7 @@ from tilenpu._ir import (
     users,
     walk,
 )
+from tilenpu._ir.arith import Expr, index_value
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu._passes.cube.direct_paths import CROSSING
 from tilenpu._passes.to_hivm.views import dense_strides

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tilenpu._analysis.axes import Axis
-from tilenpu._arith import Expr, index_expr, is_number
-from tilenpu._control import carrying_loop
 from tilenpu._ir import (
     broadcast,
     clone,
@@ -20,6 +18,8 @@ from tilenpu._ir import (
     shaped,
     splat,
 )
+from tilenpu._ir.arith import Expr, index_expr, is_number
+from tilenpu._ir.control import carrying_loop
 from tilenpu._passes.fit.narrowing import Window, extract_window
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir

@@ -6,8 +6,8 @@ The two cores exchange tiles through the workspace in any case, so this adds no 
 from __future__ import annotations
 
 from tilenpu._analysis.control_flow import uses_of
-from tilenpu._arith import Expr
 from tilenpu._ir import before, constant, is_tile, producer, replace, walk
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.cube.capabilities import is_cube_dot, swaps_rows_and_columns
 from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.spaces import (

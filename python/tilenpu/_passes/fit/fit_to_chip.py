@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass, option, run_pipeline
-from tilenpu._errors import CompileError
 from tilenpu._ir import kernels, rewrite
 from tilenpu._passes.cube.place_dots import normalize_dots
 from tilenpu._passes.fit.crossings import separate_cores
@@ -14,6 +13,7 @@ from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.parallel import split_parallel_axes
 from tilenpu._passes.fit.spilling import spill_carried_tiles
 from tilenpu._passes.fit.streaming import stream_consumers
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects.mlir import ir
 
 

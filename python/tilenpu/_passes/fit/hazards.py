@@ -13,8 +13,8 @@ from typing import NamedTuple
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.axes import Dimension
 from tilenpu._analysis.control_flow import is_loop
-from tilenpu._arith import Index, known
 from tilenpu._ir import is_defined_in, name_of, ops_after, producer, walk
+from tilenpu._ir.arith import Index, known
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tilenpu._analysis.axes import SLICES, Axis, Dimension, Role, dimensions
-from tilenpu._arith import Expr, Index, add, index_expr, index_value, known, mul, sub
 from tilenpu._ir import (
     before,
     clone,
@@ -19,6 +18,7 @@ from tilenpu._ir import (
     splat,
     splat_scalar,
 )
+from tilenpu._ir.arith import Expr, Index, add, index_expr, index_value, known, mul, sub
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.axes import AxisClass, Dimension, Role, axis_classes, generated_tiles
 from tilenpu._analysis.control_flow import Use
-from tilenpu._arith import to_index
 from tilenpu._driver import Pass, option, remark, run_pipeline
 from tilenpu._ir import blocks_of, kernels, name_of, walk
+from tilenpu._ir.arith import to_index
 from tilenpu._passes.fit.access_index import suspect_pairs
 from tilenpu._passes.fit.hazards import Hazards, accesses_in, ancestors, cut_axes
 from tilenpu._passes.fit.narrowing import Window, narrow_together

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tilenpu._analysis.axes import Axis
 from tilenpu._analysis.control_flow import Slot, Use, slots_of, uses_of
-from tilenpu._arith import Expr, Index, index_value, mul
 from tilenpu._driver import remark
 from tilenpu._ir import after_definition, before, blocks_of, element_type, producer, shaped, walk
+from tilenpu._ir.arith import Expr, Index, index_value, mul
 from tilenpu._passes.fit.chunks import describe
 from tilenpu._passes.fit.hazards import ancestors
 from tilenpu._passes.fit.limits import Limits, byte_size, elements

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from tilenpu._analysis.axes import SLICES, Dimension, Role, dimensions, generated_tiles, is_control
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver import remark
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import before, name_of, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
 from tilenpu._passes.fit.chunks import describe, describe_cut
@@ -19,6 +18,7 @@ from tilenpu._passes.fit.spaces import Space
 from tilenpu._passes.fit.spilling import is_spill, spill
 from tilenpu._passes.fit.sweep import Sweep
 from tilenpu._passes.fit.whole_tiles import through_workspace
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 

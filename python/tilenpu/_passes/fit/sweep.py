@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 
 from tilenpu._analysis.axes import Axis, Dimension, Role
-from tilenpu._arith import Expr
 from tilenpu._ir import constant, is_used
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.cube.capabilities import is_cube_dot
 from tilenpu._passes.fit.chunks import (
     Tiles,

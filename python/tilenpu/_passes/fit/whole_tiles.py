@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from tilenpu._analysis.axes import Axis
-from tilenpu._arith import Expr, Index, dot, index_value, mul
-from tilenpu._control import loop
 from tilenpu._ir import build, name_of, reshape
+from tilenpu._ir.arith import Expr, Index, dot, index_value, mul
+from tilenpu._ir.control import loop
 from tilenpu._passes.fit.chunks import Tiles, for_each_chunk
 from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
 from tilenpu._passes.fit.narrowing import Window

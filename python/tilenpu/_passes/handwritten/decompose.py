@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr, index_value
-from tilenpu._control import loop_nest, when
 from tilenpu._driver import Pass, remark
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import (
     before,
     build,
@@ -19,11 +16,14 @@ from tilenpu._ir import (
     replace,
     walk,
 )
+from tilenpu._ir.arith import Expr, index_value
+from tilenpu._ir.control import loop_nest, when
 from tilenpu._passes.functions import add_host_function, device_functions
 from tilenpu._passes.memory.views import sizes_of, subview
 from tilenpu._passes.memory.workspace import supplied_argument
 from tilenpu._passes.to_hivm.access import atomic_element
 from tilenpu._passes.to_hivm.views import allocate, as_buffer, as_tile
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hacc, hivm, tile
 from tilenpu_dialects.mlir import ir
 

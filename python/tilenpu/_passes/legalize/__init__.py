@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
+from tilenpu._ir.arith import Expr
 from tilenpu._passes import to_ave, vector_unit
 from tilenpu._passes.legalize import (
     arithmetic,

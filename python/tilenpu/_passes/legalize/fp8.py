@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from tilenpu._arith import Expr
 from tilenpu._ir import (
     blocks_of,
     constant,
@@ -18,6 +17,7 @@ from tilenpu._ir import (
     walk,
     with_element,
 )
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.vector_unit import rounding_of
 from tilenpu_dialects import hivm

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tilenpu._arith import Expr, index_expr
-from tilenpu._control import carrying_loop
 from tilenpu._ir import (
     Rule,
     clone,
@@ -19,6 +17,8 @@ from tilenpu._ir import (
     shaped,
     splat,
 )
+from tilenpu._ir.arith import Expr, index_expr
+from tilenpu._ir.control import carrying_loop
 from tilenpu._passes.to_ave import instructions
 from tilenpu._passes.to_hivm.instructions import flat
 from tilenpu._passes.to_hivm.reductions import scan_obstacle

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tilenpu._arith import Expr
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.legalize.arithmetic import Decomposition, only_for
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilenpu._arith import Expr
 from tilenpu._ir import Rule, element_type, recreate, with_element
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tilenpu._arith import Expr
-from tilenpu._control import branch
 from tilenpu._ir import clone
+from tilenpu._ir.arith import Expr
+from tilenpu._ir.control import branch
 from tilenpu._passes.legalize.arithmetic import Decomposition
 from tilenpu._passes.legalize.maths import copy_sign, polynomial
 from tilenpu._passes.legalize.reductions import greatest

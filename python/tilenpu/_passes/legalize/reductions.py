@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-from tilenpu._arith import Expr, predicate_of
-from tilenpu._control import branch
 from tilenpu._ir import (
     Rule,
     broadcast,
@@ -15,6 +13,8 @@ from tilenpu._ir import (
     producer,
     reshape,
 )
+from tilenpu._ir.arith import Expr, predicate_of
+from tilenpu._ir.control import branch
 from tilenpu._passes.vector_unit import FLOATS, NUMBERS
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tilenpu._arith import Expr
 from tilenpu._ir import element_type, is_tile, name_of, recreate, with_element
+from tilenpu._ir.arith import Expr
 from tilenpu_dialects.mlir import ir
 
 # These convert or move bits, and have rules of their own.

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._analysis.layout import Layout, extents, is_aligned, is_dense, slice_of
-from tilenpu._control import branch
 from tilenpu._driver import Pass
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import (
     before,
     build,
@@ -24,6 +22,7 @@ from tilenpu._ir import (
     users,
     walk,
 )
+from tilenpu._ir.control import branch
 from tilenpu._passes.functions import device_functions
 from tilenpu._passes.memory import views
 from tilenpu._passes.memory.parallel_copy import Move, sequence
@@ -35,6 +34,7 @@ from tilenpu._passes.memory.spaces import (
     tensors_in_gm,
 )
 from tilenpu._passes.pruning import prune
+from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, outlined
 from tilenpu_dialects.mlir import ir

@@ -10,8 +10,8 @@ from tilenpu._analysis.control_flow import is_loop, slots_of
 from tilenpu._analysis.effects import effects_of, reusable_sources
 from tilenpu._analysis.layout import byte_size
 from tilenpu._analysis.liveness import Interval, Timeline
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import constant_of, name_of, producer, walk
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 

@@ -7,17 +7,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import accumulate
 
-from tilenpu import _budget
 from tilenpu._analysis.layout import is_dense
-from tilenpu._diagnostics import trace_of
 from tilenpu._driver import Pass, option, remark
-from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
 from tilenpu._passes.functions import device_functions, function_name
 from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes
 from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
 from tilenpu._passes.memory.placement import Request, place
 from tilenpu._passes.memory.workspace import declare_workspace
+from tilenpu._support import budget as budgets
+from tilenpu._support.diagnostics import trace_of
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, memref_ext, outlined
 from tilenpu_dialects.mlir import ir
@@ -66,13 +66,13 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
             plans = self._plan(function)
-            _budget.record_budgets(function_name(function), [budget for _, budget in plans])
+            budgets.record_budgets(function_name(function), [budget for _, budget in plans])
             for buffers, budget in plans:
                 workspace = None if budget.capacity else declare_workspace(function, budget.peak)
                 for buffer, entry in zip(buffers, budget.buffers, strict=True):
                     _assign(buffer, entry, workspace)
 
-    def _plan(self, function: ir.OpView) -> list[tuple[list[Buffer], _budget.Budget]]:
+    def _plan(self, function: ir.OpView) -> list[tuple[list[Buffer], budgets.Budget]]:
         memories = _memories(function)
         buffers = find_buffers(function, self.in_place)
         for allocated in buffers:
@@ -101,14 +101,14 @@ def _check(op: ir.OpView, memories: dict[hivm.AddressSpace, _Memory]) -> None:
         raise CompileError.at(op, message)
 
 
-def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> _budget.Budget:
+def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budgets.Budget:
     """Gives up double buffers until the rest fit, in outer loops first."""
     doubled = set(filter(wants_two_copies, buffers))
     budget = _lay_out(kernel, memory, buffers, doubled, base)
     wanted, dropped = budget.peak, []
     while memory.capacity is not None and budget.peak > memory.capacity:
         if not doubled:
-            raise _budget.OutOfMemoryError(budget, memory.capacity)
+            raise budgets.OutOfMemoryError(budget, memory.capacity)
         depth = min(len(buffer.loops) for buffer in doubled)
         dropped += [b for b in buffers if b in doubled and len(b.loops) == depth]
         doubled.difference_update(dropped)
@@ -124,7 +124,7 @@ def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> _bud
 
 def _lay_out(
     kernel: str, memory: _Memory, buffers: list[Buffer], doubled: set[Buffer], base: int
-) -> _budget.Budget:
+) -> budgets.Budget:
     entries = [_entry(buffer, memory, 2 if buffer in doubled else 1) for buffer in buffers]
     base += -base % memory.alignment
     if memory.capacity is None:
@@ -139,19 +139,19 @@ def _lay_out(
     placed = (
         dataclasses.replace(e, address=base + at) for e, at in zip(entries, offsets, strict=True)
     )
-    return _budget.Budget(kernel, memory.name, memory.capacity, tuple(placed), memory.cache)
+    return budgets.Budget(kernel, memory.name, memory.capacity, tuple(placed), memory.cache)
 
 
-def _entry(buffer: Buffer, memory: _Memory, copies: int) -> _budget.Buffer:
+def _entry(buffer: Buffer, memory: _Memory, copies: int) -> budgets.Buffer:
     start, end = buffer.life or (0, 0)
     type = "x".join(map(str, (*buffer.type.shape, buffer.type.element_type)))
     ends = buffer.allocations[0], buffer.last_user
     source, last_use = (next(iter(trace_of(op)), None) for op in ends)
     padding = -buffer.size % memory.alignment
-    return _budget.Buffer(0, buffer.size, padding, copies, start, end, type, source, last_use)
+    return budgets.Buffer(0, buffer.size, padding, copies, start, end, type, source, last_use)
 
 
-def _assign(buffer: Buffer, entry: _budget.Buffer, workspace: ir.Value | None) -> None:
+def _assign(buffer: Buffer, entry: budgets.Buffer, workspace: ir.Value | None) -> None:
     addresses = [
         entry.address + copy * (entry.size + entry.padding) for copy in range(entry.copies)
     ]

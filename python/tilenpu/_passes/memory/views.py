@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import Extent, Layout, element_bits, encode, is_aligned, times
-from tilenpu._arith import Index, index_value
-from tilenpu._control import loop_nest
 from tilenpu._driver import remark
 from tilenpu._ir import build
+from tilenpu._ir.arith import Index, index_value
+from tilenpu._ir.control import loop_nest
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.arguments import ROLE, argument_of
 from tilenpu._analysis.control_flow import terminator
-from tilenpu._arith import Expr
 from tilenpu._driver import Pass
-from tilenpu._errors import CompileError
 from tilenpu._ir import before, blocks_of, build, constant_of, replace, walk
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.functions import (
     add_host_function,
     device_functions,
     host_function,
     update_signature,
 )
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import erase, hacc, hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import is_memref
-from tilenpu._arith import Expr
 from tilenpu._driver import Pass
 from tilenpu._ir import before, blocks_of, element_type, name_of, walk
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.functions import device_functions, function_name, runs_on_vector_pipe
 from tilenpu._passes.memory import views
 from tilenpu_dialects import erase, outlined

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tilenpu._analysis.control_flow import slots_of
-from tilenpu._arith import Expr
 from tilenpu._ir import (
     element_type,
     erase_dead_ops,
@@ -13,6 +12,7 @@ from tilenpu._ir import (
     walk,
     with_element,
 )
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.carried import carry_as
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import ALTERNATES, Aliases
 from tilenpu._analysis.control_flow import terminator
-from tilenpu._arith import Expr
-from tilenpu._control import branch, carrying_loop
 from tilenpu._driver import Pass, option
 from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, name_of, replace, walk
+from tilenpu._ir.arith import Expr
+from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.functions import mixed_functions
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu._passes.memory.multi_buffer import mark_copies

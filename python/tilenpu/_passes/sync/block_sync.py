@@ -11,12 +11,12 @@ from tilenpu._analysis.dependences import Lane
 from tilenpu._analysis.effects import CORES
 from tilenpu._analysis.steps import Steps
 from tilenpu._driver import Pass, option
-from tilenpu._errors import CompileError
 from tilenpu._ir import walk
 from tilenpu._passes.functions import mixed_functions
 from tilenpu._passes.sync.emission import emit
 from tilenpu._passes.sync.flag_ids import assign_counters
 from tilenpu._passes.sync.solver import Barrier, Flag, Remedy, Rules, solve
+from tilenpu._support.errors import CompileError
 from tilenpu._targets import target_of
 from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.hivm import CoreType, Pipe

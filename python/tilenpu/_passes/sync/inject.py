@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.dependences import Lane, Step
 from tilenpu._analysis.steps import Steps
-from tilenpu._arith import Expr
 from tilenpu._driver import Pass, option
-from tilenpu._errors import CompileError
 from tilenpu._ir import after, before, blocks_of, constant
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.functions import core_type_of, device_functions
 from tilenpu._passes.memory.multi_buffer import is_odd_iteration
 from tilenpu._passes.sync.emission import emit
 from tilenpu._passes.sync.flag_ids import assign_events
 from tilenpu._passes.sync.solver import Barrier, Flag, Given, Remedy, Rules, Signal, solve
+from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import uses_of
 from tilenpu._analysis.cores import RECEIVED, CoreSlice, sent_value
-from tilenpu._arith import index_value
 from tilenpu._driver import Pass
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import after, before, build, replace, walk
+from tilenpu._ir.arith import index_value
 from tilenpu._passes.functions import (
     add_host_function,
     function_name,
@@ -19,6 +18,7 @@ from tilenpu._passes.functions import (
 )
 from tilenpu._passes.memory.views import allocate
 from tilenpu._passes.pruning import prune
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hacc, hivm
 from tilenpu_dialects.mlir import ir
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tilenpu._analysis.layout import element_bits, is_aligned
-from tilenpu._control import loop, loop_nest
 from tilenpu._ir import blocks_of, is_tile
+from tilenpu._ir.control import loop, loop_nest
 from tilenpu._passes.memory.views import sizes_of
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_ave.lanes import WIDEST_LANE, Lanes

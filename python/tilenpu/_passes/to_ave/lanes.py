@@ -6,8 +6,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from tilenpu._arith import Expr, Index, index_value
 from tilenpu._ir import constant, constant_of, element_type
+from tilenpu._ir.arith import Expr, Index, index_value
 from tilenpu_dialects import ave
 from tilenpu_dialects.mlir import ir
 

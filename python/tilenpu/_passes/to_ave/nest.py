@@ -6,9 +6,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tilenpu._arith import Expr, Index, dot, index_value, to_index
-from tilenpu._control import carrying_loop, loop, loop_nest
 from tilenpu._ir import element_type, splat_scalar
+from tilenpu._ir.arith import Expr, Index, dot, index_value, to_index
+from tilenpu._ir.control import carrying_loop, loop, loop_nest
 from tilenpu._passes.to_ave.groups import Kind, Node
 from tilenpu._passes.to_ave.instructions import Reduction, reduction_for
 from tilenpu._passes.to_ave.lanes import WIDEST_LANE, Lanes

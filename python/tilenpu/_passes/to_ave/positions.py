@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tilenpu._analysis.layout import known_factor, slice_of
-from tilenpu._arith import Index, known
 from tilenpu._ir import long_axes, name_of
+from tilenpu._ir.arith import Index, known
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass, run_pipeline
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import (
     Rule,
     before,
@@ -26,6 +25,7 @@ from tilenpu._passes.kernel_abi import mark_as_entry, place_in_global_memory
 from tilenpu._passes.simplify import merged_reshapes
 from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions, views
 from tilenpu._passes.to_hivm.padding import drop_unread_padding
+from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir

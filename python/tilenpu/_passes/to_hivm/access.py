@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tilenpu._arith import (
+from tilenpu._ir import (
+    Rule,
+    constant,
+    element_type,
+    is_splat,
+    is_tile,
+    is_used,
+    reshape,
+    shaped,
+    splat_scalar,
+)
+from tilenpu._ir.arith import (
     Expr,
     Index,
     add,
@@ -20,18 +31,7 @@ from tilenpu._arith import (
     mul,
     rem,
 )
-from tilenpu._control import loop_nest, when
-from tilenpu._ir import (
-    Rule,
-    constant,
-    element_type,
-    is_splat,
-    is_tile,
-    is_used,
-    reshape,
-    shaped,
-    splat_scalar,
-)
+from tilenpu._ir.control import loop_nest, when
 from tilenpu._passes.to_hivm import scalar_loops
 from tilenpu._passes.to_hivm.addressing import Addressing, Axis, global_view, is_partial
 from tilenpu._passes.to_hivm.instructions import fill, has_registers

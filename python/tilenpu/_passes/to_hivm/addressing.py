@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from tilenpu._arith import (
+from tilenpu._ir.arith import (
     Index,
     add,
     dot,
@@ -19,7 +19,7 @@ from tilenpu._arith import (
     sub,
     to_index,
 )
-from tilenpu._control import loop_nest, when
+from tilenpu._ir.control import loop_nest, when
 from tilenpu._passes.to_hivm.scalar_loops import broadcast_reader
 from tilenpu._passes.to_hivm.views import strided_view
 from tilenpu_dialects import tile

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tilenpu._arith import Expr
 from tilenpu._ir import constant, element_type, is_tile, reshape, splat, with_element
+from tilenpu._ir.arith import Expr
 from tilenpu._passes.to_hivm.views import empty
 from tilenpu._targets import target_of
 from tilenpu_dialects import hivm

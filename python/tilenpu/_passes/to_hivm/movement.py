@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import known_factor, slice_of
-from tilenpu._arith import index_value, is_number, to_index
-from tilenpu._control import loop_nest
 from tilenpu._ir import (
     Rule,
     broadcast,
@@ -19,6 +17,8 @@ from tilenpu._ir import (
     reshape,
     splat_scalar,
 )
+from tilenpu._ir.arith import index_value, is_number, to_index
+from tilenpu._ir.control import loop_nest
 from tilenpu._passes.to_hivm.instructions import around_axis, fill, flat, has_registers, merge_axes
 from tilenpu._passes.to_hivm.scalar_loops import (
     Output,

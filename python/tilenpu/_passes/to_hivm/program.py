@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tilenpu._arith import Expr, index_value
 from tilenpu._ir import Rule, blocks_of, build, constant
+from tilenpu._ir.arith import Expr, index_value
 from tilenpu._passes.kernel_abi import placed_cores
 from tilenpu._passes.outline.masks import is_mask
 from tilenpu._passes.to_hivm.instructions import unpacked

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Expr, Index, index_expr, is_number, sub, to_index
-from tilenpu._control import carrying_loop, loop, loop_nest, when
 from tilenpu._ir import Rule, constant, element_type, inline, name_of, producer, reshape
+from tilenpu._ir.arith import Expr, Index, index_expr, is_number, sub, to_index
+from tilenpu._ir.control import carrying_loop, loop, loop_nest, when
 from tilenpu._passes.to_hivm.instructions import around_axis
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, along_rows
 from tilenpu._passes.to_hivm.scalar_loops import (

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Expr, Index, dot, index_expr, index_value, sub, to_index
-from tilenpu._control import loop_nest
 from tilenpu._driver import remark
 from tilenpu._ir import (
     build,
@@ -24,6 +22,8 @@ from tilenpu._ir import (
     splat_scalar,
     users,
 )
+from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value, sub, to_index
+from tilenpu._ir.control import loop_nest
 from tilenpu._passes import to_ave, vector_unit
 from tilenpu._passes.outline.masks import mask_to_bytes, stored_bytes
 from tilenpu._passes.to_hivm.instructions import halves_to_mask, has_registers, unpacked

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import encode
-from tilenpu._arith import Index, index_value
 from tilenpu._ir import broadcast, build, constant, element_type, reshape, shaped
+from tilenpu._ir.arith import Index, index_value
 from tilenpu._passes.memory import views as memrefs
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir

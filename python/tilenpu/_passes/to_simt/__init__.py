@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._driver import Pass, option, remark
-from tilenpu._errors import CompileError
 from tilenpu._ir import before, clone, erase_dead_ops, is_splat, kernels, walk
-from tilenpu._options import Options
 from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.kernel_abi import place_in_global_memory
 from tilenpu._passes.to_simt import masks
 from tilenpu._passes.to_simt.functions import outline
 from tilenpu._passes.to_simt.regions import find_regions
 from tilenpu._passes.to_simt.selection import irregular_work, vector_work
-from tilenpu._targets import target_of
+from tilenpu._support.errors import CompileError
+from tilenpu._targets import DEFAULT_WARPS, target_of
 from tilenpu_dialects.ascend_dpx import WARP_SIZE
 from tilenpu_dialects.mlir import ir
 
@@ -35,7 +34,7 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
     everything: bool = option(
         False, "take all vector work, and not only what would be a scalar loop"
     )
-    num_warps: int = option(Options.num_warps, "the most warps that run a function")
+    num_warps: int = option(DEFAULT_WARPS, "the most warps that run a function")
     arguments_alias: bool = option(False, "whether two arguments may overlap in memory")
 
     def run(self, module: ir.Operation) -> None:
@@ -58,7 +57,7 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
     def _require_warps(self, kernel: ir.OpView) -> None:
         mode = "simt_only" if self.everything else "unstructured_in_simt"
         try:
-            Options(compile_mode=mode, num_warps=self.num_warps).mode_on(target_of(kernel))
+            target_of(kernel).require_warps(self.num_warps, mode)
         except CompileError as error:
             raise CompileError.at(kernel, error.message) from None
 

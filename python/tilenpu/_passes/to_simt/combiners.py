@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tilenpu._arith import IDENTITIES
 from tilenpu._ir import constant
+from tilenpu._ir.arith import IDENTITIES
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

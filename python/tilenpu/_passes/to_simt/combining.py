@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from tilenpu._arith import Expr, Index, index_expr, is_number
-from tilenpu._control import branch, carrying_loop, when
 from tilenpu._ir import element_type, shaped
+from tilenpu._ir.arith import Expr, Index, index_expr, is_number
+from tilenpu._ir.control import branch, carrying_loop, when
 from tilenpu._passes.to_simt.combiners import has_identity, identity
 from tilenpu._passes.to_simt.elements import Elements
 from tilenpu._passes.to_simt.indices import Linear

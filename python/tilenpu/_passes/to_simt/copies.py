@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from tilenpu._driver import Pass, option
 from tilenpu._ir import before, walk
-from tilenpu._options import Options
 from tilenpu._passes.functions import device_functions
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm.scalar_loops import load, store
 from tilenpu._passes.to_simt.indices import coordinates
 from tilenpu._passes.to_simt.threads import each_position, thread_id, warps_for
+from tilenpu._targets import DEFAULT_WARPS
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
@@ -25,7 +25,7 @@ class CopyWithThreads(Pass, name="hivm-copy-with-threads"):
     Expects no tensors. Guarantees that no `hivm.hir.copy` of a static shape goes from UB to UB.
     """
 
-    num_warps: int = option(Options.num_warps, "the most warps that run a function")
+    num_warps: int = option(DEFAULT_WARPS, "the most warps that run a function")
 
     def run(self, module: ir.Operation) -> None:
         for kernel in device_functions(module):

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from tilenpu._analysis.layout import slice_of
-from tilenpu._arith import Expr, Index, add, dot, index_expr, known, to_index
-from tilenpu._control import branch, carrying_loop, when
 from tilenpu._ir import (
     clone,
     constant,
@@ -22,6 +20,8 @@ from tilenpu._ir import (
     recreate,
     splat_scalar,
 )
+from tilenpu._ir.arith import Expr, Index, add, dot, index_expr, known, to_index
+from tilenpu._ir.control import branch, carrying_loop, when
 from tilenpu._passes.to_hivm.access import atomic_element
 from tilenpu._passes.to_hivm.scalar_loops import load, store
 from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten

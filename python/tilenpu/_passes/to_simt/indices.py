@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tilenpu._arith import Index, add, index_expr, mul
+from tilenpu._ir.arith import Index, add, index_expr, mul
 from tilenpu._passes.to_hivm.views import dense_strides
 from tilenpu_dialects.mlir import ir
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tilenpu._arith import Expr, Index, sub
-from tilenpu._control import loop, when
 from tilenpu._ir import constant
+from tilenpu._ir.arith import Expr, Index, sub
+from tilenpu._ir.control import loop, when
 from tilenpu._passes.fit.limits import power_of_two_below
 from tilenpu._passes.to_simt.indices import Linear
 from tilenpu._passes.to_simt.threads import Threads, all_of, is_below, power_of_two_above

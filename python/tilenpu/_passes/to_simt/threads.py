@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilenpu._arith import Expr, index_expr, to_index
-from tilenpu._control import loop, when
 from tilenpu._ir import element_type, shaped
+from tilenpu._ir.arith import Expr, index_expr, to_index
+from tilenpu._ir.control import loop, when
 from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm.scalar_loops import load, store

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tilenpu._errors import CompileError
 from tilenpu._ir import blocks_of
 from tilenpu._native import Function, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilenpu._arith import Expr
+from tilenpu._ir.arith import Expr
 from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.sync import set_flag, wait_flag

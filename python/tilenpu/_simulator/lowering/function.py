@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from tilenpu._errors import CompileError, UnsupportedError
 from tilenpu._ir import before, build, constant, name_of, walk
 from tilenpu._native import Pipe, Role
 from tilenpu._simulator.lowering import words
@@ -20,6 +19,7 @@ from tilenpu._simulator.lowering.views import (
 from tilenpu._simulator.lowering.words import Word, either, is_static, value_of, word_of
 from tilenpu._simulator.scalar_work import scalar_work
 from tilenpu._simulator.signature import is_row_major, runs_on_cube, static_layout
+from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from tilenpu import _limits
 from tilenpu._native import ANY_REGION, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
@@ -24,6 +23,7 @@ from tilenpu._simulator.lowering.words import (
     word_of,
 )
 from tilenpu._simulator.signature import is_row_major, static_layout
+from tilenpu._support import limits
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
@@ -80,8 +80,8 @@ def _table(lowering: FunctionLowering, op: ir.OpView) -> None:
     if not is_table or space is not Space.GM or str(op.result.type.element_type) not in _NUMBERS:
         raise refuse(op, "unless it is a constant of integers, f16 or f32 in global memory")
     sizes, tables = op.result.type.shape, lowering.sites.tables
-    if math.prod(sizes) > _limits.TILE_ELEMENTS:
-        raise refuse(op, f"with more than {_limits.TILE_ELEMENTS} elements")
+    if math.prod(sizes) > limits.TILE_ELEMENTS:
+        raise refuse(op, f"with more than {limits.TILE_ELEMENTS} elements")
     tables.setdefault(name, np.asarray(contents).tobytes())
     region = lowering.array_count + list(tables).index(name)
     lowering.views[op.result] = View(element, space, region, 0, 0, sizes, row_major_strides(sizes))

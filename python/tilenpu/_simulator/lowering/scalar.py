@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilenpu._arith import Expr
 from tilenpu._ir import before, build, constant_of, is_used, name_of, users, walk
+from tilenpu._ir.arith import Expr
 from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering import words
 from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tilenpu import _native
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import name_of
 from tilenpu._native import DYNAMIC, Pipe, Role
 from tilenpu._simulator.jit import entry_points
 from tilenpu._simulator.lowering.views import Immediate, View
 from tilenpu._simulator.lowering.words import Word, is_static, materialize
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
 Operand: TypeAlias = "tuple[Role, View | Immediate]"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilenpu import _native
-from tilenpu._arith import Expr
 from tilenpu._ir import constant_of, walk
+from tilenpu._ir.arith import Expr
 from tilenpu._native import Role
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.words import Word, field_of, only_if

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilenpu import _limits
-from tilenpu._errors import UnsupportedError
 from tilenpu._native import Space, Type
 from tilenpu._simulator.lowering.words import Word, multiply
+from tilenpu._support import limits
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm
 from tilenpu_dialects.base.types import spelled
 from tilenpu_dialects.mlir import ir
@@ -101,8 +101,8 @@ def type_and_space(memref: ir.Value) -> tuple[Type, Space]:
     space = hivm.space_of(type)
     if space not in _SPACES:
         raise UnsupportedError.at(memref, "only hivm.hir.mmadL1 reaches L0A and L0B")
-    if type.rank > _limits.RANK:
-        raise UnsupportedError.at(memref, f"rank {type.rank} is above the limit of {_limits.RANK}")
+    if type.rank > limits.RANK:
+        raise UnsupportedError.at(memref, f"rank {type.rank} is above the limit of {limits.RANK}")
     element = scalar_type(type.element_type, memref)
     # The host keeps a bool in a byte.
     return Type.U8 if (element, _SPACES[space]) == (Type.I1, Space.GM) else element, _SPACES[space]

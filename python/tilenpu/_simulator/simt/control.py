@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilenpu._driver import run_pipeline
-from tilenpu._errors import CompileError
 from tilenpu._ir import blocks_of, name_of, producer, walk
 from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.simt.program import Opcode
@@ -16,6 +15,7 @@ from tilenpu._simulator.simt.translation import (
     rule,
     with_registers,
 )
+from tilenpu._support.errors import CompileError
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tilenpu._dtypes import dtype_of
+from tilenpu._ir.dtypes import dtype_of
 from tilenpu._native import Type
 from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.simt.arithmetic import arith, math, mnemonic, unsigned, wrapped

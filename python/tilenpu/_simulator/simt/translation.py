@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from tilenpu._errors import UnsupportedError
 from tilenpu._ir import name_of
 from tilenpu._native import Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse
 from tilenpu._simulator.simt.program import Opcode, Program, Register
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import ascend_dpx
 from tilenpu_dialects.mlir import ir
 

@@ -1,0 +1,1 @@
+"""Makes tilenpu a backend of Triton and of `torch.compile`."""

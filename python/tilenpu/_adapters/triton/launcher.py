@@ -1,0 +1,99 @@
+"""Turns the arguments of a Triton launch into those in the kernel's IR."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilenpu._runtime.program import Program
+
+Hook = Callable[[object], None] | None
+
+Diverted = list[tuple["Program", tuple[int, int, int], list[Any]]]
+
+_VENDOR_MAX_PROGRAMS = 65535
+
+_diverted: ContextVar[Diverted | None] = ContextVar("tilenpu.diverted", default=None)
+
+
+@contextmanager
+def launches_diverted() -> Iterator[Diverted]:
+    """Lists the program, grid and arguments of each launch instead of running it."""
+    launches: Diverted = []
+    token = _diverted.set(launches)
+    try:
+        yield launches
+    finally:
+        _diverted.reset(token)
+
+
+class Launcher:
+    def __init__(self, source: Any, metadata: object) -> None:
+        self._signature = tuple(source.signature.values())
+        self._is_passed = [kind != "constexpr" for kind in self._signature]
+        self._is_flat = all(
+            isinstance(kind, str) and not kind.startswith("tensordesc") for kind in self._signature
+        )
+
+    def __call__(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        stream: object,
+        program: Program,
+        packed_metadata: object,
+        launch_metadata: object,
+        enter_hook: Hook,
+        exit_hook: Hook,
+        *args: Any,
+    ) -> None:
+        if (diverted := _diverted.get()) is not None:
+            diverted.append((program, (x, y, z), list(self._arguments(args))))
+            return
+        if enter_hook:
+            enter_hook(launch_metadata)
+        _note_portability(x * y * z)
+        program.launch((x, y, z), *self._arguments(args))
+        if exit_hook:
+            exit_hook(launch_metadata)
+
+    def _arguments(self, args: Sequence[Any]) -> Iterator[Any]:
+        if self._is_flat and len(args) == len(self._signature):
+            return itertools.compress(args, self._is_passed)
+        return _flatten(self._signature, args)
+
+
+def _note_portability(programs: int) -> None:
+    if programs == 0:
+        warnings.warn("the grid is empty, which the vendor's runtime rejects", stacklevel=5)
+    elif programs > _VENDOR_MAX_PROGRAMS:
+        warnings.warn(
+            f"the grid has more than {_VENDOR_MAX_PROGRAMS} programs, for which the vendor's stack "
+            "may need TRITON_ALL_BLOCKS_PARALLEL=1",
+            stacklevel=5,
+        )
+
+
+def _flatten(signature: Sequence[Any], args: Sequence[Any]) -> Iterator[Any]:
+    if len(args) != len(signature):
+        raise TypeError(f"the kernel takes {len(signature)} arguments, not {len(args)}")
+    for kind, arg in zip(signature, args, strict=True):
+        if isinstance(kind, tuple):
+            yield from _flatten(kind, arg)
+        elif kind.startswith("tensordesc"):
+            yield from _descriptor_fields(arg)
+        elif kind != "constexpr":
+            yield arg
+
+
+def _descriptor_fields(descriptor: Any) -> list[Any]:
+    """What tt-lower-descriptors makes of the argument, then the sizes that Triton adds after it."""
+    sizes = [*descriptor.shape, *descriptor.strides]
+    rounds = getattr(descriptor, "round_f32_to_tf32", False)  # Triton 3.7 lacks it
+    return [descriptor.base, *sizes, descriptor.padding == "nan", rounds, *sizes]

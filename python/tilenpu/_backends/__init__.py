@@ -1,1 +1,0 @@
-"""Adapters through which other frameworks reach the compiler."""

@@ -1,0 +1,136 @@
+"""The standard pipeline: one list of passes from each level to the next."""
+
+from tilenpu._compile.options import Options
+from tilenpu._driver import Step
+from tilenpu._passes.alternate_loads import WidenAlternateLoads
+from tilenpu._passes.cube.lower_dots import LowerDots
+from tilenpu._passes.cube.place_dots import PlaceDots
+from tilenpu._passes.fit.fit_to_chip import FitToChip
+from tilenpu._passes.fit.limits import Limits
+from tilenpu._passes.fit.share_vector_work import ShareVectorWork
+from tilenpu._passes.fold_grid import FoldGrid
+from tilenpu._passes.handwritten.core_type import InferCoreType
+from tilenpu._passes.handwritten.data_layout import InferDataLayout
+from tilenpu._passes.handwritten.decompose import Decompose
+from tilenpu._passes.handwritten.matmul import TileMatmul
+from tilenpu._passes.handwritten.transfers import InsertTransfers
+from tilenpu._passes.legalize import Legalize
+from tilenpu._passes.memory.bufferize import Bufferize
+from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
+from tilenpu._passes.memory.plan import PlanMemory
+from tilenpu._passes.memory.scratch import AllocExtraBuffer
+from tilenpu._passes.memory.workspace import LowerWorkspace
+from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
+from tilenpu._passes.pad_rows import PadRows
+from tilenpu._passes.pipelining.skew import PipelineCores
+from tilenpu._passes.restrict import RestrictToVendor
+from tilenpu._passes.simplify import Simplify
+from tilenpu._passes.sync.block_sync import InjectBlockSync
+from tilenpu._passes.sync.inject import InjectSync
+from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
+from tilenpu._passes.to_hivm import ConvertTileToHivm
+from tilenpu._targets import Target
+
+SIMPLEST = {
+    "tile-simplify": "",
+    "tile-share-vector-work": "",
+    "tile-pad-rows": "",
+    "tile-widen-alternate-loads": "",
+    "tile-keep-scalars-in-tiles": "",
+    "hivm-pipeline-cores": "",
+    "hivm-mark-multi-buffer": "",
+    "hivm-plan-memory": "hivm-plan-memory{in-place=false}",
+    "hivm-inject-sync": "hivm-inject-sync{barrier-all}",
+    "canonicalize": "",
+    "cse": "",
+}
+"""What `--bisect` finishes a program with in place of each pass that optimises."""
+
+
+def from_tile(options: Options, limits: Limits, target: Target) -> list[Step]:
+    return [*tile_to_hivm(options, limits, target), *finish_hivm(options, limits.pipelined)]
+
+
+def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]:
+    """Tiles are fitted to the chip, and become the ops that it has."""
+    return [
+        Simplify(),
+        *(
+            []
+            if options.compile_mode == "simt_only"
+            else [WidenAlternateLoads(options.arguments_alias)]
+        ),
+        FitToChip(limits.ub, limits.l0c, limits.l1, options.arguments_alias),
+        PlaceDots(),  # before legalisation, which only the vector core's work needs
+        ShareVectorWork(options.arguments_alias),
+        FoldGrid(),  # onto the kind of core that the kernel turned out to need
+        LowerDots(),
+        *(_to_functions(options, target) if target.registers else _to_instructions(options)),
+    ]
+
+
+def _legalise() -> list[Step]:
+    return [
+        Legalize(),
+        Simplify(masks=False),  # decompositions of uniform tiles are uniform; masks stay widened
+    ]
+
+
+def _to_instructions(options: Options) -> list[Step]:
+    """For a vector unit that works from UB to UB."""
+    return [
+        *_legalise(),
+        *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
+        ConvertTileToHivm(),
+    ]
+
+
+def _to_functions(options: Options, target: Target) -> list[Step]:
+    """For one with registers and threads. Other chips do not pay for these imports."""
+    from tilenpu._passes.to_ave.convert import ConvertTileToAve
+    from tilenpu._passes.to_ave.scalars import KeepScalarsInTiles
+    from tilenpu._passes.to_simt import ConvertTileToSimt
+
+    mode = options.mode_on(target)
+    to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps, options.arguments_alias)
+    return [
+        *([to_simt] if mode == "simt_only" else []),  # threads need no legalisation
+        KeepScalarsInTiles(),  # whose arithmetic is legalised too
+        *_legalise(),
+        *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
+        ConvertTileToHivm(),
+        ConvertTileToAve(),  # last, as scalar loops both absorb vector work and add some
+    ]
+
+
+def _copies_by_threads(options: Options) -> list[Step]:
+    from tilenpu._passes.to_simt.copies import CopyWithThreads
+
+    return [CopyWithThreads(options.num_warps)]
+
+
+def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
+    """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
+    return [
+        RaiseCalls(),  # so that no pass takes a hand-written vector function for a kernel
+        Decompose(),  # its loops and buffers need address spaces too
+        InsertTransfers(),  # while tensors have no memory yet
+        Bufferize(),
+        *(_copies_by_threads(options) if options.compile_mode == "simt_only" else []),
+        TileMatmul(),  # slices its operands, so they must be memrefs
+        InferDataLayout(),  # once it is known which buffers are the cube's
+        InferCoreType(),
+        AllocExtraBuffer(),  # sized by the layouts of the operands
+        *([PipelineCores(options.arguments_alias)] if pipelined and options.multibuffer else []),
+        SendScalars(),  # adds workspace buffers
+        *([MarkMultiBuffer()] if options.multibuffer else []),
+        PlanMemory(),
+        InjectBlockSync(options.arguments_alias),  # needs both cores in one function
+        SplitMixKernel(),
+        InjectSync(options.arguments_alias, options.inject_barrier_all),  # needs the addresses
+        EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
+        LowerWorkspace(),
+        LowerOutlinedCalls(),  # once nothing needs to know what they read and write
+        "canonicalize,cse",
+        RestrictToVendor(),  # last, as canonicalisation would undo it
+    ]

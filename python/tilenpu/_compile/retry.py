@@ -1,0 +1,83 @@
+"""Finds limits under which a kernel fits. Only the memory planner knows the exact need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tilenpu._analysis.control_flow import Use
+from tilenpu._driver.remarks import collect_remarks, report
+from tilenpu._ir import is_tile, move_contents, walk
+from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
+from tilenpu._passes.fit.spaces import Space, space_of_use
+from tilenpu._passes.pipelining.skew import SKEWED
+from tilenpu._support.budget import OutOfMemoryError
+from tilenpu._support.diagnostics import note
+from tilenpu._targets import target_of
+from tilenpu_dialects.mlir import ir
+
+_SMALLEST = Limits(ub=32, l0c=256, l1=1024)
+"""Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
+_ACCUMULATOR_BYTES = 4
+
+
+def lower_until_it_fits(
+    module: ir.Operation, lower: Callable[[ir.Operation, Limits], None], may_split: bool
+) -> None:
+    """Lowers copies of a `tile` module, first as written, and keeps the first that fits."""
+    limits = Limits()
+    while True:
+        attempt = ir.Module.create(module.location).operation  # a bare clone raises on `.parent`
+        move_contents(module.clone(ip=False).operation, attempt)
+        try:
+            with collect_remarks() as remarks:
+                lower(attempt, limits)
+        except OutOfMemoryError as overflow:
+            if any(SKEWED in op.attributes for op in walk(attempt)):
+                limits = replace(limits, pipelined=False)
+                continue
+            if not may_split:
+                overflow.notes += (note(None, _advice(module, overflow)),)
+                raise
+            limits = _tighter(limits, module, overflow)
+        else:
+            break
+    for remark in remarks:
+        report(remark)
+    move_contents(attempt, module)
+
+
+def _largest_tile(module: ir.Operation, space: Space) -> int:
+    uses = (Use(op, position) for op in walk(module) for position in range(len(op.operands)))
+    placed = (use.value for use in uses if is_tile(use.value) and space_of_use(use) is space)
+    return max(map(elements, placed), default=1)
+
+
+def _scaled(size: int, overflow: OutOfMemoryError) -> int:
+    """The size that fits, if the need is proportional to it."""
+    return power_of_two_below(size * overflow.available // overflow.needed)
+
+
+def _advice(module: ir.Operation, overflow: OutOfMemoryError) -> str:
+    largest = _largest_tile(module, Space(overflow.space))
+    return (
+        f"the largest tile has {largest} elements, and {_scaled(largest, overflow)} would fit; "
+        "or let the compiler split tiles, with split_tiles=True"
+    )
+
+
+def _tighter(limits: Limits, module: ir.Operation, overflow: OutOfMemoryError) -> Limits:
+    """Raises the overflow if the limit of its space can shrink no more."""
+    target, space = target_of(module), Space(overflow.space)
+    # A larger accumulator never fits, so there is no need to wait for it to overflow.
+    tighter = replace(limits, l0c=limits.l0c or target.l0c_size // _ACCUMULATOR_BYTES)
+    if space is Space.UB and limits.ub != _SMALLEST.ub:
+        # Half of what fits leaves room for double buffers.
+        size = _scaled(limits.ub or _largest_tile(module, space), overflow) // 2
+        return replace(tighter, ub=max(size, _SMALLEST.ub))
+    if space is Space.L1 and limits.l1 != _SMALLEST.l1:
+        # Two operands, each with two buffers.
+        return replace(tighter, l1=limits.l1 // 2 or target.l1_size // 4)
+    if space is Space.L0C and limits.l0c != _SMALLEST.l0c:
+        return replace(tighter, l0c=limits.l0c // 2 or tighter.l0c)
+    raise overflow

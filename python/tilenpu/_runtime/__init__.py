@@ -1,0 +1,1 @@
+"""Programs: how they are made, saved and run."""

@@ -1,0 +1,1 @@
+"""Errors, diagnostics, limits and files: what every other folder needs. No MLIR is loaded."""
