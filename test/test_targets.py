@@ -11,6 +11,8 @@ from tilenpu_dialects import syntax
     [
         ("Ascend910B", "Ascend910B1", 48, 196608),
         ("Ascend910B4", "Ascend910B4", 40, 196608),
+        ("Ascend910_9391", "Ascend910_9391", 48, 196608),
+        ("Ascend910_9362", "Ascend910_9362", 40, 196608),
         ("Ascend950", "Ascend950PR_9589", 64, 253952),
         ("Ascend950DT_950x", "Ascend950DT_950x", 16, 253952),
     ],

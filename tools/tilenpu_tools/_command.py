@@ -125,6 +125,12 @@ class Parser(argparse.ArgumentParser):
             self.error("the following arguments are required: file")
 
 
+def add_target_flag(parser: Parser, default: str = "the module's") -> None:
+    parser.add_argument(
+        "--target", metavar="CHIP", help=f"the chip's name, or a chip file (default: {default})"
+    )
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         from importlib.metadata import version  # slow to import

@@ -15,10 +15,11 @@ from tilenpu._importers.model import Model
 from tilenpu._runtime.program import Program, compile_source, decode_input
 from tilenpu._support.budget import collect_budgets, format_budgets
 from tilenpu._support.errors import CompileError
-from tilenpu._targets import Target, target_named
+from tilenpu._targets import Target
 from tilenpu_tools._command import (
     STANDARD_STREAM,
     Parser,
+    add_target_flag,
     command,
     print_diagnostics,
     read_input,
@@ -47,7 +48,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "file", nargs="?", help="a .mlir, .ttir or .onnx file, or - for standard input"
     )
-    parser.add_argument("--target", metavar="NAME", help="the chip (default: the module's)")
+    add_target_flag(parser)
     parser.add_argument("--emit", choices=["tile", "hivm", "llvm"], help="print this stage")
     parser.add_argument(
         "-o",
@@ -79,7 +80,7 @@ def main(words: list[str]) -> int:
     accept_others(others)
     given = {"compile_mode": flags.compile_mode, "num_warps": flags.num_warps, **insertions(flags)}
     options = Options.parse(vendor_options(flags, given))
-    target = None if flags.target is None else target_named(flags.target)
+    target = None if flags.target is None else Target.of(flags.target)
     source = decode_input(*read_input(flags.file))
     if isinstance(source, Program):
         raise CompileError(f"{flags.file} is a saved program, which tilenpu-run runs")

@@ -21,9 +21,16 @@ from tilenpu._driver.edits import variable_of
 from tilenpu._runtime.interception import Interceptor
 from tilenpu._support.errors import Error
 from tilenpu._support.python_errors import python_error
-from tilenpu._targets import target_named
+from tilenpu._targets import Target
 from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
-from tilenpu_tools._command import Parser, command, print_diagnostics, read_input, warn
+from tilenpu_tools._command import (
+    Parser,
+    add_target_flag,
+    command,
+    print_diagnostics,
+    read_input,
+    warn,
+)
 from tilenpu_tools._plugins import (
     add_insertion_flags,
     add_plugin_flag,
@@ -67,7 +74,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--print", type=_integers, metavar="I,...", help="the arrays to print (default: all)"
     )
-    parser.add_argument("--target", metavar="NAME", help="the chip (default: the module's)")
+    add_target_flag(parser)
     parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
     parser.add_switch("--profile", help="print estimated times; --profile=OUT.html writes a page")
     parser.add_argument("--profile-page", type=Path, help=argparse.SUPPRESS)
@@ -112,7 +119,7 @@ def main(words: list[str]) -> int:
         raise Error(f"unknown flag '--{unknown[0][0]}'")
     # Through the environment, so that a script's threads and subprocesses follow them too.
     if flags.target is not None:
-        os.environ["TILENPU_TARGET"] = target_named(flags.target).name
+        os.environ["TILENPU_TARGET"] = Target.of(flags.target).spelling
     if flags.check:
         os.environ["TILENPU_CHECK"] = "1"
     if flags.load_pass_plugin:
@@ -175,7 +182,7 @@ def _profiling(flags: argparse.Namespace) -> Iterator[None]:
 def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
     from tilenpu._runtime.program import KernelProgram, Program, compile_cached, decode_input
 
-    target = None if flags.target is None else target_named(flags.target)
+    target = None if flags.target is None else Target.of(flags.target)
     arguments = [parse_argument(word) for word in words]
     arrays = {i: array for i, array in enumerate(arguments) if isinstance(array, np.ndarray)}
     if missing := set(flags.print or ()) - set(arrays):

@@ -25,7 +25,7 @@ from tilenpu._support.budget import Budget, collect_budgets, format_budgets
 from tilenpu._support.diagnostics import Diagnostic
 from tilenpu._support.errors import ArgumentError, CompileError
 from tilenpu._support.files import read_whole, write_whole
-from tilenpu._targets import Target, environment_target, target_named
+from tilenpu._targets import Target, TargetLike, environment_target
 from tilenpu_dialects import syntax
 from tilenpu_dialects.mlir import ir
 
@@ -37,7 +37,7 @@ class Program(ABC):
     """A kernel or a whole program for one chip. `tilenpu.compile` and `tilenpu.load` make one."""
 
     target: str
-    """The name of the chip."""
+    """The name of the chip; for a chip from a file, its settings. Either serves as a target."""
     remarks: tuple[Diagnostic, ...]
     """What the compiler had to do that may cost time. Each prints with its source line."""
     budgets: tuple[Budget, ...]
@@ -123,7 +123,7 @@ class KernelProgram(Program):
         recipe = self._contents.recipe
         assert recipe is not None
         options = Options.restore(recipe.options | {"arguments_alias": True})
-        program = compile_cached(recipe.source, target_named(self.target), options)
+        program = compile_cached(recipe.source, Target.of(self.target), options)
         assert isinstance(program, KernelProgram)
         return program
 
@@ -143,15 +143,18 @@ def _launch_for_effect(
 
 
 def compile(
-    source: str | os.PathLike[str], target: str | None = None, cache: bool = True, **options: Any
+    source: str | os.PathLike[str],
+    target: TargetLike | None = None,
+    cache: bool = True,
+    **options: Any,
 ) -> Program:
     """Compiles MLIR of any level, given as text or as a path, or the ONNX model at a path.
 
-    `target` defaults to the chip that the module names, then to TILENPU_TARGET, then to
-    Ascend910B1. Raises CompileError.
+    `target` is a chip's name, a chip file or a Target. It defaults to the chip that the module
+    names, then to TILENPU_TARGET, then to Ascend910B1. Raises CompileError.
     """
     host_fallback = take_host_fallback(options)
-    chip = None if target is None else target_named(target)
+    chip = None if target is None else Target.of(target)
     build = partial(
         compile_cached if cache or Interceptor.active else compile_source,
         target=chip,
@@ -193,7 +196,7 @@ def load(source: str | os.PathLike[str]) -> Program:
         if level is not Level.HIVM:
             message = f"'{op.name}' does not belong in finished HIVM; use tilenpu.compile"
             raise CompileError.at(op, message)
-        return KernelProgram(saved.Contents(text, choose_target(module, None).name, {}))
+        return KernelProgram(saved.Contents(text, choose_target(module, None).spelling, {}))
 
 
 def compile_source(
@@ -233,7 +236,9 @@ def _compile_kernel(
         saved.Recipe(source, vars(options)) if budgets and not options.arguments_alias else None
     )
     planned = tuple(chain(*budgets.values()))
-    return KernelProgram(saved.Contents(hivm, target.name, stages, tuple(remarks), planned, recipe))
+    return KernelProgram(
+        saved.Contents(hivm, target.spelling, stages, tuple(remarks), planned, recipe)
+    )
 
 
 def compile_cached(source: Source | Model, target: Target | None, options: Options) -> Program:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from tilenpu._support.errors import Error
-from tilenpu._targets import DEFAULT_TARGET, Target, target_named
+from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
 
 if TYPE_CHECKING:
     from tilenpu._profile.profile import Profile
@@ -107,7 +107,7 @@ _current: ContextVar[Device | None] = ContextVar("tilenpu.device", default=None)
 
 @contextmanager
 def device(
-    target: str | None = None, check: bool = False, timing: bool = False
+    target: TargetLike | None = None, check: bool = False, timing: bool = False
 ) -> Iterator[Device]:
     """Runs this thread's launches on `target`, and lists them in `.launches`.
 
@@ -134,7 +134,7 @@ def current_target() -> Target:
     return (_current.get() or _open(None, False, False)).target
 
 
-def _open(target: str | None, check: bool, timing: bool) -> Device:
+def _open(target: TargetLike | None, check: bool, timing: bool) -> Device:
     if target is None:
         target = os.environ.get("TILENPU_TARGET") or None
-    return Device(None if target is None else target_named(target), bool(check), bool(timing))
+    return Device(None if target is None else Target.of(target), bool(check), bool(timing))

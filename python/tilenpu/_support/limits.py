@@ -5,6 +5,7 @@ _GIB = 2**30
 SOURCE_BYTES = 2 * _GIB
 """MLIR text, or an ONNX file."""
 SAVED_PROGRAM_BYTES = 64 * _GIB
+CHIP_FILE_BYTES = 64 * 2**10
 NESTING = 100
 """Brackets of any kind inside one another, or aliases defined by one another."""
 RANK = 16

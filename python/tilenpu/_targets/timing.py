@@ -5,8 +5,9 @@ Times are in core cycles, sizes in bytes, and rates in bytes a cycle.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 
@@ -197,6 +198,26 @@ class Timing:
     def figures(self) -> dict[str, float]:
         """Every number by its dotted name, as lib/timing/costs.h reads them."""
         return dict(_flatten(asdict(self), ""))
+
+    def type_of(self, name: str) -> str:
+        """That of the figure with this dotted name: "bool", "int" or "float"."""
+        *path, last = name.split(".")
+        owner = functools.reduce(_member, path, self)
+        return next(str(field.type) for field in fields(owner) if field.name == last)
+
+    def with_figure(self, name: str, value: float) -> Timing:
+        changed: Timing = _replaced(self, name.split("."), value)
+        return changed
+
+
+def _member(owner: Any, name: str) -> Any:
+    return owner[name] if isinstance(owner, Mapping) else getattr(owner, name)
+
+
+def _replaced(owner: Any, path: list[str], value: float) -> Any:
+    name, *rest = path
+    change = {name: _replaced(_member(owner, name), rest, value) if rest else value}
+    return {**owner, **change} if isinstance(owner, Mapping) else replace(owner, **change)
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, float]]:

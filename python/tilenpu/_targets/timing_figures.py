@@ -60,6 +60,10 @@ _PARTS = {
     "Ascend910B2": _B2,
     "Ascend910B3": _B2,
     "Ascend910B4": _B4,
+    # The rest of a 910C's figures are estimates: each die is taken to be a 910B.
+    "Ascend910_9362": _Part(1500, 168 * _MIB),
+    **dict.fromkeys(("Ascend910_9372", "Ascend910_9381", "Ascend910_9382"), _B2),
+    **dict.fromkeys(("Ascend910_9391", "Ascend910_9392"), _Part(1850, 192 * _MIB)),
     "Ascend950PR_957b": _Part(1650, 112 * _MIB),
     "Ascend950PR_9599": _Part(1800, 128 * _MIB),
     # Estimates: as the part that each is a variant of.
@@ -196,7 +200,7 @@ def _910b(part: _Part, target: Target) -> Timing:
             packs_rows=False,  # DOCS
         ),
         cube=CubeCosts(
-            l0_size=target.l0a_size,
+            l0_size=min(target.l0a_size, target.l0b_size),
             to_l0a=256,  # DOCS
             to_l0b=128,  # DOCS
             to_bias=32,  # DOCS
@@ -261,4 +265,10 @@ _FAMILIES = {"910B": (_910b, _Part(1850, 192 * _MIB)), "950": (_950, _Part(1650,
 @functools.cache
 def timing_of(target: Target) -> Timing:
     describe, reference = _FAMILIES[target.family]
-    return describe(_PARTS.get(target.name, reference), target)
+    part = _PARTS.get(target.base, reference)
+    # Memory and launches keep their speed in seconds when the cores get another clock.
+    part = replace(part, megahertz=int(dict(target.timing).get("megahertz", part.megahertz)))
+    timing = describe(part, target)
+    for name, value in target.timing:
+        timing = timing.with_figure(name, value)
+    return timing

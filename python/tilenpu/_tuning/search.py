@@ -13,7 +13,7 @@ import loky
 
 from tilenpu._runtime.snapshots import Array
 from tilenpu._simulator import current_device
-from tilenpu._targets import target_named
+from tilenpu._targets import Target, TargetLike
 from tilenpu._tuning import jobs
 from tilenpu._tuning.candidates import Problem, difference
 from tilenpu._tuning.history import History, Trial
@@ -41,7 +41,7 @@ def tune(
     args: Sequence[Any],
     space: Mapping[str, Sequence[Any]],
     *,
-    target: str | None = None,
+    target: TargetLike | None = None,
     expected: Mapping[int, Any] | None = None,
     tolerance: float | None = None,
     trials: int = 32,
@@ -58,8 +58,8 @@ def tune(
     """
     workers = loky.cpu_count() if workers is None else workers
     _check_settings(space, trials=trials, workers=workers)
-    chip = current_device().target if target is None else target_named(target)
-    problem = Problem(kernel, grid, args, chip.name)
+    chip = current_device().target if target is None else Target.of(target)
+    problem = Problem(kernel, grid, args, chip.spelling)
     wanted = None if expected is None else problem.as_results(expected)
     history = History(problem.identity, space, storage, seed)
     with ExitStack() as stack:

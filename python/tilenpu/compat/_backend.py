@@ -51,7 +51,7 @@ def activate(
 
         @property
         def chip(self) -> str:
-            return _runtime.chip().name
+            return _runtime.chip().spelling
 
         def parse_options(self, options: Mapping[str, Any]) -> LaunchOptions:
             parsed = super().parse_options(options)

@@ -53,7 +53,7 @@ def install() -> None:
     _semantic.install()
     _backend.activate(
         torch.device(DEVICE_TYPE, 0),
-        lambda: _runtime.chip().name,
+        lambda: _runtime.chip().base,
         frozenset(_IGNORED_OPTIONS.split()),
     )
 
@@ -91,8 +91,8 @@ def _provide_tbe() -> None:
 
 
 def _check_soc(soc_version: str, *args: object, **kwargs: object) -> None:
-    if target_named(soc_version) != _runtime.chip():
-        raise ValueError(f"the simulated chip is {_runtime.chip().name}, not {soc_version}")
+    if target_named(soc_version).name != _runtime.chip().base:
+        raise ValueError(f"the simulated chip is {_runtime.chip().base}, not {soc_version}")
 
 
 def _soc_spec(key: str) -> int | str:
@@ -104,7 +104,7 @@ def _soc_spec(key: str) -> int | str:
         "L0B_SIZE": chip.l0b_size,
         "L0C_SIZE": chip.l0c_size,
         "CORE_NUM": chip.cube_cores,
-        "FULL_SOC_VERSION": chip.name,
+        "FULL_SOC_VERSION": chip.base,
     }
     if key not in specs:
         raise ValueError(f"get_soc_spec does not know {key!r}; it knows {', '.join(specs)}")

@@ -33,7 +33,7 @@ class DeviceProperties:
 def get_device_properties(device: object = None) -> DeviceProperties:
     target = chip()
     return DeviceProperties(
-        target.name, target.cube_cores, target.vector_cores, target.vector_cores
+        target.base, target.cube_cores, target.vector_cores, target.vector_cores
     )
 
 

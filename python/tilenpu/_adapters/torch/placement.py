@@ -22,7 +22,7 @@ from tilenpu._importers.fx_graph import import_nodes, trace_of_node
 from tilenpu._runtime.host.values import as_tuple, to_numpy, to_torch
 from tilenpu._runtime.program import Program, compile_cached
 from tilenpu._support.diagnostics import Diagnostic, Trace, note
-from tilenpu._support.errors import CompileError, UnsupportedError
+from tilenpu._support.errors import CompileError, InternalError, UnsupportedError
 from tilenpu._targets import Target
 
 _ADVICE = 'to run it on the host, pass options={"host_fallback": True} to torch.compile'
@@ -158,6 +158,8 @@ class _Placer:
                 raise _CannotCompile(node, reason)
         try:
             return self._try(nodes, outputs)
+        except InternalError:  # a bug is no reason to run on the host
+            raise
         except CompileError as error:
             self._blame(nodes, error.trace)
             raise
@@ -177,6 +179,8 @@ class _Placer:
             items = list(filter(_is_item, node.users))
             try:
                 self._try([node, *items], items or [node])
+            except InternalError:
+                raise
             except CompileError as alone:
                 raise _CannotCompile(node, alone.message) from None
 

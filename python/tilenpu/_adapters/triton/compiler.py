@@ -67,7 +67,7 @@ class Backend(BaseBackend):
 
     @property
     def chip(self) -> str:
-        """The name of the chip to compile for."""
+        """The spelling of the chip to compile for."""
         return str(self.target.arch)
 
     def hash(self) -> str:

@@ -62,11 +62,11 @@ class Driver(DriverBase):
         return not any(other.driver.is_active() for name, other in backends.items() if name != NAME)
 
     def get_current_target(self) -> GPUTarget:
-        return GPUTarget(NAME, _chip().name, LaunchOptions.warp_size)
+        return GPUTarget(NAME, _chip().spelling, LaunchOptions.warp_size)
 
     def get_current_device(self) -> str:
         """Triton keeps compiled kernels by device, so each chip is a device of its own."""
-        return _chip().name
+        return _chip().spelling
 
     def set_current_device(self, device: object) -> None:
         """`tilenpu.device` chooses the chip."""

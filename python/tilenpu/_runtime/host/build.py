@@ -66,7 +66,7 @@ def build(
     for op in globals_of(module):
         drop_value(op)
     host = Source.from_module(module)
-    return GraphContents(host, target.name, stage, finished, tuple(remarks), constants)
+    return GraphContents(host, target.spelling, stage, finished, tuple(remarks), constants)
 
 
 def _symbol(op: ir.OpView) -> str:
@@ -80,4 +80,4 @@ def _finish(
         for _ in lower(module, target, options, instruments):
             pass
     hivm = Source.from_module(module)
-    return Contents(hivm, target.name, {}, budgets=tuple(chain(*budgets.values())))
+    return Contents(hivm, target.spelling, {}, budgets=tuple(chain(*budgets.values())))
