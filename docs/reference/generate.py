@@ -22,7 +22,7 @@ from tilenpu._driver.vendor import ALIASES
 from tilenpu._frontends.graph import graph_to_tile
 from tilenpu._frontends.linalg.convert import ConvertLinalgToTile
 from tilenpu._frontends.triton.convert import ConvertTritonToTile
-from tilenpu._passes.fit.limits import Limits
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._targets import target_named
 from tilenpu_dialects import DIALECTS
 from tilenpu_dialects.base import Dialect, Op

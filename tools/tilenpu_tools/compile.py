@@ -6,11 +6,12 @@ from itertools import chain
 from pathlib import Path
 
 import tilenpu_dialects
-from tilenpu._compile.lowering import Level, choose_target, lower
+from tilenpu._compile.lowering import choose_target, lower
 from tilenpu._compile.options import COMPILE_MODES, Options
 from tilenpu._compile.recognition import is_whole_program
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.source import SPLIT_MARKER, Source
+from tilenpu._hivm.levels import Level
 from tilenpu._importers.model import Model
 from tilenpu._runtime.program import Program, compile_source, decode_input
 from tilenpu._support.budget import collect_budgets, format_budgets

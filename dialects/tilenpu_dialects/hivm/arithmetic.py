@@ -17,6 +17,7 @@ from tilenpu_dialects.hivm.base import (
     require_one_element_type,
 )
 from tilenpu_dialects.hivm.elementwise import BroadcastingOp, ElementwiseOp, elementwise_format
+from tilenpu_dialects.hivm.granules import round_up
 from tilenpu_dialects.hivm.vector import VectorOp
 from tilenpu_dialects.mlir import ir
 
@@ -333,5 +334,5 @@ class VMulExtendedOp(VectorOp, name="hir.vmulextended"):
         require_one_element_type(*self.src, *self.dst)
 
     def scratch_type(self) -> ir.MemRefType | None:
-        widened = scratch.round_up(scratch.capacity(self.src[0]), 8)
+        widened = round_up(scratch.capacity(self.src[0]), 8)
         return scratch.buffer(3 * widened, ir.IntegerType.get_signless(32))

@@ -14,6 +14,7 @@ from tilenpu_dialects.hivm.base import (
     require_one_element_type,
 )
 from tilenpu_dialects.hivm.elementwise import ElementwiseOp, elementwise_format, is_tile
+from tilenpu_dialects.hivm.granules import round_up
 from tilenpu_dialects.mlir import ir
 
 _RINT = (RoundMode.RINT,)
@@ -130,6 +131,4 @@ class VSelOp(ElementwiseOp, name="hir.vsel"):
             return None
         # A row of the condition is widened to f16, then to i32.
         row = scratch.last_size(output)
-        return scratch.buffer(
-            scratch.round_up(row, 8) // 2 + scratch.round_up(row, 16) // 4, output
-        )
+        return scratch.buffer(round_up(row, 8) // 2 + round_up(row, 16) // 4, output)

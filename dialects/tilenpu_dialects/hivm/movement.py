@@ -36,6 +36,7 @@ from tilenpu_dialects.hivm.base import (
     require_one_element_type,
 )
 from tilenpu_dialects.hivm.elementwise import is_tile
+from tilenpu_dialects.hivm.granules import round_up
 from tilenpu_dialects.hivm.vector import VectorOp
 from tilenpu_dialects.mlir import ir
 
@@ -184,8 +185,8 @@ class VInterleaveOp(VectorOp, name="hir.vinterleave"):
 
     def scratch_type(self) -> ir.MemRefType | None:
         row, block = scratch.last_size(self.src[0]), scratch.per_block(self.dst)
-        spread = scratch.round_up(row, scratch.SPREAD_ELEMENTS) * block
-        return scratch.buffer(spread + scratch.round_up(2 * row, block), self.dst)
+        spread = round_up(row, scratch.SPREAD_ELEMENTS) * block
+        return scratch.buffer(spread + round_up(2 * row, block), self.dst)
 
 
 class VDeinterleaveOp(VectorOp, name="hir.vdeinterleave"):

@@ -9,10 +9,10 @@ import math
 
 from tilenpu_dialects.base import require, types
 from tilenpu_dialects.hivm.attributes import AddressSpace, ReduceKind
+from tilenpu_dialects.hivm.granules import BLOCK_BITS, round_up
 from tilenpu_dialects.hivm.shapes import shape_of, strides_of
 from tilenpu_dialects.mlir import ir
 
-BLOCK_BITS = 256
 BLOCKS_PER_REPEAT = 8
 # The instruction that spreads each element over a block takes this many at once.
 SPREAD_ELEMENTS = 8
@@ -44,10 +44,6 @@ def buffer(elements: int | None, element: ir.Value | ir.Type) -> ir.MemRefType |
     require(elements < 2**63, "needs more scratch space than can be addressed")
     element_type = types.element_of(getattr(element, "type", element))
     return ir.MemRefType.get([elements], element_type, memory_space=AddressSpace.UB.attribute)
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def width(value: ir.Value) -> int:

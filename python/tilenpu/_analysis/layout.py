@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from tilenpu._analysis.aliases import strip_reshapes
-from tilenpu._ir import name_of, producer
-from tilenpu._ir.arith import Index, known
+from tilenpu._ir import element_type, name_of, producer
+from tilenpu._ir.arith import Index, is_number, known
+from tilenpu._support.errors import UnsupportedError
+from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.syntax import show
+from tilenpu_dialects.tile import shape_of
 
 Extent: TypeAlias = int | None
 """None is only known at run time."""
@@ -137,3 +141,41 @@ def known_factor(index: Index, depth: int = _SEARCH_DEPTH) -> int:
         case "scf.for", [lower, _, step, *_] if value == op.regions[0].blocks[0].arguments[0]:
             return math.gcd(known_factor(lower, depth - 1), known_factor(step, depth - 1))
     return 1
+
+
+def block_elements(element: ir.Type) -> int:
+    return BLOCK_BITS // int(element.width)
+
+
+def fills_blocks(elements: int, element: ir.Type) -> bool:
+    """Whether a dense row of this length ends where the next may start."""
+    return elements % block_elements(element) == 0
+
+
+def is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
+    """Whether a slice is itself a dense tile, which starts and ends on 32-byte blocks."""
+    offsets, _, strides = slice_of(op)
+    rows, *row = shape_of(part)
+    steps = (known_factor(offsets[0]), rows)
+    return (
+        row == shape_of(whole)[1:]
+        and all(is_number(stride, 1) for stride in strides)
+        and all(fills_blocks(step * math.prod(row), element_type(part)) for step in steps)
+    )
+
+
+def static_layout(type: ir.MemRefType) -> tuple[list[int | None], list[int | None], int | None]:
+    """The sizes, the strides and the offset of a memref type, with None for what is dynamic."""
+    try:
+        strides, offset = type.get_strides_and_offset()
+    except RuntimeError:
+        raise UnsupportedError(f"the layout of {show(type)} has no strides") from None
+    dynamic = ir.ShapedType.get_dynamic_size()
+    offset, *rest = (None if n == dynamic else n for n in (offset, *type.shape, *strides))
+    return rest[: type.rank], rest[type.rank :], offset
+
+
+def is_row_major(type: ir.MemRefType) -> bool:
+    layout = type.layout
+    is_map = isinstance(layout, ir.AffineMapAttr)
+    return is_map and bool(layout.value == ir.AffineMap.get_identity(type.rank))

@@ -22,11 +22,12 @@ from tilenpu._ir import (
     users,
     walk,
 )
+from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._ir.arith import is_number
 from tilenpu_dialects import hacc, hivm, memref_ext
+from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
 
-_BLOCK_BITS = 256
 _WORKSPACE = "workspace"
 _WHOLE_SPACE = range(-1 << 62, 1 << 62)
 
@@ -91,7 +92,7 @@ def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
         isinstance(offset, ir.Value)
         and offset == index
         and is_number(size, 1)
-        and math.prod(type.shape[axis + 1 :]) * type.element_type.width % _BLOCK_BITS == 0
+        and math.prod(type.shape[axis + 1 :]) * type.element_type.width % BLOCK_BITS == 0
         for axis, (offset, size) in enumerate(zip(offsets, sizes, strict=True))
     )
 
@@ -99,9 +100,8 @@ def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
 class Steps:
     """The steps of a function, and the way back from them to its ops.
 
-    `cores` tells which cores run an op. Different arguments are taken not to overlap, unless
-    `arguments_alias`. Iterations of the program loop are Triton programs, which GM does not order,
-    unless `order_programs`.
+    `cores` tells which cores run an op. Iterations of the program loop are Triton programs, which
+    GM does not order, unless `order_programs`.
     """
 
     def __init__(
@@ -109,12 +109,13 @@ class Steps:
         function: ir.OpView,
         cores: Callable[[ir.OpView], Iterable[str]],
         *,
-        arguments_alias: bool,
         order_programs: bool = False,
     ) -> None:
         self._cores = cores
         self._aliases = Aliases(function)
-        self._footprints = Footprints(function, self._aliases.all_roots, arguments_alias)
+        self._footprints = Footprints(
+            function, self._aliases.all_roots, arguments_may_alias(function)
+        )
         self._order_programs = order_programs
         self._loop_bodies: dict[ir.OpView, Body] = {}
         self.ops: dict[Step, ir.OpView] = {}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from enum import IntEnum
 
 from tilenpu._compile.options import Options
 from tilenpu._compile.recognition import host_function, is_whole_program
@@ -11,50 +10,14 @@ from tilenpu._driver.edits import Editor
 from tilenpu._driver.remarks import report
 from tilenpu._driver.reproducers import ReproduceBugs
 from tilenpu._driver.runner import Instrument
+from tilenpu._hivm.levels import Level, level_of, record_level
 from tilenpu._ir import walk
+from tilenpu._ir.aliasing import record_aliasing
 from tilenpu._support import limits
 from tilenpu._support.diagnostics import Diagnostic
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu._targets import Target, declare_target, declared_target, environment_target
 from tilenpu_dialects.mlir import ir
-
-
-class Level(IntEnum):
-    TRITON = 0
-    LINALG = 1
-    TILE = 2
-    UNFINISHED_HIVM = 3
-    HIVM = 4
-
-
-def level_of(module: ir.Operation) -> tuple[Level, ir.Operation]:
-    """The earliest level that any op of the module is at, and the first such op."""
-    ops: list[ir.Operation] = []
-
-    def collect(op: ir.Operation) -> ir.WalkResult:
-        ops.append(op.operation)
-        return ir.WalkResult.ADVANCE
-
-    module.walk(collect, ir.WalkOrder.PRE_ORDER)
-    if not any(op.name in ("func.func", "tt.func") for op in ops):
-        raise CompileError.at(module, "the module has no kernel")
-    return min(((_level_of_op(op), op) for op in ops), key=lambda pair: pair[0])
-
-
-def _level_of_op(op: ir.Operation) -> Level:
-    dialect = op.name.partition(".")[0]
-    if dialect in ("linalg", "hfusion") or "global_kernel" in op.attributes:
-        return Level.LINALG
-    # Triton marks each function, which is all there is to go by in one that has no pointers.
-    if dialect == "tt" or "noinline" in op.attributes:
-        return Level.TRITON
-    if dialect == "tile" or "tile.kernel" in op.attributes:
-        return Level.TILE
-    if op.name in ("memref.alloc", "memref_ext.alloc_workspace") or any(
-        isinstance(value.type, ir.RankedTensorType) for value in (*op.operands, *op.results)
-    ):
-        return Level.UNFINISHED_HIVM
-    return Level.UNFINISHED_HIVM if getattr(op.opview, "is_composite", False) else Level.HIVM
 
 
 def _require_tiles_within_limit(module: ir.Operation) -> None:
@@ -93,7 +56,7 @@ def _frontend(level: Level) -> Pass:
 def standard_steps(module: ir.Operation, target: Target, options: Options) -> list[Step]:
     """All the passes that the module goes through, if its tiles fit as they are."""
     from tilenpu._compile import pipeline
-    from tilenpu._passes.fit.limits import Limits
+    from tilenpu._passes.fit.tile_limits import Limits
 
     from_tile = pipeline.from_tile(options, Limits(), target)
     if is_whole_program(module):
@@ -110,7 +73,7 @@ def run_standard(
     module: ir.Operation, steps: list[Step], options: Options, instruments: Iterable[Instrument]
 ) -> Options:
     """Runs a part of the standard pipeline, as edited. Returns the options for the next part."""
-    editor = Editor(options.edits, options.arguments_alias)
+    editor = Editor(options.edits)
     reproducer = ReproduceBugs(is_local=bool(options.edits))
     run_pipeline(module, editor.apply(steps), instruments=[reproducer, *instruments])
     return options.with_edits(editor.pending)
@@ -136,13 +99,17 @@ def lower(
     if start is not Level.HIVM:
         _require_tiles_within_limit(module)
     declare_target(module, target)
+    if options.arguments_alias and start is not Level.HIVM:
+        record_aliasing(module)
+    if start in (Level.TILE, Level.UNFINISHED_HIVM):
+        record_level(module, start)
     yield start
     if start is Level.HIVM:
         _warn_of_unused_edits(options)
         return
     from tilenpu._compile import pipeline  # imports every pass, which finished HIVM does not need
     from tilenpu._compile.retry import lower_until_it_fits
-    from tilenpu._passes.fit.limits import Limits
+    from tilenpu._passes.fit.tile_limits import Limits
 
     def to_hivm(tiles: ir.Operation, limits: Limits) -> None:
         steps = pipeline.from_tile(options, limits, target)
@@ -150,6 +117,7 @@ def lower(
 
     if start < Level.TILE:
         options = run_standard(module, [_frontend(start)], options, instruments)
+        record_level(module, Level.TILE)
         yield Level.TILE
     if start is Level.UNFINISHED_HIVM:
         steps = pipeline.finish_hivm(options, pipelined=False)
@@ -157,4 +125,5 @@ def lower(
     else:
         lower_until_it_fits(module, to_hivm, options.split_tiles)
     verify(module, after="the pipeline; --verify-each names the pass")
+    record_level(module, Level.HIVM)
     yield Level.HIVM

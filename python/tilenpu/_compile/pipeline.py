@@ -3,17 +3,17 @@
 from tilenpu._compile.options import Options
 from tilenpu._driver import Step
 from tilenpu._passes.alternate_loads import WidenAlternateLoads
+from tilenpu._passes.completion.core_type import InferCoreType
+from tilenpu._passes.completion.data_layout import InferDataLayout
+from tilenpu._passes.completion.decompose import Decompose
+from tilenpu._passes.completion.matmul import TileMatmul
+from tilenpu._passes.completion.transfers import InsertTransfers
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
 from tilenpu._passes.fit.fit_to_chip import FitToChip
-from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._passes.fold_grid import FoldGrid
-from tilenpu._passes.handwritten.core_type import InferCoreType
-from tilenpu._passes.handwritten.data_layout import InferDataLayout
-from tilenpu._passes.handwritten.decompose import Decompose
-from tilenpu._passes.handwritten.matmul import TileMatmul
-from tilenpu._passes.handwritten.transfers import InsertTransfers
 from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
 from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
@@ -29,6 +29,7 @@ from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
 from tilenpu._passes.to_hivm import ConvertTileToHivm
+from tilenpu._passes.verify_target import VerifyTarget
 from tilenpu._targets import Target
 
 SIMPLEST = {
@@ -55,14 +56,10 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
-        *(
-            []
-            if options.compile_mode == "simt_only"
-            else [WidenAlternateLoads(options.arguments_alias)]
-        ),
-        FitToChip(limits.ub, limits.l0c, limits.l1, options.arguments_alias),
+        *([] if options.compile_mode == "simt_only" else [WidenAlternateLoads()]),
+        FitToChip(limits.ub, limits.l0c, limits.l1),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
-        ShareVectorWork(options.arguments_alias),
+        ShareVectorWork(),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         LowerDots(),
         *(_to_functions(options, target) if target.registers else _to_instructions(options)),
@@ -92,7 +89,7 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
     from tilenpu._passes.to_simt import ConvertTileToSimt
 
     mode = options.mode_on(target)
-    to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps, options.arguments_alias)
+    to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps)
     return [
         *([to_simt] if mode == "simt_only" else []),  # threads need no legalisation
         KeepScalarsInTiles(),  # whose arithmetic is legalised too
@@ -121,16 +118,17 @@ def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
         InferDataLayout(),  # once it is known which buffers are the cube's
         InferCoreType(),
         AllocExtraBuffer(),  # sized by the layouts of the operands
-        *([PipelineCores(options.arguments_alias)] if pipelined and options.multibuffer else []),
+        *([PipelineCores()] if pipelined and options.multibuffer else []),
         SendScalars(),  # adds workspace buffers
         *([MarkMultiBuffer()] if options.multibuffer else []),
         PlanMemory(),
-        InjectBlockSync(options.arguments_alias),  # needs both cores in one function
+        InjectBlockSync(),  # needs both cores in one function
         SplitMixKernel(),
-        InjectSync(options.arguments_alias, options.inject_barrier_all),  # needs the addresses
+        InjectSync(options.inject_barrier_all),  # needs the addresses
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
         LowerWorkspace(),
         LowerOutlinedCalls(),  # once nothing needs to know what they read and write
         "canonicalize,cse",
-        RestrictToVendor(),  # last, as canonicalisation would undo it
+        RestrictToVendor(),  # after canonicalisation, which would undo it
+        VerifyTarget(),
     ]

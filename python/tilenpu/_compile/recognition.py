@@ -1,5 +1,6 @@
 """Tells a whole program from a kernel, without importing what compiles it."""
 
+from tilenpu._hivm.levels import recorded_level
 from tilenpu._ir import blocks_of, is_tile, name_of, walk
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -16,6 +17,8 @@ def is_whole_program(module: ir.Operation) -> bool:
     """Whether it has a host function, a function on tensors, or linalg on memrefs alone."""
     if host_function(module) is not None:
         return True
+    if recorded_level(module) is not None:
+        return False
     functions = [op for op in blocks_of(module)[0].operations if name_of(op) == "func.func"]
     if not functions or any(mark in op.attributes for op in functions for mark in _KERNEL_MARKS):
         return False

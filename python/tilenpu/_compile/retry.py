@@ -8,8 +8,9 @@ from dataclasses import replace
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver.remarks import collect_remarks, report
 from tilenpu._ir import is_tile, move_contents, walk
-from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
+from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.fit.spaces import Space, space_of_use
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._passes.pipelining.skew import SKEWED
 from tilenpu._support.budget import OutOfMemoryError
 from tilenpu._support.diagnostics import note

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -93,9 +92,8 @@ def anchors_in(steps: Iterable[Step]) -> Iterator[tuple[str, Step]]:
 class Editor:
     """Applies edits to the parts of a pipeline in turn, each edit where it first can."""
 
-    def __init__(self, edits: Iterable[Edit], arguments_alias: bool) -> None:
+    def __init__(self, edits: Iterable[Edit]) -> None:
         self.pending = list(edits)
-        self._arguments_alias = arguments_alias
 
     def apply(self, steps: Iterable[Step], *, nested: bool = False) -> list[Step]:
         edited: list[Step] = []
@@ -115,10 +113,4 @@ class Editor:
             return None
         self.pending = [edit for edit in self.pending if edit not in taken]
         steps = (step for edit in taken for step in parse_passes(edit.passes))
-        return [Inserted(self._told_of_aliasing(step)) for step in steps]
-
-    def _told_of_aliasing(self, step: Step) -> Step:
-        """A launch on overlapping arrays compiles again, and every pass that cares must know."""
-        if self._arguments_alias and isinstance(step, Pass) and hasattr(step, "arguments_alias"):
-            return dataclasses.replace(step, arguments_alias=True)  # type: ignore[call-arg]
-        return step
+        return list(map(Inserted, steps))

@@ -41,6 +41,8 @@ class Pass(ABC):
     """
 
     name: ClassVar[str]
+    optional: ClassVar[bool] = False
+    """Whether programs are right without it. `--bisect` leaves such passes out."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is None:
@@ -58,6 +60,22 @@ class Pass(ABC):
     @abstractmethod
     def run(self, module: ir.Operation) -> None:
         """Rewrites `module` in place, or raises CompileError."""
+
+    def simplest(self) -> Pass | None:
+        """The least that can run in its place: nothing, or itself with no optimisation."""
+        return None if self.optional else self
+
+
+@dataclasses.dataclass(frozen=True)
+class AliasAware(Pass):
+    """A pass whose analyses read from the module whether arguments may overlap.
+
+    Its option is a short way to record that they may, which the driver does before it runs.
+    """
+
+    arguments_alias: bool = dataclasses.field(
+        default=False, kw_only=True, metadata={"help": "record that two arguments may overlap"}
+    )
 
 
 class Pipeline(Pass):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
@@ -76,7 +77,18 @@ def _run(step: Step, module: ir.Operation) -> None:
         return
     assert isinstance(step, Pass | VendorPass)
     load_imported()
+    if hasattr(step, "arguments_alias"):
+        step = _agreeing_on_aliasing(step, module)
     (_run_foreign if _is_foreign(step) else _run_ours)(step, module)
+
+
+def _agreeing_on_aliasing(step: Any, module: ir.Operation) -> Any:
+    """If either a pass's option or its module says that arguments may overlap, both do."""
+    from tilenpu._ir.aliasing import arguments_may_alias, record_aliasing
+
+    if step.arguments_alias:
+        record_aliasing(module)
+    return dataclasses.replace(step, arguments_alias=True) if arguments_may_alias(module) else step
 
 
 def _run_foreign(step: Pass | VendorPass, module: ir.Operation) -> None:

@@ -306,3 +306,11 @@ def rewrite(root: ir.Operation | ir.OpView, rule: Rule) -> None:
                 pending += reversed(built)
             elif op.regions:
                 pending += reversed(_children(op))
+
+
+def ancestors(op: ir.OpView) -> list[ir.OpView]:
+    """The op, then each op around it."""
+    chain = [op]
+    while (parent := chain[-1].operation.parent) is not None:
+        chain.append(parent.opview)
+    return chain

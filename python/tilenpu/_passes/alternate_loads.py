@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass, option
+from tilenpu._analysis.hazards import Hazards, accesses_in
+from tilenpu._driver import AliasAware
 from tilenpu._ir import before, element_type, kernels, replace, reshape, shaped, walk
 from tilenpu._ir.arith import Index, index_value, is_number, known, maximum, minimum, mul, sub
-from tilenpu._passes.fit.hazards import Hazards, accesses_in
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -16,7 +16,7 @@ _LEAST_ROW = 8
 
 
 @dataclass(frozen=True)
-class WidenAlternateLoads(Pass, name="tile-widen-alternate-loads"):
+class WidenAlternateLoads(AliasAware, name="tile-widen-alternate-loads"):
     """Loads a row with a stride of two whole, and splits it: DMA takes a burst for each run.
 
     Expects: `tile` kernels.
@@ -24,13 +24,11 @@ class WidenAlternateLoads(Pass, name="tile-widen-alternate-loads"):
     kernel never writes, so that reading them is neither out of bounds nor a race.
     """
 
-    arguments_alias: bool = option(False, "different arguments may point into one array")
-
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if not any(map(_is_alternate, walk(kernel))):
                 continue
-            hazards, accesses = Hazards(kernel, self.arguments_alias), accesses_in([kernel])
+            hazards, accesses = Hazards(kernel), accesses_in([kernel])
             writes = [access for access in accesses if access.writes]
             loads = [
                 access.op

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass
+from tilenpu._hivm.entry import add_launch_arguments, placed_cores
 from tilenpu._ir import PROGRAM_LOOP, blocks_of, kernels, replace, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import loop
-from tilenpu._passes.kernel_abi import add_launch_arguments, placed_cores
 from tilenpu._targets import target_of
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir

@@ -16,6 +16,8 @@ from tilenpu._analysis.axes import (
     is_control,
     is_pointwise,
 )
+from tilenpu._analysis.layout import block_elements
+from tilenpu._builders.views import part_of
 from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
@@ -31,11 +33,11 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.arith import index_value, known, minimum
-from tilenpu._passes import vector_unit
+from tilenpu._ir.shapes import around_axis, merge_axes
+from tilenpu._passes import buffer_instructions
 from tilenpu._passes.fit.narrowing import Window, narrow_together
-from tilenpu._passes.to_hivm.instructions import around_axis, merge_axes
-from tilenpu._passes.to_hivm.views import block_elements, part_of, round_up
 from tilenpu_dialects import tile
+from tilenpu_dialects.hivm.granules import round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -123,7 +125,7 @@ def _ignores_padding(dimension: Dimension) -> bool:
     if isinstance(op, tile.CombineOp):
         return op.combiner is not None and not (role is Role.SCANNED and op.reverse)
     if is_elementwise(op):
-        return vector_unit.executes(op)
+        return buffer_instructions.executes(op)
     is_known = isinstance(op, tile.AccessOp) or is_control(op) or is_pointwise(op)
     return is_known and role is Role.PARALLEL
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.layout import slice_of
+from tilenpu._builders.views import strided_view
 from tilenpu._driver import Pass
+from tilenpu._hivm.functions import device_functions, host_constant_function, runs_on_vector_pipe
 from tilenpu._ir import blocks_of, constant, name_of, rewrite
 from tilenpu._ir.arith import Expr
-from tilenpu._passes.functions import device_functions, host_function, runs_on_vector_pipe
-from tilenpu._passes.to_hivm.views import strided_view
 from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hacc
@@ -49,7 +49,7 @@ class RestrictToVendor(Pass, name="hivm-restrict-to-vendor"):
 
 def _task_type_as_attribute(kernel: ir.OpView) -> None:
     """The vendor's tools for chips with registers know no host function of this kind."""
-    if (function := host_function(kernel, hacc.HostFuncType.TASK_TYPE)) is not None:
+    if (function := host_constant_function(kernel, hacc.HostFuncType.TASK_TYPE)) is not None:
         [returned] = terminator(blocks_of(function)[0]).operands
         kernel.parent.attributes["tilenpu.task_type"] = returned.owner.attributes["value"]
         erase(function)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._builders.reshapes import merged_reshapes
 from tilenpu._driver import Pass, option, run_pipeline
 from tilenpu._ir import (
     broadcast,
@@ -88,12 +89,6 @@ def _rearranged_splat(op: ir.OpView) -> ir.Value | None:
 def _merged_broadcasts(op: tile.BroadcastOp) -> ir.Value | None:
     if isinstance(earlier := producer(op.source), tile.BroadcastOp):
         return broadcast(earlier.source, shape_of(op.result))
-    return op.source if op.source.type == op.result.type else None
-
-
-def merged_reshapes(op: tile.ReshapeOp) -> ir.Value | None:
-    if isinstance(earlier := producer(op.source), tile.ReshapeOp):
-        return reshape(earlier.source, shape_of(op.result))
     return op.source if op.source.type == op.result.type else None
 
 

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tilenpu_dialects
-from tilenpu._compile.lowering import Level, choose_target, level_of, lower
+from tilenpu._compile.lowering import choose_target, lower
 from tilenpu._compile.options import Options
 from tilenpu._compile.recognition import is_whole_program
 from tilenpu._driver import cache, collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
+from tilenpu._hivm.levels import Level, require_finished
 from tilenpu._importers.model import Model
 from tilenpu._runtime import saved
 from tilenpu._runtime.interception import Interceptor
@@ -192,10 +193,7 @@ def load(source: str | os.PathLike[str]) -> Program:
         raise CompileError(f"{source} is an ONNX model; use tilenpu.compile")
     with tilenpu_dialects.context():
         module = text.parse().operation
-        level, op = level_of(module)
-        if level is not Level.HIVM:
-            message = f"'{op.name}' does not belong in finished HIVM; use tilenpu.compile"
-            raise CompileError.at(op, message)
+        require_finished(module, advice="; use tilenpu.compile")
         return KernelProgram(saved.Contents(text, choose_target(module, None).spelling, {}))
 
 

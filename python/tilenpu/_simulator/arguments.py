@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
+from tilenpu._hivm.abi import SUPPLIED, Parameter, Signature
 from tilenpu._ir.dtypes import NAMES, dtype_of
 from tilenpu._native import RegionKind
 from tilenpu._simulator.memory import Region, is_tensor, region_of, region_of_tensor
-from tilenpu._simulator.signature import SUPPLIED, Parameter, Signature
 from tilenpu._support import limits
 from tilenpu_dialects.hacc import ArgType
 

@@ -8,9 +8,10 @@ from itertools import combinations, cycle
 import pytest
 
 import tilenpu_dialects
+from tilenpu._analysis.access_index import suspect_pairs
+from tilenpu._analysis.hazards import Hazards, accesses_in
 from tilenpu._ir import kernels, name_of, walk
-from tilenpu._passes.fit.access_index import suspect_pairs
-from tilenpu._passes.fit.hazards import Hazards, accesses_in
+from tilenpu._ir.aliasing import record_aliasing
 from tilenpu_dialects import syntax
 
 
@@ -43,7 +44,9 @@ def in_a_loop(accesses, arguments_alias=False):
         module = syntax.parse(text, "in.mlir")
         [kernel] = kernels(module.operation)
         loops = [op for op in walk(kernel) if name_of(op) == "scf.for"]
-        yield Hazards(kernel, arguments_alias), accesses_in([kernel]), loops
+        if arguments_alias:
+            record_aliasing(kernel)
+        yield Hazards(kernel), accesses_in([kernel]), loops
 
 
 @pytest.mark.parametrize("arguments_alias", [False, True])

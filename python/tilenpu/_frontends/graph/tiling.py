@@ -19,9 +19,9 @@ from tilenpu._frontends.graph.expressions import (
     Node,
     Reduce,
 )
-from tilenpu._passes.fit.limits import power_of_two_below
-from tilenpu._passes.to_hivm.views import round_up
+from tilenpu._ir.shapes import power_of_two_below
 from tilenpu._targets import Target
+from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
 
 _LIVE_TILES = 12
 """Tiles that UB should hold at once. If a kernel needs more, `tile-fit-to-chip` cuts them again."""
@@ -32,7 +32,6 @@ _WINDOW = 8
 """A reduced axis shorter than this, as in pooling, is a loop and leaves the tile to the others."""
 _UNKNOWN_ROW = 512
 _TRANSPOSED_ROW = 64
-_FRACTAL = 16
 _MATRIX_SIDE = 128
 _SHORT_EPILOGUE = 2
 
@@ -71,7 +70,7 @@ class Tiling:
         return self.tile(axis) > 1 and (size is None or size % self.tile(axis) > 0)
 
     def is_whole_blocks(self, axis: Axis) -> bool:
-        return self.tile(axis) % min(self._block_elements(), _FRACTAL) == 0
+        return self.tile(axis) % min(self._block_elements(), FRACTAL_ROWS) == 0
 
     def _long(self, axes: Iterable[Axis]) -> list[Axis]:
         return [axis for axis in axes if self.sizes[axis] != ONE]
@@ -110,18 +109,20 @@ class Tiling:
         rows, columns = sorted(sides, key=outputs.index)
         depth = self._long(product.over)[-1]
         area = self._product_area(product)
-        height = self._length(rows, min(_MATRIX_SIDE, max(area // _MATRIX_SIDE, 64)), _FRACTAL)
-        width = self._length(columns, min(area // height, 2 * _MATRIX_SIDE), _FRACTAL)
+        height = self._length(rows, min(_MATRIX_SIDE, max(area // _MATRIX_SIDE, 64)), FRACTAL_ROWS)
+        width = self._length(columns, min(area // height, 2 * _MATRIX_SIDE), FRACTAL_ROWS)
         self.tiles = {rows: height, depth: 1, columns: width}
         while self._programs() < self._target.cube_cores:
             longer = max((rows, columns), key=self.tile)
-            if self.tile(longer) <= 2 * _FRACTAL:
+            if self.tile(longer) <= 2 * FRACTAL_ROWS:
                 break
-            self.tiles[longer] = self._length(longer, self.tile(longer) - _FRACTAL, _FRACTAL)
+            self.tiles[longer] = self._length(
+                longer, self.tile(longer) - FRACTAL_ROWS, FRACTAL_ROWS
+            )
         # L1 holds two buffers of each factor, with as much again to spare.
         side = max(self.tile(rows), self.tile(columns)) * max(map(_bytes, product.factors))
         longest = min(self._target.l1_size // 8 // side, _UNKNOWN_ROW)
-        self.tiles[depth] = self._length(depth, longest, 2 * _FRACTAL // min(_bytes(lhs), 2))
+        self.tiles[depth] = self._length(depth, longest, 2 * FRACTAL_ROWS // min(_bytes(lhs), 2))
 
     def _product_area(self, product: Reduce) -> int:
         """The elements in a tile of the product. A larger one reads its factors fewer times."""

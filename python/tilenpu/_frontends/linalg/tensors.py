@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from tilenpu import _ir
 from tilenpu._analysis.layout import encode, extents, slice_of
+from tilenpu._builders.memrefs import sliced, static
 from tilenpu._frontends.linalg import lifting
 from tilenpu._frontends.linalg.generic import as_result, as_scalar, require_static
 from tilenpu._frontends.linalg.reductions import is_undefined
 from tilenpu._frontends.triton.tiles import positions
 from tilenpu._ir.arith import Expr, Index, index_value, is_number, known
-from tilenpu._passes.memory.views import sliced, static
 from tilenpu_dialects import mlir, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

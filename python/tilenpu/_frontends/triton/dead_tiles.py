@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tilenpu import _ir
 from tilenpu._analysis.control_flow import slots_of
+from tilenpu._builders.pruning import prune
 from tilenpu._driver import Pass
-from tilenpu._passes.pruning import prune
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -11,6 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from tilenpu._analysis.layout import block_elements
 from tilenpu._ir import (
     before,
     blocks_of,
@@ -23,10 +24,10 @@ from tilenpu._ir import (
     producer,
 )
 from tilenpu._ir.arith import Expr, Index, minimum, mul, to_index
+from tilenpu._ir.shapes import unpacked_bytes
 from tilenpu._passes.cube import capabilities as cube
-from tilenpu._passes.fit.limits import byte_size
-from tilenpu._passes.to_hivm.views import block_elements
 from tilenpu_dialects import tile
+from tilenpu_dialects.hivm.granules import FRACTAL_ROWS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -69,7 +70,9 @@ class DeepLoop:
 
     @property
     def l1_bytes(self) -> int:
-        copies = ((1 if f is self.halved else 2) * byte_size(f.load.result) for f in self.factors)
+        copies = (
+            (1 if f is self.halved else 2) * unpacked_bytes(f.load.result) for f in self.factors
+        )
         return self.iterations * sum(copies)
 
     def lengthen_steps(self) -> Index:
@@ -104,13 +107,13 @@ def deep_loop(loop: ir.OpView, room: int) -> DeepLoop | None:
         or not all(tile.CUBE in op.attributes for op in work)
         or not any(factor.has_rows_along_k for factor in factors)
         or not changes.are_regular()
-        or depth % max(16, block_elements(element_type(dot.lhs)))
+        or depth % max(FRACTAL_ROWS, block_elements(element_type(dot.lhs)))
     ):
         return None
     # Much deeper tiles than they are wide would gain little, and are slow to start.
     most = min(2 * max(rows, columns) // depth, changes.trips)
     # The other is cut between its rows' fractals, so its rows must run along k.
-    halved = max(factors, key=lambda f: (not f.has_rows_along_k, byte_size(f.load.result)))
+    halved = max(factors, key=lambda f: (not f.has_rows_along_k, unpacked_bytes(f.load.result)))
     choices = [None] if cube.is_fp8(element_type(dot.lhs)) else [None, halved]
     plans = (
         DeepLoop(loop, dot, factors, 2**power, choice)

@@ -5,17 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from tilenpu._analysis.layout import block_elements, fills_blocks
+from tilenpu._builders.views import as_buffer, strided_view, window
 from tilenpu._driver import remark
 from tilenpu._ir import element_type, producer, reshape, users
 from tilenpu._ir.arith import Index, add, mul, to_index
 from tilenpu._ir.control import loop
-from tilenpu._passes.to_hivm.views import (
-    as_buffer,
-    block_elements,
-    fills_blocks,
-    strided_view,
-    window,
-)
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

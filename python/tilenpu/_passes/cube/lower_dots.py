@@ -10,7 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
+from tilenpu._analysis.layout import block_elements
+from tilenpu._builders.addresses import Axis, axes_of, global_view, is_partial
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.views import as_tile, flat_view, window
 from tilenpu._driver import Pass
+from tilenpu._hivm.entry import place_in_global_memory
 from tilenpu._ir import (
     before,
     blocks_of,
@@ -37,28 +42,18 @@ from tilenpu._ir.arith import (
     sub,
 )
 from tilenpu._ir.control import loop, when
+from tilenpu._ir.shapes import unpacked_bytes
 from tilenpu._passes.cube.capabilities import is_contiguous_along, is_fp8
 from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, deep_loop
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
-from tilenpu._passes.fit.limits import byte_size
-from tilenpu._passes.kernel_abi import place_in_global_memory
 from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.memory.multi_buffer import mark_copies
-from tilenpu._passes.to_hivm.addressing import Axis, axes_of, global_view, is_partial
-from tilenpu._passes.to_hivm.views import (
-    allocate,
-    as_tile,
-    block_elements,
-    flat_view,
-    round_up,
-    window,
-)
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, tile
+from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-_FRACTAL_ROWS = 16
 NARROWINGS = {"f16": hivm.PreQuant.F322F16, "bf16": hivm.PreQuant.F322BF16}
 
 
@@ -100,18 +95,18 @@ class Fractals:
     @classmethod
     def allocate(cls, shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace) -> Fractals:
         *batch, rows, columns = shape
-        c0 = _FRACTAL_ROWS if space is hivm.AddressSpace.L0C else block_elements(element)
+        c0 = FRACTAL_ROWS if space is hivm.AddressSpace.L0C else block_elements(element)
         # Bytes are transposed in squares of 32, which may be taller than one fractal.
-        row_blocks = round_up(rows, max(c0, _FRACTAL_ROWS)) // _FRACTAL_ROWS
+        row_blocks = round_up(rows, max(c0, FRACTAL_ROWS)) // FRACTAL_ROWS
         blocks = math.prod(batch) * round_up(columns, c0) // c0
         stored = ir.Type.parse("i8") if is_fp8(element) else element
-        buffer = allocate([blocks, row_blocks, _FRACTAL_ROWS, c0], stored, space)
+        buffer = allocate([blocks, row_blocks, FRACTAL_ROWS, c0], stored, space)
         return cls(buffer, math.prod(batch), element)
 
     @property
     def height(self) -> int:
         """The rows of a matrix, with their padding."""
-        return shape_of(self.buffer)[1] * _FRACTAL_ROWS
+        return shape_of(self.buffer)[1] * FRACTAL_ROWS
 
     def as_factor(self) -> Fractals:
         """With the buffer seen in the type of the matrices."""
@@ -189,7 +184,7 @@ def _load_deep(factor: Factor, start: int, size: int, depth: Index) -> Fractals:
 
 def _bytes_loaded(parent: ir.OpView) -> int:
     loads = (op for op in walk(parent) if isinstance(op, tile.LoadOp))
-    return sum(byte_size(op.result) for op in loads if tile.CUBE in op.attributes)
+    return sum(unpacked_bytes(op.result) for op in loads if tile.CUBE in op.attributes)
 
 
 class _Lowering:
@@ -266,7 +261,7 @@ class _Lowering:
 
     def _load_row(self, op: tile.LoadOp) -> ir.Value:
         row, element = axes_of(op)[-1], element_type(op.result)
-        buffer = allocate([1, round_up(row.size, _FRACTAL_ROWS)], element, hivm.AddressSpace.L1)
+        buffer = allocate([1, round_up(row.size, FRACTAL_ROWS)], element, hivm.AddressSpace.L1)
         if crossing := self._crossing(op):
             send_to_cube(crossing, crossing.access.tile, buffer, height=1)
             return buffer

@@ -23,9 +23,9 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.arith import Expr, index_value
+from tilenpu._ir.shapes import dense_strides
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu._passes.cube.direct_paths import CROSSING
-from tilenpu._passes.to_hivm.views import dense_strides
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS

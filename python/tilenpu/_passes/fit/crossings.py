@@ -9,7 +9,6 @@ from tilenpu._analysis.control_flow import uses_of
 from tilenpu._ir import before, constant, is_tile, producer, replace, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._passes.cube.capabilities import is_cube_dot, swaps_rows_and_columns
-from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.spaces import (
     Space,
     is_loadable,
@@ -18,6 +17,7 @@ from tilenpu._passes.fit.spaces import (
     starts_on_cube,
 )
 from tilenpu._passes.fit.spilling import spill
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass, option, run_pipeline
+from tilenpu._analysis.hazards import Hazards
+from tilenpu._driver import AliasAware, option, run_pipeline
 from tilenpu._ir import kernels, rewrite
 from tilenpu._passes.cube.place_dots import normalize_dots
 from tilenpu._passes.fit.crossings import separate_cores
-from tilenpu._passes.fit.hazards import Hazards
-from tilenpu._passes.fit.limits import Limits
 from tilenpu._passes.fit.parallel import split_parallel_axes
 from tilenpu._passes.fit.spilling import spill_carried_tiles
 from tilenpu._passes.fit.streaming import stream_consumers
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects.mlir import ir
 
 
 @dataclass(frozen=True)
-class FitToChip(Pass, name="tile-fit-to-chip"):
+class FitToChip(AliasAware, name="tile-fit-to-chip"):
     """Splits, streams or spills every tile that exceeds the limit of its buffer.
 
     Expects: `tile` kernels whose dots are not yet placed.
@@ -30,7 +30,6 @@ class FitToChip(Pass, name="tile-fit-to-chip"):
     ub_elements: int = option(0, "the most elements of a vector tile; 0 is no limit")
     l0c_elements: int = option(0, "the most elements of a dot's result; 0 is no limit")
     l1_bytes: int = option(0, "the most bytes of a dot's operand; 0 is no limit")
-    arguments_alias: bool = option(False, "whether two arguments may overlap in memory")
 
     def run(self, module: ir.Operation) -> None:
         limits = Limits(self.ub_elements, self.l0c_elements, self.l1_bytes)
@@ -41,7 +40,7 @@ class FitToChip(Pass, name="tile-fit-to-chip"):
         for kernel in kernels(module):
             rewrite(kernel, normalize_dots)
             run_pipeline(kernel, ["canonicalize,cse"])
-            while _apply_cheapest_remedy(kernel, limits, Hazards(kernel, self.arguments_alias)):
+            while _apply_cheapest_remedy(kernel, limits, Hazards(kernel)):
                 run_pipeline(kernel, ["canonicalize,cse"])
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 
+from tilenpu._analysis.access_index import suspect_pairs
 from tilenpu._analysis.axes import (
     AxisClass,
     Dimension,
@@ -16,10 +17,10 @@ from tilenpu._analysis.axes import (
     is_control,
 )
 from tilenpu._analysis.control_flow import uses_of
+from tilenpu._analysis.hazards import Hazards, accesses_in, cut_axes
 from tilenpu._driver import remark
 from tilenpu._ir import after, before, blocks_of, clone, users, walk
 from tilenpu._passes.cube.capabilities import is_cube_dot
-from tilenpu._passes.fit.access_index import suspect_pairs
 from tilenpu._passes.fit.chunks import (
     Tiles,
     continued,
@@ -29,11 +30,10 @@ from tilenpu._passes.fit.chunks import (
     initial_totals,
     scan_totals,
 )
-from tilenpu._passes.fit.hazards import Hazards, accesses_in, cut_axes
-from tilenpu._passes.fit.limits import Excess, Limits, chunk_size
 from tilenpu._passes.fit.narrowing import Step, Window, narrow_together, recipe
 from tilenpu._passes.fit.spaces import Space
 from tilenpu._passes.fit.spilling import is_spill
+from tilenpu._passes.fit.tile_limits import Excess, Limits, chunk_size
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 

@@ -6,13 +6,13 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
+from tilenpu._analysis.access_index import suspect_pairs
 from tilenpu._analysis.axes import AxisClass, Dimension, Role, axis_classes, generated_tiles
 from tilenpu._analysis.control_flow import Use
-from tilenpu._driver import Pass, option, remark, run_pipeline
-from tilenpu._ir import blocks_of, kernels, name_of, walk
+from tilenpu._analysis.hazards import Hazards, accesses_in, cut_axes
+from tilenpu._driver import AliasAware, remark, run_pipeline
+from tilenpu._ir import ancestors, blocks_of, kernels, name_of, walk
 from tilenpu._ir.arith import to_index
-from tilenpu._passes.fit.access_index import suspect_pairs
-from tilenpu._passes.fit.hazards import Hazards, accesses_in, ancestors, cut_axes
 from tilenpu._passes.fit.narrowing import Window, narrow_together
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
@@ -20,7 +20,7 @@ from tilenpu_dialects.mlir import ir
 
 
 @dataclass(frozen=True)
-class ShareVectorWork(Pass, name="tile-share-vector-work"):
+class ShareVectorWork(AliasAware, name="tile-share-vector-work"):
     """Halves the vector tiles of a mixed kernel, so that both sub-blocks work.
 
     Expects: kernels whose dots are placed, so that tiles cross between cores only in memory.
@@ -29,14 +29,12 @@ class ShareVectorWork(Pass, name="tile-share-vector-work"):
     and has a remark with the reason.
     """
 
-    arguments_alias: bool = option(False, "whether two arguments may overlap in memory")
-
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if tile.MIXED not in kernel.attributes:
                 continue
             try:
-                _share(kernel, Hazards(kernel, self.arguments_alias))
+                _share(kernel, Hazards(kernel))
             except _CannotShareError as refusal:
                 remark(refusal.op, f"one vector sub-block does all the work: {refusal}")
 

@@ -6,15 +6,23 @@ from collections.abc import Sequence
 
 from tilenpu._analysis.axes import Axis
 from tilenpu._analysis.control_flow import Slot, Use, slots_of, uses_of
+from tilenpu._builders.pruning import prune
 from tilenpu._driver import remark
-from tilenpu._ir import after_definition, before, blocks_of, element_type, producer, shaped, walk
+from tilenpu._ir import (
+    after_definition,
+    ancestors,
+    before,
+    blocks_of,
+    element_type,
+    producer,
+    shaped,
+    walk,
+)
 from tilenpu._ir.arith import Expr, Index, index_value, mul
+from tilenpu._ir.shapes import dense_strides, elements, unpacked_bytes
 from tilenpu._passes.fit.chunks import describe
-from tilenpu._passes.fit.hazards import ancestors
-from tilenpu._passes.fit.limits import Limits, byte_size, elements
 from tilenpu._passes.fit.narrowing import Window
-from tilenpu._passes.pruning import prune
-from tilenpu._passes.to_hivm.views import dense_strides
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -33,7 +41,7 @@ class Spill:
         with ir.InsertionPoint.at_block_begin(blocks_of(kernel)[0]), owner.location:
             type = ir.MemRefType.get([elements(value)], self.stored)
             self.base = tile.WorkspaceOp(result=type).result
-        cost = f"{byte_size(value)} bytes of workspace a block"
+        cost = f"{unpacked_bytes(value)} bytes of workspace a block"
         remark(owner, f"{describe(value)} is spilled, as {reason}: {cost}")
 
     def store(

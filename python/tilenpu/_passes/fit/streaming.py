@@ -7,16 +7,17 @@ from dataclasses import dataclass, field, replace
 
 from tilenpu._analysis.axes import SLICES, Dimension, Role, dimensions, generated_tiles, is_control
 from tilenpu._analysis.control_flow import Use
+from tilenpu._analysis.hazards import Hazards, accesses_in, cut_axes
 from tilenpu._driver import remark
 from tilenpu._ir import before, name_of, users, walk
+from tilenpu._ir.shapes import unpacked_bytes
 from tilenpu._passes.cube.capabilities import is_cube_dot
 from tilenpu._passes.fit.chunks import describe, describe_cut
-from tilenpu._passes.fit.hazards import Hazards, accesses_in, cut_axes
-from tilenpu._passes.fit.limits import Excess, Limits, byte_size, chunk_size, is_lazy
 from tilenpu._passes.fit.narrowing import Part, recipe
 from tilenpu._passes.fit.spaces import Space
 from tilenpu._passes.fit.spilling import is_spill, spill
 from tilenpu._passes.fit.sweep import Sweep
+from tilenpu._passes.fit.tile_limits import Excess, Limits, chunk_size, is_lazy
 from tilenpu._passes.fit.whole_tiles import through_workspace
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tile
@@ -174,7 +175,7 @@ def _explain(sweep: Sweep) -> None:
     if is_spill(op):
         return
     loads = [op.result for op in sweep.producers if isinstance(op, tile.LoadOp)]
-    cost = f"this pass reads {sum(map(byte_size, loads))} bytes of global memory"
+    cost = f"this pass reads {sum(map(unpacked_bytes, loads))} bytes of global memory"
     if not loads:
         cost = "it is computed without reading global memory"
     if isinstance(op, tile.PrintOp):

@@ -16,7 +16,6 @@ from tilenpu._passes.fit.chunks import (
     initial_totals,
     scan_totals,
 )
-from tilenpu._passes.fit.limits import Excess, Limits
 from tilenpu._passes.fit.narrowing import (
     Part,
     Step,
@@ -26,6 +25,7 @@ from tilenpu._passes.fit.narrowing import (
     narrowed_copy,
 )
 from tilenpu._passes.fit.spilling import Spill
+from tilenpu._passes.fit.tile_limits import Excess, Limits
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -8,11 +8,11 @@ from tilenpu._analysis.axes import Axis
 from tilenpu._ir import build, name_of, reshape
 from tilenpu._ir.arith import Expr, Index, dot, index_value, mul
 from tilenpu._ir.control import loop
+from tilenpu._ir.shapes import dense_strides, elements, power_of_two_below
 from tilenpu._passes.fit.chunks import Tiles, for_each_chunk
-from tilenpu._passes.fit.limits import Limits, elements, power_of_two_below
 from tilenpu._passes.fit.narrowing import Window
 from tilenpu._passes.fit.spilling import Spill
-from tilenpu._passes.to_hivm.views import dense_strides
+from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

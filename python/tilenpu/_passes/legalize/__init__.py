@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
 from tilenpu._ir.arith import Expr
-from tilenpu._passes import to_ave, vector_unit
 from tilenpu._passes.legalize import (
     arithmetic,
     casts,
@@ -20,6 +20,7 @@ from tilenpu._passes.legalize import (
     reductions,
     widening,
 )
+from tilenpu._passes.units import VectorUnit
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -43,20 +44,18 @@ class Legalize(Pass, name="tile-legalize"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             fp8.store_as_bytes(kernel)
-            rewrite(kernel, _for_registers if target_of(kernel).registers else _for_buffers)
+            unit = VectorUnit.of(target_of(kernel))
+            rule = _for_registers if unit.has_registers else _legalize
+            rewrite(kernel, partial(rule, unit.executes))
 
 
-def _for_buffers(op: ir.OpView) -> _Values:
-    return _legalize(vector_unit.executes, op)
-
-
-def _for_registers(op: ir.OpView) -> _Values:
+def _for_registers(executes: _Test, op: ir.OpView) -> _Values:
     from tilenpu._passes.legalize import gathers  # which loads the `ave` dialect
 
     name = name_of(op)
-    if name in movement.RULES and to_ave.executes(op):
+    if name in movement.RULES and executes(op):
         return None
-    values = _legalize(to_ave.executes, op)
+    values = _legalize(executes, op)
     return gathers.RULES[name](op) if values is None and name in gathers.RULES else values
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tilenpu._ir import constant_of, is_splat, splat, splat_scalar
 from tilenpu._ir.arith import Expr, predicate_of
-from tilenpu._passes.vector_unit import FLOATS, INTEGERS
+from tilenpu._passes.buffer_instructions import FLOATS, INTEGERS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 

@@ -18,8 +18,8 @@ from tilenpu._ir import (
     with_element,
 )
 from tilenpu._ir.arith import Expr
+from tilenpu._passes.buffer_instructions import rounding_of
 from tilenpu._passes.legalize.movement import reinterpreted
-from tilenpu._passes.vector_unit import rounding_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.base.types import spelled
 from tilenpu_dialects.mlir import ir

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from tilenpu._builders.instructions import flat
+from tilenpu._builders.views import indices_along, part_of
 from tilenpu._ir import (
     Rule,
     clone,
@@ -20,9 +22,7 @@ from tilenpu._ir import (
 from tilenpu._ir.arith import Expr, index_expr
 from tilenpu._ir.control import carrying_loop
 from tilenpu._passes.to_ave import instructions
-from tilenpu._passes.to_hivm.instructions import flat
 from tilenpu._passes.to_hivm.reductions import scan_obstacle
-from tilenpu._passes.to_hivm.views import indices_along, part_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from tilenpu._ir import clone
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch
+from tilenpu._passes.buffer_instructions import FALLBACK
 from tilenpu._passes.legalize.arithmetic import Decomposition
 from tilenpu._passes.legalize.maths import copy_sign, polynomial
 from tilenpu._passes.legalize.reductions import greatest
-from tilenpu._passes.vector_unit import FALLBACK
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 

@@ -15,7 +15,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, predicate_of
 from tilenpu._ir.control import branch
-from tilenpu._passes.vector_unit import FLOATS, NUMBERS
+from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._analysis.layout import Layout, extents, is_aligned, is_dense, slice_of
+from tilenpu._builders import memrefs
+from tilenpu._builders.pruning import prune
 from tilenpu._driver import Pass
+from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import (
     before,
     build,
@@ -23,8 +26,6 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.control import branch
-from tilenpu._passes.functions import device_functions
-from tilenpu._passes.memory import views
 from tilenpu._passes.memory.parallel_copy import Move, sequence
 from tilenpu._passes.memory.sharing import destinations, keeps_destination, plan_sharing
 from tilenpu._passes.memory.spaces import (
@@ -33,7 +34,6 @@ from tilenpu._passes.memory.spaces import (
     space_for,
     tensors_in_gm,
 )
-from tilenpu._passes.pruning import prune
 from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, outlined
@@ -113,9 +113,9 @@ class _Rewriter:
             type = group[0].type
             if not type.has_static_shape:
                 raise UnsupportedError.at(op, f"a tile needs a static shape, but this is {type}")
-            buffer = views.allocate(type.shape, type.element_type, space_for(group))
+            buffer = memrefs.allocate(type.shape, type.element_type, space_for(group))
             for tensor in group:
-                self._becomes[tensor] = views.reinterpret(buffer, tensor.type.shape)
+                self._becomes[tensor] = memrefs.reinterpret(buffer, tensor.type.shape)
 
     def _pass_carried(self, op: ir.OpView) -> None:
         """Makes the copies that are left when a loop is entered, or a block ends."""
@@ -170,18 +170,18 @@ class _Rewriter:
             case "tensor.extract_slice", [source, *_]:
                 return self._slice(op, source)
             case "tensor.collapse_shape", [source]:
-                return views.collapse(self._contiguous(op, source), _groups(op))
+                return memrefs.collapse(self._contiguous(op, source), _groups(op))
             case "tensor.expand_shape", [source, *sizes]:
                 shape = [sizes.pop(0) if n is None else n for n in extents(op.result.type.shape)]
-                return views.expand(source, _groups(op), shape)
+                return memrefs.expand(source, _groups(op), shape)
             case "hivm.hir.bitcast", [source]:
-                return views.bitcast(source, op.result.type.element_type)
+                return memrefs.bitcast(source, op.result.type.element_type)
             case "bufferization.to_tensor" | "tensor.cast", [source]:
                 return source
             case "bufferization.to_buffer", [source]:
                 if is_dense(op.result.type):
                     source = self._whole(source, op.operands[0])
-                return views.cast(source, op.result.type)
+                return memrefs.cast(source, op.result.type)
             case name, _:
                 raise UnsupportedError.at(op, f"'{name}' on tensors is not supported in HIVM")
         return None
@@ -209,10 +209,10 @@ class _Rewriter:
         return self._dense_copy(source, _bound(op.operands[0]))
 
     def _dense_copy(self, view: ir.Value, bound: list[int]) -> ir.Value:
-        buffer = views.allocate(bound, view.type.element_type, hivm.AddressSpace.UB)
+        buffer = memrefs.allocate(bound, view.type.element_type, hivm.AddressSpace.UB)
         if bound != view.type.shape:
             rank = len(bound)
-            buffer = views.subview(buffer, [0] * rank, views.sizes_of(view), [1] * rank, rank)
+            buffer = memrefs.subview(buffer, [0] * rank, memrefs.sizes_of(view), [1] * rank, rank)
         self._copy(view, buffer)
         return buffer
 
@@ -223,7 +223,7 @@ class _Rewriter:
             if space and space is not hivm.AddressSpace.UB:
                 message = f"this needs a copy of a tile in {space.value}; only UB can be copied"
                 raise UnsupportedError.at(ir.Location.current, message)
-        views.copy(source, target, self._alignment)
+        memrefs.copy(source, target, self._alignment)
 
 
 def _rebuild_on(op: hivm.HIVMOp, operands: list[ir.Value]) -> None:
@@ -237,7 +237,7 @@ def _rebuild_on(op: hivm.HIVMOp, operands: list[ir.Value]) -> None:
 def _subview(whole: ir.Value, op: ir.OpView, part: ir.ShapedType) -> ir.Value:
     """The slice that `op` names, without the axes of size 1 that `part` lacks."""
     offsets, sizes, steps = slice_of(op)
-    return views.subview(whole, offsets, sizes, steps, part.rank, extents(part.shape))
+    return memrefs.subview(whole, offsets, sizes, steps, part.rank, extents(part.shape))
 
 
 def _is_slice(view: ir.Value, whole: ir.Value, op: ir.OpView) -> bool:

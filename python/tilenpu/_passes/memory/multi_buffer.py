@@ -10,9 +10,9 @@ from itertools import pairwise
 from tilenpu._analysis.aliases import addresses_of
 from tilenpu._analysis.control_flow import enclosing_loop
 from tilenpu._driver import Pass
+from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import after, before, blocks_of, name_of, replace, users, walk
 from tilenpu._ir.arith import Expr
-from tilenpu._passes.functions import device_functions
 from tilenpu._passes.memory.buffers import Buffer, find_buffers
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import annotation, hivm

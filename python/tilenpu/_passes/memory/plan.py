@@ -9,8 +9,8 @@ from itertools import accumulate
 
 from tilenpu._analysis.layout import is_dense
 from tilenpu._driver import Pass, option, remark
+from tilenpu._hivm.functions import device_functions, function_name
 from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
-from tilenpu._passes.functions import device_functions, function_name
 from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes
 from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
 from tilenpu._passes.memory.placement import Request, place

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._builders.memrefs import allocate
 from tilenpu._driver import Pass
 from tilenpu._ir import before, walk
-from tilenpu._passes.memory.views import allocate
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from tilenpu._analysis.arguments import ROLE, argument_of
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._driver import Pass
-from tilenpu._ir import before, blocks_of, build, constant_of, replace, walk
-from tilenpu._ir.arith import Expr
-from tilenpu._passes.functions import (
+from tilenpu._hivm.functions import (
     add_host_function,
     device_functions,
-    host_function,
+    host_constant_function,
     update_signature,
 )
+from tilenpu._ir import before, blocks_of, build, constant_of, replace, walk
+from tilenpu._ir.arith import Expr
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects import erase, hacc, hivm, memref_ext
 from tilenpu_dialects.mlir import ir
@@ -22,7 +22,7 @@ from tilenpu_dialects.mlir import ir
 
 def declare_workspace(function: ir.OpView, size: int) -> ir.Value:
     """Asks for that many bytes for each block, and returns the argument that holds them."""
-    if old := host_function(function, hacc.HostFuncType.WORKSPACE_SHAPE):
+    if old := host_constant_function(function, hacc.HostFuncType.WORKSPACE_SHAPE):
         erase(old)
     add_host_function(function, hacc.HostFuncType.WORKSPACE_SHAPE, size, "index")
     return supplied_argument(function, hacc.ArgType.WORKSPACE)
@@ -63,7 +63,7 @@ class LowerWorkspace(Pass, name="hivm-lower-workspace"):
 
 
 def _view(op: memref_ext.AllocWorkspaceOp, function: ir.OpView) -> ir.Value:
-    host = host_function(function, hacc.HostFuncType.WORKSPACE_SHAPE)
+    host = host_constant_function(function, hacc.HostFuncType.WORKSPACE_SHAPE)
     size = host and constant_of(terminator(blocks_of(host)[0]).operands[0])
     if size is None or op.workspace_arg is None or len(op.offset) != 1:
         raise CompileError.at(op, "run hivm-plan-memory and hivm-enable-multi-buffer first")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import is_memref
+from tilenpu._builders import memrefs
 from tilenpu._driver import Pass
+from tilenpu._hivm.functions import device_functions, function_name, runs_on_vector_pipe
 from tilenpu._ir import before, blocks_of, element_type, name_of, walk
 from tilenpu._ir.arith import Expr
-from tilenpu._passes.functions import device_functions, function_name, runs_on_vector_pipe
-from tilenpu._passes.memory import views
 from tilenpu_dialects import erase, outlined
 from tilenpu_dialects.mlir import ir
 
@@ -81,5 +81,5 @@ def _passed_as(value: ir.Value, parameter: ir.Value) -> ir.Value:
     element = element_type(parameter)
     if not is_memref(value):
         return Expr(value).cast("bitcast", element).value
-    same_elements = value if element_type(value) == element else views.bitcast(value, element)
-    return views.cast(same_elements, parameter.type)
+    same_elements = value if element_type(value) == element else memrefs.bitcast(value, element)
+    return memrefs.cast(same_elements, parameter.type)

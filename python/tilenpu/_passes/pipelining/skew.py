@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import ALTERNATES, Aliases
 from tilenpu._analysis.control_flow import terminator
-from tilenpu._driver import Pass, option
+from tilenpu._driver import AliasAware
+from tilenpu._hivm.functions import mixed_functions
 from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, name_of, replace, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
-from tilenpu._passes.functions import mixed_functions
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu._passes.memory.multi_buffer import mark_copies
 from tilenpu._passes.pipelining.stages import Work, inputs_of, stage_work
@@ -23,7 +23,7 @@ SKEWED = "tilenpu.skewed"
 
 
 @dataclass(frozen=True)
-class PipelineCores(Pass, name="hivm-pipeline-cores"):
+class PipelineCores(AliasAware, name="hivm-pipeline-cores"):
     """Overlaps the cube and the vector cores in loops where each waits for the other.
 
     Expects mixed kernels as one function each, with allocations and no tensors.
@@ -31,8 +31,6 @@ class PipelineCores(Pass, name="hivm-pipeline-cores"):
     iterations late, under a guard, and that a buffer which outlives its stage has a copy for each
     iteration in flight. A loop that carries a value through both cores is left as it is.
     """
-
-    arguments_alias: bool = option(False, "assume that different arguments may overlap")
 
     def run(self, module: ir.Operation) -> None:
         for function in mixed_functions(module):
@@ -42,8 +40,7 @@ class PipelineCores(Pass, name="hivm-pipeline-cores"):
             staged = [
                 (loop, work)
                 for loop in loops
-                if PROGRAM_LOOP not in loop.attributes
-                and (work := stage_work(loop, aliases, self.arguments_alias))
+                if PROGRAM_LOOP not in loop.attributes and (work := stage_work(loop, aliases))
             ]
             for loop, work in staged:
                 with before(loop):

@@ -10,6 +10,7 @@ from tilenpu._analysis.aliases import Aliases, is_memref
 from tilenpu._analysis.dependences import READ
 from tilenpu._analysis.effects import effects_of, home_cores, is_fence
 from tilenpu._ir import blocks_of, name_of, producer, walk
+from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
@@ -37,10 +38,10 @@ class Work:
         return int(self.core is not later.core)
 
 
-def stage_work(loop: ir.OpView, aliases: Aliases, arguments_alias: bool) -> list[Work] | None:
+def stage_work(loop: ir.OpView, aliases: Aliases) -> list[Work] | None:
     """The body's work in its order, if some core would gain by running stages out of step."""
     try:
-        body = _Body(loop, aliases, arguments_alias)
+        body = _Body(loop, aliases)
         if len({each.core for each in body.work}) < 2:
             return None
         groups = body.inseparable()
@@ -75,8 +76,8 @@ def inputs_of(op: ir.OpView) -> Iterator[ir.Value]:
 
 
 class _Body:
-    def __init__(self, loop: ir.OpView, aliases: Aliases, arguments_alias: bool) -> None:
-        self._aliases, self._arguments_alias = aliases, arguments_alias
+    def __init__(self, loop: ir.OpView, aliases: Aliases) -> None:
+        self._aliases, self._arguments_alias = aliases, arguments_may_alias(loop)
         block = blocks_of(loop)[0]
         *self._ops, self._end = block.operations
         if any(is_memref(value) and not _is_global(value) for value in block.arguments):

@@ -10,9 +10,9 @@ from tilenpu._analysis.cores import CoreSlice
 from tilenpu._analysis.dependences import Lane
 from tilenpu._analysis.effects import CORES
 from tilenpu._analysis.steps import Steps
-from tilenpu._driver import Pass, option
+from tilenpu._driver import AliasAware
+from tilenpu._hivm.functions import mixed_functions
 from tilenpu._ir import walk
-from tilenpu._passes.functions import mixed_functions
 from tilenpu._passes.sync.emission import emit
 from tilenpu._passes.sync.flag_ids import assign_counters
 from tilenpu._passes.sync.solver import Barrier, Flag, Remedy, Rules, solve
@@ -29,15 +29,13 @@ _SYNC_ALL_IDS = set(range(11, 15))
 
 
 @dataclass(frozen=True)
-class InjectBlockSync(Pass, name="hivm-inject-block-sync"):
+class InjectBlockSync(AliasAware, name="hivm-inject-block-sync"):
     """Inserts the cross-core flags that order the cube's and the vector cores' accesses.
 
     Expects mixed kernels as one function each, with a planned workspace.
     Guarantees that accesses of different cores to the same buffer or argument are ordered unless
     they commute, and that no counter overflows or is left above zero.
     """
-
-    arguments_alias: bool = option(False, "assume that different arguments may overlap")
 
     def run(self, module: ir.Operation) -> None:
         for function in mixed_functions(module):
@@ -49,7 +47,6 @@ class InjectBlockSync(Pass, name="hivm-inject-block-sync"):
         steps = Steps(
             function,
             lambda op: [core for core, ops in slices.items() if op in ops],
-            arguments_alias=self.arguments_alias,
             order_programs=True,
         )
         rules = Rules(_issuer, _remedy, target_of(function).cross_core_wait_holds_core)

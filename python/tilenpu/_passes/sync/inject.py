@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.dependences import Lane, Step
 from tilenpu._analysis.steps import Steps
-from tilenpu._driver import Pass, option
+from tilenpu._driver import AliasAware, option
+from tilenpu._hivm.functions import core_type_of, device_functions
+from tilenpu._hivm.levels import Level, update_level
 from tilenpu._ir import after, before, blocks_of, constant
 from tilenpu._ir.arith import Expr
-from tilenpu._passes.functions import core_type_of, device_functions
 from tilenpu._passes.memory.multi_buffer import is_odd_iteration
 from tilenpu._passes.sync.emission import emit
 from tilenpu._passes.sync.flag_ids import assign_events
@@ -23,7 +24,7 @@ from tilenpu_dialects.mlir import ir
 
 
 @dataclass(frozen=True)
-class InjectSync(Pass, name="hivm-inject-sync"):
+class InjectSync(AliasAware, name="hivm-inject-sync"):
     """Inserts the flags and barriers that order dependent ops within a core.
 
     Expects planned addresses, and functions that run on one core.
@@ -32,7 +33,6 @@ class InjectSync(Pass, name="hivm-inject-sync"):
     there stay, and count.
     """
 
-    arguments_alias: bool = option(False, "assume that different arguments may overlap")
     barrier_all: bool = option(False, "drain all pipes after every op instead, for debugging")
 
     def run(self, module: ir.Operation) -> None:
@@ -41,10 +41,14 @@ class InjectSync(Pass, name="hivm-inject-sync"):
                 raise CompileError.at(function, "run hivm-split-mix-kernel on a mixed kernel first")
             self._synchronise(function)
             _drain_at_end(function)
+        update_level(module, Level.HIVM)
+
+    def simplest(self) -> InjectSync:
+        return InjectSync(barrier_all=True)
 
     def _synchronise(self, function: ir.OpView) -> None:
         core = core_type_of(function).name
-        steps = Steps(function, lambda _: [core], arguments_alias=self.arguments_alias)
+        steps = Steps(function, lambda _: [core])
         if self.barrier_all:
             _drain_after_each(steps)
             return

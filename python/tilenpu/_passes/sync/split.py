@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import uses_of
 from tilenpu._analysis.cores import RECEIVED, CoreSlice, sent_value
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.pruning import prune
 from tilenpu._driver import Pass
-from tilenpu._ir import after, before, build, replace, walk
-from tilenpu._ir.arith import index_value
-from tilenpu._passes.functions import (
+from tilenpu._hivm.functions import (
     add_host_function,
     function_name,
-    host_function,
+    host_constant_function,
     mixed_functions,
     set_core_type,
 )
-from tilenpu._passes.memory.views import allocate
-from tilenpu._passes.pruning import prune
+from tilenpu._ir import after, before, build, replace, walk
+from tilenpu._ir.arith import index_value
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hacc, hivm
 from tilenpu_dialects.mlir import ir
@@ -78,7 +78,7 @@ class SplitMixKernel(Pass, name="hivm-split-mix-kernel"):
 
 def _declare_task_type(function: ir.OpView) -> None:
     """Unless told otherwise, starts a second vector core only if it can tell that it is one."""
-    if not host_function(function, hacc.HostFuncType.TASK_TYPE):
+    if not host_constant_function(function, hacc.HostFuncType.TASK_TYPE):
         shares = any(isinstance(op, hivm.GetSubBlockIdxOp) for op in walk(function))
         task_type = _WITH_TWO_VECTOR_CORES if shares else _WITH_ONE_VECTOR_CORE
         add_host_function(function, hacc.HostFuncType.TASK_TYPE, task_type, "i8")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._builders.masks import carry_as_bytes
+from tilenpu._builders.reshapes import lower_reshapes
 from tilenpu._driver import Pass, run_pipeline
+from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import before, blocks_of, erase_dead_ops, walk
-from tilenpu._passes.functions import device_functions
 from tilenpu._passes.outline.builder import Outliner
-from tilenpu._passes.outline.masks import carry_as_bytes
 from tilenpu._passes.to_ave.fills import build_fill, is_fill
 from tilenpu._passes.to_ave.groups import Groups, Node, closure
 from tilenpu._passes.to_ave.nest import Nest
 from tilenpu._passes.to_ave.phases import Plan
 from tilenpu._passes.to_ave.pressure import hoist_invariants, peak
 from tilenpu._passes.to_ave.storage import Storage
-from tilenpu._passes.to_hivm import lower_reshapes
 from tilenpu._targets import Registers, target_of
 from tilenpu_dialects import erase, hivm, outlined
 from tilenpu_dialects.mlir import ir

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from tilenpu._analysis.layout import element_bits, is_aligned
+from tilenpu._builders.memrefs import sizes_of
 from tilenpu._ir import blocks_of, is_tile
 from tilenpu._ir.control import loop, loop_nest
-from tilenpu._passes.memory.views import sizes_of
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_ave.lanes import WIDEST_LANE, Lanes
 from tilenpu._passes.to_ave.pressure import hoist_invariants
-from tilenpu._passes.to_hivm.views import BLOCK_BYTES
 from tilenpu._targets import Registers
 from tilenpu_dialects import hivm
+from tilenpu_dialects.hivm.granules import BLOCK_BYTES
 from tilenpu_dialects.mlir import ir
 
 

@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tilenpu._analysis.layout import byte_size
+from tilenpu._analysis.layout import byte_size, is_whole_blocks
+from tilenpu._builders.masks import is_from_bytes
 from tilenpu._ir import (
     blocks_of,
     element_type,
@@ -19,10 +20,8 @@ from tilenpu._ir import (
     users,
     walk,
 )
-from tilenpu._passes.outline.masks import is_from_bytes
 from tilenpu._passes.to_ave import instructions
 from tilenpu._passes.to_ave.instructions import Instruction
-from tilenpu._passes.to_hivm.movement import is_whole_blocks
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from tilenpu._analysis.layout import fills_blocks
 from tilenpu._ir import element_type, splat_scalar
 from tilenpu._ir.arith import Expr, Index, dot, index_value, to_index
 from tilenpu._ir.control import carrying_loop, loop, loop_nest
@@ -15,7 +16,6 @@ from tilenpu._passes.to_ave.lanes import WIDEST_LANE, Lanes
 from tilenpu._passes.to_ave.phases import Plan
 from tilenpu._passes.to_ave.positions import Affine, Position, in_source
 from tilenpu._passes.to_ave.storage import Storage
-from tilenpu._passes.to_hivm.views import fills_blocks
 from tilenpu_dialects import ave
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

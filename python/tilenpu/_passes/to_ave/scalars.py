@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import Slot, slots_of
+from tilenpu._builders.carried import carry_as
 from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
@@ -25,7 +26,6 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.arith import index_value
-from tilenpu._passes.carried import carry_as
 from tilenpu._passes.to_ave.instructions import ELEMENTS
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir

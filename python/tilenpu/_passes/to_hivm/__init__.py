@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tilenpu._builders.reshapes import lower_reshapes
 from tilenpu._driver import Pass, run_pipeline
+from tilenpu._hivm.entry import mark_as_entry, place_in_global_memory
+from tilenpu._hivm.levels import Level, update_level
 from tilenpu._ir import (
-    Rule,
     before,
     blocks_of,
-    by_name,
     erase_dead_ops,
     is_dead,
     is_elementwise,
@@ -18,19 +19,22 @@ from tilenpu._ir import (
     kernels,
     name_of,
     replace,
-    rewrite,
 )
-from tilenpu._passes import to_ave
-from tilenpu._passes.kernel_abi import mark_as_entry, place_in_global_memory
-from tilenpu._passes.simplify import merged_reshapes
-from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions, views
+from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions
 from tilenpu._passes.to_hivm.padding import drop_unread_padding
+from tilenpu._passes.to_hivm.scalar_loops import Lowering
+from tilenpu._passes.units import VectorUnit
 from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 
-_RULES: Mapping[str, Rule] = {**access.RULES, **movement.RULES, **program.RULES, **reductions.RULES}
+_RULES: Mapping[str, Lowering] = {
+    **access.RULES,
+    **movement.RULES,
+    **program.RULES,
+    **reductions.RULES,
+}
 # Reshapes are lowered last, and a yield goes with its region.
 _LEFT_FOR_NOW = (tile.ReshapeOp, tile.YieldOp)
 
@@ -47,42 +51,37 @@ class ConvertTileToHivm(Pass, name="convert-tile-to-hivm"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            has_registers = target_of(kernel).registers is not None
+            unit = VectorUnit.of(target_of(kernel))
             place_in_global_memory(kernel)
-            drop_unread_padding(kernel, has_registers)
-            _lower_nested(kernel, has_registers)
-            if not has_registers:
+            drop_unread_padding(kernel, unit)
+            _lower_nested(kernel, unit)
+            if not unit.has_registers:
                 lower_reshapes(kernel)
             erase_dead_ops(kernel)
             mark_as_entry(kernel)
         run_pipeline(module, ["cse"])
+        update_level(module, Level.UNFINISHED_HIVM)
 
 
-def lower_reshapes(kernel: ir.OpView) -> None:
-    """The rules reshape freely. Most of those reshapes cancel."""
-    rewrite(kernel, by_name({"tile.reshape": [merged_reshapes]}))
-    rewrite(kernel, by_name({"tile.reshape": [views.lower_reshape]}))
-
-
-def _lower_nested(parent: ir.OpView, has_registers: bool) -> None:
+def _lower_nested(parent: ir.OpView, unit: VectorUnit) -> None:
     """Goes backwards, so that an op can absorb its operands' producers, which are then dead."""
     for block in blocks_of(parent):
         for op in reversed(list(block.operations)):
             if is_dead(op):
                 erase(op)
                 continue
-            if has_registers and to_ave.executes(op):
+            if unit.has_registers and unit.executes(op):
                 continue
             # First, as a scalar loop copies the region of the op that it is for.
-            _lower_nested(op, has_registers)
+            _lower_nested(op, unit)
             if rule := _rule_for(op):
                 with before(op):
-                    values = rule(op)
+                    values = rule(unit, op)
                 if values is not None:
                     replace(op, values)
 
 
-def _rule_for(op: ir.OpView) -> Rule | None:
+def _rule_for(op: ir.OpView) -> Lowering | None:
     if is_elementwise(op):
         return elementwise.lower if is_tile(op.results[0]) else None
     rule = _RULES.get(name_of(op))

@@ -7,8 +7,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tilenpu._analysis.layout import block_elements
+from tilenpu._builders.addresses import Axis, global_view, is_partial
+from tilenpu._builders.elements import atomic_element, load, store
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.views import (
+    as_buffer,
+    as_tile,
+    flat_view,
+    indices_along,
+    part_of,
+    strided_view,
+    window,
+)
 from tilenpu._ir import (
-    Rule,
     constant,
     element_type,
     is_splat,
@@ -32,25 +44,21 @@ from tilenpu._ir.arith import (
     rem,
 )
 from tilenpu._ir.control import loop_nest, when
+from tilenpu._ir.shapes import dense_strides
 from tilenpu._passes.to_hivm import scalar_loops
-from tilenpu._passes.to_hivm.addressing import Addressing, Axis, global_view, is_partial
-from tilenpu._passes.to_hivm.instructions import fill, has_registers
+from tilenpu._passes.to_hivm.addressing import Addressing
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, repeated
-from tilenpu._passes.to_hivm.scalar_loops import Output, everywhere, explain, generate, reader
-from tilenpu._passes.to_hivm.views import (
-    allocate,
-    as_buffer,
-    as_tile,
-    block_elements,
-    dense_strides,
-    flat_view,
-    indices_along,
-    part_of,
-    round_up,
-    strided_view,
-    window,
+from tilenpu._passes.to_hivm.scalar_loops import (
+    Lowering,
+    Output,
+    everywhere,
+    explain,
+    generate,
+    reader,
 )
-from tilenpu_dialects import hivm, mlir, tile
+from tilenpu._passes.units import VectorUnit
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.hivm.granules import round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import AtomicKind, shape_of
 
@@ -110,17 +118,17 @@ def _fill_margins(other: ir.Value, buffer: ir.Value, axes: Sequence[Axis]) -> No
                     hivm.VBrcOp(src=other, dst=_part(buffer, margin))
 
 
-def _load(op: tile.LoadOp) -> ir.Value:
-    addressing, element = Addressing(op), element_type(op.result)
+def _load(unit: VectorUnit, op: tile.LoadOp) -> ir.Value:
+    addressing, element = Addressing(unit, op), element_type(op.result)
     if addressing.by_element:
-        output = Output(op.result.type)
+        output = Output(unit, op.result.type)
         _fill_gaps(op, output.buffer, addressing.block_axes)
         with addressing.elements() as (indices, offset):
-            output.write(scalar_loops.load(op.base, [offset]), indices)
+            output.write(load(op.base, [offset]), indices)
         return output.finish()
 
     buffer = allocate(_staged_shape(addressing.block_axes, element), element)
-    fills_last = has_registers() and op.mask is None
+    fills_last = unit.has_registers and op.mask is None
     if not fills_last:
         _fill_gaps(op, buffer, _with_padded_rows(addressing.block_axes, element))
     with addressing.blocks() as (axes, offset):
@@ -130,11 +138,11 @@ def _load(op: tile.LoadOp) -> ir.Value:
     if fills_last and op.other is not None:
         _fill_margins(op.other, buffer, addressing.block_axes)
     value, shape = as_tile(buffer), [axis.size for axis in addressing.block_axes]
-    if shape_of(value) != shape and has_registers():
+    if shape_of(value) != shape and unit.has_registers:
         value = part_of(value, [0] * len(shape), shape)
     elif shape_of(value) != shape:
         explain(op, SHORT_ROWS)
-        value = generate(shaped(shape, element), scalar_loops.stored(value))
+        value = generate(unit, shaped(shape, element), scalar_loops.stored(value))
     return reshape(value, shape_of(op.result))
 
 
@@ -150,36 +158,38 @@ def _padding(op: tile.LoadOp, row: Axis) -> dict[str, Any]:
     }
 
 
-def _is_one_vector_result(op: tile.StoreOp) -> bool:
+def _is_one_vector_result(unit: VectorUnit, op: tile.StoreOp) -> bool:
     """DMA takes it from a vector function without holding up the scalar unit."""
     is_plain = op.indirect is None and op.mask is None and not op.lower
-    return is_plain and has_registers() and not is_splat(op.value)
+    return is_plain and unit.has_registers and not is_splat(op.value)
 
 
-def _store(op: tile.StoreOp) -> list[ir.Value]:
-    addressing = Addressing(op)
+def _store(unit: VectorUnit, op: tile.StoreOp) -> list[ir.Value]:
+    addressing = Addressing(unit, op)
     if addressing.by_element and _can_spread(op):
-        _store_elements(op, addressing, None)
-    elif addressing.by_element and not _is_one_vector_result(op):
-        read = reader(op.value)
+        _store_elements(unit, op, addressing, None)
+    elif addressing.by_element and not _is_one_vector_result(unit, op):
+        read = reader(unit, op.value)
         with addressing.elements() as (indices, offset):
-            scalar_loops.store(read(indices), op.base, [offset])
+            store(read(indices), op.base, [offset])
     else:
-        _store_blocks(op, addressing, None)
+        _store_blocks(unit, op, addressing, None)
     return []
 
 
-def _store_blocks(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | None) -> None:
+def _store_blocks(
+    unit: VectorUnit, op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | None
+) -> None:
     element = element_type(op.value)
     value = reshape(op.value, [axis.size for axis in addressing.block_axes])
     staged = _staged_shape(addressing.block_axes, element)
-    if staged != shape_of(value) and has_registers():
+    if staged != shape_of(value) and unit.has_registers:
         last = len(staged) - 1
         columns = Expr(indices_along(staged, last)).minimum(shape_of(value)[last] - 1)
         value = tile.GatherOp(value, columns.value, axis=last).result
     elif staged != shape_of(value):
         explain(op, SHORT_ROWS)
-        padded, read = Output(shaped(staged, element)), scalar_loops.stored(value)
+        padded, read = Output(unit, shaped(staged, element)), scalar_loops.stored(value)
         with loop_nest(everywhere(shape_of(value))) as indices:
             padded.write(read(indices), indices)
         value = padded.finish()
@@ -202,12 +212,12 @@ def _store_row_heads(
     aligned = minimum(_block_end(row.lower, element_type(buffer)), row.upper)
     heads = [*rows, replace(row, upper=aligned)]
     with loop_nest((axis.lower, axis.upper) for axis in heads) as indices:
-        value = scalar_loops.load(buffer, indices)
+        value = load(buffer, indices)
         address = dot(indices, [axis.stride for axis in axes], offset)
         if kind:
             atomic_element(kind, base, address, value, None)
         else:
-            scalar_loops.store(value, base, [address])
+            store(value, base, [address])
     return [*rows, replace(row, lower=aligned)]
 
 
@@ -220,14 +230,16 @@ def _can_spread(op: tile.AccessOp) -> bool:
     return count > 1 and (is_splat(op.value) or count <= _MOST_SPREAD)
 
 
-def _store_elements(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | None) -> None:
+def _store_elements(
+    unit: VectorUnit, op: tile.AccessOp, addressing: Addressing, kind: AtomicKind | None
+) -> None:
     """A DMA for each element, from a block of its own. Unlike scalar accesses, these overlap."""
     shape, block = shape_of(op.value), block_elements(element_type(op.value))
     if is_splat(op.value):
-        spread, strides = fill(splat_scalar(op.value), [1, block]), [0] * len(shape)
+        spread, strides = unit.fill(splat_scalar(op.value), [1, block]), [0] * len(shape)
     else:
         column = reshape(op.value, [math.prod(shape), 1])
-        spread, strides = repeated(column, [math.prod(shape), block]), dense_strides(shape)
+        spread, strides = repeated(unit, column, [math.prod(shape), block]), dense_strides(shape)
     buffer = as_buffer(spread)
     with addressing.elements() as (indices, offset):
         source = window(buffer, [dot(indices, strides, 0), 0], [1, 1])
@@ -235,18 +247,21 @@ def _store_elements(op: tile.AccessOp, addressing: Addressing, kind: AtomicKind 
         hivm.StoreOp(src=source, dst=destination, atomic_kind=_DMA_ATOMICS.get(kind))
 
 
-def _atomic(op: tile.AtomicOp) -> ir.Value:
-    addressing, needs_old = Addressing(op), is_used(op.result)
+def _atomic(unit: VectorUnit, op: tile.AtomicOp) -> ir.Value:
+    addressing, needs_old = Addressing(unit, op), is_used(op.result)
     if has_atomic_dma(op) and not needs_old and (not addressing.by_element or _can_spread(op)):
         if not op.relaxed:
             hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
-        (_store_elements if addressing.by_element else _store_blocks)(op, addressing, op.kind)
+        (_store_elements if addressing.by_element else _store_blocks)(unit, op, addressing, op.kind)
         return op.value  # Nothing uses the result, which only needs the right type.
 
     if not addressing.by_element:
         explain(op, "DMA has atomic add, max and min only, and does not return old values")
-    read, expect = reader(op.value), None if op.expected is None else reader(op.expected)
-    output = Output(op.result.type) if needs_old and is_tile(op.result) else None
+    read, expect = (
+        reader(unit, op.value),
+        None if op.expected is None else reader(unit, op.expected),
+    )
+    output = Output(unit, op.result.type) if needs_old and is_tile(op.result) else None
     if not op.relaxed:
         hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
     with addressing.elements() as (at, offset):
@@ -256,39 +271,4 @@ def _atomic(op: tile.AtomicOp) -> ir.Value:
     return output.finish() if output else old if needs_old else op.value
 
 
-# The kind of `memref.atomic_rmw` for integers, then for floats.
-_SCALAR_ATOMICS = {
-    AtomicKind.ADD: ("addi", "addf"),
-    AtomicKind.MAX: ("maxs", "maximumf"),
-    AtomicKind.MIN: ("mins", "minimumf"),
-    AtomicKind.UMAX: ("maxu",),
-    AtomicKind.UMIN: ("minu",),
-    AtomicKind.AND: ("andi",),
-    AtomicKind.OR: ("ori",),
-    AtomicKind.XCHG: ("assign", "assign"),
-}
-
-
-def atomic_element(
-    kind: AtomicKind, base: ir.Value, offset: Index, value: ir.Value, expected: ir.Value | None
-) -> ir.Value:
-    """Updates one element, and returns what it was."""
-    new, index = Expr(value), index_value(offset)
-    if kind in _SCALAR_ATOMICS:
-        code = getattr(mlir.arith.AtomicRMWKind, _SCALAR_ATOMICS[kind][new.is_float])
-        return mlir.memref.AtomicRMWOp(code, value, base, [index]).result
-    op = ir.Operation.create("memref.generic_atomic_rmw", [value.type], [base, index], regions=1)
-    body = op.regions[0].blocks.append(value.type, arg_locs=[op.location])
-    with ir.InsertionPoint(body):
-        old = Expr(body.arguments[0])
-        if expected is None:
-            updated = old ^ new
-        else:
-            bits = f"i{old.width}"
-            is_expected = old.cast("bitcast", bits).equals(Expr(expected).cast("bitcast", bits))
-            updated = is_expected.select(new, old)
-        ir.Operation.create("memref.atomic_yield", operands=[updated.value])
-    return op.result
-
-
-RULES: dict[str, Rule] = {"tile.atomic": _atomic, "tile.load": _load, "tile.store": _store}
+RULES: dict[str, Lowering] = {"tile.atomic": _atomic, "tile.load": _load, "tile.store": _store}

@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
+from tilenpu._analysis.layout import fills_blocks
+from tilenpu._builders.instructions import bitcast, on_elements
+from tilenpu._builders.views import empty
 from tilenpu._ir import element_type, is_splat, name_of, producer, recreate, reshape, splat_scalar
-from tilenpu._passes import vector_unit
+from tilenpu._ir.shapes import merge_axes
+from tilenpu._passes import buffer_instructions
 from tilenpu._passes.to_hivm import scalar_loops
-from tilenpu._passes.to_hivm.instructions import bitcast, merge_axes, on_elements
-from tilenpu._passes.to_hivm.views import empty, fills_blocks
+from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 
-def lower(op: ir.OpView) -> ir.Value | list[ir.Value]:
+def lower(unit: VectorUnit, op: ir.OpView) -> ir.Value | list[ir.Value]:
     operands, type = list(op.operands), op.results[0].type
-    if instruction := vector_unit.instruction_for(op):
+    if instruction := buffer_instructions.instruction_for(op):
         return _arithmetic(op, instruction)
-    if mode := vector_unit.comparison_for(op):
+    if mode := buffer_instructions.comparison_for(op):
         return on_elements(hivm.VCmpOp, _with_scalars(operands, (1,)), type, compare_mode=mode)
-    if vector_unit.is_conversion(op):
-        return on_elements(hivm.VCastOp, operands, type, round_mode=vector_unit.rounding_of(op))
-    if vector_unit.is_not(op):
+    if buffer_instructions.is_conversion(op):
+        return on_elements(
+            hivm.VCastOp, operands, type, round_mode=buffer_instructions.rounding_of(op)
+        )
+    if buffer_instructions.is_not(op):
         return on_elements(hivm.VNotOp, operands[:1], type)
     if name_of(op) == "arith.bitcast":
         return bitcast(operands[0], type.element_type)
     scalar_loops.explain(op, scalar_loops.missing_instruction(op))
     readers, elements = (
-        list(map(scalar_loops.reader, operands)),
+        [scalar_loops.reader(unit, each) for each in operands],
         list(map(element_type, op.results)),
     )
     return scalar_loops.generate_all(
+        unit,
         [result.type for result in op.results],
         lambda indices: recreate(op, [read(indices) for read in readers], elements),
     )
@@ -43,7 +49,7 @@ def _with_scalars(operands: list[ir.Value], positions: tuple[int, ...]) -> list[
     return [splat_scalar(value) if k in chosen else value for k, value in enumerate(operands)]
 
 
-def _arithmetic(op: ir.OpView, instruction: vector_unit.Instruction) -> ir.Value:
+def _arithmetic(op: ir.OpView, instruction: buffer_instructions.Instruction) -> ir.Value:
     operands = list(op.operands)
     if instruction.commutes and is_splat(operands[0]):
         operands.reverse()
@@ -55,7 +61,7 @@ def _arithmetic(op: ir.OpView, instruction: vector_unit.Instruction) -> ir.Value
 
 
 def _broadcasting(
-    instruction: vector_unit.Instruction, operands: list[ir.Value], type: ir.Type
+    instruction: buffer_instructions.Instruction, operands: list[ir.Value], type: ir.Type
 ) -> ir.Value | None:
     """An instruction can repeat a row or a column as it reads, which saves making the tile."""
     sources = [
@@ -66,7 +72,7 @@ def _broadcasting(
     if (
         len(shape) != 2
         or shape not in shapes
-        or str(type.element_type) not in vector_unit.NUMBERS
+        or str(type.element_type) not in buffer_instructions.NUMBERS
         or not fills_blocks(shape[1], type.element_type)
     ):
         return None

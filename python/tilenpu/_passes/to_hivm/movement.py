@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tilenpu._analysis.layout import known_factor, slice_of
+from tilenpu._analysis.layout import fills_blocks, is_whole_blocks
+from tilenpu._builders.instructions import flat
+from tilenpu._builders.views import empty
 from tilenpu._ir import (
-    Rule,
     broadcast,
     constant,
     element_type,
@@ -17,10 +18,12 @@ from tilenpu._ir import (
     reshape,
     splat_scalar,
 )
-from tilenpu._ir.arith import index_value, is_number, to_index
+from tilenpu._ir.arith import index_value, to_index
 from tilenpu._ir.control import loop_nest
-from tilenpu._passes.to_hivm.instructions import around_axis, fill, flat, has_registers, merge_axes
+from tilenpu._ir.shapes import around_axis, merge_axes
+from tilenpu._passes.buffer_instructions import NUMBERS
 from tilenpu._passes.to_hivm.scalar_loops import (
+    Lowering,
     Output,
     as_loop,
     everywhere,
@@ -29,8 +32,7 @@ from tilenpu._passes.to_hivm.scalar_loops import (
     reader,
     slice_indices,
 )
-from tilenpu._passes.to_hivm.views import empty, fills_blocks
-from tilenpu._passes.vector_unit import NUMBERS
+from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -41,32 +43,32 @@ _SHUFFLED = NUMBERS | {"bf16"}
 _LONGEST_INTERLEAVE = 1024
 
 
-def _uniform(op: ir.OpView) -> ir.Value | None:
+def _uniform(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     if not is_tile(op.result):
         return None
     if is_splat(op.result):
-        return fill(splat_scalar(op.result), shape_of(op.result))
+        return unit.fill(splat_scalar(op.result), shape_of(op.result))
     numbers, element = op.attributes["value"], element_type(op.result)
-    output = Output(ir.RankedTensorType.get([len(numbers)], element))
+    output = Output(unit, ir.RankedTensorType.get([len(numbers)], element))
     for index, number in enumerate(numbers):
         output.write(constant(number, element), [index])
     return reshape(output.finish(), shape_of(op.result))
 
 
-def _arange(op: tile.ArangeOp) -> ir.Value:
+def _arange(unit: VectorUnit, op: tile.ArangeOp) -> ir.Value:
     destination = empty(shape_of(op.result), "i32")
     start = index_value(to_index(op.start))
     return hivm.VArangeOp(dst=destination, offset=start, strides=[index_value(1)]).results[0]
 
 
-def _broadcast(op: tile.BroadcastOp) -> ir.Value:
+def _broadcast(unit: VectorUnit, op: tile.BroadcastOp) -> ir.Value:
     """One instruction for each run of repeated axes, the innermost first."""
     element = element_type(op.result)
     full, shape = merge_axes(shape_of(op.result), shape_of(op.source))
     if len(full) > 1 and not fills_blocks(full[-1], element):
-        return as_loop(op, SHORT_ROWS)
+        return as_loop(unit, op, SHORT_ROWS)
     if shape[-1] == 1 and str(element) not in _SHUFFLED | {"i64"}:
-        return as_loop(op, f"the vector unit cannot repeat single {element} elements")
+        return as_loop(unit, op, f"the vector unit cannot repeat single {element} elements")
     value = op.source
     for axis in reversed(range(len(full))):
         if shape[axis] != full[axis]:
@@ -78,12 +80,12 @@ def _broadcast(op: tile.BroadcastOp) -> ir.Value:
     return reshape(value, shape_of(op.result))
 
 
-def repeated(value: ir.Value, shape: Sequence[int]) -> ir.Value:
-    """A broadcast that is built after the turn of its place, and so lowered at once."""
+def repeated(unit: VectorUnit, value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    """A new broadcast. The pass lowers only ops that it started with, so it is lowered here."""
     op = broadcast(value, shape).owner.opview
-    if has_registers():
+    if unit.has_registers:
         return op.result
-    lowered = _broadcast(op)
+    lowered = _broadcast(unit, op)
     erase(op)
     return lowered
 
@@ -102,16 +104,16 @@ def _merged_permutation(shape: Sequence[int], order: Sequence[int]) -> tuple[lis
     return sizes, [in_source.index(run) for run in runs]
 
 
-def _transpose(op: tile.TransposeOp) -> ir.Value:
+def _transpose(unit: VectorUnit, op: tile.TransposeOp) -> ir.Value:
     element = element_type(op.result)
     shape, order = _merged_permutation(shape_of(op.source), op.permutation)
     if len(order) not in (2, 3) or element.width == 64:
         return as_loop(
-            op, "the vector unit swaps two of up to three axes, of up to 32-bit elements"
+            unit, op, "the vector unit swaps two of up to three axes, of up to 32-bit elements"
         )
     swapped = [shape[axis] for axis in order]
     if not (fills_blocks(shape[-1], element) and fills_blocks(swapped[-1], element)):
-        return as_loop(op, SHORT_ROWS)
+        return as_loop(unit, op, SHORT_ROWS)
     source, destination = reshape(op.source, shape), empty(swapped, element)
     [result] = hivm.VTransposeOp(src=source, dst=destination, permutation=order).results
     return reshape(result, shape_of(op.result))
@@ -125,21 +127,21 @@ def along_rows(value: ir.Value, axis: int) -> str | None:
     return None if len(shape) == 1 or fills_blocks(shape[-1], element_type(value)) else SHORT_ROWS
 
 
-def _flip(op: tile.FlipOp) -> ir.Value:
+def _flip(unit: VectorUnit, op: tile.FlipOp) -> ir.Value:
     if reason := along_rows(op.source, op.axis):
-        return as_loop(op, reason)
+        return as_loop(unit, op, reason)
     shape, axis = around_axis(shape_of(op.source), op.axis)
     source, destination = reshape(op.source, shape), empty(shape, element_type(op.source))
     [result] = hivm.VFlipOp(src=source, dst=destination, flip_axis=axis).results
     return reshape(result, shape_of(op.result))
 
 
-def _gather(op: tile.GatherOp) -> ir.Value:
+def _gather(unit: VectorUnit, op: tile.GatherOp) -> ir.Value:
     element = element_type(op.result)
     if str(element) not in _SHUFFLED or str(element_type(op.indices)) != "i32":
-        return as_loop(op, "the vector unit gathers 16- and 32-bit elements, by i32 indices")
+        return as_loop(unit, op, "the vector unit gathers 16- and 32-bit elements, by i32 indices")
     if reason := along_rows(op.source, op.axis) or along_rows(op.result, op.axis):
-        return as_loop(op, reason)
+        return as_loop(unit, op, reason)
     source, indices = (
         reshape(value, around_axis(shape_of(value), op.axis)[0]) for value in op.operands
     )
@@ -148,7 +150,7 @@ def _gather(op: tile.GatherOp) -> ir.Value:
     return reshape(result, shape_of(op.result))
 
 
-def _join(op: tile.JoinOp) -> ir.Value:
+def _join(unit: VectorUnit, op: tile.JoinOp) -> ir.Value:
     element, count = element_type(op.result), math.prod(shape_of(op.lhs))
     if str(element) in _SHUFFLED and count <= _LONGEST_INTERLEAVE:
         halves, destination = [flat(op.lhs), flat(op.rhs)], empty([2 * count], element)
@@ -157,19 +159,19 @@ def _join(op: tile.JoinOp) -> ir.Value:
         ).results
         return reshape(result, shape_of(op.result))
     explain(op, f"the vector unit interleaves up to {_LONGEST_INTERLEAVE} 16- or 32-bit elements")
-    output, halves = Output(op.result.type), [reader(op.lhs), reader(op.rhs)]
+    output, halves = Output(unit, op.result.type), [reader(unit, op.lhs), reader(unit, op.rhs)]
     with loop_nest(everywhere(shape_of(op.lhs))) as indices:
         for channel, read in enumerate(halves):
             output.write(read(indices), [*indices, channel])
     return output.finish()
 
 
-def _split(op: tile.SplitOp) -> list[ir.Value]:
+def _split(unit: VectorUnit, op: tile.SplitOp) -> list[ir.Value]:
     element, shape = element_type(op.source), shape_of(op.lhs)
     if str(element) not in _SHUFFLED:
         explain(op, "the vector unit separates only 16- and 32-bit elements")
-        read = reader(op.source)
-        return generate_all([op.lhs.type] * 2, lambda at: [read([*at, 0]), read([*at, 1])])
+        read = reader(unit, op.source)
+        return generate_all(unit, [op.lhs.type] * 2, lambda at: [read([*at, 0]), read([*at, 1])])
     halves = []
     for channel in (hivm.DeinterleaveMode.CHANNEL_0, hivm.DeinterleaveMode.CHANNEL_1):
         destination = empty([math.prod(shape)], element)
@@ -179,30 +181,22 @@ def _split(op: tile.SplitOp) -> list[ir.Value]:
     return [reshape(half, shape) for half in halves]
 
 
-def is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
-    """Whether a slice is itself a dense tile, which starts and ends on 32-byte blocks."""
-    offsets, _, strides = slice_of(op)
-    rows, *row = shape_of(part)
-    steps = (known_factor(offsets[0]), rows)
-    return (
-        row == shape_of(whole)[1:]
-        and all(is_number(stride, 1) for stride in strides)
-        and all(fills_blocks(step * math.prod(row), element_type(part)) for step in steps)
-    )
-
-
-def _extract_slice(op: ir.OpView) -> ir.Value | None:
+def _extract_slice(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     if is_whole_blocks(op, op.result, op.operands[0]):
         return None
-    return as_loop(op, "the slice is not a run of whole 32-byte blocks")
+    return as_loop(unit, op, "the slice is not a run of whole 32-byte blocks")
 
 
-def _insert_slice(op: ir.OpView) -> ir.Value | None:
+def _insert_slice(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     part, whole = op.operands[0], op.operands[1]
     if is_whole_blocks(op, part, whole):
         return None
     explain(op, "the slice is not a run of whole 32-byte blocks")
-    output, read_part, read_whole = Output(whole.type), reader(part), reader(whole)
+    output, read_part, read_whole = (
+        Output(unit, whole.type),
+        reader(unit, part),
+        reader(unit, whole),
+    )
     with loop_nest(everywhere(shape_of(whole))) as indices:
         output.write(read_whole(indices), indices)
     with loop_nest(everywhere(shape_of(part))) as indices:
@@ -210,21 +204,22 @@ def _insert_slice(op: ir.OpView) -> ir.Value | None:
     return output.finish()
 
 
-def _extract(op: ir.OpView) -> ir.Value | None:
+def _extract(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     source, *indices = op.operands
-    return reader(source)(indices) if str(op.result.type) == "i1" else None
+    return reader(unit, source)(indices) if str(op.result.type) == "i1" else None
 
 
-def _map(op: tile.MapOp) -> list[ir.Value]:
+def _map(unit: VectorUnit, op: tile.MapOp) -> list[ir.Value]:
     explain(op, "it applies scalar code to each element")
-    readers = list(map(reader, op.inputs))
+    readers = [reader(unit, each) for each in op.inputs]
     return generate_all(
+        unit,
         [output.type for output in op.outputs],
         lambda indices: inline(op.block, [read(indices) for read in readers]),
     )
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, Lowering] = {
     "arith.constant": _uniform,
     "tensor.splat": _uniform,
     "tensor.extract": _extract,

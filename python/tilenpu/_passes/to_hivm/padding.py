@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from tilenpu._builders.masks import is_mask
 from tilenpu._ir import before, is_elementwise, replace, walk
-from tilenpu._passes import to_ave, vector_unit
-from tilenpu._passes.outline.masks import is_mask
+from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
@@ -15,14 +15,14 @@ _Limits: TypeAlias = frozenset[tuple[object, ...]]
 """The bounds and masks outside which an access skips elements."""
 
 
-def drop_unread_padding(kernel: ir.OpView, has_registers: bool) -> None:
+def drop_unread_padding(kernel: ir.OpView, unit: VectorUnit) -> None:
     ops = list(walk(kernel))
     loads = [op for op in ops if isinstance(op, tile.LoadOp) and op.other is not None]
     if not loads:
         return
     padded = {load.result for load in loads}
     for op in ops:
-        if not padded.isdisjoint(op.operands) and _keeps_elements_apart(op, has_registers):
+        if not padded.isdisjoint(op.operands) and _keeps_elements_apart(op, unit):
             padded.update(op.results)
     common = _limits_of_all_users(ops, padded)
     unread = [
@@ -58,10 +58,10 @@ def _limits_of(access: tile.AccessOp, choosers: Sequence[ir.Value | None]) -> _L
     return frozenset(limit for limit in (*bounds, *masks) if len(limit) > 1)
 
 
-def _keeps_elements_apart(op: ir.OpView, has_registers: bool) -> bool:
+def _keeps_elements_apart(op: ir.OpView, unit: VectorUnit) -> bool:
     """A scalar loop may branch on an element, and in UB eight elements of a mask share a byte."""
-    if not is_elementwise(op):
-        return False
-    if has_registers:
-        return to_ave.executes(op)
-    return vector_unit.executes(op) and not is_mask(op.result)
+    return (
+        is_elementwise(op)
+        and unit.executes(op)
+        and (unit.has_registers or not is_mask(op.results[0]))
+    )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from tilenpu._ir import Rule, blocks_of, build, constant
+from tilenpu._builders.masks import is_mask
+from tilenpu._hivm.entry import placed_cores
+from tilenpu._ir import blocks_of, build, constant
 from tilenpu._ir.arith import Expr, index_value
-from tilenpu._passes.kernel_abi import placed_cores
-from tilenpu._passes.outline.masks import is_mask
-from tilenpu._passes.to_hivm.instructions import unpacked
+from tilenpu._passes.to_hivm.scalar_loops import Lowering
+from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import hivm, memref_ext, tile
 from tilenpu_dialects.mlir import ir
 
@@ -15,23 +16,23 @@ _UNBOUNDED = 2**47
 _GRID_BARRIER_FLAG = 14
 
 
-def _address_of(op: tile.AddressOfOp) -> ir.Value:
+def _address_of(unit: VectorUnit, op: tile.AddressOfOp) -> ir.Value:
     address = build("memref.extract_aligned_pointer_as_index", [op.base], ir.IndexType.get())
     return Expr(address).cast("index_cast", "i64").value
 
 
-def _from_address(op: tile.FromAddressOp) -> ir.Value:
+def _from_address(unit: VectorUnit, op: tile.FromAddressOp) -> ir.Value:
     type = op.result.type
     sizes = [] if type.has_static_shape else [index_value(_UNBOUNDED)]
     return hivm.PointerCastOp(addrs=[op.address], dynamic_sizes=sizes, result=type).result
 
 
-def _barrier(op: tile.BarrierOp) -> list[ir.Value]:
+def _barrier(unit: VectorUnit, op: tile.BarrierOp) -> list[ir.Value]:
     hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
     return []
 
 
-def _grid_barrier(op: tile.GridBarrierOp) -> list[ir.Value]:
+def _grid_barrier(unit: VectorUnit, op: tile.GridBarrierOp) -> list[ir.Value]:
     kernel = op.operation
     while tile.KERNEL not in kernel.attributes:
         kernel = kernel.parent
@@ -47,11 +48,11 @@ def _grid_barrier(op: tile.GridBarrierOp) -> list[ir.Value]:
     return []
 
 
-def _unpacked(value: ir.Value) -> ir.Value:
-    return unpacked(value, "i16") if is_mask(value) else value
+def _unpacked(unit: VectorUnit, value: ir.Value) -> ir.Value:
+    return unit.unpacked(value, "i16") if is_mask(value) else value
 
 
-def _print(op: tile.PrintOp) -> list[ir.Value]:
+def _print(unit: VectorUnit, op: tile.PrintOp) -> list[ir.Value]:
     def show(value: ir.Value, prefix: str, *marks: str) -> None:
         attributes = dict.fromkeys(marks, ir.UnitAttr.get())
         hivm.DebugOp(value, debugtype="print", prefix=prefix, hex=op.hex, attributes=attributes)
@@ -60,25 +61,29 @@ def _print(op: tile.PrintOp) -> list[ir.Value]:
         show(constant(0, "i32"), op.prefix, "tilenpu.no_value")
     for position, value in enumerate(op.values):
         prefix = f"{op.prefix}(operand {position}) " if len(op.values) > 1 else op.prefix
-        show(_unpacked(value), prefix, *(["tilenpu.unsigned"] if position in op.unsigned else []))
+        show(
+            _unpacked(unit, value),
+            prefix,
+            *(["tilenpu.unsigned"] if position in op.unsigned else []),
+        )
     return []
 
 
-def _assert(op: tile.AssertOp) -> list[ir.Value]:
-    hivm.DebugOp(_unpacked(op.condition), debugtype="assert", prefix=op.message, hex=False)
+def _assert(unit: VectorUnit, op: tile.AssertOp) -> list[ir.Value]:
+    hivm.DebugOp(_unpacked(unit, op.condition), debugtype="assert", prefix=op.message, hex=False)
     return []
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, Lowering] = {
     "tile.address_of": _address_of,
     "tile.assert": _assert,
     "tile.barrier": _barrier,
     "tile.from_address": _from_address,
     "tile.grid_barrier": _grid_barrier,
     "tile.print": _print,
-    "tile.reinterpret": lambda op: hivm.BitcastOp(op.base, result=op.result.type).result,
-    "tile.sub_block_id": lambda op: (
+    "tile.reinterpret": lambda unit, op: hivm.BitcastOp(op.base, result=op.result.type).result,
+    "tile.sub_block_id": lambda unit, op: (
         Expr(hivm.GetSubBlockIdxOp().result).cast("trunci", "i32").value
     ),
-    "tile.workspace": lambda op: memref_ext.AllocWorkspaceOp(result=op.result.type).result,
+    "tile.workspace": lambda unit, op: memref_ext.AllocWorkspaceOp(result=op.result.type).result,
 }

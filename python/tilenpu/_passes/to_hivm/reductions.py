@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilenpu._analysis.layout import slice_of
-from tilenpu._ir import Rule, constant, element_type, inline, name_of, producer, reshape
+from tilenpu._analysis.layout import fills_blocks, slice_of
+from tilenpu._builders.elements import load, store
+from tilenpu._builders.views import empty, part_of
+from tilenpu._ir import constant, element_type, inline, name_of, producer, reshape
 from tilenpu._ir.arith import Expr, Index, index_expr, is_number, sub, to_index
 from tilenpu._ir.control import carrying_loop, loop, loop_nest, when
-from tilenpu._passes.to_hivm.instructions import around_axis
+from tilenpu._ir.shapes import around_axis
+from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, along_rows
 from tilenpu._passes.to_hivm.scalar_loops import (
+    Lowering,
     Output,
     everywhere,
     explain,
     generate,
-    load,
     reader,
     replaced,
-    store,
 )
-from tilenpu._passes.to_hivm.views import empty, fills_blocks, part_of
-from tilenpu._passes.vector_unit import FLOATS, NUMBERS
+from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -51,13 +52,13 @@ def _untrimmed(op: tile.ReduceOp) -> ir.Value:
     return whole if is_trim else source
 
 
-def _reduce(op: tile.ReduceOp) -> list[ir.Value]:
+def _reduce(unit: VectorUnit, op: tile.ReduceOp) -> list[ir.Value]:
     source = _untrimmed(op)
     element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
     if op.combiner not in _REDUCTIONS or str(element) not in NUMBERS:
-        return _combine_in_loop(op, f"the vector unit has no such reduction of {element}")
+        return _combine_in_loop(unit, op, f"the vector unit has no such reduction of {element}")
     if len(shape) > 1 and not fills_blocks(shape[-1], element):
-        return _combine_in_loop(op, SHORT_ROWS)
+        return _combine_in_loop(unit, op, SHORT_ROWS)
     source = reshape(source, shape)
     if (length := shape_of(op.inputs[0])[op.axis]) < shape[axis]:
         source = part_of(source, [0] * len(shape), [*shape[:axis], length, *shape[axis + 1 :]])
@@ -81,9 +82,9 @@ def scan_obstacle(op: tile.ScanOp) -> str | None:
     return None if fills_blocks(shape[-1], element) else SHORT_ROWS
 
 
-def _scan(op: tile.ScanOp) -> list[ir.Value]:
+def _scan(unit: VectorUnit, op: tile.ScanOp) -> list[ir.Value]:
     if reason := scan_obstacle(op):
-        return _combine_in_loop(op, reason)
+        return _combine_in_loop(unit, op, reason)
     source = op.inputs[0]
     element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
     [result] = _SCANS[op.combiner or ""](
@@ -97,10 +98,13 @@ def _lines(shape: Sequence[int], axis: int) -> list[tuple[Index, Index]]:
     return everywhere(tile.ReduceOp.output_shape(list(shape), axis))
 
 
-def _combine_in_loop(op: tile.CombineOp, reason: str) -> list[ir.Value]:
+def _combine_in_loop(unit: VectorUnit, op: tile.CombineOp, reason: str) -> list[ir.Value]:
     explain(op, reason)
     shape, is_scan = shape_of(op.inputs[0]), isinstance(op, tile.ScanOp)
-    readers, outputs = list(map(reader, op.inputs)), [Output(each.type) for each in op.outputs]
+    readers, outputs = (
+        [reader(unit, each) for each in op.inputs],
+        [Output(unit, each.type) for each in op.outputs],
+    )
 
     def write(values: Sequence[ir.Value], indices: Sequence[Index]) -> None:
         for output, value in zip(outputs, values, strict=True):
@@ -123,12 +127,12 @@ def _combine_in_loop(op: tile.CombineOp, reason: str) -> list[ir.Value]:
     return [output.finish() for output in outputs]
 
 
-def _sort(op: tile.SortOp) -> ir.Value:
+def _sort(unit: VectorUnit, op: tile.SortOp) -> ir.Value:
     element, (shape, axis) = element_type(op.source), around_axis(shape_of(op.source), op.axis)
     if str(element) not in FLOATS:
-        return _sort_in_loop(op, "the vector unit sorts only f16 and f32")
+        return _sort_in_loop(unit, op, "the vector unit sorts only f16 and f32")
     if reason := along_rows(op.source, op.axis):
-        return _sort_in_loop(op, reason)
+        return _sort_in_loop(unit, op, reason)
     [result] = hivm.VSortOp(
         src=reshape(op.source, shape),
         dst=[empty(shape, element)],
@@ -138,10 +142,10 @@ def _sort(op: tile.SortOp) -> ir.Value:
     return reshape(result, shape_of(op.source))
 
 
-def _sort_in_loop(op: tile.SortOp, reason: str) -> ir.Value:
+def _sort_in_loop(unit: VectorUnit, op: tile.SortOp, reason: str) -> ir.Value:
     """A bitonic network whose comparators all point one way, so that it sorts any length."""
     explain(op, reason)
-    shape, output, read = shape_of(op.source), Output(op.result.type), reader(op.source)
+    shape, output, read = shape_of(op.source), Output(unit, op.result.type), reader(unit, op.source)
     length = shape[op.axis]
     with loop_nest(everywhere(shape)) as indices:
         output.write(read(indices), indices)
@@ -168,11 +172,11 @@ def _put_in_order(
         store(a.value, buffer, large)
 
 
-def _histogram(op: tile.HistogramOp) -> ir.Value:
+def _histogram(unit: VectorUnit, op: tile.HistogramOp) -> ir.Value:
     explain(op, "the vector unit has no histogram")
     [bins], [length] = shape_of(op.result), shape_of(op.source)
-    counts, read = Output(op.result.type), reader(op.source)
-    is_counted = reader(constant(1, "i1") if op.mask is None else op.mask)
+    counts, read = Output(unit, op.result.type), reader(unit, op.source)
+    is_counted = reader(unit, constant(1, "i1") if op.mask is None else op.mask)
     hivm.VBrcOp(src=constant(0, "i32"), dst=counts.buffer)
     with loop(0, length) as index:
         bin = index_expr(to_index(read([index])))
@@ -181,11 +185,11 @@ def _histogram(op: tile.HistogramOp) -> ir.Value:
     return counts.finish()
 
 
-def _dot(op: tile.DotOp) -> ir.Value:
+def _dot(unit: VectorUnit, op: tile.DotOp) -> ir.Value:
     """A product that was not placed on the cube."""
     explain(op, f"the cube cannot multiply {element_type(op.lhs)}")
-    lhs, rhs = (reader(factor, repeatedly=True) for factor in (op.lhs, op.rhs))
-    start = reader(op.acc)
+    lhs, rhs = (reader(unit, factor, repeatedly=True) for factor in (op.lhs, op.rhs))
+    start = reader(unit, op.acc)
 
     def element(indices: Sequence[Index]) -> ir.Value:
         *batch, row, column = indices
@@ -196,10 +200,10 @@ def _dot(op: tile.DotOp) -> ir.Value:
 
         return carrying_loop(0, shape_of(op.lhs)[-1], [start(indices)], accumulate)[0]
 
-    return generate(op.result.type, element)
+    return generate(unit, op.result.type, element)
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, Lowering] = {
     "tile.dot": _dot,
     "tile.histogram": _histogram,
     "tile.reduce": _reduce,

@@ -5,9 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tilenpu._analysis.layout import slice_of
+from tilenpu._builders.elements import store
+from tilenpu._builders.masks import mask_to_bytes, stored_bytes
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.views import as_tile
 from tilenpu._driver import remark
 from tilenpu._ir import (
     build,
@@ -24,31 +28,23 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value, sub, to_index
 from tilenpu._ir.control import loop_nest
-from tilenpu._passes import to_ave, vector_unit
-from tilenpu._passes.outline.masks import mask_to_bytes, stored_bytes
-from tilenpu._passes.to_hivm.instructions import halves_to_mask, has_registers, unpacked
-from tilenpu._passes.to_hivm.views import allocate, as_tile
+from tilenpu._passes import buffer_instructions
+from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+Lowering: TypeAlias = Callable[[VectorUnit, Any], "ir.Value | Sequence[ir.Value] | None"]
+"""A rule for one kind of op, given the chip's vector unit."""
 Reader: TypeAlias = Callable[[Sequence[Index]], ir.Value]
 """Builds the element at some indices. It is made ahead of a loop, and called inside."""
 
 
 def explain(op: ir.OpView, reason: str) -> None:
     tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
-    is_rare = vector_unit.FALLBACK in op.attributes
+    is_rare = buffer_instructions.FALLBACK in op.attributes
     if not is_rare and any(math.prod(shape_of(each)) > 1 for each in tiles):
         remark(op, f"this runs as a scalar loop: {reason}")
-
-
-def load(buffer: ir.Value, indices: Sequence[Index]) -> ir.Value:
-    return build("memref.load", [buffer, *map(index_value, indices)], element_type(buffer))
-
-
-def store(value: ir.Value, buffer: ir.Value, indices: Sequence[Index]) -> None:
-    ir.Operation.create("memref.store", operands=[value, buffer, *map(index_value, indices)])
 
 
 def everywhere(shape: Sequence[int]) -> list[tuple[Index, Index]]:
@@ -62,7 +58,8 @@ def replaced(indices: Sequence[Index], axis: int, index: Index) -> list[Index]:
 class Output:
     """A tile that scalar code writes, element by element."""
 
-    def __init__(self, type: ir.Type) -> None:
+    def __init__(self, unit: VectorUnit, type: ir.Type) -> None:
+        self._unit = unit
         self._is_mask = str(type.element_type) == "i1"
         stored = ir.F16Type.get() if self._is_mask else type.element_type
         self.buffer = allocate(type.shape, stored)
@@ -72,31 +69,34 @@ class Output:
         store(stored, self.buffer, indices)
 
     def finish(self) -> ir.Value:
-        return halves_to_mask(as_tile(self.buffer)) if self._is_mask else as_tile(self.buffer)
+        value = as_tile(self.buffer)
+        return self._unit.halves_to_mask(value) if self._is_mask else value
 
 
 def generate_all(
-    types: Sequence[ir.Type], compute: Callable[[Sequence[Index]], Sequence[ir.Value]]
+    unit: VectorUnit,
+    types: Sequence[ir.Type],
+    compute: Callable[[Sequence[Index]], Sequence[ir.Value]],
 ) -> list[ir.Value]:
     """Tiles of one shape, from code that builds an element of each."""
-    outputs = [Output(type) for type in types]
+    outputs = [Output(unit, type) for type in types]
     with loop_nest(everywhere(types[0].shape)) as indices:
         for output, value in zip(outputs, compute(indices), strict=True):
             output.write(value, indices)
     return [output.finish() for output in outputs]
 
 
-def generate(type: ir.Type, read: Reader) -> ir.Value:
-    return generate_all([type], lambda indices: [read(indices)])[0]
+def generate(unit: VectorUnit, type: ir.Type, read: Reader) -> ir.Value:
+    return generate_all(unit, [type], lambda indices: [read(indices)])[0]
 
 
-def as_loop(op: ir.OpView, reason: str) -> ir.Value:
+def as_loop(unit: VectorUnit, op: ir.OpView, reason: str) -> ir.Value:
     """The result of an op that `computed` knows."""
     explain(op, reason)
-    return generate(op.result.type, computed(op))
+    return generate(unit, op.result.type, computed(unit, op))
 
 
-def reader(value: ir.Value, repeatedly: bool = False) -> Reader:
+def reader(unit: VectorUnit, value: ir.Value, repeatedly: bool = False) -> Reader:
     """Reads a tile, or computes its elements on the spot where that saves making it.
 
     Arithmetic is not done on the spot if each element is read `repeatedly`.
@@ -105,15 +105,15 @@ def reader(value: ir.Value, repeatedly: bool = False) -> Reader:
         scalar = splat_scalar(value) if is_tile(value) else value
         return lambda indices: scalar
     op = producer(value)
-    if op is not None and _is_absorbed(op) and not (repeatedly and is_elementwise(op)):
+    if op is not None and _is_absorbed(unit, op) and not (repeatedly and is_elementwise(op)):
         if is_elementwise(op):
             explain(op, missing_instruction(op))
-        return computed(op)
+        return computed(unit, op)
     if stored_bytes(value) is not None:
         read_byte = stored(mask_to_bytes(value))
         return lambda indices: Expr(read_byte(indices)).differs(0).value
     if str(element_type(value)) == "i1":
-        halves = stored(unpacked(value, "f16"))
+        halves = stored(unit.unpacked(value, "f16"))
         return lambda indices: Expr(halves(indices)).cast("fptosi", "i32").differs(0).value
     return stored(value)
 
@@ -123,9 +123,9 @@ def stored(value: ir.Value) -> Reader:
     return lambda indices: build("tensor.extract", [value, *map(index_value, indices)], element)
 
 
-def broadcast_reader(value: ir.Value, repeatedly: bool = False) -> Reader:
+def broadcast_reader(unit: VectorUnit, value: ir.Value, repeatedly: bool = False) -> Reader:
     """Reads a tile at the indices of a larger one that it broadcasts to."""
-    read, shape = reader(value, repeatedly), shape_of(value)
+    read, shape = reader(unit, value, repeatedly), shape_of(value)
     return lambda at: read([0 if size == 1 else i for size, i in zip(shape, at, strict=True)])
 
 
@@ -135,57 +135,58 @@ def missing_instruction(op: ir.OpView) -> str:
     return f"the vector unit has no '{name_of(op)}' for {types}"
 
 
-def _is_absorbed(op: ir.OpView) -> bool:
+def _is_absorbed(unit: VectorUnit, op: ir.OpView) -> bool:
     if isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp | tile.FlipOp):
         return True
     if isinstance(op, tile.ReshapeOp):
         return long_axes(shape_of(op.source)) == long_axes(shape_of(op.result))
-    unit = to_ave if has_registers() else vector_unit
     if not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
         return False
     [user, *others] = users(op.result)
     return not others and user.operation.block == op.operation.block
 
 
-def computed(op: ir.OpView) -> Reader:
+def computed(unit: VectorUnit, op: ir.OpView) -> Reader:
     """Computes the elements of an op's result from those of its operands."""
     if is_elementwise(op):
-        operands, element = list(map(reader, op.operands)), element_type(op.result)
+        operands, element = [reader(unit, each) for each in op.operands], element_type(op.result)
         return lambda indices: recreate(op, [read(indices) for read in operands], [element])[0]
     if isinstance(op, tile.ArangeOp):
         return lambda at: (index_expr(at[0]).cast("index_cast", "i32") + Expr(op.start)).value
     if isinstance(op, tile.BroadcastOp):
-        return broadcast_reader(op.source, repeatedly=True)
-    read, source_of = reader(op.operands[0]), _source_indices(op)
+        return broadcast_reader(unit, op.source, repeatedly=True)
+    read, source_of = reader(unit, op.operands[0]), _source_indices(op, unit)
     return lambda indices: read(source_of(indices))
 
 
 @functools.singledispatch
-def _source_indices(op: ir.OpView) -> Callable[[Sequence[Index]], Sequence[Index]]:
+def _source_indices(
+    op: ir.OpView, unit: VectorUnit
+) -> Callable[[Sequence[Index]], Sequence[Index]]:
     """Where in its source an op that moves elements finds each."""
     return lambda indices: slice_indices(op, indices)
 
 
 @_source_indices.register
-def _(op: tile.TransposeOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+def _(op: tile.TransposeOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
     order = op.permutation
     return lambda indices: [indices[order.index(axis)] for axis in range(len(order))]
 
 
 @_source_indices.register
-def _(op: tile.FlipOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+def _(op: tile.FlipOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
     last = shape_of(op.source)[op.axis] - 1
     return lambda indices: replaced(indices, op.axis, sub(last, indices[op.axis]))
 
 
 @_source_indices.register
-def _(op: tile.GatherOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
-    picks = reader(op.indices)
+def _(op: tile.GatherOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
+    picks = reader(unit, op.indices)
     return lambda indices: replaced(indices, op.axis, to_index(picks(indices)))
 
 
 @_source_indices.register
-def _(op: tile.ReshapeOp) -> Callable[[Sequence[Index]], Sequence[Index]]:
+def _(op: tile.ReshapeOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
     """Only axes of size 1 come and go."""
 
     def source_of(indices: Sequence[Index]) -> list[Index]:

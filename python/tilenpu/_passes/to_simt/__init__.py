@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import slots_of
-from tilenpu._driver import Pass, option, remark
+from tilenpu._analysis.hazards import Hazards
+from tilenpu._driver import AliasAware, option, remark
+from tilenpu._hivm.entry import place_in_global_memory
 from tilenpu._ir import before, clone, erase_dead_ops, is_splat, kernels, walk
-from tilenpu._passes.fit.hazards import Hazards
-from tilenpu._passes.kernel_abi import place_in_global_memory
 from tilenpu._passes.to_simt import masks
 from tilenpu._passes.to_simt.functions import outline
 from tilenpu._passes.to_simt.regions import find_regions
@@ -20,7 +20,7 @@ from tilenpu_dialects.mlir import ir
 
 
 @dataclass(frozen=True)
-class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
+class ConvertTileToSimt(AliasAware, name="convert-tile-to-simt"):
     """Turns all vector work, or what SIMD code cannot do, into SIMT functions.
 
     Expects: `tile` kernels for a chip with SIMT, whose dots for the cube are lowered. Unless
@@ -35,7 +35,6 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
         False, "take all vector work, and not only what would be a scalar loop"
     )
     num_warps: int = option(DEFAULT_WARPS, "the most warps that run a function")
-    arguments_alias: bool = option(False, "whether two arguments may overlap in memory")
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
@@ -62,7 +61,7 @@ class ConvertTileToSimt(Pass, name="convert-tile-to-simt"):
             raise CompileError.at(kernel, error.message) from None
 
     def _convert(self, kernel: ir.OpView, chosen: set[ir.OpView]) -> None:
-        hazards = Hazards(kernel, self.arguments_alias)
+        hazards = Hazards(kernel)
         regions = list(find_regions(kernel, chosen, hazards))
         place_in_global_memory(kernel)
         for region in reversed(regions):

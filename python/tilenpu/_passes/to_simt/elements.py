@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from tilenpu._analysis.layout import slice_of
+from tilenpu._builders.elements import atomic_element, load, store
 from tilenpu._ir import (
     clone,
     constant,
@@ -22,8 +23,6 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, Index, add, dot, index_expr, known, to_index
 from tilenpu._ir.control import branch, carrying_loop, when
-from tilenpu._passes.to_hivm.access import atomic_element
-from tilenpu._passes.to_hivm.scalar_loops import load, store
 from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Phase, Plan
 from tilenpu._passes.to_simt.regions import captured_by, moves_elements

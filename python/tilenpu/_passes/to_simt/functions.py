@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 from tilenpu._analysis.aliases import is_memref
+from tilenpu._analysis.hazards import Hazards
 from tilenpu._driver import run_pipeline
+from tilenpu._hivm.functions import update_signature
 from tilenpu._ir import blocks_of, by_name, element_type, rewrite
-from tilenpu._passes.fit.hazards import Hazards
-from tilenpu._passes.functions import update_signature
 from tilenpu._passes.legalize.fp8 import store_as_bytes
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm import program
@@ -19,11 +20,11 @@ from tilenpu._passes.to_simt.elements import Elements
 from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Order, Phase, Plan
 from tilenpu._passes.to_simt.threads import Threads, power_of_two_above, warps_for
+from tilenpu._passes.units import VectorUnit
+from tilenpu._targets import target_of
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
-
-_lower_messages = by_name({name: [program.RULES[name]] for name in ("tile.assert", "tile.print")})
 
 
 def outline(kernel: ir.OpView, region: Sequence[ir.OpView], warps: int, hazards: Hazards) -> None:
@@ -101,5 +102,9 @@ def _finish(function: ir.OpView) -> None:
     for scalar in itertools.filterfalse(is_memref, narrow):
         scalar.set_type(byte)
     update_signature(function, [])
-    rewrite(function, _lower_messages)
+    unit = VectorUnit.of(target_of(function))
+    messages = {
+        name: [partial(program.RULES[name], unit)] for name in ("tile.assert", "tile.print")
+    }
+    rewrite(function, by_name(messages))
     run_pipeline(function, ["cse,loop-invariant-code-motion"])

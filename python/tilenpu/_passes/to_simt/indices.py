@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tilenpu._ir.arith import Index, add, index_expr, mul
-from tilenpu._passes.to_hivm.views import dense_strides
+from tilenpu._ir.shapes import dense_strides
 from tilenpu_dialects.mlir import ir
 
 

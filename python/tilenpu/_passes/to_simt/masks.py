@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from tilenpu._builders.masks import carry_as_bytes, is_mask, mask_to_bytes, stored_bytes
 from tilenpu._ir import before, build, by_name, element_type, rewrite, walk
 from tilenpu._ir.arith import Expr
-from tilenpu._passes.outline.masks import carry_as_bytes, is_mask, mask_to_bytes, stored_bytes
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

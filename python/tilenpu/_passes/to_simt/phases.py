@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tilenpu._analysis.hazards import Hazards
 from tilenpu._ir import is_tile, name_of, producer, users, walk
 from tilenpu._ir.arith import known
-from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.to_simt.combiners import has_identity
 from tilenpu._passes.to_simt.regions import (
     Accesses,

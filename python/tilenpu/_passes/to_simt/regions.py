@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from itertools import chain
 
+from tilenpu._analysis.access_index import AccessIndex
+from tilenpu._analysis.hazards import Hazards, accesses_in
 from tilenpu._ir import blocks_of, is_elementwise, is_splat, is_tile, name_of, producer, walk
-from tilenpu._passes.fit.access_index import AccessIndex
-from tilenpu._passes.fit.hazards import Hazards, accesses_in
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tilenpu._analysis.layout import fills_blocks
+from tilenpu._builders.addresses import axes_of, merge_contiguous, without_unit_axes
 from tilenpu._driver import remark
 from tilenpu._ir import (
     before,
@@ -16,14 +18,12 @@ from tilenpu._ir import (
     name_of,
     users,
 )
-from tilenpu._passes.fit.limits import elements
+from tilenpu._ir.shapes import elements
+from tilenpu._passes.buffer_instructions import FLOATS
 from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm.access import has_atomic_dma
-from tilenpu._passes.to_hivm.addressing import axes_of, merge_contiguous, without_unit_axes
 from tilenpu._passes.to_hivm.scalar_loops import missing_instruction
-from tilenpu._passes.to_hivm.views import fills_blocks
 from tilenpu._passes.to_simt.regions import moves_elements
-from tilenpu._passes.vector_unit import FLOATS
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from tilenpu._builders.elements import atomic_element
 from tilenpu._ir import constant, element_type
 from tilenpu._ir.arith import Expr, index_expr, sub, to_index
 from tilenpu._ir.control import loop, when
-from tilenpu._passes.to_hivm.access import atomic_element
 from tilenpu._passes.to_simt.elements import Elements
 from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Phase

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from tilenpu._ir import constant
 from tilenpu._ir.arith import Expr, Index, sub
 from tilenpu._ir.control import loop, when
-from tilenpu._passes.fit.limits import power_of_two_below
+from tilenpu._ir.shapes import power_of_two_below
 from tilenpu._passes.to_simt.indices import Linear
 from tilenpu._passes.to_simt.threads import Threads, all_of, is_below, power_of_two_above
 from tilenpu_dialects import ascend_dpx as dpx

@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tilenpu._analysis.hazards import Hazards
+from tilenpu._builders.elements import load, store
 from tilenpu._ir import element_type, shaped
 from tilenpu._ir.arith import Expr, index_expr, to_index
 from tilenpu._ir.control import loop, when
-from tilenpu._passes.fit.hazards import Hazards
 from tilenpu._passes.outline.builder import Outliner
-from tilenpu._passes.to_hivm.scalar_loops import load, store
 from tilenpu._passes.to_simt.indices import Linear
 from tilenpu._passes.to_simt.regions import Accesses
 from tilenpu_dialects import ascend_dpx as dpx

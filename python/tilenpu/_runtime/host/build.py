@@ -9,7 +9,9 @@ from tilenpu._compile.recognition import host_function
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
+from tilenpu._hivm.levels import Level, record_level
 from tilenpu._ir import kernels
+from tilenpu._ir.aliasing import record_aliasing
 from tilenpu._runtime.host.constants import drop_value, globals_of, value_of
 from tilenpu._runtime.saved import Contents, GraphContents
 from tilenpu._support.budget import collect_budgets
@@ -30,7 +32,11 @@ def split_into_kernels(
 
     declare_target(module, target)
     steps = graph_to_tile() if host_function(module) is None else []
-    return run_standard(module, steps, options, instruments)
+    if options.arguments_alias:
+        record_aliasing(module)
+    options = run_standard(module, steps, options, instruments)
+    record_level(module, Level.TILE)
+    return options
 
 
 def take_kernels(module: ir.Operation) -> dict[str, ir.Operation]:

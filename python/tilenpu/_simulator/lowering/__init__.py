@@ -11,6 +11,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import run_pipeline
+from tilenpu._hivm.abi import Signature, entries_of, signature_of
+from tilenpu._hivm.legality import require_legal
 from tilenpu._simulator.lowering import (
     calls,
     control,
@@ -23,7 +25,6 @@ from tilenpu._simulator.lowering import (
 )
 from tilenpu._simulator.lowering.function import FunctionLowering
 from tilenpu._simulator.lowering.sites import Sites
-from tilenpu._simulator.signature import Signature, entries_of, signature_of
 from tilenpu_dialects.mlir import ir
 
 __all__ = [
@@ -65,6 +66,7 @@ def lower(source: ir.Module) -> Lowered:
         from tilenpu._simulator.simt.entry import call_threads
 
         call_threads(entries.vector)
+    require_legal(source.operation, entries)
     module = ir.Module.create()
     sites = Sites(module)
     if entries.cube is not None:

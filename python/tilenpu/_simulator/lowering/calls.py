@@ -36,13 +36,9 @@ def _build(
     if hivm.is_simt_function(callee):
         from tilenpu._simulator import simt
 
-        if lowering.target.simt is None:
-            raise lowering.lacks(call, "has no SIMT threads")
         return simt.build_function(lowering, callee, regions)
     if not hivm.is_vector_function(callee):
         raise refuse(call, "unless it calls a vector function or a SIMT function")
-    if lowering.target.registers is None:
-        raise lowering.lacks(call, "has no vector registers")
     from tilenpu._simulator import registers
 
     return registers.build_function(lowering, callee)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilenpu._analysis.layout import static_layout
 from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, name_of
 from tilenpu._native import NO_PROGRAM, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
@@ -21,7 +22,6 @@ from tilenpu._simulator.lowering.words import (
     word_of,
 )
 from tilenpu._simulator.scalar_work import scalar_work
-from tilenpu._simulator.signature import static_layout
 from tilenpu_dialects.mlir import ir
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tilenpu._hivm.cube import NO_EVENT, stagings_of
 from tilenpu._ir.arith import Expr
 from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
@@ -13,8 +14,6 @@ from tilenpu._simulator.lowering.words import Word, only_if, product
 from tilenpu_dialects import hivm
 from tilenpu_dialects.hivm import Pipe
 from tilenpu_dialects.mlir import ir
-
-_NO_EVENT = -1
 
 
 @rule(hivm.ND2NZOp)
@@ -30,8 +29,6 @@ def _mmad(lowering: FunctionLowering, op: hivm.MmadL1Op) -> None:
     """MTE1 moves each operand out of L1 between its two flags, and then M multiplies."""
     _require_ranks(op, "on 4-D fractals", (op.a, 4), (op.b, 4), (op.c, 4))
     _refuse_unit_flags(op)
-    if str(op.a.type.element_type) in FLOAT8_FORMATS and not lowering.target.cube_takes_fp8:
-        raise lowering.lacks(op, "has no cube instruction for 8-bit floats")
     accumulator = lowering.views[op.c]
     parameters: list[Word] = [
         *(lowering.parameter(op, size) for size in (op.real_m, op.real_k, op.real_n)),
@@ -44,20 +41,19 @@ def _mmad(lowering: FunctionLowering, op: hivm.MmadL1Op) -> None:
         *(FLOAT8_FORMATS.get(str(matrix.type.element_type), -1) for matrix in (op.a, op.b)),
     ]
 
-    def stage(operation: str, matrix: ir.Value) -> None:
-        operands = [(Role.READ, lowering.operand(matrix))]
-        lowering.issue(op, operation, operands, parameters, pipe=Pipe.MTE1)
+    def if_given(event: ir.Value | None, flag: Callable[..., None], *pipes: Pipe) -> None:
+        word = lowering.parameter(op, event, default=NO_EVENT)
+        if not isinstance(word, int):
+            with only_if(Expr(word).compare("ne", NO_EVENT).value):
+                flag(lowering, op, *pipes, word)
+        elif word != NO_EVENT:
+            flag(lowering, op, *pipes, word)
 
-    events = [lowering.parameter(op, event) for event in op.sync_related_args] or [_NO_EVENT] * 4
-    for operation, matrix, filled, freed in (
-        ("load_l0a", op.a, events[0], events[2]),
-        ("load_l0b", op.b, events[1], events[3]),
-    ):
-        _if_given(filled, lambda event: wait_flag(lowering, op, Pipe.MTE2, Pipe.MTE1, event))
-        stage(operation, matrix)
-        _if_given(freed, lambda event: set_flag(lowering, op, Pipe.MTE1, Pipe.MTE2, event))
-    if op.per_channel_bias is not None:
-        stage("load_bias", op.per_channel_bias)
+    for buffer, operand, filled, freed in stagings_of(op):
+        if_given(filled, wait_flag, Pipe.MTE2, Pipe.MTE1)
+        read = [(Role.READ, lowering.operand(operand))]
+        lowering.issue(op, f"load_{buffer}", read, parameters, pipe=Pipe.MTE1)
+        if_given(freed, set_flag, Pipe.MTE1, Pipe.MTE2)
     set_flag(lowering, op, Pipe.MTE1, Pipe.M, None)
     wait_flag(lowering, op, Pipe.MTE1, Pipe.M, None)
     lowering.issue(op, "mmad", [(Role.UPDATE, accumulator)], parameters, pipe=Pipe.M)
@@ -77,20 +73,10 @@ def _fixpipe(lowering: FunctionLowering, op: hivm.FixpipeOp) -> None:
     relu = op.pre_relu is hivm.PreRelu.NORMAL_RELU
     outputs = [lowering.views[op.dst]]
     if outputs[0].space is Space.UB:
-        lowering.require_direct_path(op, "L0C to UB", from_cube=True)
         positions = [1] if op.dual_dst_mode is hivm.DualDstMode.NO_DUAL else [1, 2]
         outputs = [owned_by(outputs[0], position) for position in positions]
     by_columns = op.dual_dst_mode is hivm.DualDstMode.COLUMN_SPLIT
     lowering.compute(op, "fixpipe", [op.src], outputs, [int(relu), int(by_columns)])
-
-
-def _if_given(event: Word, build: Callable[[Word], None]) -> None:
-    if isinstance(event, int):
-        if event != _NO_EVENT:
-            build(event)
-        return
-    with only_if(Expr(event).compare("ne", _NO_EVENT).value):
-        build(event)
 
 
 def _require_ranks(op: ir.OpView, what: str, *ranks: tuple[ir.Value, int]) -> None:

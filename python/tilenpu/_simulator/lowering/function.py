@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from tilenpu._analysis.layout import is_row_major, static_layout
+from tilenpu._hivm.abi import runs_on_cube
 from tilenpu._ir import before, build, constant, name_of, walk
 from tilenpu._native import Pipe, Role
 from tilenpu._simulator.lowering import words
@@ -18,8 +20,7 @@ from tilenpu._simulator.lowering.views import (
 )
 from tilenpu._simulator.lowering.words import Word, either, is_static, value_of, word_of
 from tilenpu._simulator.scalar_work import scalar_work
-from tilenpu._simulator.signature import is_row_major, runs_on_cube, static_layout
-from tilenpu._support.errors import CompileError, UnsupportedError
+from tilenpu._support.errors import UnsupportedError
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
@@ -136,17 +137,6 @@ class FunctionLowering:
         """Has the checker report `what` of `op` if `undefined` is not zero."""
         if not words.is_(undefined, 0):
             self.sites.call("require_defined", self.sites.add(op, text=what), undefined)
-
-    def lacks(self, op: ir.OpView, what: str) -> CompileError:
-        """The error for an op that another chip could run."""
-        return CompileError.at(op, f"'{name_of(op)}' cannot run: {self.target.name} {what}")
-
-    def require_direct_path(self, op: ir.OpView, path: str, from_cube: bool) -> None:
-        if not self.target.has_direct_paths:
-            raise self.lacks(op, f"has no path from {path}; go through global memory")
-        if not self.is_mixed or self.is_cube != from_cube:
-            half = "cube" if from_cube else "vector"
-            raise CompileError.at(op, f"only the {half} half of a mixed kernel can copy {path}")
 
     def operand(self, value: ir.Value) -> View | Immediate:
         if value in self.views:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tilenpu._analysis.layout import is_row_major, static_layout
 from tilenpu._native import ANY_REGION, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
@@ -22,7 +23,6 @@ from tilenpu._simulator.lowering.words import (
     product,
     word_of,
 )
-from tilenpu._simulator.signature import is_row_major, static_layout
 from tilenpu._support import limits
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir

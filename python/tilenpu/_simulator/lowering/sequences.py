@@ -64,8 +64,6 @@ def _pad(lowering: FunctionLowering, op: hivm.VPadOp) -> None:
 @rule(hivm.NZ2NDOp)
 def _nz2nd(lowering: FunctionLowering, op: hivm.NZ2NDOp) -> None:
     """It moves what `fixpipe` does without a ReLU, but from L1 and on its own pipe."""
-    if not lowering.target.stores_from_l1:
-        raise lowering.lacks(op, "has no path from L1 to global memory")
     if op.src.type.rank != 4:
         raise refuse(op, "unless it is from 4-D to 2-D")
     lowering.compute(op, "fixpipe", [op.src], [op.dst], [0, 0])

@@ -56,7 +56,6 @@ def _copy(lowering: FunctionLowering, op: hivm.CopyOp) -> None:
         raise refuse(op, "with padding")
     target = lowering.views[op.dst]
     if target.space is Space.L1:
-        lowering.require_direct_path(op, "UB to L1", from_cube=False)
         target = owned_by(target, 0)
     lowering.compute(op, "copy", [op.src], [target])
 

@@ -20,9 +20,9 @@ from tilenpu._simulator.registers.program import (
 from tilenpu._simulator.registers.translation import Translation, Value, element, rule
 from tilenpu_dialects import ave
 from tilenpu_dialects.base import Effect
+from tilenpu_dialects.hivm.granules import BLOCK_BYTES
 
-_BLOCK_BYTES = 32
-_BLOCKS = REGISTER_BYTES // _BLOCK_BYTES
+_BLOCKS = REGISTER_BYTES // BLOCK_BYTES
 
 
 def _extent(t: Translation, view: View) -> tuple[Scalar, Scalar]:
@@ -116,7 +116,7 @@ def _distribution(op: ave.VLoadOp | ave.MaskedStoreOp) -> tuple[str, Type]:
 def _spread(name: str, type: Type) -> tuple[int, list[list[int]]] | None:
     """How many elements a pattern reads. For each result: the first element that it takes, and the
     numbers of a `copy_strided`."""
-    count, block = lanes(type), _BLOCK_BYTES // width(type)
+    count, block = lanes(type), BLOCK_BYTES // width(type)
     alternate = [[first, 1, count, 0, 1, 0, 2] for first in (0, 1)]
     return {
         "US": (count // 2, [[0, count // 2, 2, 2, 1, 1, 0]]),
@@ -187,7 +187,7 @@ def _store_blocks(t: Translation, op: ave.StoreWithStrideOp) -> list[Value]:
     access, type = _Access(t, op), element(op.val)
     if bytes_of(type) > REGISTER_BYTES:
         raise refuse(op, "on 64-bit elements")
-    count, pitch = _BLOCK_BYTES // width(type), t.scalar(op.stride) * width(type)
+    count, pitch = BLOCK_BYTES // width(type), t.scalar(op.stride) * width(type)
     for block in range(_BLOCKS):
         access.store(
             type, t.register(op.val), t.register(op.mask), count, block * count, pitch * block

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from tilenpu._analysis.layout import static_layout
 from tilenpu._ir import blocks_of, name_of
 from tilenpu._ir.dtypes import dtype_of
 from tilenpu._native import Function, Pipe, Role, Space, Type
@@ -14,7 +15,6 @@ from tilenpu._simulator.lowering.function import FunctionLowering, refuse
 from tilenpu._simulator.lowering.views import View, scalar_type, type_and_space
 from tilenpu._simulator.lowering.words import Word, integer_type
 from tilenpu._simulator.registers.program import WORD_BYTES, Program, Scalar, Slot, bytes_of
-from tilenpu._simulator.signature import static_layout
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects.mlir import ir
 

@@ -9,11 +9,11 @@ import math
 from collections.abc import Sequence
 
 from tilenpu import _native
+from tilenpu._analysis.layout import static_layout
 from tilenpu._ir import blocks_of, constant_of, walk
 from tilenpu._native import Space, Type
 from tilenpu._simulator.lowering.function import FunctionLowering
 from tilenpu._simulator.lowering.views import type_and_space
-from tilenpu._simulator.signature import static_layout
 from tilenpu._simulator.simt import arithmetic, control, floats, memory, threads, views
 from tilenpu._simulator.simt.translation import Memory, Translation, Value, scalar_of
 from tilenpu._support.errors import CompileError

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from tilenpu._analysis.layout import is_row_major, static_layout
 from tilenpu._ir import constant_of, name_of, producer
 from tilenpu._native import ANY_REGION, Space
 from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.lowering.views import type_and_space
-from tilenpu._simulator.signature import is_row_major, static_layout
 from tilenpu._simulator.simt.program import Opcode, Program, Query, Register
 from tilenpu._simulator.simt.translation import STACK, Memory, Translation, Value, rule
 from tilenpu_dialects import hivm

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS, uses_of
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.views import empty
 from tilenpu._driver import Pass
+from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import before, blocks_of, element_type, is_tile, name_of, producer, walk
-from tilenpu._passes.functions import device_functions
-from tilenpu._passes.memory.views import allocate
-from tilenpu._passes.to_hivm.views import empty
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.base import VerifyError

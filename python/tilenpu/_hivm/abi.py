@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._analysis.layout import is_row_major, static_layout
+from tilenpu._hivm.functions import functions_of
 from tilenpu._ir import blocks_of, constant_of, name_of, walk
 from tilenpu._support.diagnostics import Trace, trace_of
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.mlir import ir
-from tilenpu_dialects.syntax import show
 
 SUPPLIED = (hacc.ArgType.FFTS_BASE_ADDRESS, hacc.ArgType.SYNC_BLOCK_LOCK, hacc.ArgType.WORKSPACE)
 """The parameters that the launcher fills in."""
 
-_ONE_VECTOR_CORE_PER_CUBE = 31  # The vendor's task type for a 1:1 mixed kernel.
+TASK_TYPES = {(0, 1): 10, (1, 0): 20, (1, 1): 31, (1, 2): 32}
+"""What `infer_task_type_function` returns, by the cube and vector cores that run one block."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Entries:
 
 
 def entries_of(module: ir.Operation) -> Entries:
-    functions = [op for op in _functions(module) if "hacc.host_func_type" not in op.attributes]
+    functions = [op for op in functions_of(module) if "hacc.host_func_type" not in op.attributes]
     marked = [op for op in functions if "hacc.entry" in op.attributes] or _never_called(functions)
     if not marked:
         raise CompileError.at(module, "the module has no kernel")
@@ -87,7 +89,7 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
     if stated is not None and not isinstance(stated, ir.IntegerAttr):
         raise CompileError.at(module, "'tilenpu.task_type' must be an integer")
     task_type = host.get(hacc.HostFuncType.TASK_TYPE) if stated is None else stated.value
-    shares_vector_work = task_type != _ONE_VECTOR_CORE_PER_CUBE
+    shares_vector_work = task_type != TASK_TYPES[1, 1]
     limit = function.attributes.get("tilenpu.max_blocks")
     if limit is not None and not (isinstance(limit, ir.IntegerAttr) and limit.value > 0):
         raise CompileError.at(function, "'tilenpu.max_blocks' must be a positive integer")
@@ -101,28 +103,6 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
         lock_words=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_NUM, 0),
         lock_value=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_INIT, 0),
     )
-
-
-def static_layout(type: ir.MemRefType) -> tuple[list[int | None], list[int | None], int | None]:
-    """The sizes, the strides and the offset of a memref type, with None for what is dynamic."""
-    try:
-        strides, offset = type.get_strides_and_offset()
-    except RuntimeError:
-        raise UnsupportedError(f"the layout of {show(type)} has no strides") from None
-    dynamic = ir.ShapedType.get_dynamic_size()
-    offset, *rest = (None if n == dynamic else n for n in (offset, *type.shape, *strides))
-    return rest[: type.rank], rest[type.rank :], offset
-
-
-def is_row_major(type: ir.MemRefType) -> bool:
-    layout = type.layout
-    is_map = isinstance(layout, ir.AffineMapAttr)
-    return is_map and bool(layout.value == ir.AffineMap.get_identity(type.rank))
-
-
-def _functions(module: ir.Operation) -> list[ir.OpView]:
-    ops = blocks_of(module)[0].operations
-    return [op for op in ops if name_of(op) == "func.func" and blocks_of(op)]
 
 
 def _never_called(functions: list[ir.OpView]) -> list[ir.OpView]:
@@ -142,7 +122,7 @@ def runs_on_cube(function: ir.OpView) -> bool:
 def _host_constants(module: ir.Operation) -> dict[hacc.HostFuncType, int]:
     """What each host function returns."""
     constants = {}
-    for function in _functions(module):
+    for function in functions_of(module):
         attribute = function.attributes.get("hacc.host_func_type")
         kind = None if attribute is None else hacc.HostFuncType.of(attribute)
         if kind is None:

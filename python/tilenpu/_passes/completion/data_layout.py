@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilenpu._analysis.layout import slice_of
+from tilenpu._builders.memrefs import sizes_of, subview
+from tilenpu._builders.views import flat_view
 from tilenpu._driver import Pass
 from tilenpu._ir import before, element_type, name_of, producer, replace, users, walk
 from tilenpu._ir.arith import Index, is_number, known
 from tilenpu._ir.control import loop
 from tilenpu._passes.cube.lower_dots import Fractals
-from tilenpu._passes.memory.views import sizes_of, subview
-from tilenpu._passes.to_hivm.views import flat_view
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir

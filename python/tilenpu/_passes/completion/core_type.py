@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._driver import Pass
-from tilenpu._passes.functions import core_type_of, device_functions, set_core_type
+from tilenpu._hivm.functions import core_type_of, device_functions, set_core_type
 from tilenpu_dialects.mlir import ir
 
 

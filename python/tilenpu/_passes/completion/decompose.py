@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._builders.elements import atomic_element
+from tilenpu._builders.memrefs import allocate, sizes_of, subview
+from tilenpu._builders.views import as_buffer, as_tile
 from tilenpu._driver import Pass, remark
+from tilenpu._hivm.functions import add_host_function, device_functions
 from tilenpu._ir import (
     before,
     build,
@@ -18,11 +22,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.control import loop_nest, when
-from tilenpu._passes.functions import add_host_function, device_functions
-from tilenpu._passes.memory.views import sizes_of, subview
 from tilenpu._passes.memory.workspace import supplied_argument
-from tilenpu._passes.to_hivm.access import atomic_element
-from tilenpu._passes.to_hivm.views import allocate, as_buffer, as_tile
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hacc, hivm, tile
 from tilenpu_dialects.mlir import ir

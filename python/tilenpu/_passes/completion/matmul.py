@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._builders.memrefs import allocate, sizes_of, subview
 from tilenpu._driver import Pass
 from tilenpu._ir import before, element_type, name_of, walk
 from tilenpu._ir.arith import (
@@ -20,7 +21,6 @@ from tilenpu._ir.arith import (
 )
 from tilenpu._ir.control import loop
 from tilenpu._passes.cube.lower_dots import NARROWINGS
-from tilenpu._passes.memory.views import allocate, sizes_of, subview
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import Extent, Layout, element_bits, encode, is_aligned, times
+from tilenpu._builders.elements import load, store
 from tilenpu._driver import remark
 from tilenpu._ir import build
 from tilenpu._ir.arith import Index, index_value
@@ -15,7 +16,9 @@ from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
 
-def allocate(shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace) -> ir.Value:
+def allocate(
+    shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace = hivm.AddressSpace.UB
+) -> ir.Value:
     type = ir.MemRefType.get(list(shape), element, memory_space=space.attribute)
     if space is hivm.AddressSpace.GM:
         return memref_ext.AllocWorkspaceOp(result=type).result
@@ -128,9 +131,7 @@ def _copyable(view: ir.Value, joined: int) -> ir.Value:
 
 def _copy_elements(source: ir.Value, target: ir.Value) -> None:
     with loop_nest([(0, size) for size in sizes_of(source)]) as position:
-        indices = list(map(index_value, position))
-        element = build("memref.load", [source, *indices], source.type.element_type)
-        ir.Operation.create("memref.store", operands=[element, target, *indices])
+        store(load(source, position), target, position)
 
 
 def static(indices: Sequence[Index]) -> list[Extent]:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.axes import Dimension
 from tilenpu._analysis.control_flow import is_loop
-from tilenpu._ir import is_defined_in, name_of, ops_after, producer, walk
+from tilenpu._ir import ancestors, is_defined_in, name_of, ops_after, producer, walk
+from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._ir.arith import Index, known
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -71,19 +72,11 @@ def _accesses_of(op: ir.OpView) -> Iterator[Access]:
         yield Access(op, name_of(op) == "memref.store", base, offset)
 
 
-def ancestors(op: ir.OpView) -> list[ir.OpView]:
-    """The op, then each op around it."""
-    chain = [op]
-    while (parent := chain[-1].operation.parent) is not None:
-        chain.append(parent.opview)
-    return chain
-
-
 class Hazards:
     """Answers for one kernel, as it was when this was made."""
 
-    def __init__(self, kernel: ir.OpView, arguments_alias: bool) -> None:
-        self._arguments_alias = arguments_alias
+    def __init__(self, kernel: ir.OpView) -> None:
+        self._arguments_alias = arguments_may_alias(kernel)
         self._aliases = Aliases(kernel)
         self._kernel = kernel
 

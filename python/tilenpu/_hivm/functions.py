@@ -18,7 +18,7 @@ def function_name(function: ir.OpView) -> str:
     return str(function.attributes["sym_name"].value)
 
 
-def _functions(module: ir.Operation) -> list[ir.OpView]:
+def functions_of(module: ir.Operation) -> list[ir.OpView]:
     ops = blocks_of(module)[0].operations
     return [op for op in ops if name_of(op) == "func.func" and blocks_of(op)]
 
@@ -27,7 +27,7 @@ def device_functions(module: ir.Operation) -> list[ir.OpView]:
     """The kernels: neither host functions, nor those that the vector pipe runs."""
     return [
         function
-        for function in _functions(module)
+        for function in functions_of(module)
         if hacc.FunctionKind.of(function.attributes.get(_KIND)) != hacc.FunctionKind.HOST
         and outlined.FUNCTION not in function.attributes
     ]
@@ -62,9 +62,9 @@ def update_signature(function: ir.OpView, results: Sequence[ir.Type]) -> None:
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
 
 
-def host_function(kernel: ir.OpView, kind: hacc.HostFuncType) -> ir.OpView | None:
+def host_constant_function(kernel: ir.OpView, kind: hacc.HostFuncType) -> ir.OpView | None:
     name = _host_name(kernel, kind)
-    return next((f for f in _functions(kernel.parent) if function_name(f) == name), None)
+    return next((f for f in functions_of(kernel.parent) if function_name(f) == name), None)
 
 
 def add_host_function(kernel: ir.OpView, kind: hacc.HostFuncType, value: int, type: str) -> None:

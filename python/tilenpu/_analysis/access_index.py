@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from tilenpu._analysis.control_flow import enclosing_loop
-from tilenpu._passes.fit.hazards import Access, Hazards, is_private
+from tilenpu._analysis.hazards import Access, Hazards, is_private
 from tilenpu_dialects.mlir import ir
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
+from tilenpu._hivm.abi import TASK_TYPES
+from tilenpu._hivm.functions import add_host_function, set_core_type, update_signature
 from tilenpu._ir import blocks_of, walk
-from tilenpu._passes.functions import add_host_function, set_core_type, update_signature
 from tilenpu_dialects import hacc, hivm, tile
 from tilenpu_dialects.mlir import ir
-
-# What `infer_task_type_function` returns, by the cube and vector cores that run one block.
-_TASK_TYPES = {(0, 1): 10, (1, 0): 20, (1, 1): 31, (1, 2): 32}
 
 
 def placed_cores(kernel: ir.OpView) -> hivm.FuncCoreType:
@@ -78,5 +76,5 @@ def mark_as_entry(kernel: ir.OpView) -> None:
     set_core_type(kernel, core_type)
     module_type = hivm.ModuleCoreType[core_type.name]
     kernel.parent.attributes["hivm.module_core_type"] = module_type.attribute
-    task_type = _TASK_TYPES[cube_cores, vector_cores]
+    task_type = TASK_TYPES[cube_cores, vector_cores]
     add_host_function(kernel, hacc.HostFuncType.TASK_TYPE, task_type, "i8")

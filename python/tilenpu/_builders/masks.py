@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tilenpu._analysis.control_flow import slots_of
+from tilenpu._builders.carried import carry_as
 from tilenpu._ir import (
     element_type,
     erase_dead_ops,
@@ -13,7 +14,6 @@ from tilenpu._ir import (
     with_element,
 )
 from tilenpu._ir.arith import Expr
-from tilenpu._passes.carried import carry_as
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of

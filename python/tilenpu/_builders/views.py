@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import encode
+from tilenpu._builders import memrefs
 from tilenpu._ir import broadcast, build, constant, element_type, reshape, shaped
 from tilenpu._ir.arith import Index, index_value
-from tilenpu._passes.memory import views as memrefs
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-BLOCK_BYTES = 32
-"""Vector instructions and DMA address on-chip memory in blocks of this size."""
-
-
-def block_elements(element: ir.Type) -> int:
-    return BLOCK_BYTES * 8 // int(element.width)
-
-
-def fills_blocks(elements: int, element: ir.Type) -> bool:
-    """Whether a dense row of this length ends where the next may start."""
-    return elements % block_elements(element) == 0
-
-
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
-
 
 def empty(shape: Sequence[int], element: ir.Type | str) -> ir.Value:
     return build("tensor.empty", [], shaped(shape, element))
-
-
-def allocate(
-    shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace = hivm.AddressSpace.UB
-) -> ir.Value:
-    return memrefs.allocate(shape, element, space)
 
 
 def as_tile(buffer: ir.Value) -> ir.Value:
@@ -68,10 +45,6 @@ def strided_view(
     return memrefs.sliced("memref.reinterpret_cast", base, type, [offset], sizes, strides)
 
 
-def dense_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def window(buffer: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -> ir.Value:
     """Part of a dense buffer."""
     if memrefs.static(sizes) == shape_of(buffer):
@@ -94,25 +67,3 @@ def indices_along(shape: Sequence[int], axis: int, start: ir.Value | None = None
 def flat_view(buffer: ir.Value) -> ir.Value:
     rank = buffer.type.rank
     return buffer if rank == 1 else memrefs.collapse(buffer, [range(rank)])
-
-
-def lower_reshape(op: tile.ReshapeOp) -> ir.Value:
-    """Tiles are dense, so that any reshape is a view: to one axis, and from there."""
-    value, shape = op.source, shape_of(op.result)
-    if (rank := len(shape_of(value))) > 1:
-        flat = shaped([math.prod(shape)], element_type(value))
-        value = build(
-            "tensor.collapse_shape",
-            [value],
-            flat,
-            reassociation=memrefs.reassociation([range(rank)]),
-        )
-    if len(shape) == 1:
-        return value
-    return build(
-        "tensor.expand_shape",
-        [value],
-        op.result.type,
-        reassociation=memrefs.reassociation([range(len(shape))]),
-        static_output_shape=ir.DenseI64ArrayAttr.get(shape),
-    )

@@ -9,28 +9,16 @@ from typing import NamedTuple
 
 from tilenpu._analysis.axes import Axis, Dimension
 from tilenpu._analysis.control_flow import Use
-from tilenpu._ir import element_type, is_elementwise, is_splat, is_tile, producer
+from tilenpu._ir import is_elementwise, is_splat, is_tile, producer
+from tilenpu._ir.shapes import elements, power_of_two_below, unpacked_bytes
 from tilenpu._passes.fit.spaces import Space, is_bias, is_loadable, space_of_result, space_of_use
 from tilenpu_dialects import tile
+from tilenpu_dialects.hivm.granules import FRACTAL_ROWS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _LONG_ROW = 64
 """Elements of a last axis that fill whole blocks in any type, and one vector instruction in f32."""
-_FRACTAL = 16
-
-
-def elements(value: ir.Value) -> int:
-    return math.prod(shape_of(value))
-
-
-def byte_size(value: ir.Value) -> int:
-    return elements(value) * max(1, int(element_type(value).width) // 8)
-
-
-def power_of_two_below(number: int) -> int:
-    """The greatest power of two that does not exceed the number, and at least 1."""
-    return 1 << (max(1, number).bit_length() - 1)
 
 
 def is_lazy(op: ir.OpView | None) -> bool:
@@ -65,7 +53,7 @@ class Excess(NamedTuple):
         if from_end > 2:
             return 1
         # Square accumulators reload the least of their operands.
-        return side if self.space is Space.L0C else min(side, _FRACTAL)
+        return side if self.space is Space.L0C else min(side, FRACTAL_ROWS)
 
 
 @dataclass(frozen=True)
@@ -81,7 +69,7 @@ class Limits:
     def elements(self, value: ir.Value, space: Space) -> int:
         """How many elements the tile may have there."""
         if space is Space.L1 and self.l1:
-            return max(1, self.l1 * elements(value) // byte_size(value))
+            return max(1, self.l1 * elements(value) // unpacked_bytes(value))
         return {Space.UB: self.ub, Space.L0C: self.l0c}.get(space) or elements(value)
 
     def exceeds(self, value: ir.Value, space: Space = Space.UB) -> bool:

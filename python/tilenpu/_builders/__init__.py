@@ -1,0 +1,1 @@
+"""Builders that several passes share: buffers and views, addresses, masks and carried values."""

@@ -1,0 +1,1 @@
+"""Completes HIVM that leaves choices to the compiler: composite ops, layouts and core types."""

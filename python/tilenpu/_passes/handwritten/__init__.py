@@ -1,1 +1,0 @@
-"""Passes for what people write in HIVM and our own lowering never emits."""
