@@ -23,6 +23,7 @@ DIALECTS = (
     "hacc",
     "hfusion",
     "hivm",
+    "hivm_regbaseintrins",
     "memref_ext",
     "outlined",
     "scope",

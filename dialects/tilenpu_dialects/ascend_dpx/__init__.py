@@ -2,6 +2,7 @@
 
 from tilenpu_dialects.ascend_dpx.dialect import (
     BLOCK_SHAPE,
+    DEFAULT_THREADS,
     MAX_WARPS,
     WARP_SIZE,
     AscendDPX,
@@ -69,6 +70,7 @@ from tilenpu_dialects.ascend_dpx.threads import (
 
 __all__ = [
     "BLOCK_SHAPE",
+    "DEFAULT_THREADS",
     "MAX_WARPS",
     "WARP_SIZE",
     "AscendDPX",

@@ -10,6 +10,7 @@ WARP_SIZE = 32
 MAX_WARPS = 64
 # The threads along x, and optionally along y and z.
 BLOCK_SHAPE = "nvvm.reqntid"
+DEFAULT_THREADS = 1024
 
 POINTER = types.Constraint(
     "an LLVM pointer", lambda type: str(type).startswith("!llvm.ptr"), prefix="!llvm.ptr"

@@ -69,6 +69,7 @@ from tilenpu_dialects.ave.attributes import (
     UnalignedAttr,
 )
 from tilenpu_dialects.ave.base import REGISTER_BITS, AVEOp, lanes_of, mask_like
+from tilenpu_dialects.ave.control import ControlBit
 from tilenpu_dialects.ave.conversion import (
     ConversionOp,
     IntegerConversionOp,
@@ -135,6 +136,7 @@ __all__ = [
     "BroadcastOp",
     "Combiner",
     "Comparison",
+    "ControlBit",
     "ConversionOp",
     "Direction",
     "FillOp",

@@ -48,7 +48,7 @@ def mask_like(type: ir.VectorType) -> ir.VectorType:
 
 
 class AVEOp(Op, dialect=AVE):
-    """An instruction of a vector function. Lanes that its mask leaves out come out as zero."""
+    """An instruction of a vector function. Most leave inactive lanes of their result undefined."""
 
     stated_lane_bits = OptionalAttr(attrs.I32, key="element_alignment_bit_width")
     layout_choice = OptionalAttr(attrs.keyword_enum(LayoutChoice), key="functionType")

@@ -33,6 +33,8 @@ class ConversionOp(AVEOp):
 
     # The element types that the chip converts between, and the optional attributes each pair needs.
     forms: ClassVar[Mapping[tuple[str, str], tuple[str, ...]]]
+    # The pairs that the vendor's verifier accepts, but that its back end gets wrong.
+    never_lowered: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     @property
     def position(self) -> int:
@@ -85,6 +87,7 @@ class VTruncFOp(ConversionOp, name="hir.vtruncf"):
     forms: ClassVar = {
         pair[::-1]: () for pair in (*_WIDER_FLOATS, ("f16", "bf16"), ("bf16", "f16"))
     }
+    never_lowered = (("f16", "bf16"), ("bf16", "f16"))
 
 
 class VExtSIOp(IntegerConversionOp, name="hir.vextsi"):
@@ -155,6 +158,7 @@ class VFpToUIOp(ConversionOp, name="hir.vfptoui"):
 
     format = f"$src `,` $rnd `,` $sat `,` $part `,` $mask {_RESULT_LAST}"
     forms: ClassVar = dict.fromkeys([("f16", "i8"), ("f32", "i32"), ("f32", "i64")], ())
+    never_lowered = (("f32", "i32"),)
 
 
 class VSIToFpOp(ConversionOp, name="hir.vsitofp"):

@@ -34,6 +34,7 @@ from tilenpu_dialects.hivm.atomics import AtomicCasOp, AtomicOp, AtomicRMWOp, At
 from tilenpu_dialects.hivm.attributes import (
     HIVM,
     VECTOR_FUNCTION,
+    VF_MODE,
     AddressSpace,
     AtomicKind,
     CacheModifier,
@@ -147,6 +148,7 @@ __all__ = [
     "CASTS",
     "HIVM",
     "VECTOR_FUNCTION",
+    "VF_MODE",
     "Access",
     "AddressSpace",
     "AtomicCasOp",

@@ -21,6 +21,7 @@ from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
+from tilenpu._passes.outline.launches import LowerSimtLaunches
 from tilenpu._passes.pad_rows import PadRows
 from tilenpu._passes.pipelining.skew import PipelineCores
 from tilenpu._passes.restrict import RestrictToVendor
@@ -84,6 +85,7 @@ def _to_instructions(options: Options) -> list[Step]:
 
 def _to_functions(options: Options, target: Target) -> list[Step]:
     """For one with registers and threads. Other chips do not pay for these imports."""
+    from tilenpu._passes.to_ave.control import SetControlBits
     from tilenpu._passes.to_ave.convert import ConvertTileToAve
     from tilenpu._passes.to_ave.scalars import KeepScalarsInTiles
     from tilenpu._passes.to_simt import ConvertTileToSimt
@@ -97,6 +99,7 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
         *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
         ConvertTileToHivm(),
         ConvertTileToAve(),  # last, as scalar loops both absorb vector work and add some
+        SetControlBits(),
     ]
 
 
@@ -128,6 +131,7 @@ def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
         LowerWorkspace(),
         LowerOutlinedCalls(),  # once nothing needs to know what they read and write
+        LowerSimtLaunches(),
         "canonicalize,cse",
         RestrictToVendor(),  # after canonicalisation, which would undo it
         VerifyTarget(),

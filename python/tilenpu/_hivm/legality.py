@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tilenpu._hivm.abi import Entries, runs_on_cube
 from tilenpu._hivm.functions import function_name, functions_of
+from tilenpu._hivm.launches import LAUNCH
 from tilenpu._ir import element_type, name_of, walk
 from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_of
@@ -36,6 +37,8 @@ def _lacks(op: ir.OpView, target: Target, functions: dict[str, ir.OpView]) -> It
     elif isinstance(op, hivm.MmadL1Op):
         if str(element_type(op.a)) in FP8 and not target.cube_takes_fp8:
             yield "has no cube instruction for 8-bit floats"
+    elif name_of(op) == LAUNCH and target.simt is None:
+        yield "has no SIMT threads"
     elif name_of(op) == "func.call" and (callee := functions.get(op.attributes["callee"].value)):
         if hivm.is_simt_function(callee) and target.simt is None:
             yield "has no SIMT threads"

@@ -91,7 +91,7 @@ def _level_of_op(op: ir.Operation, is_foreign: bool) -> Level:
         return Level.TILE
     # Triton marks each function, which is all there is to go by in one that has no pointers.
     is_marked = is_foreign and "noinline" in attributes and "hacc.entry" not in attributes
-    if dialect == "tt" or is_marked:
+    if dialect == "tt" or (is_marked and dialect != "llvm"):
         return Level.TRITON
     is_unfinished = (
         dialect not in _FINISHED_DIALECTS

@@ -20,7 +20,7 @@ from tilenpu_dialects.mlir import ir
 
 _DIALECTS = {
     *("affine", "annotation", "arith", "builtin", "cf", "func", "hivm", "llvm", "math"),
-    *("memref", "memref_ext", "scf", "scope", "ave", "ascend_dpx"),
+    *("memref", "memref_ext", "scf", "scope", "ave", "ascend_dpx", "hivm_regbaseintrins"),
 }
 # Only promises to an optimiser, so that dropping them changes no result.
 _NEWER_HINTS = ("isExact", "nonNeg")

@@ -13,7 +13,7 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
   // CHECK-NEXT: %[[X:.*]] = ave.hir.vextf %[[HALF]]
   // CHECK-NEXT: %[[SUM:.*]] = ave.hir.vmula %[[X]], %[[X]], %[[SCALE]]
   // CHECK-NEXT: %[[EXP:.*]] = ave.hir.vexpdif %[[SUM]], %[[X]]
-  // CHECK-NEXT: %[[LESS:.*]] = ave.hir.vcmps <LT> %[[X]]
+  // CHECK-NEXT: %[[LESS:.*]] = ave.hir.vcmp <LT> %[[X]]
   // CHECK-NEXT: %[[Y:.*]] = ave.hir.vsel %[[LESS]], %[[EXP]], %[[X]]
   // CHECK-NEXT: %[[NARROW:.*]] = ave.hir.vtruncf %[[Y]]
   // CHECK-NEXT: ave.hir.masked_store <PK_B32> %{{.*}}[%[[I]]], %[[TAIL]], %[[NARROW]]
@@ -92,8 +92,9 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
 module attributes {hacc.target = #hacc.target<"Ascend950">} {
   // CHECK-LABEL: func.func @a_transposition_is_a_gather_vf_0(
   // CHECK: %[[STEPS:.*]] = ave.hir.vmuls %{{.*}}, %c8_i32
-  // CHECK: scf.for %[[COLUMN:.*]] =
-  // CHECK: ave.hir.vgather %{{.*}}[%[[COLUMN]]] [%[[STEPS]]]
+  // CHECK: scf.for
+  // CHECK: %[[PLACES:.*]] = ave.hir.vadds %[[STEPS]],
+  // CHECK: ave.hir.vgather %{{.*}}[%c0] [%[[PLACES]]]
   // CHECK: ave.hir.masked_store {{.*}}ave.unaligned_ub_access
   // CHECK-NOT: overwrites
   func.func @a_transposition_is_a_gather(%x: tensor<5x8xi32>) attributes {tile.kernel} {

@@ -7,8 +7,9 @@
 // CHECK-LABEL: func.func @take(
 // CHECK: hivm.hir.load ins({{.*}}) outs(%[[IDS:[^ ]*]] :
 // CHECK: hivm.hir.wait_flag[<PIPE_MTE2>, <PIPE_V>
-// CHECK: call @take_simt_0({{.*}}%[[IDS]], {{.*}}%[[PICKED:[^ ]*]]) :
-// CHECK: call @take_{{[a-z]+}}_0(%[[PICKED]], {{.*}}hivm.vector_function
+// CHECK: memref.extract_aligned_pointer_as_index %[[IDS]]
+// CHECK: launch_func @take_simt_0 threads in
+// CHECK: call @take_{{[a-z]+}}_0({{.*}}hivm.vector_function
 // CHECK: hivm.hir.store
 
 // RESULT: arg2: 8xf32 = [9, 1, 16, 1, 25, 81, 4, 36]

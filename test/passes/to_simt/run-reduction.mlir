@@ -3,17 +3,17 @@
 // RUN: FileCheck %s < %t.mlir
 // RUN: tilenpu-run %t.mlir --check --print 1 1000xf32=arange 4xf32 1000 | FileCheck %s --check-prefix=RESULT
 
-// CHECK-LABEL: func.func @centre_simt_0(
-// CHECK-SAME: hivm.vf_mode = #hivm.vf_mode<SIMT>
+// CHECK-LABEL: llvm.func @centre_simt_0(
+// CHECK-SAME: #hivm_regbaseintrins.simt_entry<256>
 // CHECK: ascend_dpx.thread_id_x
 // CHECK: ascend_dpx.shfl.bfly
-// CHECK: memref.store {{.*}}<ub>
+// CHECK: ascend_dpx.store {{.*}}!llvm.ptr<6>
 // CHECK: ascend_dpx.sync_threads
-// CHECK: memref.load {{.*}}<ub>
+// CHECK: ascend_dpx.load {{.*}}!llvm.ptr<6>
 // CHECK-LABEL: func.func @centre(
 // CHECK-NOT: hivm.hir.{{v|load|store}}
-// CHECK: call @centre_simt_0(
-// CHECK-NOT: {{call|hivm.hir.(v|load|store)}}
+// CHECK: launch_func @centre_simt_0 
+// CHECK-NOT: {{call|launch_func|hivm.hir.(v|load|store)}}
 
 // RESULT: arg1: 4xf32 = [-499.5, -498.5, -497.5, -496.5]
 module attributes {hacc.target = #hacc.target<"Ascend950">} {

@@ -6,6 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import tilenpu
+
 TYPES = {"i8": np.int8, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 SHAPES = [(2, 32, 32), (3, 5, 7)]
 
@@ -113,3 +115,22 @@ def test_accumulator_starts_from_a_bias_even_if_its_loop_never_runs(evaluate, tr
         %y0 = arith.maxnumf %sum, %zero : !y0"""
     want = np.maximum(trips * (a @ a) + bias, 0)
     np.testing.assert_array_equal(evaluate(code, [a, bias], [want])[0], want)
+
+
+def test_a_gather_reaches_all_of_a_large_tile_of_bytes():
+    """The 950 indexes bytes with 16 bits."""
+    text = """func.func @take(%table: memref<?xi8>, %ids: memref<?xi32>, %out: memref<?xi8>)
+        attributes {tile.kernel} {
+      %zero = arith.constant 0 : index  %one = arith.constant 1 : index
+      %t = tile.load %table[%zero] strides[%one] : memref<?xi8> -> tensor<140000xi8>
+      %i = tile.load %ids[%zero] strides[%one] : memref<?xi32> -> tensor<100xi32>
+      %picked = tile.gather %t[%i] axis = 0 : tensor<140000xi8>, tensor<100xi32> -> tensor<100xi8>
+      tile.store %picked, %out[%zero] strides[%one] : tensor<100xi8>, memref<?xi8>
+      return }"""
+    program = tilenpu.compile(text, target="Ascend950", compile_mode="simd")
+    assert program.ir("hivm").count("ave.hir.vgather") == 3
+    table, ids = (np.arange(140000) % 251).astype(np.int8), np.arange(100, dtype=np.int32) * 1411
+    out = np.zeros(100, np.int8)
+    with tilenpu.device("Ascend950", check=True):
+        program.launch(1, table, ids, out)
+    np.testing.assert_array_equal(out, table[ids])

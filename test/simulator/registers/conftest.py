@@ -10,6 +10,7 @@ import tilenpu
 FLOATS = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
 FLOAT8 = {"float8_e4m3fn": "f8E4M3FN", "float8_e5m2": "f8E5M2"}
 BARRIER = "hivm.hir.pipe_barrier[<PIPE_ALL>]"
+PROLOGUE = "hivm.hir.set_ctrl false at ctrl[60] hivm.hir.set_ctrl true at ctrl[48]"
 
 
 def element_of(dtype):
@@ -46,7 +47,7 @@ def run(on_950):
     in `fresh` are not copied in, and those in `scratch` neither way.
     """
 
-    def call(body, fresh="", scratch="", check=True, **arrays):
+    def call(body, fresh="", scratch="", check=True, prologue=PROLOGUE, **arrays):
         parameters, before, after, args = [], [], [], []
         types = {}
         for i, (name, array) in enumerate(arrays.items()):
@@ -68,7 +69,7 @@ def run(on_950):
         listed = ", ".join(f"%{name}: {type}" for name, type in types.items())
         operands = ", ".join(f"%{name}" for name in types)
         calling = f"func.call @f({operands}) : ({', '.join(types.values())}) -> ()"
-        lines = "\n".join([*before, BARRIER, calling, BARRIER, *after])
+        lines = "\n".join([*before, f"{prologue} {BARRIER}", calling, BARRIER, *after])
         program = on_950(
             f"func.func @f({listed}) attributes {{hivm.vector_function}} {{\n{body}\nreturn }}",
             f"func.func @test({', '.join(parameters)}) {{\n{lines}\nreturn }}",

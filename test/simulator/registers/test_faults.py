@@ -8,7 +8,7 @@ import tilenpu
 
 V, M = "vector<64xi32>", "vector<64xi1>"
 WORDS = np.arange(64, dtype=np.int32)
-ALL = f"%all = ave.hir.pge <ALL> : {M} %half = ave.hir.pge <H> : {M}"
+ALL = f"%all = ave.hir.pge <ALL> : {M} %half = ave.hir.pge <VL32> : {M}"
 UNALIGNED = "{ave.unaligned_ub_access = #ave.unaligned_ub_access}"
 
 
@@ -67,7 +67,7 @@ COMPARE = f"%c = ave.hir.vcmp <LT> %x, %zero, MASK : {V}, {M} -> {M}"
     "use",
     [
         store(mask="MASK"),
-        f"%y = ave.hir.vadd %x, %x, MASK : {V}, {M} {store('%y')}",
+        f"%y = ave.hir.vadd %x, %x, MASK : {V}, {M} {store('%y', 'MASK')}",
         f"%y = ave.hir.vsel MASK, %x, %zero : {M}, {V} {store('%y')}",
         f"%y = ave.hir.reduction <max>, %x, MASK : {V}, {M} -> {V} {store('%y', '%half')}",
         f"{COMPARE} %y = ave.hir.vsel %c, %zero, %zero : {M}, {V} {store('%y')}",
@@ -75,7 +75,7 @@ COMPARE = f"%c = ave.hir.vcmp <LT> %x, %zero, MASK : {V}, {M} -> {M}"
         f"{COMPARE.replace('MASK', '%all')} %d = ave.hir.preg.and <b32> %c, MASK, %all : {M}"
         f" {store('%zero', '%d')}",
         f"%f = ave.hir.vsitofp %x, MASK {{rnd = #hivm.round_mode<rint>}} : {V}, {M}, vector<64xf32>"
-        f" %y = vector.bitcast %f : vector<64xf32> to {V} {store('%y')}",
+        f" %y = vector.bitcast %f : vector<64xf32> to {V} {store('%y', 'MASK')}",
         f"%y = ave.hir.vgather %a[%c0] [%x], MASK : !a, {V}, {M} into {V}",
     ],
     ids=["store", "add", "select", "reduce", "compare", "mask", "and", "convert", "index"],

@@ -8,6 +8,7 @@ from tilenpu._analysis.aliases import is_memref
 from tilenpu._builders import memrefs
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions, function_name, runs_on_vector_pipe
+from tilenpu._hivm.launches import raise_launches
 from tilenpu._ir import before, blocks_of, element_type, name_of, walk
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects import erase, outlined
@@ -19,10 +20,11 @@ class RaiseCalls(Pass, name="hivm-raise-calls"):
     """Lets the memory and synchronisation passes follow calls of hand-written functions.
 
     Expects HIVM. Guarantees an `outlined.call` for each `func.call` of a vector or SIMT function,
-    which is taken to read and write every memref that it is given.
+    and for each `launch_func`. It is taken to read and write every memref that it is given.
     """
 
     def run(self, module: ir.Operation) -> None:
+        raise_launches(module)
         functions = device_functions(module)
         callees = {function_name(f): f for f in functions if runs_on_vector_pipe(f)}
         for callee in callees.values():

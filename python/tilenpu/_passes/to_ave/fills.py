@@ -28,6 +28,7 @@ def build_fill(op: hivm.VBrcOp, outliner: Outliner, registers: Registers) -> Non
         target, value = outliner.update(op.dst), lanes.vector(outliner.read(op.src))
         *rows, length = sizes_of(target)
         with loop_nest((0, size) for size in rows) as row, loop(0, length, lanes.count) as start:
-            mask, aligned = lanes.within(start, length), is_aligned(op.dst, BLOCK_BYTES)
+            aligned = is_aligned(op.dst, BLOCK_BYTES)
+            mask = lanes.within(start, length, counted=not aligned)
             lanes.store(value, target, [*row, start], mask, aligned)
     hoist_invariants(blocks_of(outliner.function)[0], registers)

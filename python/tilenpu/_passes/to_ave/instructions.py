@@ -168,7 +168,8 @@ def _on_masks(op: ir.OpView, result: ir.Type) -> Instruction | None:
 
 def _conversion(op: ir.OpView, source: str, result: ir.Type) -> Instruction | None:
     instruction = _CONVERSIONS[name_of(op)]
-    if (optional := instruction.forms.get((source, str(result)))) is None:
+    pair = source, str(result)
+    if (optional := instruction.forms.get(pair)) is None or pair in instruction.never_lowered:
         return None
     is_cut = instruction in (ave.VFpToSIOp, ave.VFpToUIOp)
     rounding = hivm.RoundMode.TRUNC if is_cut else hivm.RoundMode.RINT
@@ -188,12 +189,7 @@ def _comparison(op: ir.OpView) -> Instruction | None:
     if (predicate := predicate_of(op)) not in known:
         return None
     kind = ave.Comparison[known[predicate]]
-
-    def compare(lanes: Lanes, a: ir.Value, b: ir.Value) -> ir.Value:
-        instruction = ave.VCmpOp if is_vector(b) else ave.VCmpsOp
-        return lanes.emit(instruction, lanes.vector(a), b, lanes.all, cmp=kind)
-
-    return compare
+    return lambda lanes, a, b: lanes.compare(kind, a, b)
 
 
 _ACROSS_LANES = {

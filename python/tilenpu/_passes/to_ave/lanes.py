@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilenpu._ir import constant, constant_of, element_type
-from tilenpu._ir.arith import Expr, Index, index_value
+from tilenpu._ir.arith import Expr, Index, index_value, minimum, sub
 from tilenpu_dialects import ave
 from tilenpu_dialects.mlir import ir
 
 # By the bits of an element and of its lane.
 _SPREADING = {(8, 16): "UNPK_B8", (16, 32): "UNPK_B16", (8, 32): "UNPK4_B8"}
 _PACKING = {(8, 16): "PK_B16", (16, 32): "PK_B32", (8, 32): "PK4_B32"}
+_SHORT_INDEX_BITS = 16
+"""Of the indices that gather elements of 8 or 16 bits."""
 WIDEST_LANE = 32
 """An i64 has one such lane in each of two registers."""
 
@@ -77,22 +79,31 @@ class Lanes:
         pattern, type = ave.MaskPattern[name], self.register("i1")
         return self.emit(ave.PgeOp, pattern=pattern, res=type, layout_choice=self._layout)
 
-    def within(self, start: Index, size: Index) -> ir.Value:
-        """The mask of the lanes that hold one of `size` elements, the first being `start`."""
+    def within(self, start: Index, size: Index, counted: bool = False) -> ir.Value:
+        """The mask of the lanes that hold one of `size` elements, the first being `start`.
+
+        An unaligned store needs a `counted` one: it has no mask, and takes that count instead.
+        """
         if isinstance(size, int):
             if size % self.count == 0:
                 return self.all
             if size < self.count and f"VL{size}" in ave.MaskPattern.__members__:
                 return self._pattern(f"VL{size}")
-        bounds = index_value(start), index_value(size)
-        return self.emit(ave.PltMOp, *bounds, res=self.register("i1"), layout_choice=self._layout)
+        fields: dict[str, Any] = {"res": self.register("i1"), "layout_choice": self._layout}
+        if counted:
+            count = index_value(minimum(sub(size, start), self.count))
+            return self.emit(ave.PltOp, count, rest=ir.IndexType.get(), **fields)
+        return self.emit(ave.PltMOp, index_value(start), index_value(size), **fields)
+
+    def compare(self, kind: ave.Comparison, a: ir.Value, b: ir.Value) -> ir.Value:
+        """The vendor's back end cannot lower `vcmps`, so a scalar fills a register."""
+        return self.apply(ave.VCmpOp, a, b, cmp=kind)
 
     def select(self, mask: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
         return self.emit(ave.VSelOp, *map(self.vector, (mask, chosen, otherwise)))
 
     def to_mask(self, integers: ir.Value) -> ir.Value:
-        zero = self.number(0, element_type(integers))
-        return self.emit(ave.VCmpsOp, integers, zero, self.all, cmp=ave.Comparison.NE)
+        return self.compare(ave.Comparison.NE, integers, self.number(0, element_type(integers)))
 
     def from_mask(self, mask: ir.Value, true: int, element: ir.Type | str) -> ir.Value:
         return self.select(mask, self.number(true, element), self.number(0, element))
@@ -106,8 +117,16 @@ class Lanes:
         return self.emit(ave.VectorBroadcastOp, register, self.all, low=True, res=type)
 
     def load(self, buffer: ir.Value, start: Index, aligned: bool) -> ir.Value:
-        pattern = _SPREADING.get((_bits(buffer), self.bits), "NORM")
-        return self._load(buffer, start, pattern, unaligned=not aligned)
+        if aligned:
+            return self._load(buffer, start, _SPREADING.get((_bits(buffer), self.bits), "NORM"))
+        return self._shuffled(ave.VIntlvOp, self._load(buffer, start, "NORM", unaligned=True))
+
+    def _shuffled(self, shuffle: type[ave.ShufflePairOp], register: ir.Value) -> ir.Value:
+        """Spreads narrow elements over the lanes, or packs them, as no unaligned access does."""
+        types = dict.fromkeys(("res1", "res2"), register.type)
+        for _ in range((self.bits // _bits(register)).bit_length() - 1):
+            register = self.emit(shuffle, register, register, **types)
+        return register
 
     def load_one(self, buffer: ir.Value, at: Index) -> ir.Value:
         """One element, in every lane."""
@@ -118,24 +137,47 @@ class Lanes:
         return self.emit(ave.VLoadOp, buffer, indices=[index_value(start)], **fields)
 
     def gather(self, buffer: ir.Value, start: Index, steps: ir.Value, mask: ir.Value) -> ir.Value:
+        """`start` begins a 32-byte block. Short indices reach a part of the buffer at a time."""
+        reach, size = 1 << _SHORT_INDEX_BITS, buffer.type.shape[0]
+        if _bits(buffer) > _SHORT_INDEX_BITS or size <= reach:
+            return self._gather(buffer, start, steps, mask)
+        first = Expr(index_value(start)).cast("index_cast", "i32").value
+        places = self.emit(ave.VAddsOp, steps, first, self.all)
+        near = self.apply(ave.VAndOp, places, self.number(reach - 1, "i32"))
+        far = self.apply(ave.VXorOp, places, near)
+        gathered = self.number(0, element_type(buffer))
+        for base in range(0, size, reach):
+            wanted = self.vector(self.number(base, "i32"))
+            here = self.emit(ave.VCmpOp, far, wanted, mask, cmp=ave.Comparison.EQ)
+            gathered = self.select(here, self._gather(buffer, base, near, here), gathered)
+        return gathered
+
+    def _gather(self, buffer: ir.Value, start: Index, steps: ir.Value, mask: ir.Value) -> ir.Value:
         fields = {"index_vec": steps, "mask": mask, "res": self.register(element_type(buffer))}
         return self.emit(ave.VGatherOp, buffer, indices=[index_value(start)], **fields)
 
     def store(
         self, value: ir.Value, buffer: ir.Value, at: Sequence[Index], mask: ir.Value, aligned: bool
     ) -> None:
-        pattern = _PACKING.get((_bits(buffer), self.bits), f"NORM_B{_bits(buffer)}")
-        self._store(value, buffer, at, pattern, mask=mask, unaligned=not aligned)
+        """Unless it is `aligned`, the mask is a counted one from `within`."""
+        stored, pattern = self._storable(value), f"NORM_B{_bits(buffer)}"
+        if aligned:
+            pattern = _PACKING.get((_bits(buffer), self.bits), pattern)
+        else:
+            stored = self._shuffled(ave.VDintlvOp, stored)
+        self._store(stored, buffer, at, pattern, mask=mask, unaligned=not aligned)
 
     def store_first(self, value: ir.Value, buffer: ir.Value, at: Index) -> None:
-        self._store(value, buffer, [at], f"ONEPT_B{_bits(buffer)}", mask=self.all)
+        self._store(self._storable(value), buffer, [at], f"ONEPT_B{_bits(buffer)}", mask=self.all)
+
+    def _storable(self, value: ir.Value) -> ir.Value:
+        is_mask = str(element_type(value)) == "i1"
+        return self.from_mask(value, 1, "i8") if is_mask else self.vector(value)
 
     def _store(
         self, value: ir.Value, buffer: ir.Value, at: Sequence[Index], pattern: str, **fields: Any
     ) -> None:
-        is_mask = str(element_type(value)) == "i1"
-        stored = self.from_mask(value, 1, "i8") if is_mask else self.vector(value)
-        fields |= {"pattern": ave.StoreDist[pattern], "val": stored}
+        fields |= {"pattern": ave.StoreDist[pattern], "val": value}
         self.emit(ave.MaskedStoreOp, buffer, indices=list(map(index_value, at)), **fields)
 
 

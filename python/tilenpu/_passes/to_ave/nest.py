@@ -214,9 +214,9 @@ class Nest:
             loaded = lanes.load_one(buffer, self._start(offset))
         elif step == 1:
             loaded = lanes.load(buffer, self._start(offset), self._is_aligned(offset, buffer))
-        elif step > 0:
+        elif step > 0 and self._is_aligned(offset, buffer):
             loaded = lanes.gather(buffer, self._start(offset), self._multiples(step), self._tail)
-        else:  # A gather's indices are unsigned.
+        else:  # A gather starts at a whole block, and its indices are unsigned.
             loaded = lanes.gather(buffer, 0, self._ramp(offset), self._tail)
         return self._unpacked(node, loaded)
 
@@ -225,8 +225,10 @@ class Nest:
 
     def _store(self, node: Node, value: ir.Value, offset: Affine) -> None:
         buffer = self._storage.write(node, in_order=offset == self._here.offset())
-        aligned = self._is_aligned(offset, buffer)
-        self._lanes.store(value, buffer, [self._start(offset)], self._tail, aligned)
+        aligned, axis = self._is_aligned(offset, buffer), self._lane_axis
+        start, size = self._indices[axis], self._sizes[axis]
+        mask = self._tail if aligned else self._lanes.within(start, size, counted=True)
+        self._lanes.store(value, buffer, [self._start(offset)], mask, aligned)
 
     def _is_aligned(self, offset: Affine, buffer: ir.Value) -> bool:
         outer = (axis for axis in self._sizes if axis != self._lane_axis)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from tilenpu._driver import run_pipeline
 from tilenpu._hivm.abi import Signature, entries_of, signature_of
+from tilenpu._hivm.launches import raise_launches
 from tilenpu._hivm.legality import require_legal
 from tilenpu._simulator.lowering import (
     calls,
@@ -25,6 +26,7 @@ from tilenpu._simulator.lowering import (
 )
 from tilenpu._simulator.lowering.function import FunctionLowering
 from tilenpu._simulator.lowering.sites import Sites
+from tilenpu._targets import target_of
 from tilenpu_dialects.mlir import ir
 
 __all__ = [
@@ -58,8 +60,13 @@ class Lowered:
 
 def lower(source: ir.Module) -> Lowered:
     """Consumes `source`. Raises UnsupportedError for an op that cannot be executed."""
+    raise_launches(source.operation)
     entries = entries_of(source.operation)
     signature = signature_of(source.operation, entries)
+    if entries.vector is not None and target_of(source.operation).registers:
+        from tilenpu._simulator.registers.control import mark_callees
+
+        mark_callees(entries.vector)
     # First, so that the divisions in affine maps are guarded like any other.
     run_pipeline(source.operation, ["lower-affine"])
     if entries.vector is not None and "nvvm.reqntid" in entries.vector.attributes:

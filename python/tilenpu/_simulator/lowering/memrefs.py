@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilenpu._analysis.layout import is_row_major, static_layout
+from tilenpu._analysis.layout import element_bits, is_row_major, static_layout
 from tilenpu._native import ANY_REGION, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
@@ -89,7 +89,14 @@ def _table(lowering: FunctionLowering, op: ir.OpView) -> None:
 
 @rule("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 def _cast(lowering: FunctionLowering, op: ir.OpView) -> None:
-    _derive(lowering, op)
+    if "fold_offset_into_ptr" not in op.attributes:
+        return _derive(lowering, op)
+    # The vendor's mark on a cast that moves the pointer, for a callee that expects no offset.
+    source, bits = lowering.views[op.operands[0]], element_bits(op.results[0].type)
+    if bits < 8:
+        raise refuse(op, "with 'fold_offset_into_ptr' on bits")
+    address = add(source.address, multiply(source.offset, bits // 8))
+    return _derive(lowering, op, address=address, offset=0)
 
 
 @rule(hivm.BitcastOp)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from tilenpu._ir import constant_of
 from tilenpu._native import Type
 from tilenpu._simulator.lowering.function import refuse
-from tilenpu._simulator.lowering.tiles import ROUND_MODES
-from tilenpu._simulator.lowering.views import FLOAT8_FORMATS, UNSIGNED
-from tilenpu._simulator.registers.program import INTEGERS, Program, Slot, bytes_of, width
+from tilenpu._simulator.lowering.views import UNSIGNED
+from tilenpu._simulator.registers.conversion import FLOATS, saturated_half
+from tilenpu._simulator.registers.program import Program, Slot, width
 from tilenpu._simulator.registers.translation import Translation, Value, bits_of, element, rule
 from tilenpu_dialects import ave
-from tilenpu_dialects.hivm import CastKind, RoundMode
+from tilenpu_dialects.hivm import CastKind
 from tilenpu_dialects.mlir import ir
 
 _KINDS: dict[type[ave.AVEOp], str] = {
@@ -38,8 +38,15 @@ _KINDS: dict[type[ave.AVEOp], str] = {
     for op in ops
 }
 _UNSIGNED_OPS = (ave.VModUIOp, ave.VUMaxOp, ave.VUMaxsOp, ave.VUMinOp, ave.VUMinsOp)
-_FLOATS = (Type.F16, Type.BF16, Type.F32)
-_LARGEST = {"f16": 65504.0, "bf16": 2.0**128 - 2.0**120, "f8E4M3FN": 448.0, "f8E5M2": 57344.0}
+_ROUNDING_OPS = (
+    *(
+        op
+        for op, kind in _KINDS.items()
+        if kind in ("add", "sub", "mul", "div", "exp", "ln", "sqrt")
+    ),
+    *(ave.VRsqrtOp, ave.VExpDifOp, ave.VMulAOp),
+)
+"""Those whose result may not fit its type."""
 
 
 def inputs_of(t: Translation, op: ave.AVEOp, type: Type) -> list[Slot]:
@@ -63,15 +70,24 @@ def _type_of(op: ave.AVEOp) -> Type:
     return UNSIGNED.get(type, type) if unsigned else type
 
 
+def _within_range(t: Translation, op: ave.AVEOp, result: Slot) -> Slot:
+    if not isinstance(op, _ROUNDING_OPS):
+        return result
+    bit = ave.ControlBit.INTEGER_ARITHMETIC_SATURATES
+    if element(op.res) not in FLOATS and t.control.is_set(bit, op):
+        raise refuse(op, f"on integers while ctrl[{bit}] makes them saturate")
+    return saturated_half(t, op, result)
+
+
 @rule(*_KINDS)
 def _plain(t: Translation, op: ave.UnaryOp | ave.BinaryOp | ave.ScalarOp) -> Slot:
     lane = _type_of(op)
     result = t.program.compute(_KINDS[type(op)], lane, *inputs_of(t, op, lane))
-    return t.program.masked(result, t.register(op.mask), lane)
+    return t.only_active(op, _within_range(t, op, result), lane)
 
 
 def _negate(p: Program, type: Type, one: int, x: Slot) -> Slot:
-    if type in _FLOATS:
+    if type in FLOATS:
         return p.compute("xor", type, x, p.splat(1 << 8 * width(type) - 1, type))
     return p.compute("sub", type, p.splat(0, type), x)
 
@@ -82,7 +98,7 @@ def _leak(p: Program, type: Type, one: int, x: Slot, slope: Slot) -> Slot:
 
 
 def _multiply_add(p: Program, type: Type, one: int, sum: Slot, x: Slot, y: Slot) -> Slot:
-    if type in _FLOATS:
+    if type in FLOATS:
         return p.compute("multiply_add", type, sum, x, y)
     return p.arrange("add", type, sum, p.compute("mul", type, x, y))
 
@@ -111,7 +127,10 @@ _COMPOSED: dict[type[ave.AVEOp], Callable[..., Slot]] = {
 def _composed(t: Translation, op: ave.UnaryOp | ave.BinaryOp | ave.ScalarOp) -> Slot:
     lane, one = element(op.res), bits_of(1, op.res.type.element_type)
     result = _COMPOSED[type(op)](t.program, lane, one, *inputs_of(t, op, lane))
-    return t.program.masked(result, t.register(op.mask), lane)
+    result = _within_range(t, op, result)
+    if isinstance(op, ave.VMulAOp) and t.control.follows_chip:  # It works in place, on the sum.
+        return t.program.merged(result, t.register(op.mask), lane, t.register(op.src1))
+    return t.only_active(op, result, lane)
 
 
 @rule(ave.MullOp)
@@ -120,48 +139,3 @@ def _long_product(t: Translation, op: ave.MullOp) -> list[Value]:
     inputs = inputs_of(t, op, type)
     halves = program.compute("mul", type, *inputs), program.arrange("mul_high", type, *inputs)
     return [program.masked(half, t.register(op.mask), type) for half in halves]
-
-
-def _sides(op: ave.ConversionOp) -> tuple[Type, Type]:
-    mode = op.uni.value if isinstance(op, ave.VTruncIOp) and op.uni else ""
-    source, target = element(op.src), element(op.res)
-    if isinstance(op, ave.VExtUIOp | ave.VUIToFpOp) or mode.startswith("ui"):
-        source = UNSIGNED[source]
-    if isinstance(op, ave.VFpToUIOp) or mode.endswith("ui"):
-        target = UNSIGNED[target]
-    return source, target
-
-
-def _rounding(t: Translation, op: ave.ConversionOp, source: Type) -> tuple[Slot, RoundMode]:
-    """The source, prepared so that converting it in the mode returned does what the op asks."""
-    program, register = t.program, t.register(op.src)
-    mode, saturates = getattr(op, "rnd", None) or RoundMode.RINT, getattr(op, "sat", None)
-    if mode is RoundMode.TRUNC_WITH_OVERFLOW:
-        mode = RoundMode.TRUNC
-    if isinstance(op, ave.VTruncFOp):
-        largest = _LARGEST[str(op.res.type.element_type)]
-        for kind, limit in (("min", largest), ("max", -largest)) if saturates else ():
-            bound = program.splat(bits_of(limit, op.src.type.element_type), source)
-            register = program.arrange(kind, source, register, bound)
-    elif saturates is False:
-        if source in _FLOATS:
-            numbers = [source, ROUND_MODES.index(mode)]
-            register = program.arrange("convert", source, register, numbers=numbers)
-        mode = RoundMode.TRUNC_WITH_OVERFLOW
-    return register, mode
-
-
-@rule(
-    *(ave.VExtFOp, ave.VTruncFOp, ave.VExtSIOp, ave.VExtUIOp, ave.VTruncIOp, ave.VTrcOp),
-    *(ave.VFpToSIOp, ave.VFpToUIOp, ave.VSIToFpOp, ave.VUIToFpOp),
-)
-def _convert(t: Translation, op: ave.ConversionOp) -> Slot:
-    source, target = _sides(op)
-    register, mode = _rounding(t, op, source)
-    kind, numbers = "convert", [target, ROUND_MODES.index(mode), op.position]
-    for value, name in ((op.src, "widen_float8"), (op.res, "narrow_to_float8")):
-        if (format := FLOAT8_FORMATS.get(str(value.type.element_type))) is not None:
-            kind, numbers = name, [*numbers, format]
-    result = t.program.compute(kind, source, register, numbers=numbers, size=bytes_of(target))
-    lane = INTEGERS[max(width(target), min(width(source), 4))]
-    return t.program.masked(result, t.register(op.mask), lane)

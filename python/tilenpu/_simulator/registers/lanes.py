@@ -62,10 +62,11 @@ def _fixed_mask(t: Translation, op: ave.PgeOp) -> Slot:
     return t.program.constant(bytes(mask))
 
 
-def _first_lanes(program: Program, count: Scalar, type: Type) -> Slot:
+def first_lanes(program: Program, count: Scalar, type: Type, is_timed: bool = True) -> Slot:
     every = program.splat(1, type)
     if count.terms:
-        return program.compute("first_lanes", type, every, program.slot_of(count))
+        step = program.compute if is_timed else program.arrange
+        return step("first_lanes", type, every, program.slot_of(count))
     kept = program.known[every][: max(count.constant, 0) * width(type)]
     return program.constant(kept.ljust(REGISTER_BYTES, b"\0"))
 
@@ -73,7 +74,7 @@ def _first_lanes(program: Program, count: Scalar, type: Type) -> Slot:
 @rule(ave.PltOp)
 def _counted_mask(t: Translation, op: ave.PltOp) -> list[Value]:
     type, count = lane_type(op, op.res), t.scalar(op.count)
-    mask = _first_lanes(t.program, count, type)
+    mask = first_lanes(t.program, count, type)
     if not any(op.rest.uses):
         return [mask]
     return [mask, t.program.word("word_max", Type.I64, count + -lanes(type), Scalar(0))]
@@ -81,7 +82,7 @@ def _counted_mask(t: Translation, op: ave.PltOp) -> list[Value]:
 
 @rule(ave.PltMOp)
 def _bounded_mask(t: Translation, op: ave.PltMOp) -> Slot:
-    return _first_lanes(t.program, t.scalar(op.bound) - t.scalar(op.offset), lane_type(op, op.res))
+    return first_lanes(t.program, t.scalar(op.bound) - t.scalar(op.offset), lane_type(op, op.res))
 
 
 @rule(ave.VCmpOp, ave.VCmpsOp)

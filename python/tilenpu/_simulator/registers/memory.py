@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilenpu._ir import name_of, producer, users
 from tilenpu._native import Role, Type
 from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.lowering.views import View
-from tilenpu._simulator.registers.lanes import lane_type, resized
+from tilenpu._simulator.registers.lanes import first_lanes, lane_type, resized
 from tilenpu._simulator.registers.program import (
     INTEGERS,
     REGISTER_BYTES,
@@ -21,8 +22,10 @@ from tilenpu._simulator.registers.translation import Translation, Value, element
 from tilenpu_dialects import ave
 from tilenpu_dialects.base import Effect
 from tilenpu_dialects.hivm.granules import BLOCK_BYTES
+from tilenpu_dialects.mlir import ir
 
 _BLOCKS = REGISTER_BYTES // BLOCK_BYTES
+_SHORT_INDICES = 1 << 16
 
 
 def _extent(t: Translation, view: View) -> tuple[Scalar, Scalar]:
@@ -44,6 +47,72 @@ def _extent(t: Translation, view: View) -> tuple[Scalar, Scalar]:
     return low, low + program.product(high - low, has_elements)
 
 
+def _bounding_memref(op: ave.AccessOp) -> ir.Value:
+    """The vendor makes one access of two that touch neighbouring views, and keeps the first."""
+    is_pair = isinstance(op, ave.StoreWithStrideOp) or len(op.results) == 2
+    memref = op.base
+    while is_pair and name_of(view := producer(memref)) == "memref.subview" and view:
+        memref = view.operands[0]
+    return memref
+
+
+def _require_at_most(t: Translation, op: ave.AccessOp, count: Scalar, most: int, why: str) -> None:
+    if count.terms or not 0 <= count.constant <= most:
+        slots = [t.program.slot_of(count)]
+        t.program.add("require_at_most", Type.I64, slots, [False, most], site=t.site(op, why))
+
+
+def _drops_pattern(t: Translation, op: ave.VLoadOp | ave.MaskedStoreOp) -> bool:
+    """An unaligned access has no pattern on the chip. The vendor leaves one on the op all the
+    same, beside the shuffles that stand for it."""
+    name = op.pattern.name
+    if not op.unaligned or name.startswith(("NORM", "BRC", "ONEPT")) or name == "DINTLV_B32":
+        return False
+    if isinstance(op, ave.VLoadOp):
+        shuffle, neighbours = ave.VIntlvOp.OPERATION_NAME, list(map(name_of, users(op.res)))
+    else:
+        shuffle, neighbours = ave.VDintlvOp.OPERATION_NAME, [name_of(producer(op.val))]
+    if set(neighbours) <= {shuffle}:
+        return len(op.results) < 2
+    why = f"is unaligned, so the chip ignores its pattern {name}; use NORM and '{shuffle}'"
+    _require_at_most(t, op, Scalar(1), 0, why)
+    return t.control.follows_chip and len(op.results) < 2
+
+
+def _stated_length(t: Translation, mask: ir.Value) -> Scalar | None:
+    """How many elements an unaligned store under this mask writes, if the vendor can tell."""
+    op = producer(mask)
+    while op is not None and name_of(op) == "builtin.unrealized_conversion_cast":
+        op = producer(op.operands[0])
+    if isinstance(op, ave.PltOp):
+        return t.scalar(op.count)
+    if not isinstance(op, ave.PgeOp):
+        return None
+    whole = {"ALL": op.res.type.shape[0] if op.res.type.rank else 1, "ALLF": 0}
+    name = op.pattern.name
+    count = int(name[2:]) if name.startswith("VL") else whole.get(name)
+    return None if count is None else Scalar(count)
+
+
+def _unaligned_mask(t: Translation, op: ave.MaskedStoreOp, type: Type) -> Slot:
+    """An unaligned store has no mask on the chip, but a length."""
+    program, mask, ones = t.program, t.register(op.mask), t.program.splat(1, type)
+    if (length := _stated_length(t, op.mask)) is None:
+        why = (
+            "is unaligned, so the chip writes the whole register unless the mask comes straight "
+            "from 'ave.hir.plt', or from 'ave.hir.pge' with a length"
+        )
+        slots = [program.masked(ones, mask, type), ones, program.splat(1, Type.I8)]
+        program.add("require_same", type, slots, [False], site=t.site(op, why))
+        return ones if t.control.follows_chip else mask
+    why = f"is unaligned, so its mask must count from 0 to {lanes(type)} elements"
+    _require_at_most(t, op, length, lanes(type), why)
+    maker = producer(op.mask)
+    if isinstance(maker, ave.PltOp) and maker.lane_bits(op.mask.type) == 8 * min(width(type), 4):
+        return mask
+    return first_lanes(program, length, INTEGERS[min(width(type), 4)], is_timed=False)
+
+
 class _Access:
     """Where an op's access starts, and where its memref does. For i1 they count bits."""
 
@@ -51,9 +120,11 @@ class _Access:
         view = t.memrefs.views[op.base]
         self.is_bits = view.type is Type.I1
         unit, size = (8, 1) if self.is_bits else (1, width(view.type))
-        first = t.scalar(view.address) * unit + t.scalar(view.offset) * size
-        self._bounds = [first + elements * size for elements in _extent(t, view)]
-        self._start = first
+        outer = t.memrefs.views[_bounding_memref(op)]
+        self._start, first = (
+            t.scalar(each.address) * unit + t.scalar(each.offset) * size for each in (view, outer)
+        )
+        self._bounds = [first + elements * size for elements in _extent(t, outer)]
         for index, stride in zip(op.indices, view.strides, strict=True):
             self._start += t.program.product(t.scalar(index), t.scalar(stride)) * size
         writes = op.effect is Effect.WRITE
@@ -135,6 +206,8 @@ def _spread(name: str, type: Type) -> tuple[int, list[list[int]]] | None:
 def _load(t: Translation, op: ave.VLoadOp) -> Slot | list[Value]:
     program, access = t.program, _Access(t, op)
     name, type = _distribution(op)
+    if _drops_pattern(t, op):
+        name, type = "NORM", element(op.res)
     if access.is_bits and name == "NORM":
         mask, type = program.new(REGISTER_BYTES), lane_type(op, op.res)
         access.add("load_bits", type, mask, lanes(type))
@@ -164,6 +237,10 @@ def _store(t: Translation, op: ave.MaskedStoreOp | ave.UnalignedStoreOp) -> list
     name, type = (
         _distribution(op) if isinstance(op, ave.MaskedStoreOp) else ("NORM", element(op.val))
     )
+    is_unaligned = isinstance(op, ave.MaskedStoreOp) and op.unaligned and not access.is_bits
+    if is_unaligned and (_drops_pattern(t, op) or name == "NORM"):
+        name, type = "NORM", element(op.val)
+        mask = _unaligned_mask(t, op, type)
     if access.is_bits and name == "NORM":
         type = lane_type(op, op.val)
         access.add("store_bits", type, register, lanes(type), [mask])
@@ -195,12 +272,26 @@ def _store_blocks(t: Translation, op: ave.StoreWithStrideOp) -> list[Value]:
     return []
 
 
+def _indices(t: Translation, op: ave.VGatherOp | ave.VScatterOp) -> Slot:
+    """For elements of 8 or 16 bits, the chip reads the low 16 bits of each."""
+    program, indices, type = t.program, t.register(op.index_vec), element(op.index_vec)
+    low, high = _extent(t, t.memrefs.views[op.base])
+    is_small = not (high - low).terms and (high - low).constant <= _SHORT_INDICES
+    if is_small or width(element(getattr(op, op.typed_field))) > 2 or width(type) == 2:
+        return indices
+    short = program.arrange("and", type, indices, program.splat(_SHORT_INDICES - 1, type))
+    why = f"has an index above {_SHORT_INDICES - 1}, the most for elements of 8 or 16 bits"
+    slots = [indices, short, t.register(op.mask)]
+    program.add("require_same", type, slots, [False], site=t.site(op, why))
+    return short if t.control.follows_chip else indices
+
+
 @rule(ave.VGatherOp, ave.VScatterOp)
 def _indexed(t: Translation, op: ave.VGatherOp | ave.VScatterOp) -> Slot:
     type = element(getattr(op, op.typed_field))
     scatters = isinstance(op, ave.VScatterOp)
     register = t.register(op.val) if scatters else t.program.new(bytes_of(type))
-    others = [t.register(op.mask), t.register(op.index_vec)]
+    others = [t.register(op.mask), _indices(t, op)]
     kind, index_width = "scatter" if scatters else "gather", width(element(op.index_vec))
     _Access(t, op).add(kind, type, register, 0, others, index_width)
     return register

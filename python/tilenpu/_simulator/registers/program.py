@@ -165,9 +165,17 @@ class Program:
         known = self.known.get(mask)
         return None if known is None else known[: REGISTER_BYTES : min(width(type), 4)]
 
+    def is_all_active(self, mask: Slot, type: Type) -> bool:
+        active = self.active_lanes(mask, type)
+        return active is not None and all(active)
+
     def masked(self, register: Slot, mask: Slot, type: Type, otherwise: int = 0) -> Slot:
         """`register`, with the bits `otherwise` in the lanes that are not active."""
-        active = self.active_lanes(mask, type)
-        if active is not None and all(active):
+        if self.is_all_active(mask, type):
             return register
-        return self.arrange("select", type, mask, register, self.splat(otherwise, type))
+        return self.merged(register, mask, type, self.splat(otherwise, type))
+
+    def merged(self, register: Slot, mask: Slot, type: Type, otherwise: Slot) -> Slot:
+        if self.is_all_active(mask, type):
+            return register
+        return self.arrange("select", type, mask, register, otherwise)

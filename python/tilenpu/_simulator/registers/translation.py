@@ -14,8 +14,18 @@ from tilenpu._native import Function, Pipe, Role, Space, Type
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse
 from tilenpu._simulator.lowering.views import View, scalar_type, type_and_space
 from tilenpu._simulator.lowering.words import Word, integer_type
-from tilenpu._simulator.registers.program import WORD_BYTES, Program, Scalar, Slot, bytes_of
+from tilenpu._simulator.registers.control import Control
+from tilenpu._simulator.registers.program import (
+    INTEGERS,
+    WORD_BYTES,
+    Program,
+    Scalar,
+    Slot,
+    bytes_of,
+    width,
+)
 from tilenpu._support.errors import CompileError
+from tilenpu_dialects import ave
 from tilenpu_dialects.mlir import ir
 
 Value: TypeAlias = "Slot | Scalar"
@@ -58,6 +68,7 @@ class Translation:
 
     def __init__(self, caller: FunctionLowering, function: ir.OpView) -> None:
         self.program = Program()
+        self.control = Control.of(function)
         self.values: dict[ir.Value, Value] = {}
         self.memrefs = FunctionLowering(function, caller.sites, is_mixed=False)
         """Views are derived as in a kernel. The `region` of each is the first word of its root."""
@@ -107,6 +118,16 @@ class Translation:
         if isinstance(value.type, ir.VectorType):
             return self.register(value)
         return self.program.slot_of(self.scalar(value))
+
+    def only_active(self, op: ave.AVEOp, result: Slot, type: Type) -> Slot:
+        """The op's result. Its other lanes are zero here, but to the checker they are undefined."""
+        program, mask = self.program, self.register(op.mask)
+        result = program.masked(result, mask, type)
+        # The gaps between narrow elements are not lanes, and tracking them would be slow.
+        lane = INTEGERS[max(width(type), op.lane_bits(op.results[0].type) // 8)]
+        if not program.is_all_active(mask, lane):
+            program.add("spoil_inactive", type, [result, mask])
+        return result
 
     def site(self, op: ir.OpView, what: str, role: Role | None = None) -> int:
         """For a step that may find `what` uninitialised, or that touches UB in a `role`."""

@@ -23,8 +23,6 @@ from tilenpu_dialects.mlir import ir
 
 __all__ = ["arithmetic", "build_function", "floats", "memory", "threads", "views"]
 
-_DEFAULT_THREADS = 1024
-
 
 def build_function(
     caller: FunctionLowering, function: ir.OpView, regions: Sequence[int | None]
@@ -106,7 +104,7 @@ class _Parameters:
 def _block_shape(function: ir.OpView, simt: Simt) -> list[int]:
     given = function.attributes.get(ascend_dpx.BLOCK_SHAPE)
     if given is None:
-        return [_DEFAULT_THREADS, 1, 1]
+        return [ascend_dpx.DEFAULT_THREADS, 1, 1]
     shape = list(given) if isinstance(given, ir.DenseI32ArrayAttr) else []
     most = simt.max_warps * simt.warp_size
     if not 1 <= len(shape) <= 3 or min(shape) < 1 or math.prod(shape) > most:

@@ -13,6 +13,7 @@ from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.lowering.views import type_and_space
 from tilenpu._simulator.simt.program import Opcode, Program, Query, Register
 from tilenpu._simulator.simt.translation import STACK, Memory, Translation, Value, rule
+from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
@@ -159,6 +160,14 @@ def _pointer(translation: Translation, op: ir.OpView) -> Memory:
     return _at_address(translation, space, op.operands[0])
 
 
+def _accessed_bytes(use: ir.OpOperand) -> int | None:
+    """Of the element that an op reads or writes through a pointer."""
+    op = use.owner.opview
+    if use.operand_number or not isinstance(op, dpx.LoadOp | dpx.StoreOp | dpx.AtomicOp):
+        return None
+    return _bytes_of(op, (op.value if isinstance(op, dpx.StoreOp) else op.results[0]).type)
+
+
 @rule("llvm.getelementptr")
 def _advance(translation: Translation, op: ir.OpView) -> Memory:
     program, pointer = translation.program, translation.memory(op.operands[0])
@@ -168,5 +177,7 @@ def _advance(translation: Translation, op: ir.OpView) -> Memory:
     steps = (
         program.resize(translation[op.operands[1]], True) if is_dynamic else program.constant(index)
     )
+    if all(_accessed_bytes(use) == size for use in op.results[0].uses):
+        return replace(pointer, offset=steps)  # An access scales its own index.
     distance = program.multiply(steps, program.constant(size))
     return replace(pointer, address=program.add(pointer.address, distance))
