@@ -4,9 +4,9 @@ import sys
 import time
 
 import numpy as np
-from benchmarks.speed.kernels import attention
 
 import tilenpu
+from tilenpu._corpus.kernels import attention
 
 
 def main(target: str, compile_mode: str | None = None) -> None:

@@ -11,8 +11,8 @@ import loky
 import torch
 
 import tilenpu
+from tilenpu._corpus import kernels
 
-from . import kernels
 from .workloads import WORKLOADS, Workload
 
 

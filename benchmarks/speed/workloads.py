@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from . import kernels
+from tilenpu._corpus import kernels
 
 FULL_ROWS = 1024
 LEAST_ROWS = 128

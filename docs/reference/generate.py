@@ -171,10 +171,17 @@ def options_page() -> Iterator[str]:
         for flag, help in tools["opt"].items()
         if all(flags.get(flag) == help for flags in tools.values())
     }
-    yield from ["## Every command", "", *_table(["Flag", "Meaning"], map(list, shared.items()))]
+    yield from [
+        "## Flags that opt, compile and run share",
+        "",
+        *_table(["Flag", "Meaning"], map(list, shared.items())),
+    ]
     for tool, flags in tools.items():
         own = ([flag, help] for flag, help in flags.items() if flag not in shared)
         yield from [f"## tilenpu-{tool}", "", *_table(["Flag", "Meaning"], own)]
+    for tool in ("corpus", "reduce"):
+        rows = map(list, _flags(tool).items())
+        yield from [f"## tilenpu-{tool}", "", *_table(["Flag", "Meaning"], rows)]
 
 
 def pages() -> dict[Path, str]:

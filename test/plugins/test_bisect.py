@@ -24,18 +24,17 @@ def test_names_the_wrong_pass(command, anchor, name, options, reason):
     assert status == 1
     assert f"{CULPRIT}{name} (after {anchor})\n" in output
     assert re.search(reason, output)
-    assert f"IR Dump Before {name}" in output
+    assert re.search(f"IR (Dump Before|Diff Of) {name}", output)
     assert "arg1: 256xf32" not in output
 
 
 def test_shows_the_ir_and_leaves_a_reproducer(command):
     _, output = command(f"{RUN} --insert-before=tile-simplify=wrong-scale{{factor=3}}")
-    before, after = re.split("IR Dump .*", output)[1:]
-    assert "arith.mulf" not in before
-    assert "arith.mulf" in after
+    assert re.search(r"(?m)^\+ .*arith.mulf", output)
+    assert not re.search(r"(?m)^[- ] .*arith.mulf", output)
     status, replayed = command(re.search("to run it alone: tilenpu-(.*)", output)[1])
     assert status == 0
-    assert replayed.strip() in after
+    assert "arith.mulf" in replayed
 
 
 @pytest.mark.parametrize("name", ["wrong-sleep", "wrong-spin"])

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from tilenpu._bisect import Bisection, Finding
 from tilenpu._bisect.trials import Change
+from tilenpu._driver.diff import diff_text
 from tilenpu._driver.instruments import dump_text
 from tilenpu._driver.reproducers import keep_reproducer, replay_command, reproducer_text
 from tilenpu._support.errors import Error
@@ -46,9 +47,11 @@ def _print_finding(finding: Finding) -> None:
     name = finding.culprit.name if finding.culprit else ""
     changes = [change for change in finding.changes if change.before != change.after]
     for change in changes:
-        print(dump_text(f"Before {name}", syntax.without_locations(change.before)))
-        if change.after is not None:
-            print(dump_text(f"After {name}", syntax.without_locations(change.after)))
+        before = syntax.without_locations(change.before)
+        if change.after is None:
+            print(dump_text(f"Before {name}", before))
+        else:
+            print(diff_text(name, before, syntax.without_locations(change.after)))
     _print_table(finding.title, finding.rows)
     print(finding.error.diagnostic)
     if finding.culprit is None:

@@ -8,6 +8,7 @@ from tilenpu._driver import vendor
 from tilenpu._driver.instruments import IRPrinter, Timer
 from tilenpu._driver.reproducers import ReproduceFailures
 from tilenpu._driver.runner import Instrument, verified
+from tilenpu._driver.statistics import Statistics
 from tilenpu_tools._command import Parser, warn
 
 _WHEN = ("before", "after")
@@ -29,6 +30,14 @@ def add_printing_flags(parser: Parser, verify_each: bool = False) -> None:
     parser.add_switch("--mlir-print-ir-after-change", help="print only after passes that change it")
     parser.add_switch("--mlir-print-ir-after-failure", help="print only after a pass that fails")
     parser.add_switch("--mlir-print-ir-module-scope", help="print the module around nested passes")
+    parser.add_switch(
+        "--print-ir-diff",
+        takes_text=True,
+        help="print what each pass changes as a diff; =PASS,... chooses the passes",
+    )
+    parser.add_switch(
+        "--mlir-pass-statistics", help="count the ops that each pass adds and removes"
+    )
     parser.add_switch("--mlir-timing", help="print the time that each pass takes")
     parser.add_argument(
         "--mlir-timing-display", choices=["tree", "list"], help="in order (default), or by time"
@@ -49,7 +58,9 @@ def add_printing_flags(parser: Parser, verify_each: bool = False) -> None:
 
 def watches_passes(flags: argparse.Namespace) -> bool:
     return any(
-        value for name, value in vars(flags).items() if name.startswith(("mlir_", "verify_"))
+        value
+        for name, value in vars(flags).items()
+        if name.startswith(("mlir_", "verify_", "print_ir_"))
     )
 
 
@@ -66,7 +77,10 @@ class Printing:
             locations=flags.mlir_print_debuginfo,
         )
         only_some = flags.mlir_print_ir_after_change and not flags.mlir_print_ir_after
-        printer = IRPrinter(
+        self._diffed = (
+            flags.print_ir_diff.split(",") if isinstance(flags.print_ir_diff, str) else []
+        )
+        self._printer = IRPrinter(
             self.print_op,
             before=_step_names(flags.mlir_print_ir_before),
             after=_step_names(flags.mlir_print_ir_after),
@@ -75,19 +89,27 @@ class Printing:
             only_changes=flags.mlir_print_ir_after_change,
             after_failure=flags.mlir_print_ir_after_failure,
             module_scope=flags.mlir_print_ir_module_scope,
+            diff=_step_names(self._diffed),
+            diff_all=flags.print_ir_diff is True,
         )
         self.timer = Timer()
-        self.instruments: list[Instrument] = [printer, self.timer]
+        self.instruments: list[Instrument] = [self._printer, self.timer]
+        self._statistics = Statistics()
+        if flags.mlir_pass_statistics:
+            self.instruments.insert(0, self._statistics)
         if path := flags.mlir_pass_pipeline_crash_reproducer:
             self.instruments.insert(0, ReproduceFailures(path))
         if flags.verify_each:
             self.instruments.append(verified)
 
     def finish(self) -> None:
-        for when in _WHEN:
-            for name in getattr(self._flags, f"mlir_print_ir_{when}"):
-                if _step_names([name]).isdisjoint(self.timer.names):
+        chosen = {when: getattr(self._flags, f"mlir_print_ir_{when}") for when in _WHEN}
+        for when, names in (chosen | {"for": self._diffed}).items():
+            for name in names:
+                if _step_names([name]).isdisjoint(self._printer.seen):
                     warn(f"no IR was printed {when} '{name}', as no pass of that name ran")
+        if self._flags.mlir_pass_statistics:
+            print(self._statistics.report(), file=sys.stderr)
         if self._flags.mlir_timing:
             print(self.timer.report(self._flags.mlir_timing_display == "list"), file=sys.stderr)
 
@@ -95,5 +117,7 @@ class Printing:
 def _step_names(names: list[str]) -> set[str]:
     """What the passes that answer to these names go by."""
     return {
-        each for name in names for each in (vendor.ALIASES.get(name, name), vendor.PREFIX + name)
+        each + mark + run
+        for name, mark, run in (text.partition("#") for text in names)
+        for each in (vendor.ALIASES.get(name, name), vendor.PREFIX + name)
     }

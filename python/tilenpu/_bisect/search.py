@@ -9,13 +9,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import tilenpu_dialects
-from tilenpu._bisect.child import Died
 from tilenpu._bisect.results import Arguments, Results
 from tilenpu._bisect.stages import Stage, options_after, stages_of
 from tilenpu._bisect.trials import Build, Change, Trials
 from tilenpu._compile.lowering import choose_target, standard_steps
 from tilenpu._compile.options import Options
 from tilenpu._compile.recognition import is_whole_program
+from tilenpu._driver.child import Died
 from tilenpu._driver.source import Source
 from tilenpu._ir import blocks_of
 from tilenpu._runtime.interception import Interceptor

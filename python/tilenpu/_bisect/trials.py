@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from tilenpu._bisect.child import Died, in_child
 from tilenpu._bisect.results import Arguments, Results
 from tilenpu._compile.options import Options
 from tilenpu._driver import Step
+from tilenpu._driver.child import Died, in_child
 from tilenpu._driver.pipeline_text import spell_step
 from tilenpu._driver.source import Source
 from tilenpu._driver.steps import name_of_step
 from tilenpu._ir import blocks_of
+from tilenpu._runtime.interception import Interceptor
 from tilenpu._runtime.program import Program, compile_source
 from tilenpu._simulator import current_device, device
 from tilenpu._support.errors import Error
@@ -97,9 +98,15 @@ class Trials:
     ) -> _T:
         """Trusted work takes as long as it needs, and so tells how long the rest may take."""
         patience = None if is_trusted else max(_LEAST_TIMEOUT, _PATIENCE * self._longest)
+
+        def unwatched(tell: Callable[[Any], None]) -> _T:
+            Interceptor.active = None
+            return work(tell)
+
         start = time.monotonic()
         try:
-            return in_child(work, self._timeout or patience, *listen)
+            advice = " (see --bisect-timeout)"
+            return in_child(unwatched, self._timeout or patience, *listen, advice=advice)
         except Died:
             start = time.monotonic()
             raise

@@ -19,6 +19,12 @@ _TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w.=-]+|.""", re.DOTALL)
 _MODULE = "builtin.module"
 
 
+class UnknownPassError(CompileError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"unknown pass or option '{name}'{suggestion(name, registered_passes())}")
+        self.name = name
+
+
 def parse_pipeline(text: str) -> list[Step]:
     """The steps of a pipeline such as "builtin.module(cse,hivm-plan-memory{in-place=false})"."""
     anchor, *others = [_element(part) for part in split(text, ",")] or [_element(text)]
@@ -74,7 +80,7 @@ def _step(name: str, options: str, *nestings: str) -> Step:
         return VendorPass(flag, options)
     if flag != name and not vendor.vendor_passes():
         raise CompileError(f"'{name}' needs the vendor's tools: pip install ascendnpu-ir")
-    raise CompileError(f"unknown pass or option '{name}'{suggestion(name, registered_passes())}")
+    raise UnknownPassError(name)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

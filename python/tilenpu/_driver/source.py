@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tilenpu._driver import plugins
+from tilenpu._driver import bytecode, plugins
 from tilenpu._support import limits
 from tilenpu._support.diagnostics import SourceLine, remember_source
 from tilenpu._support.errors import CompileError
@@ -34,6 +34,8 @@ class Source:
     @classmethod
     def decode(cls, data: bytes, file: str) -> Source:
         name = os.fsencode(file).decode(errors="replace")  # MLIR takes only valid names
+        if data.startswith(bytecode.MAGIC):
+            return cls(bytecode.text_of_bytecode(data, name), name)
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
         if stray := _NOT_TEXT.search(text):
             line = text.count("\n", 0, stray.start()) + 1

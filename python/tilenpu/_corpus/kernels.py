@@ -114,3 +114,58 @@ def attention(queries, keys, values, out, length, WIDTH: tl.constexpr, BLOCK: tl
         mixed = mixed * decay[:, None] + tl.dot(weights.to(value.dtype), value)
         peak = higher
     tl.store(out + own, mixed / mass[:, None])
+
+
+@triton.jit
+def rms_norm(x, gain, out, ROWS: tl.constexpr, WIDTH: tl.constexpr):
+    column = tl.arange(0, WIDTH)
+    for step in range(ROWS):
+        at = (tl.program_id(0) * ROWS + step) * WIDTH + column
+        row = tl.load(x + at)
+        scale = tl.rsqrt(tl.sum(row * row) / WIDTH + 1e-5)
+        tl.store(out + at, row * scale * tl.load(gain + column))
+
+
+@triton.jit
+def log_sum_exp(x, out, width, BLOCK: tl.constexpr):
+    peak, mass = -float("inf"), 0.0
+    for first in range(0, width, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        part = tl.load(x + tl.program_id(0) * width + column, column < width, -float("inf"))
+        higher = tl.maximum(peak, tl.max(part))
+        mass = mass * tl.exp(peak - higher) + tl.sum(tl.exp(part - higher))
+        peak = higher
+    tl.store(out + tl.program_id(0), peak + tl.log(mass))
+
+
+@triton.jit
+def convolve(x, taps, out, TAPS: tl.constexpr, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    total = tl.zeros([BLOCK], tl.float32)
+    for tap in range(TAPS):
+        total += tl.load(x + at + tap) * tl.load(taps + tap)
+    tl.store(out + at, total)
+
+
+@triton.jit
+def sparse_rows(starts, columns, weights, x, out, BLOCK: tl.constexpr):
+    end = tl.load(starts + tl.program_id(0) + 1)
+    sums = tl.zeros([BLOCK], tl.float32)
+    for first in range(tl.load(starts + tl.program_id(0)), end, BLOCK):
+        at = first + tl.arange(0, BLOCK)
+        picked = tl.load(x + tl.load(columns + at, at < end, 0), at < end, 0.0)
+        sums += picked * tl.load(weights + at, at < end, 0.0)
+    tl.store(out + tl.program_id(0), tl.sum(sums))
+
+
+@triton.jit
+def gated_linear(x, gate, up, out, depth, BLOCK: tl.constexpr):
+    row = (tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))[:, None]
+    column = tl.arange(0, BLOCK)[None, :]
+    gates, sums = tl.zeros([BLOCK, BLOCK], tl.float32), tl.zeros([BLOCK, BLOCK], tl.float32)
+    for first in range(0, depth, BLOCK):
+        k = first + tl.arange(0, BLOCK)
+        left = tl.load(x + row * depth + k[None, :])
+        gates = tl.dot(left, tl.load(gate + k[:, None] * BLOCK + column), gates)
+        sums = tl.dot(left, tl.load(up + k[:, None] * BLOCK + column), sums)
+    tl.store(out + row * BLOCK + column, gates * tl.sigmoid(gates) * sums)

@@ -16,7 +16,6 @@ from typing import IO, Any, TypeVar
 
 import tilenpu_dialects
 from tilenpu._driver.plugins import is_users
-from tilenpu._runtime.interception import Interceptor
 from tilenpu._support.diagnostics import SourceLine
 from tilenpu._support.errors import Error
 from tilenpu._support.python_errors import python_error
@@ -33,20 +32,24 @@ def in_child(
     work: Callable[[Callable[[Any], None]], _T],
     timeout: float | None,
     listen: Callable[[Any], None] = lambda _: None,
+    *,
+    shows_output: bool = False,
+    advice: str = "",
 ) -> _T:
     """Returns or raises what `work` does. What it passes to its argument reaches `listen` at once.
 
     A fork needs no pickled input, and knows passes that a script defined itself.
+    `advice` ends the message of a timeout.
     """
     forking = multiprocessing.get_context("fork")
     reader, writer = forking.Pipe(duplex=False)
     with reader, tempfile.TemporaryFile() as log:
-        child = forking.Process(target=_main, args=(work, writer, log))
+        child = forking.Process(target=_main, args=(work, writer, log, shows_output))
         # In the context, no other thread is halfway through MLIR, which Python warns of.
         with writer, tilenpu_dialects.context(), warnings.catch_warnings(action="ignore"):
             child.start()
         try:
-            result: _T = _wait(reader, timeout, listen)
+            result: _T = _wait(reader, timeout, listen, advice)
         except EOFError:
             child.join()
             raise _crash(child.exitcode or 0, log) from None
@@ -56,7 +59,9 @@ def in_child(
     return result
 
 
-def _wait(reader: Connection, timeout: float | None, listen: Callable[[Any], None]) -> Any:
+def _wait(
+    reader: Connection, timeout: float | None, listen: Callable[[Any], None], advice: str
+) -> Any:
     deadline = timeout and time.monotonic() + timeout
     while reader.poll(deadline and max(deadline - time.monotonic(), 0)):
         kind, value = reader.recv()
@@ -65,7 +70,7 @@ def _wait(reader: Connection, timeout: float | None, listen: Callable[[Any], Non
         if kind == "return":
             return value
         listen(value)
-    raise Died(f"the process hangs, and was stopped after {timeout:.3g} s (see --bisect-timeout)")
+    raise Died(f"the process hangs, and was stopped after {timeout:.3g} s{advice}")
 
 
 def _crash(status: int, log: IO[bytes]) -> Died:
@@ -77,11 +82,15 @@ def _crash(status: int, log: IO[bytes]) -> Died:
     return Died(f"the process crashes: {cause}", tuple(trace))
 
 
-def _main(work: Callable[[Callable[[Any], None]], Any], writer: Connection, log: IO[bytes]) -> None:
-    for stream in (1, 2):
+def _main(
+    work: Callable[[Callable[[Any], None]], Any],
+    writer: Connection,
+    log: IO[bytes],
+    shows_output: bool,
+) -> None:
+    for stream in () if shows_output else (1, 2):
         os.dup2(log.fileno(), stream)
     faulthandler.enable(log, all_threads=False)
-    Interceptor.active = None
     try:
         writer.send(("return", work(lambda value: writer.send(("tell", value)))))
     except Error as error:

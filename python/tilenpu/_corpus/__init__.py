@@ -1,0 +1,1 @@
+"""Kernels of the usual kinds, with inputs and references, to measure a pass on."""
