@@ -114,6 +114,11 @@ class TestNodesThatCannotBeCompiled:
         with pytest.raises(CompileError, match=message):
             tilenpu.compile(path)
 
+    def test_do_not_include_a_bug_of_ours(self, path, monkeypatch):
+        monkeypatch.setattr("tilenpu._passes.fold_grid.FoldGrid.run", lambda *_: 1 / 0)
+        with pytest.raises(CompileError, match=r"internal error.*ZeroDivisionError"):
+            tilenpu.compile(path, cache=False, host_fallback=True)
+
     def test_run_on_the_host_if_asked_and_say_so(self, path, tmp_path):
         with pytest.warns(RuntimeWarning, match="'CumSum' runs on the host"):
             program = tilenpu.compile(path, host_fallback=True)

@@ -149,6 +149,11 @@ class TestOpsThatCannotBeCompiled:
             launches = check(self.model, torch.rand(8), options={"host_fallback": True})
         assert len(launches) == 2
 
+    def test_do_not_include_a_bug_of_ours(self, monkeypatch):
+        monkeypatch.setattr("tilenpu._passes.fold_grid.FoldGrid.run", lambda *_: 1 / 0)
+        with pytest.raises(tilenpu.CompileError, match=r"internal error.*ZeroDivisionError"):
+            check(lambda x: x * 1.234, torch.rand(8), options={"host_fallback": True})
+
     def test_include_random_numbers(self):
         with pytest.raises(tilenpu.CompileError, match="no random number generator"):
             check(nn.Dropout(), torch.rand(8))

@@ -22,6 +22,9 @@ def enable(mode: str) -> None:
             return
         if _enabled is not None:
             raise RuntimeError(f"cannot enable '{mode}': the '{_enabled}' mode is already enabled")
+        from tilenpu._adapters.patches import check_versions
+
+        check_versions()
         if mode == "npu":
             from tilenpu.compat._npu import install
         else:

@@ -10,6 +10,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from tilenpu._adapters.patches import patch
 from tilenpu._adapters.triton.compiler import NAME, Backend, LaunchOptions
 from tilenpu._adapters.triton.driver import Driver, Utilities
 from tilenpu.compat import _runtime
@@ -76,6 +77,5 @@ def activate(
             return device
 
     os.environ["TRITON_DEFAULT_BACKEND"] = NAME
-    triton.backends.backends.clear()
-    triton.backends.backends[NAME] = triton.backends.Backend(CompatBackend, CompatDriver)
+    patch("triton.backends:backends", {NAME: triton.backends.Backend(CompatBackend, CompatDriver)})
     triton.runtime.driver.set_active(CompatDriver())

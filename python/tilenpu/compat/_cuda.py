@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from tilenpu._adapters.patches import patch
 from tilenpu.compat import _backend, _runtime
 from tilenpu.compat._tensors import DEVICE_TYPE, register_device
 
@@ -17,7 +18,8 @@ def install() -> None:
     module = ModuleType(f"torch.{DEVICE_TYPE}")
     vars(module).update(_runtime.CALLS)
     register_device(module)
-    vars(torch.cuda).update(_runtime.CALLS, get_device_capability=_capability)
+    for name, call in dict(_runtime.CALLS, get_device_capability=_capability).items():
+        patch(f"torch:cuda.{name}", call)
     _CudaNames().__enter__()
     _keep_names_in_backward()
     major, minor = _capability()
@@ -67,4 +69,4 @@ def _keep_names_in_backward() -> None:
         with _CudaNames():
             return run_backward(*args, **kwargs)
 
-    torch.autograd._engine_run_backward = run
+    patch("torch.autograd:_engine_run_backward", run)

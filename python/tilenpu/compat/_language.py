@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from triton.language.core import builtin
 
+from tilenpu._adapters.patches import patch
 from tilenpu.compat import _libdevice
 from tilenpu.compat._block_pointers import BlockPointer, advance, make_block_ptr
 from tilenpu.compat._tiles import plain
@@ -24,15 +25,15 @@ def install() -> None:
         _replace(function.__name__, function)
     for name in _MATHS.split():
         _replace(name, _libdevice.widened(getattr(tl.math, name)))
-    tl.range.__init__ = _range
-    tl.math.tanh = _libdevice.FUNCTIONS["tanh"]
+    patch("triton.language:range.__init__", _range)
+    patch("triton.language:math.tanh", _libdevice.FUNCTIONS["tanh"])
 
 
 def _replace(name: str, function: Any) -> None:
-    setattr(tl, name, function)
-    for owner in (tl.core, tl.math, tl.tensor):
-        if hasattr(owner, name):
-            setattr(owner, name, function)
+    patch(f"triton.language:{name}", function)
+    for owner in ("core", "math", "tensor"):
+        if hasattr(getattr(tl, owner), name):
+            patch(f"triton.language:{owner}.{name}", function)
 
 
 def _range(*args: Any, bind_sub_block: Any = False, **kwargs: Any) -> None:

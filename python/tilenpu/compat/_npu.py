@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from typing import NoReturn
 
 import torch
-import triton.language as tl
 
+from tilenpu._adapters.patches import patch
 from tilenpu._targets import target_named
 from tilenpu.compat import (
     _backend,
@@ -123,6 +123,6 @@ def _provide_triton_modules() -> None:
     )
     provide("triton.language.extra.cann.libdevice", **_libdevice.FUNCTIONS, flip=extension.flip)
     for name in _OLDER_SPELLINGS.split():
-        setattr(tl, name, getattr(extension, name))
+        patch(f"triton.language:{name}", getattr(extension, name))
     # `libentry` only caches the lookup of a compiled kernel.
     provide("triton.runtime.libentry", libentry=lambda: lambda kernel: kernel)

@@ -3,19 +3,20 @@
 from typing import Any
 
 import triton.language as tl
-from triton import _utils
 from triton._C.libtriton import ir
 from triton.language import semantic
+
+from tilenpu._adapters.patches import patch
 
 _Stock: Any = semantic.TritonSemantic[semantic.TensorTy]  # still generic, as Gluon needs
 
 
 def install() -> None:
     # Triton looks the class up for each function that it compiles.
-    semantic.TritonSemantic = AscendSemantic
-    _utils.is_power_of_two = lambda size: size > 0
+    patch("triton.language.semantic:TritonSemantic", AscendSemantic)
+    patch("triton._utils:is_power_of_two", lambda size: size > 0)
     # Triton's verifier insists on powers of two. Our frontend verifies the module instead.
-    ir.OpState.verify = lambda op: True
+    patch("triton._C.libtriton:ir.OpState.verify", lambda op: True)
 
 
 class AscendSemantic(_Stock):

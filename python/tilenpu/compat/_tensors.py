@@ -12,6 +12,7 @@ import torch
 from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
+from tilenpu._adapters.patches import patch
 from tilenpu._simulator import register
 
 DEVICE_TYPE = "npu"
@@ -37,7 +38,7 @@ def register_device(module: ModuleType) -> None:
     for name in {*names, *_DEVICE_AWARE_OPS}:
         _library.impl(name, partial(_kernel, name))
     _redirect_constructors()
-    torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()
+    patch("torch:Tensor.pin_memory", lambda tensor, device=None: tensor.clone())
     # A backward pass on a thread of its own would not see the caller's `tilenpu.device`.
     torch.autograd.set_multithreading_enabled(False)
 
@@ -58,8 +59,8 @@ def _redirect_constructors() -> None:
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, generator)
 
-    torch.UntypedStorage.__new__ = allocate
-    torch.Generator = HostGenerator("Generator", (), {"__module__": "torch"})
+    patch("torch:UntypedStorage.__new__", allocate)
+    patch("torch:Generator", HostGenerator("Generator", (), {"__module__": "torch"}))
 
 
 def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:

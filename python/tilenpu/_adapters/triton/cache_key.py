@@ -1,17 +1,30 @@
-"""A cheaper name for the installed Triton, which is part of the key of every cached kernel."""
+"""A cheaper name for the installed Triton, in the keys of our cached kernels."""
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import triton
-import triton.runtime.cache
+from triton.compiler import compiler
 
+from tilenpu._adapters import patches
 from tilenpu._driver.cache import digest_of_sources
 
 
-def replace_triton_key() -> None:
+@cache
+def use_cheap_key(ours: type) -> None:
     """Triton's own hashes all 500 MB of libtriton, which delays a first launch by seconds."""
-    triton.runtime.cache.triton_key = _triton_key
+    if not patches.is_tested("triton"):
+        return  # its key may have parts that this one lacks
+    stock = compiler.get_cache_key
+
+    def get_cache_key(src: Any, backend: Any, backend_options: Any, env_vars: Any) -> Any:
+        if not isinstance(backend, ours):
+            return stock(src, backend, backend_options, env_vars)
+        parts = src.hash(), backend.hash(), backend_options.hash(), sorted(env_vars.items())
+        return "-".join(map(str, (_triton_key(), *parts)))
+
+    patches.patch("triton.compiler.compiler:get_cache_key", get_cache_key)
 
 
 @cache

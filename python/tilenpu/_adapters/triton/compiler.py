@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton.backends.compiler import BaseBackend, GPUTarget, Language
 
 from tilenpu._compile.options import Options
 from tilenpu._driver import plugins
 from tilenpu._support.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from tilenpu._runtime.program import Program
 
 NAME = "tilenpu"
 
@@ -47,7 +42,9 @@ class LaunchOptions(Options):
     warp_size: int = 32
 
     def hash(self) -> str:
-        return repr(self)
+        from tilenpu._adapters.triton.stages import digest_of_overrides
+
+        return repr(self) + digest_of_overrides(self.ir_override)
 
 
 class Backend(BaseBackend):
@@ -56,10 +53,10 @@ class Backend(BaseBackend):
     binary_ext = "program"
 
     def __init__(self, target: GPUTarget) -> None:
-        from tilenpu._adapters.triton.cache_key import replace_triton_key
+        from tilenpu._adapters.triton.cache_key import use_cheap_key
 
         super().__init__(target)
-        replace_triton_key()
+        use_cheap_key(Backend)
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
@@ -89,19 +86,10 @@ class Backend(BaseBackend):
     ) -> None:
         if language is not Language.TRITON:
             raise UnsupportedError("Gluon kernels describe GPU layouts, which an NPU does not have")
-        program: Program
+        from tilenpu._adapters.triton.stages import Stages
 
-        def compile_module(module: object, metadata: dict[str, Any]) -> str:
-            nonlocal program
-            program = _compile(str(module), self.chip, options)
-            name = module.get_entry_func_name()  # type: ignore[attr-defined]
-            metadata.update(name=name, shared=0, remarks=list(map(str, program.remarks)))
-            return program.ir("tile")
-
-        stages["ttir"] = lambda module, metadata: module
-        stages["tile"] = compile_module
-        stages["hivm"] = lambda text, metadata: program.ir("hivm")
-        stages[self.binary_ext] = lambda text, metadata: program.to_bytes()
+        ours = Stages(self.chip, _fields_of(Options, vars(options)))
+        stages.update(ttir=ours.ttir, tile=ours.tile, hivm=ours.hivm, program=ours.program)
 
     def load_dialects(self, context: object) -> None:
         """Our dialects live in another copy of MLIR, which Triton's IR reaches as text."""
@@ -130,20 +118,3 @@ class Backend(BaseBackend):
 
 def _fields_of(cls: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: values[field.name] for field in fields(cls) if field.name in values}
-
-
-def _compile(ttir: str, chip: str, options: LaunchOptions) -> Program:
-    from tilenpu._adapters.triton.overflow import TileOverflowError
-    from tilenpu._runtime.program import compile
-    from tilenpu._support.budget import OutOfMemoryError
-
-    try:
-        # Triton caches the result itself.
-        program = compile(ttir, chip, cache=False, **_fields_of(Options, vars(options)))
-    except OutOfMemoryError as overflow:
-        raise TileOverflowError(overflow) from None
-    wants_remarks = "remarks" in os.environ.get("MLIR_ENABLE_DIAGNOSTICS", "")
-    for remark in program.remarks:
-        if wants_remarks or remark.severity == "warning":
-            print(remark, file=sys.stderr)
-    return program

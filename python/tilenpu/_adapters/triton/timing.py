@@ -61,7 +61,7 @@ def benchmark_config(launch: Callable[[], object], *, quantiles: Sequence[float]
     try:
         launch()
     except (OutOfResources, CompileTimeAssertionFailure) as reason:
-        config = inspect.getclosurevars(launch).nonlocals["config"]
+        config = inspect.getclosurevars(launch).nonlocals.get("config", "unknown")
         warnings.warn(f"autotuning skips the config ({config}): {reason}", stacklevel=1)
         raise
     return [stopwatch.microseconds / 1000] * len(quantiles)

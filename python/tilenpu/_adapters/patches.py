@@ -1,0 +1,84 @@
+"""Every change that tilenpu makes to Triton or torch, and the versions that they are tested with.
+
+Nothing else assigns to a name of theirs. Without a compatibility mode, a patch passes the calls of
+other backends on untouched. A mode exists to make the whole process look like another machine, so
+its patches hold for every backend, and stay.
+"""
+
+import re
+import warnings
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+from tilenpu._support.errors import Error
+
+TESTED = {"triton": ("3.7", "3.8", "3.9"), "torch": ("2.13",)}
+
+CONFINED = {
+    "triton.compiler.compiler:get_cache_key": "spares our kernels the hash of all of libtriton",
+    "triton.compiler.compiler:parse": "reads the files that override our stages",
+}
+
+PROCESS_WIDE = {
+    "triton.backends:backends": "leaves ours as the only backend",
+    "triton._utils:is_power_of_two": "allows tiles of any size",
+    "triton._C.libtriton:ir.OpState.verify": "the same; our frontend verifies instead",
+    "triton.language.semantic:TritonSemantic": "Triton-Ascend's type rules",
+    "triton.language:*": "Triton-Ascend's loads, stores, maths and extensions",
+    "triton.language:core.*": "the same",
+    "triton.language:math.*": "the same",
+    "triton.language:tensor.*": "the same, as methods",
+    "triton.language:range.__init__": "takes the hint of `extension.parallel`",
+    "torch:cuda.*": "answers for the simulated device",
+    "torch:Generator": "Python cannot give a device a generator",
+    "torch:UntypedStorage.__new__": "nor an allocator",
+    "torch:Tensor.pin_memory": "there is no pinned memory",
+    "torch.autograd:_engine_run_backward": "keeps the name `cuda` in a backward pass",
+}
+"""The modes also add modules, such as `torch_npu`, and register a device with torch."""
+
+PRIVATE_USES = {
+    "triton.runtime.autotuner:Autotuner._bench": "its variable `config` names a skipped config",
+    "triton.testing:do_bench": "the order of its calls lets our clock ask for one repeat",
+    "triton.language.standard:sort_impl": "known by its mangled name, like `flip`; or else inlined",
+    "torch._C:_acc.create_empty_tensor": "makes a mode's tensors",
+    "torch._C:_construct_storage_from_data_pointer": "puts them on host memory",
+    "torch.utils.backend_registration:_setup_privateuseone_for_python_backend": "adds the device",
+}
+"""What is not changed, but relied on although its library does not promise it."""
+
+
+def is_tested(library: str) -> bool:
+    release = re.match(r"\d+\.\d+", import_module(library).__version__)
+    return release is not None and release[0] in TESTED[library]
+
+
+def check_versions() -> None:
+    """Runs before a mode changes anything, so that a refusal leaves the process as it was."""
+    for library in (library for library in TESTED if not is_tested(library)):
+        found = f"{library} {import_module(library).__version__}"
+        tested = f"the compatibility modes are tested with {library} {', '.join(TESTED[library])}"
+        for name in (*PROCESS_WIDE, *PRIVATE_USES):
+            if name.startswith(library) and not exists(name):
+                raise Error(f"{found} lacks '{name}'; {tested}")
+        warnings.warn(f"{tested}, but this is {found}", stacklevel=3)
+
+
+def exists(name: str) -> bool:
+    try:
+        resolve_name(name.removesuffix("*").rstrip(".:"))
+    except (AttributeError, ImportError):
+        return False
+    return True
+
+
+def patch(name: str, value: Any) -> None:
+    """Assigns to "module:attribute", which one of the lists must have."""
+    owner, attribute = re.split(r"[.:](?=\w+$)", name)
+    assert {name, name.removesuffix(attribute) + "*"} & {*CONFINED, *PROCESS_WIDE}, name
+    if name == "triton.backends:backends":  # which other modules have imported
+        resolve_name(name).clear()
+        resolve_name(name).update(value)
+    else:
+        setattr(resolve_name(owner if ":" in owner else f"{owner}:"), attribute, value)
