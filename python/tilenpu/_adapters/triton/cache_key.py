@@ -12,7 +12,7 @@ from tilenpu._driver.cache import digest_of_sources
 
 
 @cache
-def use_cheap_key(ours: type) -> None:
+def use_cheap_key(ours: type[Any]) -> None:
     """Triton's own hashes all 500 MB of libtriton, which delays a first launch by seconds."""
     if not patches.is_tested("triton"):
         return  # its key may have parts that this one lacks
