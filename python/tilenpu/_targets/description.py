@@ -27,8 +27,10 @@ _RANGES = {
     **dict.fromkeys(("l1_size", "l0a_size", "l0b_size", "l0c_size"), (4 * _KIB, 16 * _MIB, 512)),
 }
 # The timing figures that the model divides by.
-_DIVISOR = re.compile(r"megahertz|rate|depth|to_l0|to_bias|in_flight|steps")
-_LEAST_DIVISOR, _MOST_FIGURE, _MOST_CACHED = 0.01, 10**6, 4 * 2**30
+_DIVISOR = re.compile(r"megahertz|rate|depth|to_l0|to_bias|in_flight")
+_RATES = 0.01, 10**6
+_COSTS = 0, 10**4  # the model's own time grows with the cycles that it simulates
+_MOST_CACHED = 4 * 2**30
 
 
 class SettingError(CompileError):
@@ -127,11 +129,11 @@ def _figure(key: str, value: Any, base: Target) -> float:
         if _whole_number(key, value, 32, 4 * _KIB).bit_count() != 1:
             raise SettingError(key, f"'{key}' must be a power of two, not {value}")
         return int(value)
+    least, most = _RATES if is_divisor else _COSTS
     if kind == "int":
-        return _whole_number(key, value, int(is_divisor), _MOST_FIGURE)
-    least = _LEAST_DIVISOR if is_divisor else 0
-    if type(value) not in (int, float) or not least <= value <= _MOST_FIGURE:
-        message = f"'{key}' must be a number from {least} to {_MOST_FIGURE}, not {value!r}"
+        return _whole_number(key, value, int(is_divisor or name.endswith(".steps")), most)
+    if type(value) not in (int, float) or not least <= value <= most:
+        message = f"'{key}' must be a number from {least} to {most}, not {value!r}"
         raise SettingError(key, message)
     return float(value)
 
