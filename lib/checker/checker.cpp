@@ -132,14 +132,15 @@ public:
     Clock& clock = state.order.clockOf(pipe);
     Access access{instruction.site,
                   {core.block->index, instruction.program},
-                  state.order.tick(pipe),
+                  instruction.continues ? state.order.latest(pipe) : state.order.tick(pipe),
                   state.order.laneOf(pipe),
                   {}};
     for (const Operand& operand : instruction.operands()) {
       access.role = operand.role;
       if (operand.space == Space::GM) {
         global.access(operand, access, clock, false, state.writes);
-      } else if (isOnChip(operand.space) && operand.count() > 0) {
+      } else if (operand.space < Space::Registers && operand.count() > 0) {
+        // The vector unit orders the uses of its own registers.
         requireAligned(instruction, operand, chip);
         requireNoRace(stateOf(core.ownerOf(operand)), operand, access, clock);
       }
@@ -241,7 +242,7 @@ private:
 
   void requireNoRace(const CheckedCore& state, const Operand& operand, const Access& access,
                      const Clock& clock) const {
-    if (auto conflict = state.accesses.findConflict(operand, clock))
+    if (auto conflict = state.accesses.findConflict(operand, access, clock))
       throw describeRace(launch, conflict->earlier, access, nameOf(operand.space), conflict->bytes,
                          true);
   }

@@ -46,6 +46,7 @@ void OnChipAccesses::reset(int corePosition) {
 }
 
 std::optional<OnChipAccesses::Conflict> OnChipAccesses::findConflict(const Operand& operand,
+                                                                     const Access& access,
                                                                      const Clock& clock) const {
   Range span = operand.span();
   for (const Log& log : logs) {
@@ -53,6 +54,10 @@ std::optional<OnChipAccesses::Conflict> OnChipAccesses::findConflict(const Opera
          entry != log.entries.rend() && !clock.covers(entry->access); ++entry) {
       if ((entry->span & span).empty() || entry->space != operand.space ||
           !(writes(entry->access.role) || writes(operand.role)))
+        continue;
+      // The parts of one instruction of the chip do not race with each other.
+      if (access.site->isOfChip && entry->access.tick == access.tick &&
+          entry->access.lane.index() == access.lane.index())
         continue;
       Range both = firstOverlap(runsOf(entry->strided.get(), entry->span), runsOf(&operand, span));
       if (!both.empty())

@@ -19,7 +19,8 @@ public:
 
   void reset(int corePosition);
   /// An access that overlaps `operand` and is not covered by `clock`, if either of the two writes.
-  std::optional<Conflict> findConflict(const Operand& operand, const Clock& clock) const;
+  std::optional<Conflict> findConflict(const Operand& operand, const Access& access,
+                                       const Clock& clock) const;
   void record(const Operand& operand, const Access& access);
 
 private:

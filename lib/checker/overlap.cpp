@@ -80,7 +80,8 @@ void requireLanesApart(const Site& site, const Operand& in, const Operand& out, 
 void requireSafeOverlap(const Instruction& instruction) {
   // With a scratch buffer it is several instructions, which may copy an input first.
   auto isScratch = [](const Operand& operand) { return operand.role == Role::Scratch; };
-  if (instruction.pipe() != Pipe::V || std::ranges::any_of(instruction.operands(), isScratch))
+  if (instruction.pipe() != Pipe::V || instruction.site->operation->readsBeforeWriting ||
+      std::ranges::any_of(instruction.operands(), isScratch))
     return;
   auto hasLanes = [](const Operand& operand) {
     return operand.space == Space::UB && operand.type != Type::I1;

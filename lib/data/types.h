@@ -27,15 +27,18 @@ constexpr Type bitsOf(Type type) {
   return bytes == 1 ? Type::I8 : bytes == 2 ? Type::I16 : bytes == 4 ? Type::I32 : Type::I64;
 }
 
-/// The on-chip buffers come first. An immediate is a scalar held in the instruction.
-enum class Space : uint8_t { UB, L1, L0C, GM, Immediate };
+/// The on-chip buffers come first. From L0A on, only the chip's own instructions name them. An
+/// immediate is a scalar held in the instruction.
+enum class Space : uint8_t { UB, L1, L0C, L0A, L0B, BiasTable, Registers, GM, Immediate };
 
-constexpr int kOnChipSpaces = 3;
+constexpr int kOnChipSpaces = static_cast<int>(Space::GM);
 
 constexpr bool isOnChip(Space space) { return space < Space::GM; }
 
 constexpr const char* nameOf(Space space) {
-  constexpr const char* names[] = {"UB", "L1", "L0C", "GM", "an immediate"};
+  constexpr const char* names[] = {
+      "UB", "L1",          "L0C", "L0A", "L0B", "the bias table", "the vector unit's registers",
+      "GM", "an immediate"};
   return names[static_cast<int>(space)];
 }
 

@@ -19,6 +19,7 @@ public:
   void reset(int64_t size);
 
   std::byte* data() { return reinterpret_cast<std::byte*>(lines.data()); }
+  const std::byte* data() const { return reinterpret_cast<const std::byte*>(lines.data()); }
   int64_t size() const { return bytes; }
 
   /// `range` is not empty.

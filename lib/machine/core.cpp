@@ -112,11 +112,12 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   state = State::Ready;
   failure = nullptr;
   for (int space = 0; space < kOnChipSpaces; ++space) {
-    bool present = isCube != (static_cast<Space>(space) == Space::UB);
+    bool present = isCube != (Space(space) == Space::UB || Space(space) == Space::Registers);
     buffers[space].reset(present ? launch->chip.size[space] : 0);
   }
   crossCore = {};
   spin = {};
+  isa = {};
   for (Staging& staging : staged)
     staging.clear();
   awaited = nullptr;

@@ -1,6 +1,7 @@
 // One cube or vector core: a scalar unit that runs the kernel's code and feeds the other pipes.
 #pragma once
 
+#include "isa/state.h"
 #include "machine/buffer.h"
 #include "machine/cross_core.h"
 #include "machine/fault.h"
@@ -19,6 +20,10 @@ struct CheckedCore;
 struct Launch;
 class Observer;
 class TimingHooks;
+
+namespace vendor {
+struct Frame;
+}
 
 constexpr int kEventIds = 8;
 
@@ -125,6 +130,8 @@ public:
   Buffer buffers[kOnChipSpaces];
   CrossCoreCounts crossCore;
   SpinDetector spin;
+  isa::State isa;
+  vendor::Frame* libraryFrame;           ///< Of the call into the vendor's library that is running.
   Staging staged[3];                     ///< L0A, L0B and the bias table.
   std::vector<std::byte> functionMemory; ///< For the registers of the function that is running.
 

@@ -8,6 +8,8 @@
 #include "machine/launch.h"
 #include "machine/observer.h"
 #include "timing/hooks.h"
+#include "vendor/intrinsics.h"
+#include "vendor/library_call.h"
 
 #include <cmath>
 #include <cstring>
@@ -221,6 +223,10 @@ std::map<std::string, uintptr_t> entryPoints() {
       {"iterate_for", address(enterBody)},
       {"enter_while", address(enterWhile)},
       {"iterate_while", address(iterateWhile)},
+      {"call_library", address(vendor::callLibrary)},
+      {"library_load", address(vendor::loadElement)},
+      {"library_store", address(vendor::storeElement)},
+      {"library_intrinsic", address(vendor::runIntrinsic)},
       {"__extendhfsf2", address(extendF16)},
       {"__truncsfhf2", address(floatToF16)},
       {"__truncsfbf2", address(floatToBF16)},

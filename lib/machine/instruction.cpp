@@ -53,7 +53,7 @@ TILENPU_WIDE static void copyBlanks(Operand* to, std::span<const Operand> blanks
 
 void Instruction::decode(const Site& from, va_list& words) {
   site = &from;
-  wasHeld = false;
+  wasHeld = continues = false;
   if (!from.blanks.empty())
     copyBlanks(slots, from.blanks);
   for (uint16_t at : from.dynamicWords) {

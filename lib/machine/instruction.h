@@ -5,6 +5,7 @@
 
 #include <cstdarg>
 #include <limits>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,10 @@ namespace tilenpu {
 class Core;
 class Function;
 struct Instruction;
+
+namespace vendor {
+class LibraryCall;
+}
 
 enum class Pipe : uint8_t { S, V, M, MTE1, MTE2, MTE3, FIX, ALL };
 
@@ -63,6 +68,8 @@ struct Operation {
   bool alwaysPropagates = false;
   /// Only its buffers must be aligned: it may start anywhere inside them.
   bool startsAnywhere = false;
+  /// Its output may overlap an input in any way.
+  bool readsBeforeWriting = false;
   Control control = Control::None;
 };
 
@@ -112,6 +119,11 @@ struct Site {
   std::string name;                  ///< Of the op in the IR.
   std::string text;                  ///< What a print or an assertion says.
 
+  /// Of a call into the vendor's library. Its operands are those in GM that it writes.
+  std::shared_ptr<const vendor::LibraryCall> libraryCall = {};
+  /// It stands for instructions of the chip, and shares the index of the site that issues them.
+  bool isOfChip = false;
+
   // What `precompute` derives from `operands`.
   std::vector<Operand> blanks = {};        ///< The operands, less their dynamic words.
   std::vector<uint16_t> dynamicWords = {}; ///< Where each goes, in bytes from the first operand.
@@ -129,8 +141,10 @@ constexpr int64_t kNoProgram = -1;
 struct Instruction {
   const Site* site;
   int64_t program;
-  bool wasHeld;                       ///< It has been in its pipe's queue.
-  int64_t ticket;                     ///< What the timing model knows it by.
+  bool wasHeld;    ///< It has been in its pipe's queue.
+  bool continues;  ///< It and the record before it are parts of one instruction of the chip.
+  int32_t repeats; ///< Of that instruction: the vector unit's, or the fractals it loads.
+  int64_t ticket;  ///< What the timing model knows it by.
   int64_t parameters[kMaxParameters]; ///< Of a call: where the core keeps its arguments.
   Operand slots[kMaxOperands];
 

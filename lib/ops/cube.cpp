@@ -157,17 +157,6 @@ void shapeMultiply(Instruction& instruction) {
   accumulator.role = product.initialize ? Role::Write : Role::Update;
 }
 
-/// Adds the product over [first, first + depth) of k to `sums`, which has the given pitch.
-void accumulate(Core& core, const Product& product, int64_t first, int64_t depth, float* sums,
-                int64_t pitch) {
-  const StagedMatrix &a = core.staged[A].front(), &b = core.staged[B].front();
-  sgemm(kRowMajor, product.transposeA ? kTranspose : kNoTranspose,
-        product.transposeB ? kTranspose : kNoTranspose, std::min(product.m, a.extent),
-        std::min(pitch, b.extent), depth, 1,
-        a.values() + first * (product.transposeA ? a.pitch : 1), a.pitch,
-        b.values() + first * (product.transposeB ? 1 : b.pitch), b.pitch, 1, sums, pitch);
-}
-
 /// What the products are added to, as a row-major matrix.
 template <typename T>
 T* startingSums(Core& core, const Product& product, const View& strips) {
@@ -190,25 +179,26 @@ T* startingSums(Core& core, const Product& product, const View& strips) {
 void multiply(Core& core, const Instruction& instruction) {
   Product product(instruction);
   const View& strips = instruction.out();
-  int64_t pitch = pitchOf(strips), count = strips.count();
+  int64_t pitch = pitchOf(strips);
   requireShapes(instruction, width(strips.type) == 4);
-  if (isFloat(strips.type)) {
-    auto* sums = startingSums<float>(core, product, strips);
-    accumulate(core, product, 0, product.k, sums, pitch);
+  const StagedMatrix &a = core.staged[A].front(), &b = core.staged[B].front();
+  Factors factors{a.values(),
+                  a.pitch,
+                  product.transposeA,
+                  b.values(),
+                  b.pitch,
+                  product.transposeB,
+                  std::min(product.m, a.extent),
+                  std::min(pitch, b.extent),
+                  product.k};
+  auto addTo = [&](auto* sums) {
+    addProduct(factors, sums, pitch);
     scatter(strips, sums);
-  } else {
-    // A sum of this many products of 8-bit integers is exact in a float.
-    constexpr int64_t kExactDepth = 256;
-    auto* sums = startingSums<int32_t>(core, product, strips);
-    auto* part = scratch<float>(count);
-    for (int64_t first = 0; first < product.k; first += kExactDepth) {
-      std::fill_n(part, count, 0);
-      accumulate(core, product, first, std::min(kExactDepth, product.k - first), part, pitch);
-      for (int64_t i = 0; i < count; ++i)
-        sums[i] += static_cast<int32_t>(part[i]);
-    }
-    scatter(strips, sums);
-  }
+  };
+  if (isFloat(strips.type))
+    addTo(startingSums<float>(core, product, strips));
+  else
+    addTo(startingSums<int32_t>(core, product, strips));
   for (int factor = A; factor <= (product.hasBias ? Bias : B); ++factor)
     core.staged[factor].pop();
 }
@@ -293,5 +283,28 @@ const Register operations{
 } // namespace
 
 void useSgemm(uintptr_t address) { sgemm = reinterpret_cast<decltype(sgemm)>(address); }
+
+void addProduct(const Factors& factors, float* sums, int64_t pitch) {
+  sgemm(kRowMajor, factors.transposeA ? kTranspose : kNoTranspose,
+        factors.transposeB ? kTranspose : kNoTranspose, factors.m, factors.n, factors.k, 1,
+        factors.a, factors.pitchA, factors.b, factors.pitchB, 1, sums, pitch);
+}
+
+void addProduct(const Factors& factors, int32_t* sums, int64_t pitch) {
+  // A sum of this many products of 8-bit integers is exact in a float.
+  constexpr int64_t kExactDepth = 256;
+  int64_t count = factors.m * pitch;
+  auto* partial = scratch<float>(count);
+  for (int64_t first = 0; first < factors.k; first += kExactDepth) {
+    Factors part = factors;
+    part.a += first * (factors.transposeA ? factors.pitchA : 1);
+    part.b += first * (factors.transposeB ? 1 : factors.pitchB);
+    part.k = std::min(kExactDepth, factors.k - first);
+    std::fill_n(partial, count, 0);
+    addProduct(part, partial, pitch);
+    for (int64_t i = 0; i < count; ++i)
+      sums[i] += static_cast<int32_t>(partial[i]);
+  }
+}
 
 } // namespace tilenpu

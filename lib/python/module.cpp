@@ -8,6 +8,8 @@
 #include "python/timing.h"
 #include "registers/vector_function.h"
 #include "timing/recording.h"
+#include "vendor/intrinsics.h"
+#include "vendor/library_call.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
@@ -41,6 +43,17 @@ void setCode(Kernel& kernel, uintptr_t cube, uintptr_t vector, int subBlocks, bo
   kernel.vector = reinterpret_cast<Entry>(vector);
   kernel.subBlocks = subBlocks;
   kernel.folded = folded;
+}
+
+void setLibraryCall(Kernel& kernel, int index, uintptr_t function, std::vector<int> ranks) {
+  Site& site = kernel.sites.at(index);
+  site.libraryCall = std::make_shared<vendor::LibraryCall>(
+      site, reinterpret_cast<vendor::LibraryFunction>(function), std::move(ranks));
+}
+
+uintptr_t intrinsicAddress(const std::string& family, Type type, Type result, int mode) {
+  return reinterpret_cast<uintptr_t>(
+      vendor::findIntrinsic(family, type, result, static_cast<Rounding>(mode)));
 }
 
 nb::object indexOf(const Site* site) { return site ? nb::cast(site->index) : nb::none(); }
@@ -111,7 +124,8 @@ NB_MODULE(_native, module) {
   bindEnum<Type>(
       module, "Type",
       {"I1", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"});
-  bindEnum<Space>(module, "Space", {"UB", "L1", "L0C", "GM", "IMMEDIATE"});
+  bindEnum<Space>(module, "Space",
+                  {"UB", "L1", "L0C", "L0A", "L0B", "BIAS_TABLE", "REGISTERS", "GM", "IMMEDIATE"});
   bindEnum<Pipe>(module, "Pipe", {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL"});
   bindEnum<Role>(module, "Role", {"READ", "WRITE", "UPDATE", "SCRATCH", "ATOMIC", "POLL"});
   bindEnum<Region::Kind>(module, "RegionKind", {"ARRAY", "READ_ONLY", "WORKSPACE", "ADDRESS"});
@@ -120,6 +134,8 @@ NB_MODULE(_native, module) {
   module.attr("NO_PROGRAM") = kNoProgram;
   module.def("entry_points", entryPoints);
   module.def("use_sgemm", useSgemm);
+  module.attr("REGION_SHIFT") = vendor::kRegionShift;
+  module.def("intrinsic_address", intrinsicAddress);
 
   using namespace nb::literals;
   nb::class_<Chip>(module, "Chip")
@@ -142,6 +158,7 @@ NB_MODULE(_native, module) {
       .def("add_site", addSite)
       .def("add_call", &Kernel::addCall)
       .def("site_name", [](const Kernel& kernel, int index) { return kernel.sites.at(index).name; })
+      .def("set_library_call", setLibraryCall)
       .def("set_code", setCode)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
            "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none());

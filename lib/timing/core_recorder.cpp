@@ -60,7 +60,9 @@ uint64_t mix(uint64_t hash, uint64_t word) {
 
 /// Of all that an instruction's step depends on, which leaves out where it is in GM.
 uint64_t fingerprintOf(const Instruction& instruction) {
-  uint64_t hash = mix(0, instruction.site->index + 1);
+  uint64_t hash = mix(0, reinterpret_cast<uintptr_t>(instruction.site));
+  if (instruction.site->isOfChip)
+    hash = mix(hash, instruction.repeats);
   for (const Operand& operand : instruction.operands()) {
     uint64_t own = operand.rank;
     for (int axis = 0; axis < operand.rank; ++axis)
@@ -109,6 +111,8 @@ void CoreRecorder::addScalarCycles(std::vector<int64_t>& bySite) const {
 
 int64_t CoreRecorder::issued(const Instruction& instruction) {
   const Site& site = *instruction.site;
+  if (instruction.continues)
+    return kNoTicket;
   SiteState& state = stateOf(site);
   if (instruction.control() != Control::None)
     return issueControl(instruction, state.plain);
@@ -198,7 +202,11 @@ CoreRecorder::Priced CoreRecorder::price(const Instruction& instruction, uint64_
   Step step = steps[state.plain];
   step.touches = touchesOf(instruction.operands());
   const Operand* global = nullptr;
-  if (state.unit == Unit::Vector)
+  if (step.pipe == Pipe::M || step.pipe == Pipe::MTE1)
+    priceCubeInstruction(step, instruction, costs);
+  else if (state.unit == Unit::Vector && instruction.site->isOfChip)
+    priceVectorInstruction(step, instruction, costs, state.vectorOp);
+  else if (state.unit == Unit::Vector)
     priceVectorOp(step, instruction, costs, state.vectorOp);
   else
     global = priceCopy(step, instruction, costs);
@@ -275,21 +283,20 @@ CoreRecorder::Unit CoreRecorder::unitOf(const Site& site) {
   case Pipe::V:
     return Unit::Vector;
   case Pipe::M:
-    return Unit::Multiply;
+    return site.isOfChip ? Unit::Copy : Unit::Multiply;
   default:
     return Unit::Copy;
   }
 }
 
 CoreRecorder::SiteState& CoreRecorder::stateOf(const Site& site) {
-  SiteState& state = sites[site.index];
+  SiteState& state = site.isOfChip ? chipSites[&site] : sites[site.index];
   if (state.unit == Unit::Unknown) [[unlikely]]
-    describe(site);
+    describe(site, state);
   return state;
 }
 
-void CoreRecorder::describe(const Site& site) {
-  SiteState& state = sites[site.index];
+void CoreRecorder::describe(const Site& site, SiteState& state) {
   state.unit = unitOf(site);
   Step plain{};
   plain.site = site.index;

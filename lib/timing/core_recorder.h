@@ -74,7 +74,7 @@ private:
 
   static Unit unitOf(const Site& site);
   SiteState& stateOf(const Site& site);
-  void describe(const Site& site);
+  void describe(const Site& site, SiteState& state);
   uint32_t intern(const Step& step);
   void spend(const Site& site, int64_t cycles);
   int64_t append(uint32_t step, int64_t operand = 0);
@@ -88,6 +88,7 @@ private:
   std::vector<SiteState> sites;
   std::vector<Step> steps;
   std::unordered_map<Step, uint32_t, StepBytes, StepBytes> stepNumbers;
+  std::unordered_map<const Site*, SiteState> chipSites; ///< Those that share an index.
   std::vector<Priced> recentlyPriced;
 
   Stream stream;

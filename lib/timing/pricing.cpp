@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <string_view>
 
 namespace tilenpu {
 namespace {
@@ -194,6 +195,40 @@ void priceVectorOp(Step& step, const Instruction& instruction, const Costs& cost
                 (steps - 1) * (costs.vectorStartUp + costs.vectorLatency);
   step.latency = costs.vectorLatency;
   step.operations = elements;
+}
+
+void priceVectorInstruction(Step& step, const Instruction& instruction, const Costs& costs,
+                            Costs::VectorOp op) {
+  int64_t bytes = std::max(width(instruction.in().type), width(instruction.out().type));
+  double perRepeat = bytes < 4 ? op.narrow : op.wide;
+  if (instruction.site->operation->name == std::string_view("fold_repeats"))
+    perRepeat = costs.rowReduction;
+  if (hasBankConflict(instruction))
+    perRepeat = std::max(perRepeat, costs.bankConflict);
+  step.cycles = instruction.repeats * perRepeat + costs.vectorStartUp;
+  step.latency = costs.vectorLatency;
+  step.operations = instruction.repeats * (kRepeatBytes / bytes);
+}
+
+void priceCubeInstruction(Step& step, const Instruction& instruction, const Costs& costs) {
+  const Operand& out = instruction.out();
+  int64_t elementBytes = width(instruction.in().type);
+  step.latency = costs.cubeLatency;
+  step.cycles = costs.cubeStartUp;
+  if (step.pipe == Pipe::MTE1) {
+    double rate = out.space == Space::L0A   ? costs.toL0A
+                  : out.space == Space::L0B ? costs.toL0B
+                                            : costs.toBias;
+    step.cycles += std::max<int64_t>(out.count() * width(out.type),
+                                     instruction.repeats * kFractal * kBlockBytes) /
+                   rate;
+    return;
+  }
+  double sums = roundUp(out.axes[0].size, kFractal) * out.axes[1].size * kFractal;
+  double depth = instruction.in().axes[2].size * instruction.in().axes[3].size;
+  double depthPerCycle = elementBytes == 4 ? costs.cubeDepth32 : kBlockBytes / elementBytes;
+  step.cycles += sums / (kFractal * kFractal) * depth / depthPerCycle;
+  step.operations = 2 * sums * depth;
 }
 
 const Operand* priceCopy(Step& step, const Instruction& instruction, const Costs& costs) {

@@ -10,6 +10,13 @@ namespace tilenpu {
 void priceVectorOp(Step& step, const Instruction& instruction, const Costs& costs,
                    Costs::VectorOp op);
 
+/// One of the chip's own vector instructions, whose repeats are known.
+void priceVectorInstruction(Step& step, const Instruction& instruction, const Costs& costs,
+                            Costs::VectorOp op);
+
+/// One of the chip's own instructions on MTE1 or M.
+void priceCubeInstruction(Step& step, const Instruction& instruction, const Costs& costs);
+
 /// A copy, within the chip or between it and GM. Returns the operand in GM, if there is one.
 const Operand* priceCopy(Step& step, const Instruction& instruction, const Costs& costs);
 

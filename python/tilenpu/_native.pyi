@@ -6,12 +6,13 @@ from typing import TypeAlias
 
 from tilenpu._support.errors import FaultKind
 
+REGION_SHIFT: int
 DYNAMIC: int
 ANY_REGION: int
 NO_PROGRAM: int
 
 Type = enum.IntEnum("Type", "I1 I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64")
-Space = enum.IntEnum("Space", "UB L1 L0C GM IMMEDIATE")
+Space = enum.IntEnum("Space", "UB L1 L0C L0A L0B BIAS_TABLE REGISTERS GM IMMEDIATE")
 Pipe = enum.IntEnum("Pipe", "S V M MTE1 MTE2 MTE3 FIX ALL")
 Role = enum.IntEnum("Role", "READ WRITE UPDATE SCRATCH ATOMIC POLL")
 RegionKind = enum.IntEnum("RegionKind", "ARRAY READ_ONLY WORKSPACE ADDRESS")
@@ -19,6 +20,7 @@ RegionKind = enum.IntEnum("RegionKind", "ARRAY READ_ONLY WORKSPACE ADDRESS")
 _Note: TypeAlias = tuple[int | None, str]
 _Fault: TypeAlias = tuple[FaultKind, str, int | None, str, int, list[_Note]]
 
+def intrinsic_address(family: str, type: Type, result: Type, mode: int, /) -> int: ...
 def entry_points() -> dict[str, int]: ...
 def use_sgemm(address: int, /) -> None: ...
 
@@ -130,6 +132,7 @@ class Estimate:
 
 class Kernel:
     def site_name(self, index: int, /) -> str: ...
+    def set_library_call(self, site: int, function: int, ranks: Sequence[int], /) -> None: ...
     def add_call(self, name: str, function: Function, words: Sequence[int], /) -> int: ...
     def add_site(
         self,

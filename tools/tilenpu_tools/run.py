@@ -76,6 +76,9 @@ def _parser() -> Parser:
     )
     add_target_flag(parser)
     parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
+    parser.add_argument(
+        "--library", choices=["builtin", "vendor"], help="what executes the ops (default: builtin)"
+    )
     parser.add_switch("--profile", help="print estimated times; --profile=OUT.html writes a page")
     parser.add_argument("--profile-page", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--trace", type=Path, metavar="OUT.json", help="write a trace for Perfetto")
@@ -122,6 +125,8 @@ def main(words: list[str]) -> int:
         os.environ["TILENPU_TARGET"] = Target.of(flags.target).spelling
     if flags.check:
         os.environ["TILENPU_CHECK"] = "1"
+    if flags.library:
+        os.environ["TILENPU_LIBRARY"] = flags.library
     if flags.load_pass_plugin:
         os.environ[plugins.ENVIRONMENT] = os.pathsep.join(plugins.plugin_files())
     os.environ.update({variable_of(kind): edits for kind, edits in insertions(flags).items()})

@@ -133,7 +133,7 @@ class KernelProgram(Program):
         from tilenpu._simulator import Executable
 
         with tilenpu_dialects.context():
-            return Executable(self._contents.hivm.parse())
+            return Executable(self._contents.hivm.parse)
 
 
 def _launch_for_effect(

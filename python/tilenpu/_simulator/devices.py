@@ -18,6 +18,8 @@ from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
 if TYPE_CHECKING:
     from tilenpu._profile.profile import Profile
 
+LIBRARIES = ("builtin", "vendor")
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -95,6 +97,7 @@ class Device:
     check: bool
     timing: bool
     launches: list[Launch] = field(default_factory=list)
+    library: str = "builtin"
 
     @property
     def target(self) -> Target:
@@ -107,14 +110,19 @@ _current: ContextVar[Device | None] = ContextVar("tilenpu.device", default=None)
 
 @contextmanager
 def device(
-    target: TargetLike | None = None, check: bool = False, timing: bool = False
+    target: TargetLike | None = None,
+    check: bool = False,
+    timing: bool = False,
+    library: str | None = None,
 ) -> Iterator[Device]:
     """Runs this thread's launches on `target`, and lists them in `.launches`.
 
     With `check`, a race, a use of uninitialised data, a misaligned operand or a misused flag
     raises DeviceError. With `timing`, each launch has an estimate of its time on the chip.
+    `library` says what executes the ops: "builtin", or "vendor" for the vendor's device library.
+    By default it is that of the enclosing block, or of TILENPU_LIBRARY.
     """
-    entered = _open(target, check, timing)
+    entered = _open(target, check, timing, library or current_library())
     token = _current.set(entered)
     try:
         yield entered
@@ -125,8 +133,16 @@ def device(
 def current_device() -> Device:
     """That of the innermost `device` block, or else the one that the environment describes."""
     return _current.get() or _open(
-        None, os.environ.get("TILENPU_CHECK") == "1", os.environ.get("TILENPU_TIMING") == "1"
+        None,
+        os.environ.get("TILENPU_CHECK") == "1",
+        os.environ.get("TILENPU_TIMING") == "1",
+        current_library(),
     )
+
+
+def current_library() -> str:
+    entered = _current.get()
+    return entered.library if entered else os.environ.get("TILENPU_LIBRARY") or "builtin"
 
 
 def current_target() -> Target:
@@ -134,7 +150,11 @@ def current_target() -> Target:
     return (_current.get() or _open(None, False, False)).target
 
 
-def _open(target: TargetLike | None, check: bool, timing: bool) -> Device:
+def _open(target: TargetLike | None, check: bool, timing: bool, library: str = "builtin") -> Device:
+    if library not in LIBRARIES:
+        raise Error(f"there is no library {library!r}: choose 'builtin' or 'vendor'")
     if target is None:
         target = os.environ.get("TILENPU_TARGET") or None
-    return Device(None if target is None else Target.of(target), bool(check), bool(timing))
+    return Device(
+        None if target is None else Target.of(target), bool(check), bool(timing), library=library
+    )

@@ -15,7 +15,7 @@ import numpy as np
 import tilenpu_dialects
 from tilenpu import _native
 from tilenpu._native import RegionKind
-from tilenpu._simulator import memory
+from tilenpu._simulator import memory, vendor
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
 from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tilenpu._profile.profile import Profile, Site
 
 _L0C_ALIGNMENT = 64  # What the chip needs. Compilers align more.
+_REGISTER_BYTES = 128  # Room for those that lib/isa/isa.h lists.
 
 
 def llvm_ir(module: ir.Module) -> str:
@@ -38,11 +39,14 @@ def llvm_ir(module: ir.Module) -> str:
 
 
 class Executable:
-    """Made inside the MLIR context from finished HIVM, which it consumes."""
+    """Made inside the MLIR context from finished HIVM, of which `parse` gives a fresh copy."""
 
-    def __init__(self, module: ir.Module) -> None:
+    def __init__(self, parse: Callable[[], ir.Module], with_vendor_library: bool = False) -> None:
+        module = parse()
+        self._parse = parse
+        self._with_vendor_library = with_vendor_library
         self._target = target_of(module.operation)
-        lowered = lower(module)
+        lowered = lower(module, with_vendor_library)
         self._signature = lowered.signature
         self._binder = Binder(lowered.signature)
         self._kernel = lowered.sites.kernel
@@ -70,6 +74,8 @@ class Executable:
         `if_overlapping` gives what to run instead when the arguments may share memory.
         """
         device = current_device()
+        if device.library == "vendor" and not self._with_vendor_library:
+            return self._on_vendor_library.launch(grid, args, if_overlapping)
         try:
             sizes = normalize_grid(grid)
             programs = math.prod(sizes)
@@ -86,6 +92,12 @@ class Executable:
             launch = replace(launch, _profile=self._profile(target, estimate))
         device.launches.append(launch)
         return launch
+
+    @functools.cached_property
+    def _on_vendor_library(self) -> Executable:
+        vendor.require_available(self._target)
+        with tilenpu_dialects.context():
+            return Executable(self._parse, with_vendor_library=True)
 
     def _add_other_memory(self, bound: Bound) -> None:
         for name, data in self._tables.items():
@@ -149,8 +161,12 @@ def _chip(target: Target) -> _native.Chip:
     return _native.Chip(
         cube_cores=target.cube_cores,
         vector_cores=target.vector_cores,
-        sizes=(target.ub_size, target.l1_size, target.l0c_size),
-        alignments=(target.ub_alignment, target.l1_alignment, _L0C_ALIGNMENT),
+        sizes=(
+            *(target.ub_size, target.l1_size, target.l0c_size, target.l0a_size, target.l0b_size),
+            *(target.bias_table_size, _REGISTER_BYTES),
+        ),
+        # The chip's own instructions check their addresses in the other memories.
+        alignments=(target.ub_alignment, target.l1_alignment, _L0C_ALIGNMENT, 1, 1, 1, 1),
         event_ids=target.event_ids,
         cross_core_ids=target.cross_core_flag_ids,
         cross_core_limit=target.cross_core_flag_limit,

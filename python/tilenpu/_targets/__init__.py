@@ -52,6 +52,7 @@ class Target:
     l1_size: int = 512 * _KIB
     l0a_size: int = 64 * _KIB
     l0b_size: int = 64 * _KIB
+    bias_table_size: int = _KIB
     ub_alignment: int = 32
     l1_alignment: int = 32
     l0c_alignment: int = 512
@@ -128,6 +129,7 @@ _950 = Target(
     cube_cores=32,
     ub_size=248 * _KIB,
     l0c_size=256 * _KIB,
+    bias_table_size=4 * _KIB,
     registers=Registers(),
     simt=Simt(),
     vector_pipe_is_ordered=True,

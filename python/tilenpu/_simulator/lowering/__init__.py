@@ -26,6 +26,7 @@ from tilenpu._simulator.lowering import (
 )
 from tilenpu._simulator.lowering.function import FunctionLowering
 from tilenpu._simulator.lowering.sites import Sites
+from tilenpu._simulator.vendor.conversion import convert_to_calls
 from tilenpu._targets import target_of
 from tilenpu_dialects.mlir import ir
 
@@ -58,11 +59,17 @@ class Lowered:
     """The symbols that a cube core and a vector core run."""
 
 
-def lower(source: ir.Module) -> Lowered:
-    """Consumes `source`. Raises UnsupportedError for an op that cannot be executed."""
+def lower(source: ir.Module, with_vendor_library: bool = False) -> Lowered:
+    """Consumes `source`. Raises UnsupportedError for an op that cannot be executed.
+
+    A module for the vendor's library must have been found legal by a lowering without it.
+    """
     raise_launches(source.operation)
     entries = entries_of(source.operation)
     signature = signature_of(source.operation, entries)
+    if with_vendor_library:
+        convert_to_calls(source.operation)
+        entries = entries_of(source.operation)
     if entries.vector is not None and target_of(source.operation).registers:
         from tilenpu._simulator.registers.control import mark_callees
 
@@ -73,9 +80,10 @@ def lower(source: ir.Module) -> Lowered:
         from tilenpu._simulator.simt.entry import call_threads
 
         call_threads(entries.vector)
-    require_legal(source.operation, entries)
+    if not with_vendor_library:
+        require_legal(source.operation, entries)
     module = ir.Module.create()
-    sites = Sites(module)
+    sites = Sites(module, with_vendor_library)
     if entries.cube is not None:
         sites.has_flags_per_vector_core = sync.names_one_vector_core(entries.cube)
     cube_entry, vector_entry = (

@@ -6,6 +6,7 @@ from tilenpu._ir import blocks_of
 from tilenpu._native import Function, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View
+from tilenpu._simulator.vendor.conversion import ORIGIN
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
@@ -13,6 +14,11 @@ from tilenpu_dialects.mlir import ir
 
 @rule("func.call")
 def _call(lowering: FunctionLowering, op: ir.OpView) -> None:
+    if lowering.sites.calls_library and ORIGIN in op.attributes:
+        from tilenpu._simulator.lowering.library_calls import call_library
+
+        call_library(lowering, op)
+        return
     name, built = op.attributes["callee"].value, lowering.sites.functions
     if lowering.is_cube:
         raise CompileError.at(op, "a cube core has no pipe V to run a function on")

@@ -11,6 +11,7 @@ from tilenpu._native import DYNAMIC, Pipe, Role
 from tilenpu._simulator.jit import entry_points
 from tilenpu._simulator.lowering.views import Immediate, View
 from tilenpu._simulator.lowering.words import Word, is_static, materialize
+from tilenpu._simulator.vendor.conversion import ORIGIN
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
@@ -19,6 +20,7 @@ Operand: TypeAlias = "tuple[Role, View | Immediate]"
 # The functions of lib/machine/entry_points.cpp.
 _SIGNATURES = {
     "issue": "void (i64, ...)",
+    "call_library": "void (i64, ...)",
     "load": "struct<(i64, i64)> (i64, i64, i64, i64)",
     "store": "void (i64, i64, i64, i64, i64, i64)",
     "begin_atomic": "i64 (i64, i64, i64, i64, i64)",
@@ -38,8 +40,10 @@ _SIGNATURES = {
 
 
 class Sites:
-    def __init__(self, module: ir.Module) -> None:
+    def __init__(self, module: ir.Module, calls_library: bool = False) -> None:
         self.module = module
+        self.calls_library = calls_library
+        """Whether the tile ops have become calls into the vendor's library."""
         self.kernel = _native.Kernel()
         self.locations: list[ir.Location] = []
         """By site."""
@@ -70,12 +74,12 @@ class Sites:
             (role, operand.type, operand.space, _known(operand.words()))
             for role, operand in operands
         ]
+        is_call = self.calls_library and ORIGIN in op.attributes
+        name = op.attributes[ORIGIN].value if is_call else name_of(op)
         try:
-            index = self.kernel.add_site(
-                name_of(op), operation, pipe, described, _known(parameters), text
-            )
+            index = self.kernel.add_site(name, operation, pipe, described, _known(parameters), text)
         except ValueError as error:
-            raise UnsupportedError.at(op, f"cannot execute '{name_of(op)}': {error}") from None
+            raise UnsupportedError.at(op, f"cannot execute '{name}': {error}") from None
         self.locations.append(op.location)
         self.operations.add(operation)
         return index

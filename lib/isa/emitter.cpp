@@ -1,0 +1,66 @@
+#include "isa/emitter.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilenpu::isa {
+
+State& state() { return Core::current().isa; }
+
+Operand operandAt(Pointer start, Type type, std::initializer_list<Axis> axes, int64_t offset) {
+  Operand operand;
+  // The checker wants the base of an operand on the chip to be aligned like a buffer.
+  int64_t inside = isOnChip(start.space) ? start.address & 63 & -width(type) : 0;
+  static_cast<OperandPlace&>(operand) = {
+      Role::Read, start.space, start.region, start.address - inside, 0, 0};
+  operand.base = nullptr;
+  operand.offset = offset + (type == Type::I1 ? 8 * inside : inside / width(type));
+  operand.type = type;
+  operand.rank = static_cast<int>(axes.size());
+  std::ranges::copy(axes, operand.axes);
+  return operand;
+}
+
+Operand immediate(Scalar value, Type type) {
+  Operand operand = operandAt({Space::Immediate, 0}, type, {});
+  operand.bits = value.bits;
+  operand.undefined = value.undefined;
+  return operand;
+}
+
+void Emitter::emit(const Form& form, std::span<const Operand> operands,
+                   std::initializer_list<int64_t> parameters) {
+  Instruction instruction;
+  instruction.site = &core.isa.origin->siteFor(form);
+  instruction.wasHeld = false;
+  instruction.continues = hasEmitted;
+  instruction.repeats = static_cast<int32_t>(repeats);
+  std::ranges::copy(parameters, instruction.parameters);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Operand& operand = operands[i];
+    if (operand.count() == 0)
+      return;
+    auto used = reinterpret_cast<const char*>(operand.axes + operand.rank) -
+                reinterpret_cast<const char*>(&operand);
+    std::memcpy(static_cast<void*>(&instruction.slots[i]), &operand, used);
+    instruction.slots[i].role = form.roles[i];
+  }
+  for (Operand& input : instruction.inputs()) {
+    if (input.space == Space::Immediate)
+      input.broadcastTo(instruction.out());
+  }
+  hasEmitted = true;
+  core.issue(instruction);
+}
+
+void Emitter::refuse(const std::string& what, FaultKind kind) const {
+  throw Fault{kind, text("'", core.isa.origin->site.name, "' issues ", mnemonic, " with ", what)};
+}
+
+void Emitter::throwMisaligned(Pointer pointer, int64_t alignment) const {
+  refuse(text("an operand at byte ", pointer.address, " of ", nameOf(pointer.space),
+              ", which is not a multiple of ", alignment),
+         FaultKind::Misaligned);
+}
+
+} // namespace tilenpu::isa

@@ -1,0 +1,25 @@
+// The control registers of a 910B core.
+#pragma once
+
+#include "data/types.h"
+
+namespace tilenpu::isa {
+
+class Origin;
+
+struct State {
+  // Fields of `control`.
+  static constexpr int kAtomicTypeShift = 6; ///< None, f32, f16, i16, i32, i8, bf16.
+  static constexpr int kAtomicKindShift = 9; ///< Add, max, min.
+  static constexpr uint64_t kCountMode = uint64_t{1} << 56;
+  static constexpr uint64_t kCastsWrap = uint64_t{1} << 59;
+
+  uint64_t control = 0;
+  uint64_t mask[2] = {~uint64_t{0}, ~uint64_t{0}}; ///< Lanes from 0 and from 64, or a count.
+  int64_t padding = 0;                             ///< The bits that loads pad with.
+  const Origin* origin = nullptr;
+
+  bool counts() const { return control & kCountMode; }
+};
+
+} // namespace tilenpu::isa
