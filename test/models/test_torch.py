@@ -170,3 +170,9 @@ def test_a_strided_view_of_an_intermediate():
 
 def test_pooling_without_a_batch():
     check(nn.AvgPool2d(2), torch.randn(3, 4, 6))
+
+
+def test_a_chip_from_a_file(tmp_path):
+    (chip := tmp_path / "chip.toml").write_text('base = "Ascend910B1"\ncube_cores = 2')
+    [launch] = check(nn.ReLU(), torch.randn(2**18), target=chip)
+    assert launch.blocks == 4
