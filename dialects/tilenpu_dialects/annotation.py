@@ -9,7 +9,7 @@ class Annotation(Dialect, name="annotation"):
 
 class MarkOp(Op, dialect=Annotation, name="mark"):
     """Attaches its attributes to a value, and a run-time value for each of `keys`. It computes
-    nothing, but declares no effects, so that it stays until a pass has read it.
+    nothing, but is not pure, so that it stays until a pass has read it.
 
     annotation.mark %buffer {hivm.multi_buffer = 2 : i32} : memref<64xf32>
     """
@@ -20,6 +20,7 @@ class MarkOp(Op, dialect=Annotation, name="mark"):
 
     format = """$src attr-dict (`keys` `=` $keys^)?
         (`values` `=` `[` $values^ `:` type($values) `]`)? `:` type($src)"""
+    side_effects = ()
 
     def verify_op(self) -> None:
         keys, values = len(self.keys or ()), len(self.values)

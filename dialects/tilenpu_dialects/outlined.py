@@ -2,8 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tilenpu_dialects import hivm
-from tilenpu_dialects.base import Attr, Dialect, Flag, Operands, Results, attrs, require, types
+from tilenpu_dialects.base import (
+    Attr,
+    Dialect,
+    Effect,
+    Flag,
+    Operands,
+    Results,
+    attrs,
+    require,
+    types,
+)
 from tilenpu_dialects.mlir import ir
 
 FUNCTION = "outlined.function"
@@ -50,13 +62,16 @@ class CallOp(hivm.StructuredOp, dialect=Outlined, name="call"):
     def core_type(self) -> hivm.CoreType:
         return hivm.CoreType.VECTOR
 
-    def accesses(self) -> list[hivm.Access]:
+    def accesses(self) -> list[hivm.OperandUse]:
         read, written = self.operand_indices("src"), self.operand_indices("dst")
         return [
-            hivm.Access(value, index, index not in written, index not in read, self.pipe)
+            hivm.OperandUse(value, index, index not in written, index not in read, self.pipe)
             for index, value in enumerate(self.operands)
             if isinstance(value.type, ir.ShapedType)
         ]
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        return [*super().effects(), *([(Effect.FENCE, None)] if self.fence else [])]
 
     def overwritable(self, output: int) -> list[ir.Value]:
         """The inputs whose addresses that output may take. None is passed a second time."""

@@ -36,6 +36,7 @@ class ScopeOp(Op, dialect=Scope, name="scope"):
 
     format = "`:` functional-type(operands, results) $body attr-dict"
     traits = (ir.NoTerminatorTrait,)
+    side_effects = ()
 
     @property
     def returned(self) -> list[ir.Value]:

@@ -8,56 +8,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from tilenpu._analysis.aliases import Aliases, addresses_of, is_memref
-from tilenpu._analysis.dependences import READ, WRITE
-from tilenpu._analysis.effects import effects_of, is_fence
+from tilenpu._analysis.aliases import Aliases
+from tilenpu._analysis.effects import Access, accesses, is_allocated
 from tilenpu._analysis.liveness import Timeline
 from tilenpu._analysis.steps import Footprints
-from tilenpu._ir import name_of, producer, walk
-from tilenpu_dialects import annotation, hivm, scope
-from tilenpu_dialects.base import Effect, Op
+from tilenpu._ir import is_memref, producer
+from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
 __all__ = ["Access", "Aliasing", "Dependence", "Dependences", "Liveness", "accesses"]
 
 _Kind: TypeAlias = Literal["read-after-write", "write-after-read", "write-after-write"]
-
-_WITHOUT_ACCESSES = ("arith.", "math.", "tensor.", "scf.", "cf.", "ub.", "memref.", "func.return")
-_THROUGH_OPERANDS = ("affine.", "bufferization.", "linalg.", "vector.", "memref.copy")
-
-
-class Access(NamedTuple):
-    op: ir.OpView
-    memref: ir.Value | None
-    """None stands for any memory, as for a barrier or a call."""
-    reads: bool
-    writes: bool
-
-
-def accesses(op: ir.OpView) -> list[Access]:
-    """What the op, and those nested in it, read and write. Tensors are values, not memory."""
-    return [access for each in (op.opview, *walk(op)) for access in _own_accesses(each)]
-
-
-def _own_accesses(op: ir.OpView) -> Iterator[Access]:
-    name = name_of(op)
-    if is_fence(op):
-        yield Access(op, None, True, True)
-    if isinstance(op, Op) and not isinstance(op, hivm.HIVMOp):
-        for effect, memref in (
-            () if isinstance(op, annotation.MarkOp | scope.ScopeOp) else op.effects()
-        ):
-            if effect is not Effect.ALLOCATE:
-                yield Access(op, memref, effect is Effect.READ, effect is Effect.WRITE)
-    elif name.startswith(_THROUGH_OPERANDS):
-        yield from (Access(op, memref, True, True) for memref in filter(is_memref, op.operands))
-    elif isinstance(op, hivm.HIVMOp) or name.startswith(_WITHOUT_ACCESSES):
-        for memref, mode, _ in effects_of(op):
-            if is_memref(memref):
-                reads = mode != WRITE or (isinstance(op, hivm.StructuredOp) and op.reads_outputs)
-                yield Access(op, memref, reads, mode != READ)
-    elif name != "func.func":
-        yield Access(op, None, True, True)
 
 
 class Aliasing:
@@ -82,22 +43,9 @@ class Aliasing:
     def _overlap(self, one: ir.Value, other: ir.Value) -> bool:
         if one == other or self._cells[one] & self._cells[other]:
             return True
-        if _is_allocated(one) or _is_allocated(other) or _space(one) is not _space(other):
+        if is_allocated(one) or is_allocated(other) or _space(one) is not _space(other):
             return False
         return self._arguments_alias or any(producer(root) is not None for root in (one, other))
-
-
-def _is_allocated(root: ir.Value) -> bool:
-    """Whether the function itself reserves the bytes, unlike those of an argument or a pointer."""
-    op = producer(root)
-    if op is not None and addresses_of(op):
-        return not isinstance(op, hivm.PointerCastOp) or _space(root) is not hivm.AddressSpace.GM
-    return name_of(op) in (
-        "memref.alloc",
-        "memref.alloca",
-        "memref_ext.alloc_workspace",
-        "tile.workspace",
-    )
 
 
 def _space(memref: ir.Value) -> hivm.AddressSpace:

@@ -37,6 +37,11 @@ class Effect(enum.Enum):
     READ = "Read"
     WRITE = "Write"
     ALLOCATE = "Allocate"
+    # Changes what no memref stands for, such as a flag, a mode or the printed output.
+    STATE = "State"
+    # Other cores may take it as a sign that earlier accesses to global memory are done, and may
+    # have written any of that memory by the time it ends.
+    FENCE = "Fence"
 
 
 @functools.cache
@@ -77,6 +82,8 @@ class Op(ir.OpView):  # type: ignore[misc]
     format: ClassVar[str | None] = None
     # No memory effects, and safe to execute speculatively.
     pure: ClassVar[bool] = False
+    # Of an op that is not `pure` and keeps the default `effects`. MLIR leaves such ops in place.
+    side_effects: ClassVar[tuple[Effect, ...]] = (Effect.READ, Effect.WRITE)
     # The vendor's generic form has a region that follows from the rest, as linalg's named ops do.
     has_implied_body: ClassVar[bool] = False
     # Fields that come first, where the order of declaration is not the one needed.
@@ -100,9 +107,9 @@ class Op(ir.OpView):  # type: ignore[misc]
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
         """Each effect, with the operand or result it is on, or None for unknown memory.
 
-        An op that is not `pure` and does not override this may do anything.
+        An op that declares nothing may do anything. Those of nested ops are not listed.
         """
-        return () if self.pure else ((Effect.READ, None), (Effect.WRITE, None))
+        return () if self.pure else [(effect, None) for effect in self.side_effects]
 
     @classmethod
     def infer_results(cls, given: Mapping[str, Any]) -> list[ir.Type]:
@@ -287,4 +294,5 @@ class _EffectsModel(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
             effects.append(_EFFECTS[effect], target)
 
 
-_EFFECTS = {effect: getattr(ir.MemoryEffect, effect.value) for effect in Effect}
+# To MLIR, each effect of our own is a write to unknown memory.
+_EFFECTS = {each: getattr(ir.MemoryEffect, each.value, ir.MemoryEffect.Write) for each in Effect}

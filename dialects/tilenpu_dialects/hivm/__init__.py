@@ -66,7 +66,7 @@ from tilenpu_dialects.hivm.attributes import (
     is_vector_function,
     space_of,
 )
-from tilenpu_dialects.hivm.base import Access, HIVMOp, StructuredOp
+from tilenpu_dialects.hivm.base import HIVMOp, OperandUse, StructuredOp
 from tilenpu_dialects.hivm.buffers import (
     BitcastOp,
     ConvertLayoutOp,
@@ -212,6 +212,7 @@ __all__ = [
     "ModuleCoreType",
     "ND2NZOp",
     "NZ2NDOp",
+    "OperandUse",
     "PadMode",
     "PaddingOp",
     "Pipe",
@@ -294,3 +295,6 @@ __all__ = [
     "is_vector_function",
     "space_of",
 ]
+
+Access = OperandUse
+"""Its name in the first release."""

@@ -40,7 +40,7 @@ def optional_list(keyword: str) -> str:
     return f"(`{keyword}` `(` ${keyword}^ `:` type(${keyword}) `)`)? "
 
 
-class Access(NamedTuple):
+class OperandUse(NamedTuple):
     """An op's use of the tile that is its operand at `position`."""
 
     operand: ir.Value
@@ -64,7 +64,7 @@ class HIVMOp(Op, dialect=HIVM):
     def core_type(self) -> CoreType:
         return CoreType.CUBE_OR_VECTOR
 
-    def accesses(self) -> list[Access]:
+    def accesses(self) -> list[OperandUse]:
         """The tensors and memrefs whose elements the op reads or writes."""
         return []
 
@@ -121,7 +121,7 @@ class StructuredOp(HIVMOp):
         """The pipe that accesses the operands of a field."""
         return self.pipe
 
-    def accesses(self) -> list[Access]:
+    def accesses(self) -> list[OperandUse]:
         operands = self.operands
         found = []
         for field, positions in self.operand_layout.items():
@@ -130,7 +130,7 @@ class StructuredOp(HIVMOp):
                     is_output = field == self.output_field
                     writes = is_output or field == "temp_buffer"
                     reads = self.reads_outputs if is_output else not writes
-                    found.append(Access(operand, position, reads, writes, self.pipe_of(field)))
+                    found.append(OperandUse(operand, position, reads, writes, self.pipe_of(field)))
         return found
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:

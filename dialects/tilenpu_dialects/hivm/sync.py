@@ -1,12 +1,13 @@
 """Synchronisation between the pipes of a core, and between cores.
 
-These ops declare no memory effects, so MLIR's passes neither move nor remove them.
+MLIR's passes neither move nor remove these ops.
 """
 
 from __future__ import annotations
 
 from tilenpu_dialects.base import (
     Attr,
+    Effect,
     Operand,
     OptionalAttr,
     OptionalOperand,
@@ -44,6 +45,7 @@ class FlagOp(HIVMOp):
 
     format = """`` `[` $set_pipe `,` $wait_pipe `,`
         custom<StaticOrDynamic>($static_event_id, $dynamic_event_id) `]` attr-dict"""
+    side_effects = (Effect.STATE,)
 
     def verify_op(self) -> None:
         is_static, is_dynamic = self.static_event_id is not None, self.dynamic_event_id is not None
@@ -82,6 +84,7 @@ class PipeBarrierOp(HIVMOp, name="hir.pipe_barrier"):
     pipe = Attr(PIPE)
 
     format = "`` `[` $pipe `]` attr-dict"
+    side_effects = (Effect.STATE,)
 
 
 class CrossCoreFlagOp(HIVMOp):
@@ -94,6 +97,7 @@ class CrossCoreFlagOp(HIVMOp):
     pipe = Attr(PIPE)
     static_flag_id = OptionalAttr(attrs.INTEGER)
     tsync_instr_mode = Attr(attrs.keyword_enum(SyncInstrMode), SyncInstrMode.INTRA_BLOCK)
+    side_effects = (Effect.STATE,)
 
     @property
     def core_type(self) -> CoreType:
@@ -144,6 +148,7 @@ class SyncBlockOp(HIVMOp, name="hir.sync_block"):
 
     format = f"""attr-dict `` `[` $sync_block_mode (`,` $flag_id^)? `]` {optional("ffts_base_addr")}
         {optional("tcube_pipe")} {optional("tvector_pipe")}"""
+    side_effects = (Effect.FENCE,)
 
     @property
     def core_type(self) -> CoreType:
@@ -165,6 +170,7 @@ class LockOp(HIVMOp):
     lock_var = Operand(_LOCK)
 
     format = "attr-dict `lock_var` `(` $lock_var `:` type($lock_var) `)`"
+    side_effects = (Effect.FENCE,)
 
     @property
     def core_type(self) -> CoreType:

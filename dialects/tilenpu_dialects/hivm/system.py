@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tilenpu_dialects.base import (
     Attr,
+    Effect,
     Operand,
     OptionalAttr,
     OptionalOperand,
@@ -21,7 +24,7 @@ from tilenpu_dialects.hivm.attributes import (
     DCCIMode,
     space_of,
 )
-from tilenpu_dialects.hivm.base import Access, HIVMOp
+from tilenpu_dialects.hivm.base import HIVMOp, OperandUse
 from tilenpu_dialects.mlir import ir
 
 
@@ -67,6 +70,7 @@ class GetSysCntOp(QueryOp, name="hir.get_sys_cnt"):
     """
 
     pure = False
+    side_effects = (Effect.STATE,)
 
 
 class SetFFTSBaseAddrOp(HIVMOp, name="hir.set_ffts_base_addr"):
@@ -78,6 +82,7 @@ class SetFFTSBaseAddrOp(HIVMOp, name="hir.set_ffts_base_addr"):
     ffts_base_addr = Operand(types.I64)
 
     format = "attr-dict $ffts_base_addr"
+    side_effects = (Effect.STATE,)
 
 
 class SetMaskNormOp(HIVMOp, name="hir.set_mask_norm"):
@@ -87,6 +92,7 @@ class SetMaskNormOp(HIVMOp, name="hir.set_mask_norm"):
     """
 
     format = "attr-dict"
+    side_effects = (Effect.STATE,)
 
 
 class SetCtrlOp(HIVMOp, name="hir.set_ctrl"):
@@ -99,6 +105,7 @@ class SetCtrlOp(HIVMOp, name="hir.set_ctrl"):
     idx = Attr(attrs.I64)
 
     format = "$enable `at` `ctrl` `[` $idx `]` attr-dict"
+    side_effects = (Effect.STATE,)
 
     def verify_op(self) -> None:
         require(0 <= self.idx < 64, f"needs a bit of a 64-bit register, but has {self.idx}")
@@ -114,6 +121,7 @@ class SetAtomicOp(HIVMOp, name="hir.set_atomic"):
     element_type = Attr(attrs.TYPE, key="type")
 
     format = "`kind` `=` $kind `` `[` `type` `=` $element_type `]` attr-dict"
+    side_effects = (Effect.STATE,)
 
 
 class DCCIOp(HIVMOp, name="hir.dcci"):
@@ -127,6 +135,7 @@ class DCCIOp(HIVMOp, name="hir.dcci"):
     cache = Attr(attrs.keyword_enum(DataCacheKind), key="dataCacheKind")
 
     format = "attr-dict `(` $mode `,` $cache (`,` $ptr^ `:` type($ptr))? `)`"
+    side_effects = (Effect.STATE,)
 
 
 class LoadScalarOp(HIVMOp, name="hir.load_scalar"):
@@ -139,6 +148,7 @@ class LoadScalarOp(HIVMOp, name="hir.load_scalar"):
     result = Result(types.INTEGER | types.FLOAT)
 
     format = "attr-dict $addr `:` type($addr) `->` type($result)"
+    side_effects = (Effect.FENCE,)
 
 
 class DebugOp(HIVMOp, name="hir.debug"):
@@ -162,10 +172,14 @@ class DebugOp(HIVMOp, name="hir.debug"):
         on_cube = space_of(self.arg.type) not in (None, AddressSpace.GM, AddressSpace.UB)
         return CoreType.CUBE if on_cube else CoreType.VECTOR
 
-    def accesses(self) -> list[Access]:
+    def accesses(self) -> list[OperandUse]:
         if isinstance(self.arg.type, ir.ShapedType):
-            return [Access(self.arg, 0, reads=True, writes=False, pipe=self.pipe)]
+            return [OperandUse(self.arg, 0, reads=True, writes=False, pipe=self.pipe)]
         return []
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        is_buffer = isinstance(self.arg.type, ir.MemRefType)
+        return [(Effect.STATE, None), *([(Effect.READ, self.arg)] if is_buffer else [])]
 
     def verify_op(self) -> None:
         require(
@@ -181,6 +195,7 @@ class InitDebugOp(HIVMOp, name="hir.init_debug"):
     """
 
     format = "attr-dict"
+    side_effects = (Effect.STATE,)
 
 
 class FinishDebugOp(HIVMOp, name="hir.finish_debug"):
@@ -190,3 +205,4 @@ class FinishDebugOp(HIVMOp, name="hir.finish_debug"):
     """
 
     format = "attr-dict"
+    side_effects = (Effect.STATE,)

@@ -167,7 +167,10 @@ class AtomicOp(AccessOp, name="atomic"):
         )
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
-        return [(Effect.READ, self.base), (Effect.WRITE, self.base)]
+        yield from [(Effect.READ, self.base), (Effect.WRITE, self.base)]
+        # Locks and signals are single words. Atomics on tiles only accumulate.
+        if not self.relaxed and all(size == 1 for size in shape_of(self.value)):
+            yield Effect.FENCE, None
 
 
 class AddressOfOp(TileOp, name="address_of"):

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from tilenpu_dialects.base import Attr, Flag, Operand, Operands, Result, attrs, require, types
+from tilenpu_dialects.base import (
+    Attr,
+    Effect,
+    Flag,
+    Operand,
+    Operands,
+    Result,
+    attrs,
+    require,
+    types,
+)
 from tilenpu_dialects.tile.dialect import TILE_OR_SCALAR, TileOp, tile_of
 
 
@@ -50,6 +60,7 @@ class BarrierOp(TileOp, name="barrier"):
     """
 
     format = "attr-dict"
+    side_effects = (Effect.FENCE,)
 
 
 class GridBarrierOp(TileOp, name="grid_barrier"):
@@ -59,6 +70,7 @@ class GridBarrierOp(TileOp, name="grid_barrier"):
     """
 
     format = "attr-dict"
+    side_effects = (Effect.FENCE,)
 
 
 class PrintOp(TileOp, name="print"):
@@ -72,6 +84,7 @@ class PrintOp(TileOp, name="print"):
     hex = Flag()
     unsigned = Attr(attrs.I64_ARRAY, ())
     format = "$prefix (`(` $values^ `:` type($values) `)`)? attr-dict"
+    side_effects = (Effect.STATE,)
 
 
 class AssertOp(TileOp, name="assert"):
@@ -83,6 +96,7 @@ class AssertOp(TileOp, name="assert"):
     condition = Operand(tile_of("i1") | types.I1)
     message = Attr(attrs.STRING)
     format = "$condition `,` $message attr-dict `:` type($condition)"
+    side_effects = (Effect.STATE,)
 
 
 class LaunchOp(TileOp, name="launch"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilenpu_dialects.base import Attr, Operand, Result, attrs, require, types
 from tilenpu_dialects.mlir import ir
@@ -35,11 +35,27 @@ class ArangeOp(TileOp, name="arange"):
         require(self.result.type.rank == 1, "must return a 1-D tile")
 
 
+class SourceIndex(NamedTuple):
+    """An index into a source: `start`, plus `step` times the result's index along `axis`."""
+
+    axis: int | None
+    step: int = 1
+    start: int = 0
+
+
+def _unmoved(value: ir.Value) -> list[SourceIndex]:
+    return [SourceIndex(axis) for axis in range(value.type.rank)]
+
+
 class RearrangeOp(TileOp):
     """An op whose result holds elements of `source`, unchanged."""
 
     source = Operand(TILE)
     pure = True
+
+    def source_indices(self, result: int = 0) -> list[SourceIndex] | None:
+        """Where an element of that result comes from. None if only row-major order can say."""
+        raise NotImplementedError
 
     def verify_op(self) -> None:
         element = self.source.type.element_type
@@ -54,6 +70,11 @@ class BroadcastOp(RearrangeOp, name="broadcast"):
 
     result = Result(TILE)
     format = f"$source {_CONVERSION}"
+
+    def source_indices(self, result: int = 0) -> list[SourceIndex]:
+        return [
+            SourceIndex(k if size > 1 else None) for k, size in enumerate(shape_of(self.source))
+        ]
 
     def verify_op(self) -> None:
         super().verify_op()
@@ -73,6 +94,13 @@ class ReshapeOp(RearrangeOp, name="reshape"):
 
     result = Result(TILE)
     format = f"$source {_CONVERSION}"
+
+    def source_indices(self, result: int = 0) -> list[SourceIndex] | None:
+        before, after = shape_of(self.source), shape_of(self.result)
+        if [size for size in before if size > 1] != [size for size in after if size > 1]:
+            return None
+        long = (axis for axis, size in enumerate(after) if size > 1)
+        return [SourceIndex(next(long) if size > 1 else None) for size in before]
 
     def verify_op(self) -> None:
         super().verify_op()
@@ -96,6 +124,10 @@ class TransposeOp(RearrangeOp, name="transpose"):
         shape = [source.shape[axis] for axis in given["permutation"]]
         return [ir.RankedTensorType.get(shape, source.element_type)]
 
+    def source_indices(self, result: int = 0) -> list[SourceIndex]:
+        order = list(self.permutation)
+        return [SourceIndex(order.index(axis)) for axis in range(len(order))]
+
     def verify_op(self) -> None:
         shape, order = shape_of(self.source), list(self.permutation)
         require(
@@ -114,6 +146,11 @@ class FlipOp(RearrangeOp, name="flip"):
     result = Result(like="source")
     axis = Attr(attrs.I64)
     format = "$source `axis` `=` $axis attr-dict `:` type($source)"
+
+    def source_indices(self, result: int = 0) -> list[SourceIndex]:
+        indices = _unmoved(self.source)
+        indices[self.axis] = SourceIndex(self.axis, -1, shape_of(self.source)[self.axis] - 1)
+        return indices
 
     def verify_op(self) -> None:
         require_axis(self.axis, self.source)
@@ -135,6 +172,12 @@ class GatherOp(RearrangeOp, name="gather"):
     def infer_results(cls, given: Mapping[str, Any]) -> list[ir.Type]:
         element = given["source"].type.element_type
         return [ir.RankedTensorType.get(shape_of(given["indices"]), element)]
+
+    def source_indices(self, result: int = 0) -> list[SourceIndex]:
+        """Those of the start of the line that `indices` picks from."""
+        indices = _unmoved(self.source)
+        indices[self.axis] = SourceIndex(None)
+        return indices
 
     def verify_op(self) -> None:
         require_axis(self.axis, self.source)
@@ -174,6 +217,9 @@ class SplitOp(RearrangeOp, name="split"):
     lhs = Result(TILE, like="source", derive=_halved)
     rhs = Result(TILE, like="source", derive=_halved)
     format = "$source attr-dict `:` type($source)"
+
+    def source_indices(self, result: int = 0) -> list[SourceIndex]:
+        return [*_unmoved(self.lhs), SourceIndex(None, start=result)]
 
     def verify_op(self) -> None:
         require(shape_of(self.source)[-1] == 2, "needs a last axis of size 2")

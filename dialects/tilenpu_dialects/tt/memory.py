@@ -64,7 +64,7 @@ class MemoryOp(HintedOp):
     ptr = Operand(POINTERS)
 
 
-class _Access(MemoryOp):
+class _PointerAccessOp(MemoryOp):
     # Through a block pointer: the axes along which the block may leave the array.
     boundary_check = Attr(attrs.I32_ARRAY, (), key="boundaryCheck")
 
@@ -73,7 +73,7 @@ class _Access(MemoryOp):
         require(all(0 <= axis < rank for axis in self.boundary_check), "checks a missing axis")
 
 
-class LoadOp(_Access, name="load"):
+class LoadOp(_PointerAccessOp, name="load"):
     """Reads through each pointer whose mask is true. The rest give `other`.
 
     %x = tt.load %p, %mask, %other : tensor<8x!tt.ptr<f32>>
@@ -90,7 +90,7 @@ class LoadOp(_Access, name="load"):
         return [(Effect.READ, self.ptr), *([(Effect.WRITE, None)] if self.volatile else [])]
 
 
-class StoreOp(_Access, name="store"):
+class StoreOp(_PointerAccessOp, name="store"):
     """Writes through each pointer whose mask is true.
 
     tt.store %p, %x, %mask : tensor<8x!tt.ptr<f32>>

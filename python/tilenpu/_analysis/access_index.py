@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from tilenpu._analysis.control_flow import enclosing_loop
-from tilenpu._analysis.hazards import Access, Hazards, is_private
+from tilenpu._analysis.hazards import Footprint, Hazards, is_private
 from tilenpu_dialects.mlir import ir
 
 
@@ -21,7 +21,7 @@ class AccessIndex:
             writes: defaultdict(dict) for writes in (False, True)
         }
 
-    def add(self, access: Access, kind: Hashable = None) -> None:
+    def add(self, access: Footprint, kind: Hashable = None) -> None:
         """The first access to some addresses stands for all later ones of its `kind`."""
         if self._is_harmless(access):
             return
@@ -33,7 +33,7 @@ class AccessIndex:
         for array in self._hazards.arrays_of(access):
             self._arrays[access.writes][array].setdefault(key, _Series(access)).add(access)
 
-    def suspects(self, access: Access) -> Iterator[Access]:
+    def suspects(self, access: Footprint) -> Iterator[Footprint]:
         """All that conflict with it in an iteration, one at least if any do across loops, and
         few others."""
         if self._is_harmless(access):
@@ -45,11 +45,11 @@ class AccessIndex:
                 for key, series in arrays.get(array, {}).items():
                     yield from series.near(access) if key == own else series.accesses
 
-    def _is_harmless(self, access: Access) -> bool:
+    def _is_harmless(self, access: Footprint) -> bool:
         return not access.writes and not self._hazards.may_change(access)
 
     def _overlapping(
-        self, access: Access, known: Iterable[ir.Value | None]
+        self, access: Footprint, known: Iterable[ir.Value | None]
     ) -> Iterator[ir.Value | None]:
         for array in self._hazards.arrays_of(access):
             if array is None:
@@ -59,8 +59,8 @@ class AccessIndex:
 
 
 def suspect_pairs(
-    accesses: Iterable[Access], hazards: Hazards, kind_of: Callable[[ir.OpView], Hashable]
-) -> Iterator[tuple[Access, Access]]:
+    accesses: Iterable[Footprint], hazards: Hazards, kind_of: Callable[[ir.OpView], Hashable]
+) -> Iterator[tuple[Footprint, Footprint]]:
     """Each access, after each of its `suspects` among those before it.
 
     `kind_of` gives all that the caller wants to know of an op, besides its addresses.
@@ -71,35 +71,37 @@ def suspect_pairs(
         index.add(access, kind_of(access.op))
 
 
-def _series_of(access: Access) -> Hashable:
+def _series_of(access: Footprint) -> Hashable:
     if access.start is None or access.span is None:
         return access
     strides = frozenset(stride for stride in access.strides if not isinstance(stride, int))
-    return access.base, frozenset(access.start.terms.items()), strides, enclosing_loop(access.op)
+    loop = enclosing_loop(access.op)
+    # The bindings raise when an op is compared with None.
+    return access.base, access.start.where(bool), strides, () if loop is None else loop
 
 
-def _span(access: Access) -> range:
+def _span(access: Footprint) -> range:
     return access.span or range(0)
 
 
-def _start(access: Access) -> int:
+def _start(access: Footprint) -> int:
     return _span(access).start
 
 
 class _Series:
     """Accesses whose offsets differ by constants, as those of an unrolled loop do."""
 
-    def __init__(self, first: Access) -> None:
-        self.accesses: list[Access] = []
+    def __init__(self, first: Footprint) -> None:
+        self.accesses: list[Footprint] = []
         self._longest = 0
         self._highest = first
 
-    def add(self, access: Access) -> None:
+    def add(self, access: Footprint) -> None:
         insort(self.accesses, access, key=_start)
         self._longest = max(self._longest, _span(access).stop - _start(access))
         self._highest = max(self._highest, access, key=lambda each: _span(each).stop)
 
-    def near(self, access: Access) -> list[Access]:
+    def near(self, access: Footprint) -> list[Footprint]:
         """Those that it may overlap; and the outermost, which are first to meet it when a loop
         moves the series."""
         first = bisect_left(self.accesses, _start(access) - self._longest + 1, key=_start)

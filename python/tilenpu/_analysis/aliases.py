@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tilenpu._analysis.control_flow import slots_of
-from tilenpu._ir import blocks_of, name_of, producer, walk
+from tilenpu._ir import blocks_of, is_memref, name_of, producer, walk
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
@@ -50,10 +50,6 @@ class Aliases:
     def roots(self, memref: ir.Value) -> list[ir.Value]:
         """More than one if a loop, a branch or a select chooses between them."""
         return self._roots[memref]
-
-
-def is_memref(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType)
 
 
 def addresses_of(op: ir.OpView) -> list[ir.Value]:

@@ -145,8 +145,8 @@ def _dimensions_by_kind(op: ir.OpView, uses: list[Use]) -> list[Dimension]:
     if isinstance(op, tile.JoinOp | tile.SplitOp):
         return _with_role(_aligned(op, uses, results), op.lhs.type.rank, Role.WHOLE)
     if isinstance(op, tile.TransposeOp):
-        order = enumerate(op.permutation)
-        return [_dimension(op, [(uses[0], source)], [(op.result, k)]) for k, source in order]
+        moves = sorted((origin.axis or 0, k) for k, origin in enumerate(op.source_indices()))
+        return [_dimension(op, [(uses[0], source)], [(op.result, k)]) for k, source in moves]
     if isinstance(op, tile.ReshapeOp):
         return list(_reshaped(op, uses[0]))
     if isinstance(op, tile.DotOp):
@@ -205,8 +205,7 @@ def generated_tiles(kernel: ir.OpView) -> set[ir.Value]:
 
 def is_pointwise(op: ir.OpView) -> bool:
     if isinstance(op, tile.ReshapeOp):
-        before, after = ([n for n in shape_of(v) if n > 1] for v in (op.source, op.result))
-        return before == after
+        return op.source_indices() is not None
     return (
         isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp)
         or is_elementwise(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilenpu._analysis.control_flow import Slot, Use, slots_of, terminator
-from tilenpu._analysis.effects import home_cores
+from tilenpu._analysis.pipes import home_cores
 from tilenpu._ir import blocks_of, name_of, producer, users, walk
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir

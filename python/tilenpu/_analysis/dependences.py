@@ -27,7 +27,7 @@ class Lane(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Access:
+class CellAccess:
     lane: Lane
     mode: str
     """READ, WRITE, or the kind of an atomic store. Two of one mode commute, except writes."""
@@ -46,11 +46,11 @@ class Access:
 class Step:
     """An op: its own accesses, and the bodies that it may run."""
 
-    own: tuple[Access, ...] = ()
+    own: tuple[CellAccess, ...] = ()
     bodies: tuple[Body, ...] = ()
 
     @cached_property
-    def accesses(self) -> tuple[Access, ...]:
+    def accesses(self) -> tuple[CellAccess, ...]:
         """All that the op may access, as seen from outside."""
         merged: dict[tuple[Lane, str, Body | None], list[set[int]]] = {}
         nested = (access for body in self.bodies for access in body.accesses())
@@ -62,7 +62,7 @@ class Step:
             for index, cells in enumerate(access.copies):
                 copies[index % len(copies)] |= cells
         return tuple(
-            Access(lane, mode, tuple(map(frozenset, copies)), loop)
+            CellAccess(lane, mode, tuple(map(frozenset, copies)), loop)
             for (lane, mode, loop), copies in merged.items()
         )
 
@@ -78,7 +78,7 @@ class Body:
     unshared: Cells = frozenset()
     """Cells through which iterations do not depend on each other."""
 
-    def accesses(self) -> Iterator[Access]:
+    def accesses(self) -> Iterator[CellAccess]:
         return (access for step in self.steps for access in step.accesses)
 
     def inside_out(self) -> Iterator[Body]:
@@ -109,7 +109,7 @@ class History:
         self._period = period
         self._latest: defaultdict[int, dict[tuple[Lane, str], Source]] = defaultdict(dict)
 
-    def record(self, access: Access, cells: Iterable[int], time: int) -> None:
+    def record(self, access: CellAccess, cells: Iterable[int], time: int) -> None:
         key = access.lane, access.mode
         for cell in cells:
             hidden = NEVER
@@ -121,7 +121,7 @@ class History:
         for cell in cells:
             self._latest.pop(cell, None)
 
-    def sources(self, access: Access, cells: Iterable[int]) -> set[Source]:
+    def sources(self, access: CellAccess, cells: Iterable[int]) -> set[Source]:
         return {
             source
             for cell in cells

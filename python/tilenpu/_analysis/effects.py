@@ -1,70 +1,100 @@
-"""What any op of a HIVM function does to memory, and where it runs."""
+"""What any op does to memory. Every analysis of memory starts here.
+
+Ops that are defined in Python declare their effects. The bindings cannot ask MLIR's own ops, so
+those are listed. An op that nobody knows reads and writes everything.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
-from tilenpu._analysis.dependences import READ, WRITE
-from tilenpu._ir import name_of
-from tilenpu._support.errors import UnsupportedError
-from tilenpu_dialects import hivm, outlined
-from tilenpu_dialects.hivm import CoreType, Pipe
+from tilenpu._ir import is_memref, name_of, producer, walk
+from tilenpu_dialects import hivm
+from tilenpu_dialects.base import Effect, Op
 from tilenpu_dialects.mlir import ir
 
-CORES = (CoreType.CUBE, CoreType.VECTOR)
+Effects: TypeAlias = Sequence[tuple[Effect, "ir.Value | None"]]
 
-# Each with the position of its memref.
-_SCALAR_ATOMICS = {"memref.atomic_rmw": 1, "memref.generic_atomic_rmw": 0}
-_SCALAR_WRITES = {"memref.store": 1, **_SCALAR_ATOMICS}
+_READ, _WRITE = Effect.READ, Effect.WRITE
+_UPDATE = (_READ, _WRITE)
+_VIEWS = ("cast", "collapse_shape", "expand_shape", "memory_space_cast", "reinterpret_cast")
+_QUERIES = ("dim", "extract_aligned_pointer_as_index", "extract_strided_metadata", "rank")
+_WITHOUT_EFFECTS = {
+    *("arith", "builtin", "index", "math", "scf", "tensor", "ub"),
+    *("cf.br", "cf.cond_br", "cf.switch", "func.func", "func.return"),
+    *("llvm.getelementptr", "llvm.inttoptr", "llvm.mlir.constant", "llvm.ptrtoint"),
+    *(f"memref.{name}" for name in (*_VIEWS, *_QUERIES, "subview", "transpose", "view")),
+    *("memref.assume_alignment", "memref.atomic_yield", "memref.dealloc"),
+    *("memref.get_global", "memref.global"),
+}
+"""Dialects and ops."""
+_ON_EACH_MEMREF = {
+    **dict.fromkeys(("memref.load", "bufferization.to_tensor"), (_READ,)),
+    "memref.store": (_WRITE,),
+    **dict.fromkeys(("affine", "bufferization", "linalg", "vector", "memref.copy"), _UPDATE),
+}
+_ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 
-_CORE_OF_PIPE = {Pipe.V: CoreType.VECTOR} | dict.fromkeys(
-    (Pipe.M, Pipe.MTE1, Pipe.FIX), CoreType.CUBE
-)
+
+def effects_of(op: ir.OpView) -> Effects:
+    """Each effect of the op itself, with its memref, or with None if it has no particular one."""
+    found = list(op.effects()) if isinstance(op, Op) else _of_upstream(op)
+    # Whatever may touch any memory also touches what it is given, even if that is private.
+    vague = [effect for effect, memref in found if memref is None and effect in _UPDATE]
+    return [*found, *_on_each_memref(op, vague)] if vague else found
 
 
-class Effect(NamedTuple):
-    memref: ir.Value
-    mode: str
-    pipe: Pipe
-
-
-def effects_of(op: ir.OpView) -> list[Effect]:
-    if isinstance(op, hivm.HIVMOp):
-        is_atomic = isinstance(op, hivm.StoreOp) and op.reads_outputs
-        write = op.atomic_kind.value if is_atomic else WRITE
-        return [Effect(a.operand, write if a.writes else READ, a.pipe) for a in op.accesses()]
+def _of_upstream(op: ir.OpView) -> Effects:
     name = name_of(op)
-    if name == "memref.copy":
-        raise UnsupportedError.at(op, "use hivm.hir.load, store or copy instead of 'memref.copy'")
-    if name in _SCALAR_WRITES:
-        return [Effect(op.operands[_SCALAR_WRITES[name]], WRITE, Pipe.S)]
-    return [Effect(op.operands[0], READ, Pipe.S)] if name == "memref.load" else []
+    dialect = name.partition(".")[0]
+    if dialect in _WITHOUT_EFFECTS or name in _WITHOUT_EFFECTS:
+        return ()
+    if effects := _ON_EACH_MEMREF.get(name) or _ON_EACH_MEMREF.get(dialect):
+        return _on_each_memref(op, effects)
+    if name in _ATOMICS:
+        return [*_on_each_memref(op, _UPDATE), (Effect.FENCE, None)]
+    if name in ("memref.alloc", "memref.alloca"):
+        return [(Effect.ALLOCATE, op.result)]
+    return [(Effect.STATE, None)] if name == "cf.assert" else [(_READ, None), (_WRITE, None)]
 
 
-def is_fence(op: ir.OpView) -> bool:
-    """Whether other blocks may take the op as a sign that earlier accesses to GM are done."""
-    if isinstance(op, outlined.CallOp):
-        return op.fence
-    return name_of(op) in _SCALAR_ATOMICS or isinstance(op, hivm.SyncBlockOp | hivm.LockOp)
+def _on_each_memref(op: ir.OpView, effects: Sequence[Effect]) -> Effects:
+    return [(effect, memref) for memref in filter(is_memref, op.operands) for effect in effects]
 
 
-def reusable_sources(op: ir.OpView, output: int) -> list[ir.Value]:
-    """The inputs whose addresses that output of the op may take."""
-    if isinstance(op, outlined.CallOp):
-        return op.overwritable(output)
-    if not isinstance(op, hivm.StructuredOp):
-        return []
-    return [v for v in op.inputs if isinstance(v.type, ir.ShapedType) and op.may_overwrite(v)]
+class Access(NamedTuple):
+    """One use of memory by an op."""
+
+    op: ir.OpView
+    memref: ir.Value | None
+    """None stands for any memory, as for a barrier between cores or a call."""
+    reads: bool
+    writes: bool
 
 
-def home_cores(op: ir.OpView) -> tuple[CoreType, ...]:
-    """The cores that must run the op; none if it runs wherever it is needed."""
-    if isinstance(op, hivm.FlagOp):
-        cores = {_CORE_OF_PIPE.get(pipe) for pipe in (op.set_pipe, op.wait_pipe)}
-        return (CoreType.CUBE,) if CoreType.CUBE in cores else (CoreType.VECTOR,)
-    if isinstance(op, hivm.HIVMOp):
-        core = _CORE_OF_PIPE.get(op.pipe) if isinstance(op, hivm.PipeBarrierOp) else op.core_type
-        return tuple(each for each in CORES if core in (each, CoreType.CUBE_AND_VECTOR))
-    name = name_of(op)
-    reads_ub = name == "memref.load" and hivm.space_of(op.operands[0].type) is hivm.AddressSpace.UB
-    return (CoreType.VECTOR,) if reads_ub or name in (*_SCALAR_WRITES, "cf.assert") else ()
+def accesses(op: ir.OpView) -> list[Access]:
+    """What the op, and those nested in it, read and write. Tensors are values, not memory."""
+    return [access for each in (op.opview, *walk(op)) for access in own_accesses(each)]
+
+
+def own_accesses(op: ir.OpView) -> list[Access]:
+    return [
+        Access(op, memref, reads=effect is not _WRITE, writes=effect is not _READ)
+        for effect, memref in effects_of(op)
+        if effect in (_READ, _WRITE, Effect.FENCE)
+    ]
+
+
+def is_ordered_in_time(op: ir.OpView) -> bool:
+    """Whether the op has an effect that no memref stands for, such as a flag or a print."""
+    return any(memref is None for _, memref in effects_of(op))
+
+
+def is_allocated(root: ir.Value) -> bool:
+    """Whether the function itself reserves the bytes, unlike those of an argument or a pointer."""
+    if (op := producer(root)) is None:
+        return False
+    if isinstance(op, hivm.PointerCastOp) and hivm.space_of(root.type) is hivm.AddressSpace.GM:
+        return False
+    return any(effect is Effect.ALLOCATE for effect, _ in effects_of(op))

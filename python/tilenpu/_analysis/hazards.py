@@ -4,36 +4,27 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.axes import Dimension
 from tilenpu._analysis.control_flow import is_loop
+from tilenpu._analysis.effects import is_allocated, own_accesses
+from tilenpu._analysis.integers import symbolic
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._ir import ancestors, is_defined_in, name_of, ops_after, producer, walk
 from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._ir.arith import Index, known
-from tilenpu_dialects import tile
+from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-_MOST_EXPANSIONS = 64
-"""Bounds the search through an offset's arithmetic, which in an unrolled loop is a long chain."""
-
-
-class Sum(NamedTuple):
-    """An integer as a constant, plus each of some values times its coefficient."""
-
-    constant: int
-    terms: Counter[ir.Value]
-
 
 @dataclass(frozen=True, eq=False)
-class Access:
-    """A tile or scalar access. Without a base it is a fence: other programs may write anything."""
+class Footprint:
+    """The addresses of an access. Without a base, they are all that are not private."""
 
     op: ir.OpView
     writes: bool
@@ -44,32 +35,33 @@ class Access:
     strides: tuple[Index, ...] = ()
 
     @cached_property
-    def start(self) -> Sum | None:
-        return None if self.offset is None else _as_sum(self.offset)
+    def start(self) -> Symbolic | None:
+        return None if self.offset is None else symbolic(self.offset, wraps=False)
 
     @cached_property
     def span(self) -> range | None:
         """The addresses that it may touch, less the terms of its start."""
-        return self.start and _span(self, self.start.constant)
+        return None if self.start is None else _span(self, self.start.constant)
 
 
-def accesses_in(ops: Iterable[ir.OpView]) -> list[Access]:
+def accesses_in(ops: Iterable[ir.OpView]) -> list[Footprint]:
     """The accesses of the ops, and of those nested in them."""
     return [access for op in ops for each in (op, *walk(op)) for access in _accesses_of(each)]
 
 
-def _accesses_of(op: ir.OpView) -> Iterator[Access]:
-    if isinstance(op, tile.AccessOp):
-        shape, strides = tuple(shape_of(op.tile)), tuple(map(known, op.strides))
-        offset = op.offset if op.indirect is None else None
-        yield Access(op, not isinstance(op, tile.LoadOp), op.base, offset, shape, strides)
-        if isinstance(op, tile.AtomicOp) and not op.relaxed and not any(n > 1 for n in shape):
-            yield Access(op, writes=True)
-    elif isinstance(op, tile.GridBarrierOp):
-        yield Access(op, writes=True)
-    elif name_of(op) in ("memref.load", "memref.store"):
-        *_, base, offset = op.operands
-        yield Access(op, name_of(op) == "memref.store", base, offset)
+def _accesses_of(op: ir.OpView) -> Iterator[Footprint]:
+    written: dict[ir.Value | None, bool] = {}
+    for access in own_accesses(op):
+        written[access.memref] = access.writes or written.get(access.memref, False)
+    for base, writes in written.items():
+        if base is not None and isinstance(op, tile.AccessOp):
+            shape, strides = tuple(shape_of(op.tile)), tuple(map(known, op.strides))
+            offset = op.offset if op.indirect is None else None
+            yield Footprint(op, writes, base, offset, shape, strides)
+        elif base is not None and name_of(op) in ("memref.load", "memref.store"):
+            yield Footprint(op, writes, base, op.operands[-1] if base.type.rank == 1 else None)
+        else:
+            yield Footprint(op, writes, base)
 
 
 class Hazards:
@@ -80,11 +72,11 @@ class Hazards:
         self._aliases = Aliases(kernel)
         self._kernel = kernel
 
-    def arrays_of(self, access: Access) -> list[ir.Value | None]:
+    def arrays_of(self, access: Footprint) -> list[ir.Value | None]:
         """The arrays that it may be in. None stands for any that is not private."""
         return [None if self._is_anywhere(root) else root for root in self._roots(access)]
 
-    def may_change(self, read: Access) -> bool:
+    def may_change(self, read: Footprint) -> bool:
         """False if nothing writes to its array."""
         roots = self._aliases.roots(read.base)  # none for an array that is newer than this
         return not roots or any(
@@ -96,7 +88,7 @@ class Hazards:
         writes = (access for access in accesses_in([self._kernel]) if access.writes)
         return {array for access in writes for array in self.arrays_of(access)}
 
-    def conflict(self, a: Access, b: Access, across: Iterable[ir.OpView] = ()) -> bool:
+    def conflict(self, a: Footprint, b: Footprint, across: Iterable[ir.OpView] = ()) -> bool:
         """Whether their order matters, taking any two iterations of the loops in `across`."""
         if not ((a.writes or b.writes) and self.may_share_array(a, b)):
             return False
@@ -104,7 +96,11 @@ class Hazards:
         return distance is None or not _apart(a, b, distance)
 
     def parts_conflict(
-        self, a: Access, b: Access, axes: Mapping[ir.OpView, int], across: Iterable[ir.OpView] = ()
+        self,
+        a: Footprint,
+        b: Footprint,
+        axes: Mapping[ir.OpView, int],
+        across: Iterable[ir.OpView] = (),
     ) -> bool:
         """Whether a part of one may touch another part of the other.
 
@@ -130,7 +126,7 @@ class Hazards:
             between += [outer] if is_loop(outer) else earlier
         return any(self.conflict(read, access) for access in accesses_in(between))
 
-    def may_share_array(self, a: Access, b: Access) -> bool:
+    def may_share_array(self, a: Footprint, b: Footprint) -> bool:
         first, second = self._roots(a), self._roots(b)
         return any(
             (x is not None and y is not None and x == y)
@@ -141,11 +137,11 @@ class Hazards:
         )
 
     def _is_anywhere(self, root: ir.Value | None) -> bool:
-        if root is None or isinstance(producer(root), tile.FromAddressOp):
+        if root is None or (producer(root) is not None and not is_private(root)):
             return True
         return self._arguments_alias and not is_private(root)
 
-    def _roots(self, access: Access) -> list[ir.Value | None]:
+    def _roots(self, access: Footprint) -> list[ir.Value | None]:
         if access.base is None:
             return [None]
         return list(self._aliases.roots(access.base) or [access.base])
@@ -157,39 +153,31 @@ def cut_axes(found: Iterable[Dimension]) -> dict[ir.OpView, int]:
 
 
 def is_private(root: ir.Value | None) -> bool:
-    return root is not None and isinstance(producer(root), tile.WorkspaceOp)
+    if root is None:
+        return False
+    return is_allocated(root) or hivm.space_of(root.type) not in (None, hivm.AddressSpace.GM)
 
 
-def _as_sum(integer: ir.Value) -> Sum:
-    constant, terms = 0, Counter[ir.Value]()
-    pending, expansions = [(integer, 1)], itertools.count()
-    while pending:
-        value, factor = pending.pop()
-        op = producer(value) if next(expansions) < _MOST_EXPANSIONS else None
-        operands = [] if op is None else list(op.operands)
-        if isinstance(number := known(value), int):
-            constant += factor * number
-        elif name_of(op) in ("arith.addi", "arith.index_cast", "arith.extsi"):
-            pending += ((operand, factor) for operand in operands)
-        elif name_of(op) == "arith.muli" and isinstance(scale := known(operands[1]), int):
-            pending.append((operands[0], factor * scale))
-        else:
-            terms[value] += factor
-    return Sum(constant, terms)
-
-
-def _distance(a: Access, b: Access, across: Iterable[ir.OpView]) -> int | None:
+def _distance(a: Footprint, b: Footprint, across: Iterable[ir.OpView]) -> int | None:
     """How many elements `b` starts after `a`, if that is constant whenever they may meet."""
-    if a.start is None or b.start is None or a.base != b.base or a.start.terms != b.start.terms:
+    if a.start is None or b.start is None or a.base != b.base:
         return None
-    distance, terms = b.start.constant - a.start.constant, a.start.terms
-    used = [value for value in (a.base, *terms, *a.strides) if isinstance(value, ir.Value)]
+    if (distance := (b.start - a.start).number) is None:
+        return None
     loops = [op for op in across if is_loop(op)]
-    varying = [value for value in used if any(is_defined_in(value, loop) for loop in loops)]
-    if not varying:
-        return distance
-    period = terms[varying[0]] * _step_of(varying[0]) if len(varying) == 1 else 0
-    return distance if _fit_within(_span(a, 0), _span(b, distance), period) else None
+
+    def varies(value: Index) -> bool:
+        return not isinstance(value, int) and any(is_defined_in(value, loop) for loop in loops)
+
+    if any(map(varies, (a.base, *a.strides))):
+        return None
+    match list({atom: None for atom in a.start.leaves() if varies(atom.value)}):
+        case []:
+            return distance
+        case [atom] if (stride := a.start.coefficient(atom)) and stride.number is not None:
+            period = stride.number * _step_of(atom.value)
+            return distance if _fit_within(_span(a, 0), _span(b, distance), period) else None
+    return None
 
 
 def _step_of(value: ir.Value) -> int:
@@ -209,7 +197,7 @@ def _fit_within(first: range | None, second: range | None, period: Index) -> boo
     return max(first.stop, second.stop) - min(first.start, second.start) <= abs(period)
 
 
-def _span(access: Access, start: int, without: int | None = None) -> range | None:
+def _span(access: Footprint, start: int, without: int | None = None) -> range | None:
     """The addresses that the access may touch, if it is known, with one axis held at 0."""
     low = high = start
     for k, (size, stride) in enumerate(zip(access.shape, access.strides, strict=True)):
@@ -220,14 +208,14 @@ def _span(access: Access, start: int, without: int | None = None) -> range | Non
     return range(low, high + 1)
 
 
-def _apart(a: Access, b: Access, distance: int) -> bool:
+def _apart(a: Footprint, b: Footprint, distance: int) -> bool:
     first, second = _span(a, 0), _span(b, distance)
     if first is None or second is None:
         return False
     return first.stop <= second.start or second.stop <= first.start
 
 
-def _same_parts(a: Access, i: int, b: Access, j: int, distance: int) -> bool:
+def _same_parts(a: Footprint, i: int, b: Footprint, j: int, distance: int) -> bool:
     """Whether index `n` along the cut axis of one only meets index `n` of the other."""
     stride = a.strides[i]
     if not _equal([stride], [b.strides[j]]) or a.shape[i] != b.shape[j]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from tilenpu._analysis.aliases import strip_reshapes
+from tilenpu._analysis.integers import symbolic
 from tilenpu._ir import element_type, name_of, producer
-from tilenpu._ir.arith import Index, is_number, known
+from tilenpu._ir.arith import Index, is_number
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
@@ -21,8 +22,6 @@ Extent: TypeAlias = int | None
 
 _DYNAMIC = ir.ShapedType.get_dynamic_size()
 _INDEX_BITS = 64
-# Bounds the search through index arithmetic, which may share subexpressions.
-_SEARCH_DEPTH = 8
 
 
 def times(a: Extent, b: Extent) -> Extent:
@@ -122,25 +121,9 @@ def _offset_factor(memref: ir.Value) -> int:
         return 1
     source = op.operands[0]
     terms = zip(slice_of(op)[0], Layout.of(source).strides, strict=True)
-    return math.gcd(_offset_factor(source), *(known_factor(at) * (step or 1) for at, step in terms))
-
-
-def known_factor(index: Index, depth: int = _SEARCH_DEPTH) -> int:
-    """A number that is known to divide the index."""
-    if isinstance(value := known(index), int):
-        return value
-    op = producer(value) or value.owner.owner.opview
-    operands = list(op.operands) if depth else []
-    match name_of(op), operands:
-        case "arith.muli", [a, b]:
-            return known_factor(a, depth - 1) * known_factor(b, depth - 1)
-        case "arith.addi" | "arith.subi" | "arith.minsi" | "arith.maxsi", [a, b]:
-            return math.gcd(known_factor(a, depth - 1), known_factor(b, depth - 1))
-        case "arith.index_cast", [a]:
-            return known_factor(a, depth - 1)
-        case "scf.for", [lower, _, step, *_] if value == op.regions[0].blocks[0].arguments[0]:
-            return math.gcd(known_factor(lower, depth - 1), known_factor(step, depth - 1))
-    return 1
+    return math.gcd(
+        _offset_factor(source), *(symbolic(at).factor * (step or 1) for at, step in terms)
+    )
 
 
 def block_elements(element: ir.Type) -> int:
@@ -156,7 +139,7 @@ def is_whole_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
     """Whether a slice is itself a dense tile, which starts and ends on 32-byte blocks."""
     offsets, _, strides = slice_of(op)
     rows, *row = shape_of(part)
-    steps = (known_factor(offsets[0]), rows)
+    steps = (symbolic(offsets[0]).factor, rows)
     return (
         row == shape_of(whole)[1:]
         and all(is_number(stride, 1) for stride in strides)

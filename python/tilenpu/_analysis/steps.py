@@ -9,9 +9,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from tilenpu._analysis.aliases import Aliases, alternation_of
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._analysis.control_flow import enclosing_loop, is_loop, require_structured
-from tilenpu._analysis.dependences import WRITE, Access, Body, Cells, Lane, Step
-from tilenpu._analysis.effects import effects_of, is_fence
+from tilenpu._analysis.dependences import READ, WRITE, Body, CellAccess, Cells, Lane, Step
+from tilenpu._analysis.effects import effects_of, is_allocated
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
+from tilenpu._analysis.pipes import pipe_accesses
 from tilenpu._ir import (
     PROGRAM_LOOP,
     blocks_of,
@@ -25,6 +26,7 @@ from tilenpu._ir import (
 from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._ir.arith import is_number
 from tilenpu_dialects import hacc, hivm, memref_ext
+from tilenpu_dialects.base import Effect
 from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
 
@@ -45,6 +47,7 @@ class Footprints:
         ordered = ((space, edge) for space in edges for edge in sorted(edges[space]))
         self._cell_at = {place: cell for cell, place in enumerate(ordered)}
         self.device_memory = self._cells(hivm.AddressSpace.GM, _WHOLE_SPACE)
+        self.everything = frozenset(self._cell_at.values())
 
     def copies(self, root: ir.Value) -> tuple[Cells, ...]:
         space, copies = self._ranges[root]
@@ -70,7 +73,8 @@ def _ranges(
         # Arguments are kept apart by giving each an address of its own.
         number = ir.BlockArgument(root).arg_number
         return space, [_WHOLE_SPACE if arguments_alias else range(number, number + 1)]
-    return root, [_WHOLE_SPACE]
+    is_unknown = op is not None and not is_allocated(root) and name_of(op) != "memref.get_global"
+    return space if is_unknown else root, [_WHOLE_SPACE]
 
 
 def _placed(root: ir.Value, addresses: list[ir.Value]) -> list[range]:
@@ -147,7 +151,7 @@ class Steps:
         if not (rows := {view.result for view in users(index) if _is_row(view, loop)}):
             return frozenset()
         accessors: defaultdict[int, list[ir.Value]] = defaultdict(list)
-        for memref, _, _ in (effect for op in walk(loop) for effect in effects_of(op)):
+        for memref, _, _ in (effect for op in walk(loop) for effect in pipe_accesses(op)):
             for cell in {c for copies, _ in self._copies(memref) for copy in copies for c in copy}:
                 accessors[cell].append(memref)
         return frozenset(
@@ -162,16 +166,20 @@ class Steps:
                 self.ops[step] = op
                 yield step
 
-    def _accesses(self, op: ir.OpView) -> Iterator[Access]:
-        if is_fence(op):
-            for core in self._cores(op):
-                yield Access(Lane(core, hivm.Pipe.S.name), WRITE, (self._footprints.device_memory,))
-        for memref, mode, pipe in effects_of(op):
+    def _accesses(self, op: ir.OpView) -> Iterator[CellAccess]:
+        for effect, memref in effects_of(op):
+            if memref is None and effect is not Effect.STATE:
+                memory = self._footprints
+                cells = memory.device_memory if effect is Effect.FENCE else memory.everything
+                for core in self._cores(op):
+                    lane = Lane(core, hivm.Pipe.S.name)
+                    yield CellAccess(lane, READ if effect is Effect.READ else WRITE, (cells,))
+        for memref, mode, pipe in pipe_accesses(op):
             for copies, chooser in self._copies(memref):
                 loop = enclosing_loop(chooser) if len(copies) == 2 else None
                 body = None if loop is None else self._loop_bodies[loop]
                 for core in self._cores(op):
-                    yield Access(Lane(core, pipe.name), mode, copies, body)
+                    yield CellAccess(Lane(core, pipe.name), mode, copies, body)
 
     def _copies(self, memref: ir.Value) -> Iterator[tuple[tuple[Cells, ...], ir.OpView]]:
         """The cells that a memref may cover, by iteration, and the op that chooses among them."""

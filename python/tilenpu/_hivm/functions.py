@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilenpu._analysis.effects import home_cores
+from tilenpu._analysis.pipes import home_cores
 from tilenpu._ir import before, blocks_of, constant, name_of, walk
 from tilenpu_dialects import hacc, hivm, outlined
 from tilenpu_dialects.mlir import ir

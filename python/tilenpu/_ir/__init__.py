@@ -241,7 +241,7 @@ def is_dead(op: ir.OpView) -> bool:
     if not results or any(map(is_used, results)):
         return False
     if isinstance(op, tile.TileOp):
-        return all(effect is not Effect.WRITE for effect, _ in op.effects())
+        return all(effect in (Effect.READ, Effect.ALLOCATE) for effect, _ in op.effects())
     return name_of(op).startswith(("arith.", "math.", "tensor."))
 
 
@@ -314,3 +314,7 @@ def ancestors(op: ir.OpView) -> list[ir.OpView]:
     while (parent := chain[-1].operation.parent) is not None:
         chain.append(parent.opview)
     return chain
+
+
+def is_memref(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilenpu._frontends.graph.expressions import ONE, Axis, Load, Monomial, Padding
+from tilenpu._analysis.symbolic import Monomial
+from tilenpu._frontends.graph.expressions import ONE, Axis, Load, Padding
 from tilenpu._frontends.graph.function import count_of, from_memory, to_memory
 from tilenpu._frontends.graph.geometry import Geometry, transposed
 from tilenpu._ir import build, constant, element_type, reshape, shaped, splat
@@ -17,7 +18,7 @@ from tilenpu_dialects.mlir import ir
 
 
 @dataclass(frozen=True)
-class _Access:
+class _TilePlace:
     """The address of a tile. A scalar is a tile of one element."""
 
     base: ir.Value
@@ -111,7 +112,7 @@ def _runs_down_columns(place: Load, axes: Sequence[Axis], geometry: Geometry) ->
     )
 
 
-def _access(place: Load, axes: Sequence[Axis], geometry: Geometry) -> _Access:
+def _access(place: Load, axes: Sequence[Axis], geometry: Geometry) -> _TilePlace:
     """Terms that are an axis times something uniform are strides, and the rest is indirect."""
 
     def is_regular(monomial: Monomial) -> bool:
@@ -122,7 +123,7 @@ def _access(place: Load, axes: Sequence[Axis], geometry: Geometry) -> _Access:
     if (irregular := place.offset - regular).terms:
         offsets = geometry.polynomial(irregular, geometry.tiling.wide(irregular.axes))
         indirect = geometry.aligned(offsets, irregular.axes, axes)
-    return _Access(
+    return _TilePlace(
         base=geometry.function.argument(place.buffer),
         offset=geometry.index(regular),
         shape=geometry.shape(axes) or [1],
@@ -133,7 +134,9 @@ def _access(place: Load, axes: Sequence[Axis], geometry: Geometry) -> _Access:
     )
 
 
-def _within(access: _Access, padding: Padding, axes: Sequence[Axis], geometry: Geometry) -> _Access:
+def _within(
+    access: _TilePlace, padding: Padding, axes: Sequence[Axis], geometry: Geometry
+) -> _TilePlace:
     """A coordinate that moves forwards along one axis bounds that axis. Others make a mask."""
     lower, upper, masks = list(access.lower), list(access.upper), []
     for at, size in padding.bounds:

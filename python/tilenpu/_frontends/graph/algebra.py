@@ -55,7 +55,7 @@ def _as_i32(operands: Sequence[Node]) -> Sequence[Node]:
     if operands[0].type.width != 64:
         return operands
     indices = list(map(as_polynomial, operands))
-    fit = all(index.magnitude < 2**31 for index in indices)
+    fit = all(index.fits(32) for index in indices)
     return [IndexValue(index, 32) for index in indices] if fit else operands
 
 
@@ -66,7 +66,7 @@ def as_polynomial(node: Node) -> Polynomial:
 def _is_index_arithmetic(operands: Sequence[Node]) -> bool:
     """Whether to keep a result as a polynomial, from which strides can be read."""
     indices = [each.polynomial for each in operands if isinstance(each, IndexValue)]
-    lengths = (sum(1 + len(atoms) for atoms, _ in index.terms) for index in indices)
+    lengths = (sum(1 + len(atoms) for atoms in index.terms) for index in indices)
     return bool(indices) and operands[0].type.width == 64 and max(lengths) <= _LONGEST_POLYNOMIAL
 
 

@@ -8,20 +8,23 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self
 
+from tilenpu._analysis.symbolic import Atom, Monomial, Range, Symbolic
 from tilenpu_dialects.mlir import ir
 
 _serial_numbers = itertools.count()
+_SERIAL = operator.attrgetter("serial")
 
 
 def on_device(type: ir.Type) -> ir.Type:
     return ir.IntegerType.get_signless(64) if isinstance(type, ir.IndexType) else type
 
 
-class Node:
+class Node(Atom):
     """A value for each point of its `axes`. It takes the location at which it is made."""
 
     def __init__(self, type: ir.Type, operands: Iterable[Node] = ()) -> None:
@@ -39,6 +42,10 @@ class Axis(Node):
         super().__init__(ir.IndexType.get())
         self.size = size
         self.axes = frozenset({self})
+
+    @property
+    def range(self) -> Range:
+        return Range(0, self.size.number or math.inf)
 
 
 class Symbol(Node):
@@ -158,68 +165,33 @@ class Fold(Loop):
         self.position = position
 
 
-Monomial: TypeAlias = tuple[Node, ...]
+class Polynomial(Symbolic):
+    """A size, a coordinate or an address, whose atoms are nodes. It wraps at 64 bits."""
 
+    def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()) -> None:
+        # In the order that the nodes were made, so that equal polynomials give the same code.
+        summed = Symbolic((tuple(sorted(atoms, key=_SERIAL)), n) for atoms, n in terms).terms
+        ordered = sorted(summed.items(), key=lambda term: list(map(_SERIAL, term[0])))
+        super().__init__((atoms, ctypes.c_int64(n).value) for atoms, n in ordered)
 
-@dataclass(frozen=True)
-class Polynomial:
-    """A size, a coordinate or an address. Polynomials that are equal compare equal."""
-
-    terms: tuple[tuple[Monomial, int], ...] = ()
-
-    @staticmethod
-    def of(value: Polynomial | Node | int) -> Polynomial:
-        if isinstance(value, Polynomial):
-            return value
+    @classmethod
+    def of(cls, value: Symbolic | Atom | int) -> Self:
         if isinstance(value, IndexValue) and value.type.width == 64:
-            return value.polynomial
-        return _collect([((), value) if isinstance(value, int) else ((value,), 1)])
-
-    def __add__(self, other: Polynomial | int) -> Polynomial:
-        return _collect((*self.terms, *Polynomial.of(other).terms))
-
-    def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + Polynomial.of(other) * -1
-
-    def __mul__(self, other: Polynomial | int) -> Polynomial:
-        pairs = itertools.product(self.terms, Polynomial.of(other).terms)
-        return _collect((a + b, m * n) for (a, m), (b, n) in pairs)
-
-    @property
-    def number(self) -> int | None:
-        """The value, if it is known."""
-        return None if self.atoms else sum(factor for _, factor in self.terms)
-
-    @property
-    def atoms(self) -> list[Node]:
-        return list(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
+            value = value.polynomial
+        return super().of(value)
 
     @property
     def axes(self) -> frozenset[Axis]:
         return frozenset().union(*(atom.axes for atom in self.atoms))
 
-    @property
-    def magnitude(self) -> float:
-        """A bound on the absolute value."""
-
-        def bound(atom: Node) -> float:
-            return (atom.size.number if isinstance(atom, Axis) else None) or math.inf
-
-        return sum(abs(factor) * math.prod(map(bound, atoms)) for atoms, factor in self.terms)
-
-    def where(self, is_kept: Callable[[Monomial], bool]) -> Polynomial:
-        return Polynomial(tuple(term for term in self.terms if is_kept(term[0])))
-
     def factor_of(self, axis: Axis) -> Polynomial:
         """What the axis is multiplied by, in the terms that have it once."""
-        terms = self.where(lambda monomial: axis in monomial).terms
-        return _collect(
-            (tuple(a for a in atoms if a is not axis), factor) for atoms, factor in terms
-        )
+        terms = self.where(lambda monomial: axis in monomial).terms.items()
+        return Polynomial((tuple(a for a in atoms if a is not axis), n) for atoms, n in terms)
 
     def stride(self, axis: Axis) -> Polynomial | None:
         """The step along an axis, if it is the same at every point of all axes."""
-        for monomial, _ in self.terms:
+        for monomial in self.terms:
             varying = [atom for atom in monomial if atom.axes]
             if varying != [axis] and any(axis in atom.axes for atom in varying):
                 return None
@@ -240,16 +212,7 @@ class Polynomial:
         return step is not None and terms.stride(outer) == step * size
 
 
-ZERO, ONE = Polynomial(), Polynomial((((), 1),))
-
-
-def _collect(terms: Iterable[tuple[Monomial, int]]) -> Polynomial:
-    factors: dict[Monomial, int] = {}
-    for atoms, factor in terms:
-        monomial = tuple(sorted(atoms, key=lambda atom: atom.serial))
-        factors[monomial] = ctypes.c_int64(factors.get(monomial, 0) + factor).value
-    ordered = sorted(factors.items(), key=lambda term: [atom.serial for atom in term[0]])
-    return Polynomial(tuple(term for term in ordered if term[1]))
+ZERO, ONE = Polynomial(), Polynomial([((), 1)])
 
 
 class IndexValue(Node):

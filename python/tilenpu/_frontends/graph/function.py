@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tilenpu._frontends.graph.expressions import Node, Polynomial, Symbol, on_device
-from tilenpu._frontends.graph.shapes import evaluate, on_host
+from tilenpu._frontends.graph.shapes import on_host
 from tilenpu._ir import blocks_of, build
 from tilenpu._ir.arith import Expr, Index, add, div, index_value, mul, rem, to_index
 from tilenpu._support.errors import UnsupportedError
@@ -79,7 +79,7 @@ class KernelFunction:
             assert isinstance(atom, Symbol)
             return to_index(self.argument(atom.value))
 
-        return evaluate(size, index_of)
+        return size.build(index_of)
 
     def share_out(self, grid: Sequence[tuple[Polynomial, int]]) -> list[Index]:
         """Runs a program for each tile of these sizes, and returns where its own starts."""

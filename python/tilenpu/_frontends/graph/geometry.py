@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from tilenpu._frontends.graph.expressions import Axis, Node, Polynomial
 from tilenpu._frontends.graph.function import KernelFunction
 from tilenpu._frontends.graph.scopes import Scopes
-from tilenpu._frontends.graph.shapes import evaluate
 from tilenpu._frontends.graph.tiling import Tiling
 from tilenpu._ir import broadcast, constant, is_tile, reshape, shaped, splat
 from tilenpu._ir.arith import Expr, Index, index_expr, minimum, sub, to_index
@@ -39,7 +38,7 @@ class Geometry:
 
     def polynomial(self, polynomial: Polynomial, axes: Sequence[Axis], bits: int = 64) -> ir.Value:
         terms, type = [], ir.IntegerType.get_signless(bits)
-        for monomial, factor in polynomial.terms or [((), 0)]:
+        for monomial, factor in polynomial.terms.items() or [((), 0)]:
             factors = [
                 Expr(self.widen(self._atom(atom, type), atom.axes, axes)) for atom in monomial
             ]
@@ -64,7 +63,7 @@ class Geometry:
         def index_of(atom: Node) -> Index:
             return self.scopes.start(atom) if isinstance(atom, Axis) else to_index(self.value(atom))
 
-        return evaluate(polynomial, index_of)
+        return polynomial.build(index_of)
 
     def left(self, axis: Axis) -> Index:
         """How many of the tile's elements along the axis exist, at least."""

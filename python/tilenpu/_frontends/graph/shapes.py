@@ -11,7 +11,7 @@ from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.expressions import ONE, ZERO, Node, Polynomial, Symbol, product
 from tilenpu._frontends.graph.generics import Generic, loop_of
 from tilenpu._ir import build, constant_of, name_of, producer
-from tilenpu._ir.arith import Index, add, index_expr, index_value, minimum, mul, to_index
+from tilenpu._ir.arith import Index, index_expr, index_value, minimum, to_index
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -24,21 +24,12 @@ INDEX_ARITHMETIC = {
 }
 
 
-def evaluate(polynomial: Polynomial, index_of: Callable[[Node], Index]) -> Index:
-    """Builds a polynomial's value, from those of its atoms."""
-    total: Index = 0
-    for monomial, factor in polynomial.terms:
-        start: Index = factor
-        total = add(total, functools.reduce(mul, map(index_of, monomial), start))
-    return total
-
-
 def on_host(polynomial: Polynomial) -> ir.Value:
     def index_of(atom: Node) -> Index:
         assert isinstance(atom, Symbol)
         return to_index(atom.value)
 
-    return index_value(evaluate(polynomial, index_of))
+    return index_value(polynomial.build(index_of))
 
 
 class Shapes:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilenpu import _ir
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._driver import Pass, remark
 from tilenpu._frontends.linalg import abi, computations
 from tilenpu._frontends.linalg.atomics import atomic_of
@@ -30,6 +29,7 @@ from tilenpu._frontends.triton.affine import base_type
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.forms import choose
 from tilenpu._frontends.triton.translator import kernel_body
+from tilenpu._ir import is_memref
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilenpu import _ir
+from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.layout import slice_of
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._driver import Pass
 from tilenpu._frontends.linalg import lifting, tensors
 from tilenpu._frontends.triton.tiles import narrowest, positions
-from tilenpu._ir import arith
 from tilenpu._ir.arith import Expr, Index, index_value, known, to_index
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _INDEPENDENT = ("ExtractedLoadOrStore", "hivm.parallel_loop")
+_SUMS = ("arith.addi", "arith.extsi", "arith.index_cast")
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,6 @@ def _try_to_batch(loop: ir.OpView) -> None:
     _ir.replace(loop, results)
 
 
-class _Linear(NamedTuple):
-    """`start + iteration * stride`, plus a tile if there is one."""
-
-    start: Index
-    stride: Index
-    rest: ir.Value | None = None
-
-
 class _Batch:
     """A value that varies gets a first axis for the iterations. Such tiles may be narrow."""
 
@@ -86,7 +80,8 @@ class _Batch:
         if not lifting.is_index(self._index):
             iterations = lifting.resized(iterations, Expr(self._index).width)
         self._varying = {self._index: iterations}
-        self._linear = {self._index: _Linear(0, 1)}
+        self._counted = {self._index}
+        """The values that vary with the index alone."""
         self._mask: Expr | None = None
 
     def results(self) -> list[ir.Value]:
@@ -134,33 +129,33 @@ class _Batch:
     def _elementwise(self, op: ir.OpView) -> None:
         operands = [self._lifted(old, len(shape_of(op.results[0]))) for old in op.operands]
         self._varying.update(zip(op.results, lifting.lift_elementwise(op, operands), strict=True))
-        if not _ir.is_tile(op.results[0]) and (linear := self._linear_result(op)):
-            self._linear[op.result] = linear
+        if all(old in self._counted or not self._varies(old) for old in op.operands):
+            self._counted.update(op.results)
 
-    def _as_linear(self, old: ir.Value) -> _Linear:
-        if old in self._varying:
-            return self._linear.get(old) or _Linear(0, 0, self._varying[old])
-        return _Linear(to_index(self._same(old)), 0)
+    def _split(self, offset: ir.Value) -> tuple[Index, Index, list[ir.Value]]:
+        """A start, a stride from one iteration to the next, and tiles that are added to those.
 
-    def _linear_result(self, op: ir.OpView) -> _Linear | None:
-        """As in Triton's frontend, the arithmetic of an address is taken not to wrap."""
-        name = _ir.name_of(op).removeprefix("arith.")
-        if name not in ("addi", "subi", "muli", "extsi", "index_cast"):
-            return None
-        if not all(lifting.is_index(x) or Expr(x).width >= 32 for x in (*op.operands, op.result)):
-            return None
-        a, *others = map(self._as_linear, op.operands)
-        if not others:
-            return a
-        (b,) = others
-        if name == "muli":
-            a, b = (b, a) if op.operands[1] in self._varying else (a, b)
-            is_scaled = a.rest is None and b.rest is None and b.stride == 0
-            return _Linear(*(arith.mul(x, b.start) for x in a[:2])) if is_scaled else None
-        if b.rest is not None and (a.rest is not None or name == "subi"):
-            return None
-        combine = arith.add if name == "addi" else arith.sub
-        return _Linear(combine(a.start, b.start), combine(a.stride, b.stride), a.rest or b.rest)
+        As in Triton's frontend, the arithmetic of an address is taken not to wrap.
+        """
+
+        def is_opaque(old: ir.Value) -> bool:
+            name = _ir.name_of(_ir.producer(old))
+            if not self._varies(old) or name not in ("arith.subi", "arith.muli"):
+                return not (self._varies(old) and name in _SUMS)
+            scaled = old.owner.operands[1] if name == "arith.subi" else old
+            return self._varies(scaled) and scaled not in self._counted
+
+        def build(part: Symbolic) -> Index:
+            return part.build(lambda atom: to_index(self._same(atom.value)))
+
+        whole = symbolic(offset, wraps=False, is_opaque=is_opaque)
+        start = whole.where(lambda atoms: not any(self._varies(atom.value) for atom in atoms))
+        index = symbolic(self._index)
+        stride = whole.coefficient(*index.atoms)
+        rest = None if stride is None else whole - start - index * stride
+        if stride is None or rest is None or rest != sum(map(Symbolic.of, rest.atoms)):
+            return 0, 0, [self._varying[offset]]
+        return build(start), build(stride), [self._varying[atom.value] for atom in rest.atoms]
 
     def _widen(self, op: ir.OpView) -> None:
         self._varying[op.result] = self._lifted(op.operands[0], op.result.type.rank)
@@ -226,19 +221,22 @@ class _Batch:
     def _addressing(self, base: ir.Value, offset: ir.Value, op: Any = None) -> dict[str, Any]:
         """The operands of the batched access, for a scalar one or for a `tile` op."""
         rank = len(op.strides) if op else 0
-        start, stride, rest = self._as_linear(offset)
+        start, stride, rest = self._split(offset)
         first = [self._count] + [1] * rank
 
         def extended(name: str, bound: Index) -> list[ir.Value]:
             olds = getattr(op, name, [])
             return [index_value(bound), *map(self._same, olds)] if olds or name == "strides" else []
 
-        def parts(mine: ir.Value | None, name: str) -> list[ir.Value]:
+        def parts(mine: Sequence[ir.Value], name: str) -> list[ir.Value]:
             old = getattr(op, name, None)
             inner = [] if old is None else [narrowest(self._lifted(old, rank))]
-            return inner if mine is None else [_ir.reshape(mine, first), *inner]
+            return [*(_ir.reshape(each, first) for each in mine), *inner]
 
-        offsets, masks = parts(rest, "indirect"), parts(self._mask and self._mask.value, "mask")
+        offsets, masks = (
+            parts(rest, "indirect"),
+            parts([self._mask.value] if self._mask else [], "mask"),
+        )
         terms = lifting.indices_together(*offsets)
         flags = lifting.together(*masks)
         return {

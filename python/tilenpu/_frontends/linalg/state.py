@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilenpu import _ir
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.layout import slice_of
 from tilenpu._frontends.linalg.generic import as_result, as_scalar
 from tilenpu._frontends.linalg.locals import Locals
@@ -19,6 +18,7 @@ from tilenpu._frontends.linalg.views import (
     unsupported,
 )
 from tilenpu._frontends.triton.translator import Translator
+from tilenpu._ir import is_memref
 from tilenpu._ir.arith import Index, known
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir

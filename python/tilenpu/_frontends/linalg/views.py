@@ -12,11 +12,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from tilenpu import _ir
+from tilenpu._analysis.integers import symbolic
 from tilenpu._frontends.linalg import lifting, tensors
 from tilenpu._frontends.linalg.reductions import is_undefined
 from tilenpu._frontends.triton.forms import Form, Slot
 from tilenpu._frontends.triton.tiles import positions
 from tilenpu._ir.arith import Expr, Index, add, dot, index_value, is_number, known, mul, sub
+from tilenpu._support import limits
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -30,15 +32,10 @@ def unsupported(message: str) -> UnsupportedError:
     return UnsupportedError.at(ir.Location.current, message)
 
 
-def upper_bound(size: Index, depth: int = 8) -> float:
-    """The most that an integer can be, going by the minima that made it."""
-    if isinstance(size := known(size), int):
-        return size
-    name = _ir.name_of(_ir.producer(size))
-    combine = {"arith.minsi": min, "arith.maxsi": max, "arith.index_cast": max}.get(name)
-    if not combine or not depth:
-        return math.inf
-    return combine(upper_bound(operand, depth - 1) for operand in size.owner.operands)
+def upper_bound(size: Index) -> float:
+    """The most that a size can be. Infinite if no tile could hold that."""
+    most = symbolic(size).range.high
+    return most if isinstance(known(size), int) or most <= limits.TILE_ELEMENTS else math.inf
 
 
 class Frame(NamedTuple):

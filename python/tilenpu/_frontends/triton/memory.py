@@ -15,7 +15,7 @@ _NANOSECONDS_A_POLL = 256  # about one scalar read of global memory
 
 
 def translate(known: Known, op: tt.MemoryOp) -> list[ir.Value]:
-    access = _Access(known, op)
+    access = _MaskedPointers(known, op)
     match op:
         case tt.StoreOp():
             accesses.store(access.place, access.stored(op.value))
@@ -41,7 +41,7 @@ def translate(known: Known, op: tt.MemoryOp) -> list[ir.Value]:
     return [Expr(read).differs(0).value if is_bool else read]
 
 
-class _Access:
+class _MaskedPointers:
     def __init__(self, known: Known, op: tt.MemoryOp) -> None:
         self._known = known
         self._is_relaxed = getattr(op, "sem", None) is tt.Ordering.RELAXED

@@ -7,11 +7,12 @@ cube loads deeper tiles than the kernel names, as hand-written products do.
 from __future__ import annotations
 
 import math
-from collections import Counter
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any
 
+from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.layout import block_elements
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._ir import (
     before,
     blocks_of,
@@ -30,11 +31,6 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.granules import FRACTAL_ROWS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
-
-_MOST_TERMS = 16
-
-Polynomial: TypeAlias = dict[frozenset[tuple[ir.Value, int]], int]
-"""The coefficient of each product of powers of values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +136,9 @@ def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
     depth, uppers = shape_of(operand)[k], list(op.upper)
     is_bounded = bool(uppers) and (constant_of(uppers[k]) or 0) < depth
     if (
-        any(changes.of(value) != {} for value in (*op.strides, *uppers[1 - k : 2 - k]))
-        or changes.of(op.offset) != _product(_number(depth), changes.spelled(op.strides[k]))
-        or (is_bounded and changes.of(uppers[k]) != _number(-depth))
+        any(changes.of(value) != 0 for value in (*op.strides, *uppers[1 - k : 2 - k]))
+        or changes.of(op.offset) != _spelled(op.strides[k]) * depth
+        or (is_bounded and changes.of(uppers[k]) != -depth)
     ):
         return None
     return Factor(op, k, is_swapped, is_bounded)
@@ -153,16 +149,15 @@ class _Changes:
 
     def __init__(self, loop: ir.OpView) -> None:
         self.loop, body = loop, blocks_of(loop)[0]
-        self._spelled: dict[ir.Value, Polynomial] = {}
         self._varying = set(body.arguments)
         for op in body.operations:
             if not _is_scalar_arithmetic(op) or self._varying & set(op.operands):
                 self._varying.update(op.results)
         index, *carried = body.arguments
-        self._steps = {index: self.spelled(loop.operands[2])}
+        self._steps = {index: _spelled(loop.operands[2])}
         for old, new in zip(carried, body.operations[-1].operands, strict=True):
-            step = _sum(self.spelled(new), self.spelled(old), -1)
-            if not any(value in self._varying for term in step for value, _ in term):
+            is_integer = isinstance(old.type, ir.IntegerType | ir.IndexType)
+            if is_integer and self._is_constant(step := _spelled(new) - _spelled(old)):
                 self._steps[old] = step
 
     @property
@@ -179,61 +174,23 @@ class _Changes:
         others = [value for value, result in pairs if value not in self._steps or is_used(result)]
         return len(others) == 1 and is_tile(others[0])
 
-    def spelled(self, value: ir.Value) -> Polynomial:
-        if value not in self._spelled:
-            self._spelled[value] = self._spell(value)
-        return self._spelled[value]
-
-    def _spell(self, value: ir.Value) -> Polynomial:
-        """Addresses are taken not to wrap, as they are within a tile."""
-        op = producer(value)
-        if op is None or is_tile(value):
-            return _atom(value)
-        match name_of(op).removeprefix("arith."):
-            case "index_cast" | "extsi":
-                return self.spelled(op.operands[0])
-            case "addi" | "subi" as name:
-                left, right = map(self.spelled, op.operands)
-                return _sum(left, right, 1 if name == "addi" else -1)
-            case "muli":
-                left, right = map(self.spelled, op.operands)
-                if len(left) * len(right) <= _MOST_TERMS:
-                    return _product(left, right)
-        return _atom(value)
-
-    def of(self, value: ir.Value) -> Polynomial | None:
+    def of(self, value: ir.Value) -> Symbolic | None:
         """None unless it is the same in every iteration."""
-        total: Polynomial = {}
-        for term, coefficient in self.spelled(value).items():
-            match [(atom, power) for atom, power in term if atom in self._varying]:
-                case []:
-                    pass
-                case [(atom, 1)] if atom in self._steps:
-                    rest = {term - {(atom, 1)}: coefficient}
-                    total = _sum(total, _product(rest, self._steps[atom]), 1)
-                case _:
-                    return None
+        whole, total = _spelled(value), Symbolic()
+        for atom in dict.fromkeys(filter(self._varies, whole.leaves())):
+            rate = whole.coefficient(atom)
+            if rate is None or atom.value not in self._steps or not self._is_constant(rate):
+                return None
+            total += rate * self._steps[atom.value]
         return total
 
+    def _varies(self, atom: Any) -> bool:
+        return atom.value in self._varying
 
-def _number(number: int) -> Polynomial:
-    return {frozenset(): number} if number else {}
-
-
-def _atom(value: ir.Value) -> Polynomial:
-    number = None if is_tile(value) else constant_of(value)
-    return _number(number) if isinstance(number, int) else {frozenset({(value, 1)}): 1}
+    def _is_constant(self, expression: Symbolic) -> bool:
+        return not any(map(self._varies, expression.leaves()))
 
 
-def _sum(left: Polynomial, right: Polynomial, sign: int) -> Polynomial:
-    total = {term: left.get(term, 0) + sign * right.get(term, 0) for term in left | right}
-    return {term: coefficient for term, coefficient in total.items() if coefficient}
-
-
-def _product(left: Polynomial, right: Polynomial) -> Polynomial:
-    total: Polynomial = {}
-    for a, x in left.items():
-        for b, y in right.items():
-            powers = Counter(dict(a)) + Counter(dict(b))
-            total = _sum(total, {frozenset(powers.items()): x * y}, 1)
-    return total
+def _spelled(value: ir.Value) -> Symbolic:
+    """Addresses are taken not to wrap, as they are within a tile."""
+    return symbolic(value, wraps=False)

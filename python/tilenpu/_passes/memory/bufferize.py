@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._analysis.layout import Layout, extents, is_aligned, is_dense, slice_of
 from tilenpu._builders import memrefs
@@ -15,6 +14,7 @@ from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import (
     before,
     build,
+    is_memref,
     is_splat,
     is_tile,
     is_used,

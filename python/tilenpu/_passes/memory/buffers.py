@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tilenpu._analysis.aliases import Aliases, addresses_of, is_memref, strip_reshapes
+from tilenpu._analysis.aliases import Aliases, addresses_of, strip_reshapes
 from tilenpu._analysis.control_flow import is_loop, slots_of
-from tilenpu._analysis.effects import effects_of, reusable_sources
 from tilenpu._analysis.layout import byte_size
 from tilenpu._analysis.liveness import Interval, Timeline
-from tilenpu._ir import constant_of, name_of, producer, walk
+from tilenpu._analysis.pipes import pipe_accesses, reusable_sources
+from tilenpu._ir import constant_of, is_memref, name_of, producer, walk
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
@@ -71,7 +71,7 @@ def find_buffers(function: ir.OpView, in_place: bool = False) -> dict[ir.Value, 
     for op, place in timeline.places.items():
         if is_allocation(op):
             buffers[op.result] = Buffer([op], place.loops)
-        for memref, _, pipe in effects_of(op):
+        for memref, _, pipe in pipe_accesses(op):
             for root in filter(buffers.__contains__, aliases.roots(memref)):
                 buffer = buffers[root]
                 buffer.extend(timeline.needed(root, op, place.start))

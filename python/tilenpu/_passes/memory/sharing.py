@@ -10,8 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import Use, slots_of
-from tilenpu._analysis.effects import reusable_sources
 from tilenpu._analysis.liveness import Interval, Timeline
+from tilenpu._analysis.pipes import reusable_sources
 from tilenpu._ir import is_tile, name_of
 from tilenpu._passes.memory.coalescing import Groups
 from tilenpu_dialects import hivm

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tilenpu._analysis.aliases import Aliases, is_memref
+from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.control_flow import terminator, uses_of
 from tilenpu._hivm.functions import update_signature
-from tilenpu._ir import before, blocks_of, build, is_tile, name_of, producer, walk
+from tilenpu._ir import before, blocks_of, build, is_memref, is_tile, name_of, producer, walk
 from tilenpu._passes.memory.sharing import destinations
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import erase, hivm, memref_ext

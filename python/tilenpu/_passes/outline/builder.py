@@ -6,13 +6,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._builders.instructions import flat
 from tilenpu._builders.masks import bytes_to_mask, is_mask, mask_to_bytes
 from tilenpu._builders.views import empty
 from tilenpu._hivm.entry import in_global_memory
 from tilenpu._hivm.functions import function_name, set_core_type, update_signature
-from tilenpu._ir import blocks_of, element_type, is_tile, name_of, producer, reshape
+from tilenpu._ir import blocks_of, element_type, is_memref, is_tile, name_of, producer, reshape
 from tilenpu_dialects import hivm, outlined
 from tilenpu_dialects.mlir import ir
 

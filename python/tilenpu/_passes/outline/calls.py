@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._builders import memrefs
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions, function_name, runs_on_vector_pipe
 from tilenpu._hivm.launches import raise_launches
-from tilenpu._ir import before, blocks_of, element_type, name_of, walk
+from tilenpu._ir import before, blocks_of, element_type, is_memref, name_of, walk
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects import erase, outlined
 from tilenpu_dialects.mlir import ir

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.layout import Layout, slice_of
 from tilenpu._ir import (
@@ -15,6 +14,7 @@ from tilenpu._ir import (
     constant_of,
     element_type,
     is_defined_in,
+    is_memref,
     name_of,
     producer,
     walk,

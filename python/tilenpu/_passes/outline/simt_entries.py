@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.layout import Layout
 from tilenpu._driver import run_pipeline
 from tilenpu._driver.remarks import remark
 from tilenpu._hivm.functions import function_name, runs_on_vector_pipe
-from tilenpu._ir import before, blocks_of, constant, name_of, rewrite, walk
+from tilenpu._ir import before, blocks_of, constant, is_memref, name_of, rewrite, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._passes.outline.pointers import (
     ASKS_FOR_SIZES,

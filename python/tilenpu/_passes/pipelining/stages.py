@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from tilenpu._analysis.aliases import Aliases, is_memref
+from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.dependences import READ
-from tilenpu._analysis.effects import effects_of, home_cores, is_fence
-from tilenpu._ir import blocks_of, name_of, producer, walk
+from tilenpu._analysis.effects import is_ordered_in_time
+from tilenpu._analysis.pipes import home_cores, pipe_accesses
+from tilenpu._ir import blocks_of, is_memref, producer, walk
 from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu_dialects import hivm
@@ -107,7 +108,7 @@ class _Body:
         return groups
 
     def _places(self, op: ir.OpView) -> Iterator[tuple[Hashable, bool]]:
-        for memref, mode, _ in effects_of(op):
+        for memref, mode, _ in pipe_accesses(op):
             for root in self._aliases.roots(memref):
                 if isinstance(producer(root), hivm.PointerCastOp):
                     raise _SerialError
@@ -116,7 +117,7 @@ class _Body:
 
     def _as_work(self, op: ir.OpView) -> Work | None:
         nested = [op, *walk(op)]
-        if any(map(_is_ordered_in_time, nested)):
+        if any(map(is_ordered_in_time, nested)):
             raise _SerialError
         places = [place for each in nested for place in self._places(each)]
         cores = {core for each in nested for core in home_cores(each)}
@@ -141,13 +142,6 @@ class _Body:
 
 def _is_global(memref: ir.Value) -> bool:
     return hivm.space_of(memref.type) is hivm.AddressSpace.GM
-
-
-def _is_ordered_in_time(op: ir.OpView) -> bool:
-    """Whether the op has an effect that no buffer stands for, such as a flag or a print."""
-    if is_fence(op) or isinstance(op, hivm.DebugOp):
-        return True
-    return not (len(op.results) or effects_of(op) or name_of(op).startswith("scf."))
 
 
 def _place_early(work: list[Work], groups: list[list[Work]]) -> None:

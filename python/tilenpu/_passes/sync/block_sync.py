@@ -8,7 +8,7 @@ from typing import Any
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._analysis.cores import CoreSlice
 from tilenpu._analysis.dependences import Lane
-from tilenpu._analysis.effects import CORES
+from tilenpu._analysis.pipes import CORES
 from tilenpu._analysis.steps import Steps
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import mixed_functions

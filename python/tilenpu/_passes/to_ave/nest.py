@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tilenpu._analysis.layout import fills_blocks
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._ir import element_type, splat_scalar
-from tilenpu._ir.arith import Expr, Index, dot, index_value, to_index
+from tilenpu._ir.arith import Expr, Index, index_value, to_index
 from tilenpu._ir.control import carrying_loop, loop, loop_nest
 from tilenpu._passes.to_ave.groups import Kind, Node
 from tilenpu._passes.to_ave.instructions import Reduction, reduction_for
 from tilenpu._passes.to_ave.lanes import WIDEST_LANE, Lanes
 from tilenpu._passes.to_ave.phases import Plan
-from tilenpu._passes.to_ave.positions import Affine, Position, in_source
+from tilenpu._passes.to_ave.positions import NestIndex, Position, in_source, step_along
 from tilenpu._passes.to_ave.storage import Storage
 from tilenpu_dialects import ave
 from tilenpu_dialects.mlir import ir
@@ -68,7 +70,7 @@ class Nest:
             elif node.kind is Kind.GATHER:
                 yield node.operands[0]
 
-    def _offsets(self) -> Iterator[Affine]:
+    def _offsets(self) -> Iterator[Symbolic]:
         for node, positions in self._needs.items():
             if self._is_loaded(node) or node.kind is Kind.ARANGE:
                 yield from (at.offset() for at in positions)
@@ -83,13 +85,15 @@ class Nest:
             merges = (
                 axis > 0
                 and self._phase.axis not in (axis - 1, axis)
-                and all(each.step(axis - 1) == each.step(axis) * size for each in offsets)
+                and all(
+                    step_along(each, axis - 1) == step_along(each, axis) * size for each in offsets
+                )
             )
             sizes[axis] = size * (sizes.pop(axis - 1) if merges else 1)
         return sizes
 
     def _lane_bits(self) -> int:
-        if any(offset.step(self._lane_axis) not in (0, 1) for offset in self._offsets()):
+        if any(step_along(offset, self._lane_axis) not in (0, 1) for offset in self._offsets()):
             return WIDEST_LANE  # that of a gather's indices
         widest = max(element_type(node.value).width for node in self._needs)
         return int(min(max(widest, 8), WIDEST_LANE))
@@ -135,7 +139,7 @@ class Nest:
             with root.value.location:
                 self._store(root, total, self._reduced_offset())
 
-    def _reduced_offset(self) -> Affine:
+    def _reduced_offset(self) -> Symbolic:
         shape = [1 if k == self._phase.axis else n for k, n in enumerate(self._phase.shape)]
         return Position.at(shape, self._here.indices).offset()
 
@@ -200,13 +204,13 @@ class Nest:
         lanes, op = self._lanes, node.op
         if (stride := math.prod(shape_of(op.source)[op.axis + 1 :])) > 1:
             picks = lanes.apply(ave.VMulOp, picks, lanes.number(stride, "i32"))
-        if (line := in_source(node.value, at).offset()) != Affine():
+        if (line := in_source(node.value, at).offset()) != 0:
             picks = lanes.apply(ave.VAddOp, picks, self._ramp(line))
         buffer = self._storage.read(node.operands[0], in_order=False)
         return self._unpacked(node, lanes.gather(buffer, 0, lanes.vector(picks), self._tail))
 
-    def _load(self, node: Node, offset: Affine) -> ir.Value:
-        lanes, step = self._lanes, offset.step(self._lane_axis)
+    def _load(self, node: Node, offset: Symbolic) -> ir.Value:
+        lanes, step = self._lanes, step_along(offset, self._lane_axis)
         if node in self._storage.registers:
             return lanes.repeat_first(self._storage.registers[node])
         buffer = self._storage.read(node, in_order=offset == self._here.offset())
@@ -223,33 +227,40 @@ class Nest:
     def _unpacked(self, node: Node, loaded: ir.Value) -> ir.Value:
         return self._lanes.to_mask(loaded) if str(element_type(node.value)) == "i1" else loaded
 
-    def _store(self, node: Node, value: ir.Value, offset: Affine) -> None:
+    def _store(self, node: Node, value: ir.Value, offset: Symbolic) -> None:
         buffer = self._storage.write(node, in_order=offset == self._here.offset())
         aligned, axis = self._is_aligned(offset, buffer), self._lane_axis
         start, size = self._indices[axis], self._sizes[axis]
         mask = self._tail if aligned else self._lanes.within(start, size, counted=True)
         self._lanes.store(value, buffer, [self._start(offset)], mask, aligned)
 
-    def _is_aligned(self, offset: Affine, buffer: ir.Value) -> bool:
-        outer = (axis for axis in self._sizes if axis != self._lane_axis)
-        return fills_blocks(offset.factor(outer), element_type(buffer))
+    def _is_aligned(self, offset: Symbolic, buffer: ir.Value) -> bool:
+        inner = [(NestIndex(k),) for k in range(len(self._phase.shape)) if k not in self._sizes]
+        inner.append((NestIndex(self._lane_axis),))
+        return fills_blocks(
+            offset.where(lambda term: term not in inner).factor, element_type(buffer)
+        )
 
-    def _start(self, offset: Affine) -> Index:
+    def _start(self, offset: Symbolic) -> Index:
         """The offset of the first lane."""
-        shifts = [to_index(self._storage.scalar(value)) for value, _ in offset.shifts]
-        factors = [*(factor for _, factor in offset.shifts), *map(offset.step, self._indices)]
-        return dot([*shifts, *self._indices.values()], factors, offset.constant)
+
+        def index_of(atom: Any) -> Index:
+            if isinstance(atom, NestIndex):
+                return self._indices.get(atom.axis, 0)  # an axis that was merged has no loop
+            return to_index(self._storage.scalar(atom.value))
+
+        return offset.build(index_of)
 
     def _multiples(self, step: int) -> ir.Value:
         lanes = self._lanes
         counting = lanes.count_from(lanes.number(0, "i32"))
         return lanes.emit(ave.VMulsOp, counting, lanes.number(step, "i32"), lanes.all)
 
-    def _ramp(self, offset: Affine, base: ir.Value | None = None) -> ir.Value:
+    def _ramp(self, offset: Symbolic, base: ir.Value | None = None) -> ir.Value:
         """The offset in each lane, or a scalar if it is the same in all."""
         first = Expr(index_value(self._start(offset))).cast("index_cast", "i32")
         start = (first if base is None else first + Expr(base)).value
-        match offset.step(self._lane_axis):
+        match step_along(offset, self._lane_axis):
             case 0:
                 return start
             case 1:

@@ -16,7 +16,7 @@ _EVERY_ACCESS = 0
 """The vendor's code for a barrier between all of a function's loads and stores."""
 
 
-class _Access(NamedTuple):
+class _Read(NamedTuple):
     barriers: int
     """How many came before."""
     phase: int
@@ -35,7 +35,7 @@ class Storage:
         """Reductions to one element, which stay in the first lane of a register."""
         self.written: dict[Node, ir.Value] = {}
         self.overwrites: list[tuple[ir.Value, ir.Value]] = []
-        self._reads: dict[ir.Value, set[_Access]] = {}
+        self._reads: dict[ir.Value, set[_Read]] = {}
         self._in_flight: set[Node] = set()
         self._barriers = self._phase = 0
 
@@ -57,14 +57,14 @@ class Storage:
         if node in self.written:
             return self.written[node]
         buffer = self._function.read(self._current.get(node.value, node.value))
-        self._reads.setdefault(buffer, set()).add(_Access(self._barriers, self._phase, in_order))
+        self._reads.setdefault(buffer, set()).add(_Read(self._barriers, self._phase, in_order))
         self.overwrites = [pair for pair in self.overwrites if pair[1] != buffer]
         return buffer
 
     def write(self, node: Node, in_order: bool) -> ir.Value:
         buffer = self.written[node] = self._function.output(node.value.type)
         self._in_flight.add(node)
-        alongside = _Access(self._barriers, self._phase, in_order=True) if in_order else None
+        alongside = _Read(self._barriers, self._phase, in_order=True) if in_order else None
         self.overwrites += [
             (buffer, source)
             for source, reads in self._reads.items()

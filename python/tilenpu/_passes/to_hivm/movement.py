@@ -29,8 +29,8 @@ from tilenpu._passes.to_hivm.scalar_loops import (
     everywhere,
     explain,
     generate_all,
+    inserted_indices,
     reader,
-    slice_indices,
 )
 from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import erase, hivm, tile
@@ -200,7 +200,7 @@ def _insert_slice(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     with loop_nest(everywhere(shape_of(whole))) as indices:
         output.write(read_whole(indices), indices)
     with loop_nest(everywhere(shape_of(part))) as indices:
-        output.write(read_part(indices), slice_indices(op, indices))
+        output.write(read_part(indices), inserted_indices(op, indices))
     return output.finish()
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tilenpu._analysis.layout import slice_of
+from tilenpu._analysis.integers import variable
+from tilenpu._analysis.rearrangement import in_whole, source_indices
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._builders.elements import store
 from tilenpu._builders.masks import mask_to_bytes, stored_bytes
 from tilenpu._builders.memrefs import allocate
@@ -19,14 +20,13 @@ from tilenpu._ir import (
     is_elementwise,
     is_splat,
     is_tile,
-    long_axes,
     name_of,
     producer,
     recreate,
     splat_scalar,
     users,
 )
-from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value, sub, to_index
+from tilenpu._ir.arith import Expr, Index, index_expr, index_value, to_index
 from tilenpu._ir.control import loop_nest
 from tilenpu._passes import buffer_instructions
 from tilenpu._passes.units import VectorUnit
@@ -139,7 +139,7 @@ def _is_absorbed(unit: VectorUnit, op: ir.OpView) -> bool:
     if isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp | tile.FlipOp):
         return True
     if isinstance(op, tile.ReshapeOp):
-        return long_axes(shape_of(op.source)) == long_axes(shape_of(op.result))
+        return op.source_indices() is not None
     if not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
         return False
     [user, *others] = users(op.result)
@@ -153,51 +153,25 @@ def computed(unit: VectorUnit, op: ir.OpView) -> Reader:
         return lambda indices: recreate(op, [read(indices) for read in operands], [element])[0]
     if isinstance(op, tile.ArangeOp):
         return lambda at: (index_expr(at[0]).cast("index_cast", "i32") + Expr(op.start)).value
-    if isinstance(op, tile.BroadcastOp):
-        return broadcast_reader(unit, op.source, repeatedly=True)
-    read, source_of = reader(unit, op.operands[0]), _source_indices(op, unit)
-    return lambda indices: read(source_of(indices))
+    read = reader(unit, op.operands[0], repeatedly=isinstance(op, tile.BroadcastOp))
+    picks = reader(unit, op.indices) if isinstance(op, tile.GatherOp) else None
+
+    def read_moved(indices: Sequence[Index]) -> ir.Value:
+        there = _built(source_indices(op.result, list(map(variable, indices)), _as_variable))
+        return read(replaced(there, op.axis, to_index(picks(indices))) if picks else there)
+
+    return read_moved
 
 
-@functools.singledispatch
-def _source_indices(
-    op: ir.OpView, unit: VectorUnit
-) -> Callable[[Sequence[Index]], Sequence[Index]]:
-    """Where in its source an op that moves elements finds each."""
-    return lambda indices: slice_indices(op, indices)
+def inserted_indices(op: ir.OpView, indices: Sequence[Index]) -> list[Index]:
+    """Where `tensor.insert_slice` puts an element of the slice."""
+    at = list(map(variable, indices))
+    return _built(in_whole(op, op.operands[0], shape_of(op.result), at, _as_variable))
 
 
-@_source_indices.register
-def _(op: tile.TransposeOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
-    order = op.permutation
-    return lambda indices: [indices[order.index(axis)] for axis in range(len(order))]
+def _as_variable(index: Index, size: int) -> Symbolic:
+    return variable(index)
 
 
-@_source_indices.register
-def _(op: tile.FlipOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
-    last = shape_of(op.source)[op.axis] - 1
-    return lambda indices: replaced(indices, op.axis, sub(last, indices[op.axis]))
-
-
-@_source_indices.register
-def _(op: tile.GatherOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
-    picks = reader(unit, op.indices)
-    return lambda indices: replaced(indices, op.axis, to_index(picks(indices)))
-
-
-@_source_indices.register
-def _(op: tile.ReshapeOp, unit: VectorUnit) -> Callable[[Sequence[Index]], Sequence[Index]]:
-    """Only axes of size 1 come and go."""
-
-    def source_of(indices: Sequence[Index]) -> list[Index]:
-        kept = (i for i, size in zip(indices, shape_of(op.result), strict=True) if size > 1)
-        return [next(kept) if size > 1 else 0 for size in shape_of(op.source)]
-
-    return source_of
-
-
-def slice_indices(op: ir.OpView, indices: Sequence[Index]) -> list[Index]:
-    """Where an element of a slice is in the whole tile."""
-    offsets, _, strides = slice_of(op)
-    axes = zip(offsets, indices, strides, strict=True)
-    return [dot([index], [stride], offset) for offset, index, stride in axes]
+def _built(indices: Sequence[Symbolic]) -> list[Index]:
+    return [index.build() for index in indices]

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
+from tilenpu._analysis.integers import index_below
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._ir import element_type, shaped
 from tilenpu._ir.arith import Expr, Index, index_expr, is_number
 from tilenpu._ir.control import branch, carrying_loop, when
 from tilenpu._passes.to_simt.combiners import has_identity, identity
 from tilenpu._passes.to_simt.elements import Elements
-from tilenpu._passes.to_simt.indices import Linear
 from tilenpu._passes.to_simt.phases import Phase
 from tilenpu._passes.to_simt.teams import Teams
 from tilenpu._passes.to_simt.threads import is_below
@@ -21,7 +22,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _Values: TypeAlias = list[ir.Value]
-_Reader: TypeAlias = Callable[[Linear], _Values]
+_Reader: TypeAlias = Callable[[Symbolic], _Values]
 
 
 class _Combination:
@@ -51,11 +52,11 @@ class _Combination:
             condition.value, self._types, lambda: self._combine(earlier(), later), lambda: later
         )
 
-    def _inputs(self, at: Linear) -> _Values:
+    def _inputs(self, at: Symbolic) -> _Values:
         values = map(Expr, self._elements.visit(self._phase, at, self._op.inputs))
         return [x.cast("extf", type).value for x, type in zip(values, self._types, strict=True)]
 
-    def _finish(self, at: Linear, values: _Values) -> None:
+    def _finish(self, at: Symbolic, values: _Values) -> None:
         for output, value in zip(self._op.outputs, values, strict=True):
             narrow = Expr(value).cast("truncf", element_type(output)).value
             self._threads.write(self._elements.buffers[output], at, narrow)
@@ -63,11 +64,11 @@ class _Combination:
     def _allocate(self, count: int) -> _Values:
         return [self._threads.allocate(shaped([count], type)) for type in self._types]
 
-    def _write(self, buffers: _Values, at: Linear, values: _Values) -> None:
+    def _write(self, buffers: _Values, at: Symbolic, values: _Values) -> None:
         for buffer, value in zip(buffers, values, strict=True):
             self._threads.write(buffer, at, value)
 
-    def _read(self, buffers: _Values, at: Linear) -> _Values:
+    def _read(self, buffers: _Values, at: Symbolic) -> _Values:
         pairs = zip(buffers, self._types, strict=True)
         return [self._threads.read(buffer, at, type) for buffer, type in pairs]
 
@@ -79,7 +80,7 @@ class _Combination:
         """Combines this thread's run of a line, in order."""
         start, length = teams.run()
 
-        def advance(step: Linear, total: _Values) -> _Values:
+        def advance(step: Symbolic, total: _Values) -> _Values:
             return self._combine(total, read(start + step))
 
         return _fold(1, length, teams.length, read(start), advance)
@@ -101,7 +102,7 @@ class Reduction(_Combination):
             self._release(partials)
 
     def _reduce_parts(
-        self, teams: Teams, read: _Reader, write: Callable[[Linear, _Values], None]
+        self, teams: Teams, read: _Reader, write: Callable[[Symbolic, _Values], None]
     ) -> None:
         own_total = self._strided_total if self._combiner else self._run_total
         with teams.each_line() as line:
@@ -114,7 +115,7 @@ class Reduction(_Combination):
         """Neighbours in a team take neighbouring elements, as the order does not matter."""
         steps = -(-teams.length // teams.size)
 
-        def advance(step: Linear, total: _Values) -> _Values:
+        def advance(step: Symbolic, total: _Values) -> _Values:
             index = step * teams.size + teams.member
             if (inside := is_below(index, teams.length)) is None:
                 return self._combine(total, read(index))
@@ -126,7 +127,7 @@ class Reduction(_Combination):
             return read(teams.member)
         return _fold(0, steps, steps, [identity(self._op, self._types[0])], advance)
 
-    def _merge(self, lane: Linear, distance: int, own: _Values, other: _Values) -> _Values:
+    def _merge(self, lane: Symbolic, distance: int, own: _Values, other: _Values) -> _Values:
         if self._combiner:
             return self._combine(own, other)
         is_first = (index_expr(lane.build()) & distance).equals(0)
@@ -152,7 +153,7 @@ class Scan(_Combination):
         with self._elements.stage(self._phase), teams.each_line() as line:
             start, length = teams.run()
 
-            def advance(step: Linear, so_far: _Values) -> _Values:
+            def advance(step: Symbolic, so_far: _Values) -> _Values:
                 at = self._position(line, start + step)
                 self._finish(at, so_far := self._combine(so_far, self._inputs(at)))
                 return so_far
@@ -163,7 +164,7 @@ class Scan(_Combination):
             _fold(1, length, teams.length, first, advance)
         self._release(totals)
 
-    def _position(self, line: Linear, index: Linear) -> Linear:
+    def _position(self, line: Symbolic, index: Symbolic) -> Symbolic:
         last = self._teams.length - 1
         return self._teams.position(line, index * -1 + last if self._op.reverse else index)
 
@@ -172,7 +173,7 @@ class Scan(_Combination):
             index_expr(self._teams.lane.build()) >= distance, lambda: below, own
         )
 
-    def _after_earlier_runs(self, totals: _Values, start: Linear, values: _Values) -> _Values:
+    def _after_earlier_runs(self, totals: _Values, start: Symbolic, values: _Values) -> _Values:
         """`totals` has, for each thread, the combination of its part's runs up to its own."""
         teams = self._teams
         if teams.lanes > 1:
@@ -180,7 +181,7 @@ class Scan(_Combination):
             has_previous = index_expr(teams.lane.build()) > 0
             values = self._combine_if(has_previous, lambda: self._read(totals, previous), values)
 
-        def prepend(step: Linear, later: _Values) -> _Values:
+        def prepend(step: Symbolic, later: _Values) -> _Values:
             last_of_part = start + (teams.part + step * -1) * teams.lanes + -1
             return self._combine(self._read(totals, last_of_part), later)
 
@@ -192,14 +193,14 @@ def _fold(
     upper: Index,
     extent: int,
     values: _Values,
-    advance: Callable[[Linear, _Values], Sequence[ir.Value]],
+    advance: Callable[[Symbolic, _Values], Sequence[ir.Value]],
 ) -> _Values:
     """A loop that carries values, and whose index stays below `extent`."""
     if is_number(upper, lower):
         return values
     if is_number(upper, lower + 1):
-        return list(advance(Linear(lower), values))
+        return list(advance(Symbolic.of(lower), values))
     bound = upper if isinstance(upper, int) else extent
     return carrying_loop(
-        lower, upper, values, lambda i, carried: advance(Linear.of(i, bound), carried)
+        lower, upper, values, lambda i, carried: advance(index_below(i, bound), carried)
     )

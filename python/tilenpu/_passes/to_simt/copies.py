@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from tilenpu._analysis.rearrangement import coordinates
 from tilenpu._builders.elements import load, store
 from tilenpu._driver import Pass, option
 from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import before, walk
 from tilenpu._passes.outline.builder import Outliner
-from tilenpu._passes.to_simt.indices import coordinates
 from tilenpu._passes.to_simt.threads import each_position, thread_id, warps_for
 from tilenpu._targets import DEFAULT_WARPS
 from tilenpu_dialects import ascend_dpx as dpx

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
+from tilenpu._analysis.integers import index_below
 from tilenpu._analysis.layout import slice_of
+from tilenpu._analysis.rearrangement import coordinates, flatten, source_indices
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._builders.elements import atomic_element, load, store
 from tilenpu._ir import (
     clone,
@@ -23,7 +26,6 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, Index, add, dot, index_expr, known, to_index
 from tilenpu._ir.control import branch, carrying_loop, when
-from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Phase, Plan
 from tilenpu._passes.to_simt.regions import captured_by, moves_elements
 from tilenpu._passes.to_simt.threads import Threads, all_of
@@ -32,7 +34,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _Values: TypeAlias = Sequence[ir.Value]
-_ONLY = Linear()
+_ONLY = Symbolic()
 
 
 class Elements:
@@ -43,7 +45,7 @@ class Elements:
         self.buffers: dict[ir.Value, ir.Value] = {}
         """The shared memory of the tiles that the function has written."""
         self._plan = plan
-        self._registers: ChainMap[tuple[ir.Value, Linear], ir.Value] = ChainMap()
+        self._registers: ChainMap[tuple[ir.Value, Symbolic], ir.Value] = ChainMap()
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -65,7 +67,7 @@ class Elements:
                 self._run(op, _ONLY)
             yield
 
-    def visit(self, phase: Phase, at: Linear, wanted: _Values = ()) -> list[ir.Value]:
+    def visit(self, phase: Phase, at: Symbolic, wanted: _Values = ()) -> list[ir.Value]:
         """Does the phase's work at one position, and returns the `wanted` tiles' elements."""
         with self.scope():
             for op in phase.ops:
@@ -75,7 +77,7 @@ class Elements:
                 self.threads.write(self.buffers[value], at, self.at(value, at))
             return found
 
-    def at(self, value: ir.Value, at: Linear = _ONLY) -> ir.Value:
+    def at(self, value: ir.Value, at: Symbolic = _ONLY) -> ir.Value:
         """A scalar is the same at every position."""
         key = value, at if is_tile(value) else _ONLY
         if key not in self._registers:
@@ -88,7 +90,7 @@ class Elements:
         value = known(value)
         return value if isinstance(value, int) else self.at(value)
 
-    def _run(self, op: ir.OpView, at: Linear) -> None:
+    def _run(self, op: ir.OpView, at: Symbolic) -> None:
         """Does the op for one element, and holds its results in registers."""
         with op.location:
             if any(map(self._plan.is_recomputed, op.results)):
@@ -107,7 +109,7 @@ class Elements:
             clone(nested, mapping)
         return [mapping[value] for value in end.operands]
 
-    def _fetch(self, value: ir.Value, at: Linear) -> ir.Value:
+    def _fetch(self, value: ir.Value, at: Symbolic) -> ir.Value:
         op = producer(value)
         if op is None or not self._plan.is_recomputed(value):
             buffer = (
@@ -120,36 +122,27 @@ class Elements:
             return _RULES.get(name_of(op), _arithmetic)(self, op, at)[value.result_number]
 
 
-def _arithmetic(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
+def _arithmetic(elements: Elements, op: ir.OpView, at: Symbolic) -> _Values:
     operands = [elements.at(value, at) for value in op.operands]
     return recreate(op, operands, list(map(element_type, op.results)))
 
 
-def _broadcast_position(at: Linear, shape: Sequence[int], narrow: ir.Value) -> Linear:
+def _broadcast_position(at: Symbolic, shape: Sequence[int], narrow: ir.Value) -> Symbolic:
     sizes = shape_of(narrow)
     return at if math.prod(sizes) == math.prod(shape) else flatten(coordinates(at, shape), sizes)
 
 
-def _source_position(elements: Elements, result: ir.Value, at: Linear) -> Linear:
+def _source_position(elements: Elements, result: ir.Value, at: Symbolic) -> Symbolic:
     """Where an op that moves elements finds one in its source."""
     op, shape = result.owner.opview, shape_of(result)
     source = shape_of(op.operands[0])
-    if isinstance(op, tile.ReshapeOp):
+    if isinstance(op, tile.ReshapeOp | tile.BroadcastOp) and math.prod(source) == math.prod(shape):
         return at
-    if isinstance(op, tile.SplitOp):
-        return at * 2 + int(result.result_number)
-    if isinstance(op, tile.BroadcastOp):
-        return _broadcast_position(at, shape, op.source)
-    if isinstance(op, tile.TransposeOp):
-        indices = coordinates(at, shape)
-        return flatten([indices[op.permutation.index(k)] for k in range(len(shape))], source)
-    if isinstance(op, tile.FlipOp):
-        indices = coordinates(at, shape)
-        indices[op.axis] = indices[op.axis] * -1 + (shape[op.axis] - 1)
-        return flatten(indices, source)
-    offsets, sizes, strides = slice_of(op)
-    axes = zip(offsets, coordinates(at, _static(sizes)), _static(strides), source, strict=True)
-    return flatten([Linear.of(elements.index(o), n) + i * s for o, i, s, n in axes], source)
+
+    def read(index: Index, size: int) -> Symbolic:
+        return index_below(elements.index(index), size)
+
+    return flatten(source_indices(result, coordinates(at, shape), read), source)
 
 
 def _static(indices: Sequence[Index]) -> list[int]:
@@ -158,7 +151,7 @@ def _static(indices: Sequence[Index]) -> list[int]:
     return numbers
 
 
-def _uniform(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
+def _uniform(elements: Elements, op: ir.OpView, at: Symbolic) -> _Values:
     if name_of(op) == "tensor.splat":
         return [elements.at(op.operands[0])]
     return [
@@ -166,31 +159,31 @@ def _uniform(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
     ]
 
 
-def _arange(elements: Elements, op: tile.ArangeOp, at: Linear) -> _Values:
+def _arange(elements: Elements, op: tile.ArangeOp, at: Symbolic) -> _Values:
     offset = index_expr(at.build()).cast("index_cast", "i32")
     return [(offset + Expr(elements.at(op.start))).value]
 
 
-def _extract(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
+def _extract(elements: Elements, op: ir.OpView, at: Symbolic) -> _Values:
     source, *indices = op.operands
     axes = zip(indices, shape_of(source), strict=True)
-    position = [Linear.of(elements.index(index), size) for index, size in axes]
+    position = [index_below(elements.index(index), size) for index, size in axes]
     return [elements.at(source, flatten(position, shape_of(source)))]
 
 
-def _join(elements: Elements, op: tile.JoinOp, at: Linear) -> _Values:
+def _join(elements: Elements, op: tile.JoinOp, at: Symbolic) -> _Values:
     pair, half = divmod(at, 2)
     lhs, rhs = (Expr(elements.at(value, pair)) for value in op.operands)
     return [index_expr(half.build()).equals(0).select(lhs, rhs).value]
 
 
-def _gather(elements: Elements, op: tile.GatherOp, at: Linear) -> _Values:
+def _gather(elements: Elements, op: tile.GatherOp, at: Symbolic) -> _Values:
     indices, shape = coordinates(at, shape_of(op.result)), shape_of(op.source)
-    indices[op.axis] = Linear.of(to_index(elements.at(op.indices, at)), shape[op.axis])
+    indices[op.axis] = index_below(to_index(elements.at(op.indices, at)), shape[op.axis])
     return [elements.at(op.source, flatten(indices, shape))]
 
 
-def _insert_slice(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
+def _insert_slice(elements: Elements, op: ir.OpView, at: Symbolic) -> _Values:
     offsets, sizes, strides = slice_of(op)
     shape, tests, indices = _static(sizes), [], []
     whole = coordinates(at, shape_of(op.result))
@@ -200,9 +193,9 @@ def _insert_slice(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
             distance.compare("ult", size * stride),
             distance.apply("arith.remui", stride).equals(0),
         ]
-        indices.append(Linear.of(distance.apply("arith.divui", stride).value, size))
+        indices.append(index_below(distance.apply("arith.divui", stride).value, size))
 
-    def read(value: ir.Value, position: Linear) -> _Values:
+    def read(value: ir.Value, position: Symbolic) -> _Values:
         with elements.scope():
             return [elements.at(value, position)]
 
@@ -214,16 +207,16 @@ def _insert_slice(elements: Elements, op: ir.OpView, at: Linear) -> _Values:
     )
 
 
-def _map(elements: Elements, op: tile.MapOp, at: Linear) -> _Values:
+def _map(elements: Elements, op: tile.MapOp, at: Symbolic) -> _Values:
     return elements.inline(op, [elements.at(value, at) for value in op.inputs])
 
 
-def _dot(elements: Elements, op: tile.DotOp, at: Linear) -> _Values:
+def _dot(elements: Elements, op: tile.DotOp, at: Symbolic) -> _Values:
     *batch, row, column = coordinates(at, shape_of(op.result))
     depth = shape_of(op.lhs)[-1]
 
     def accumulate(index: ir.Value, total: list[ir.Value]) -> _Values:
-        k = Linear.of(index, depth)
+        k = index_below(index, depth)
         with elements.scope():
             lhs = elements.at(op.lhs, flatten([*batch, row, k], shape_of(op.lhs)))
             rhs = elements.at(op.rhs, flatten([*batch, k, column], shape_of(op.rhs)))
@@ -232,12 +225,12 @@ def _dot(elements: Elements, op: tile.DotOp, at: Linear) -> _Values:
     return carrying_loop(0, depth, [elements.at(op.acc, at)], accumulate)
 
 
-def _assert(elements: Elements, op: tile.AssertOp, at: Linear) -> _Values:
+def _assert(elements: Elements, op: tile.AssertOp, at: Symbolic) -> _Values:
     tile.AssertOp(elements.at(op.condition, at), message=op.message)
     return []
 
 
-def _address(elements: Elements, op: tile.AccessOp, at: Linear) -> tuple[ir.Value | None, Index]:
+def _address(elements: Elements, op: tile.AccessOp, at: Symbolic) -> tuple[ir.Value | None, Index]:
     """Whether the element is accessed, None if always, and its offset in the base."""
     shape = shape_of(op.tile)
     indices = [index.build() for index in coordinates(at, shape)]
@@ -265,20 +258,20 @@ def _if_enabled(
     return branch(enabled, [otherwise.type], lambda: [access()], lambda: [otherwise])
 
 
-def _load(elements: Elements, op: tile.LoadOp, at: Linear) -> _Values:
+def _load(elements: Elements, op: tile.LoadOp, at: Symbolic) -> _Values:
     (enabled, offset), base = _address(elements, op, at), elements.at(op.base)
     other = constant(0, element_type(base)) if op.other is None else elements.at(op.other)
     return _if_enabled(enabled, lambda: load(base, [offset]), other)
 
 
-def _store(elements: Elements, op: tile.StoreOp, at: Linear) -> _Values:
+def _store(elements: Elements, op: tile.StoreOp, at: Symbolic) -> _Values:
     value, (enabled, offset) = elements.at(op.value, at), _address(elements, op, at)
     with when(enabled):
         store(value, elements.threads.outliner.update(op.base), [offset])
     return []
 
 
-def _atomic(elements: Elements, op: tile.AtomicOp, at: Linear) -> _Values:
+def _atomic(elements: Elements, op: tile.AtomicOp, at: Symbolic) -> _Values:
     value, (enabled, offset) = elements.at(op.value, at), _address(elements, op, at)
     expected = None if op.expected is None else elements.at(op.expected, at)
     base = elements.threads.outliner.update(op.base)
@@ -289,7 +282,7 @@ def _atomic(elements: Elements, op: tile.AtomicOp, at: Linear) -> _Values:
     )
 
 
-_RULES: dict[str, Callable[[Elements, ir.OpView, Linear], _Values]] = {
+_RULES: dict[str, Callable[[Elements, ir.OpView, Symbolic], _Values]] = {
     **dict.fromkeys(("arith.constant", "tensor.splat", "tensor.empty"), _uniform),
     "tensor.extract": _extract,
     "tensor.insert_slice": _insert_slice,

@@ -6,18 +6,18 @@ import itertools
 from collections.abc import Sequence
 from functools import partial
 
-from tilenpu._analysis.aliases import is_memref
 from tilenpu._analysis.hazards import Hazards
+from tilenpu._analysis.rearrangement import coordinates, flatten
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._driver import run_pipeline
 from tilenpu._hivm.functions import update_signature
-from tilenpu._ir import blocks_of, by_name, element_type, rewrite
+from tilenpu._ir import blocks_of, by_name, element_type, is_memref, rewrite
 from tilenpu._passes.legalize.fp8 import store_as_bytes
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm import program
 from tilenpu._passes.to_simt import sorting
 from tilenpu._passes.to_simt.combining import Reduction, Scan
 from tilenpu._passes.to_simt.elements import Elements
-from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Order, Phase, Plan
 from tilenpu._passes.to_simt.threads import Threads, power_of_two_above, warps_for
 from tilenpu._passes.units import VectorUnit
@@ -70,7 +70,7 @@ def _build_phase(elements: Elements, plan: Plan, phase: Phase) -> None:
         threads.release(elements.buffers[value])
 
 
-def _in_tile(position: Linear, order: Order | None) -> Linear:
+def _in_tile(position: Symbolic, order: Order | None) -> Symbolic:
     if order is None:
         return position
     shape, axis = order

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
+from tilenpu._analysis.integers import index_below
+from tilenpu._analysis.rearrangement import coordinates, flatten
 from tilenpu._builders.elements import atomic_element
 from tilenpu._ir import constant, element_type
 from tilenpu._ir.arith import Expr, index_expr, sub, to_index
 from tilenpu._ir.control import loop, when
 from tilenpu._passes.to_simt.elements import Elements
-from tilenpu._passes.to_simt.indices import Linear, coordinates, flatten
 from tilenpu._passes.to_simt.phases import Phase
 from tilenpu._passes.to_simt.threads import Threads, all_of
 from tilenpu_dialects import ascend_dpx as dpx
@@ -46,7 +47,7 @@ def _compare_pairs(
         low = number * 2 - (number & (distance - 1))
         high, positions = low ^ flips, []
         for index in (high, low) if op.descending else (low, high):
-            indices[op.axis] = Linear.of(index.value, length)
+            indices[op.axis] = index_below(index.value, length)
             positions.append(flatten(indices, shape))
         with when((high < length).value):
             a, b = (Expr(threads.read(buffer, at, element_type(op.source))) for at in positions)
@@ -63,5 +64,5 @@ def histogram(elements: Elements, phase: Phase, op: tile.HistogramOp) -> None:
         value, *mask = elements.visit(phase, at, op.operands)
         bin = index_expr(to_index(value))
         with when(all_of([bin.compare("ult", bins).value, *mask])):
-            threads.touch(counts, Linear.of(bin.value, bins), writes=True)
+            threads.touch(counts, index_below(bin.value, bins), writes=True)
             atomic_element(tile.AtomicKind.ADD, counts, bin.value, constant(1, "i32"), None)

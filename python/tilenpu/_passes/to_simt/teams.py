@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from tilenpu._analysis.integers import index_below
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._ir import constant
 from tilenpu._ir.arith import Expr, Index, sub
 from tilenpu._ir.control import loop, when
 from tilenpu._ir.shapes import power_of_two_below
-from tilenpu._passes.to_simt.indices import Linear
 from tilenpu._passes.to_simt.threads import Threads, all_of, is_below, power_of_two_above
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects.mlir import ir
@@ -47,20 +48,22 @@ class Teams:
         self.part, self.lane = divmod(self.member, self.lanes)
 
     @contextmanager
-    def each_line(self) -> Iterator[Linear]:
+    def each_line(self) -> Iterator[Symbolic]:
         at_once = self._groups * self._spacing
         rounds = -(-self.lines // at_once)
         with loop(0, rounds) as turn:
-            line = Linear.of(turn, rounds) * at_once + self._group * self._spacing + self._neighbour
+            line = (
+                index_below(turn, rounds) * at_once + self._group * self._spacing + self._neighbour
+            )
             with when(all_of([is_below(line, self.lines), is_below(self._group, self._groups)])):
                 yield line
 
-    def position(self, line: Linear, index: Linear) -> Linear:
+    def position(self, line: Symbolic, index: Symbolic) -> Symbolic:
         """Where the element at an index of a line is in the tile."""
         outer, inner = divmod(line, self._inner)
         return (outer * self.length + index) * self._inner + inner
 
-    def run(self) -> tuple[Linear, Index]:
+    def run(self) -> tuple[Symbolic, Index]:
         """The start and length of this thread's share of a line cut into runs, never empty."""
         start, end = (divmod((self.member + k) * self.length, self.size)[0] for k in (0, 1))
         if self.length % self.size == 0:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilenpu._analysis.hazards import Hazards
+from tilenpu._analysis.integers import index_below
+from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._builders.elements import load, store
 from tilenpu._ir import element_type, shaped
 from tilenpu._ir.arith import Expr, index_expr, to_index
 from tilenpu._ir.control import loop, when
 from tilenpu._passes.outline.builder import Outliner
-from tilenpu._passes.to_simt.indices import Linear
 from tilenpu._passes.to_simt.regions import Accesses
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase
@@ -25,7 +26,7 @@ from tilenpu_dialects.mlir import ir
 class _Touch(NamedTuple):
     """An access to shared memory."""
 
-    at: Linear
+    at: Symbolic
     writes: bool
     is_own: bool
     """Element `i` is touched by thread `i % count` alone."""
@@ -86,7 +87,7 @@ class Threads:
             if old.stage is not stage and old.stage.barriers == stage.barriers
         )
 
-    def each(self, count: int) -> AbstractContextManager[Linear]:
+    def each(self, count: int) -> AbstractContextManager[Symbolic]:
         return each_position(self.id, count)
 
     def allocate(self, type: ir.Type) -> ir.Value:
@@ -99,15 +100,15 @@ class Threads:
         """Later stages may use the buffer for another tile."""
         self._spare[shaped(buffer.type.shape, element_type(buffer))].append(buffer)
 
-    def read(self, buffer: ir.Value, at: Linear, element: ir.Type) -> ir.Value:
+    def read(self, buffer: ir.Value, at: Symbolic, element: ir.Type) -> ir.Value:
         self.touch(buffer, at, writes=False)
         return Expr(load(buffer, [at.build()])).cast("trunci", element).value
 
-    def write(self, buffer: ir.Value, at: Linear, value: ir.Value) -> None:
+    def write(self, buffer: ir.Value, at: Symbolic, value: ir.Value) -> None:
         self.touch(buffer, at, writes=True)
         store(Expr(value).cast("extui", element_type(buffer)).value, buffer, [at.build()])
 
-    def touch(self, buffer: ir.Value, at: Linear, writes: bool) -> None:
+    def touch(self, buffer: ir.Value, at: Symbolic, writes: bool) -> None:
         """Records an access of the current stage."""
         stage, is_own = self._stages[-1], divmod(at, self.count)[1] == self.id
         stage.buffers.add(buffer)
@@ -144,23 +145,24 @@ def warps_for(elements: int, most: int) -> int:
     return min(most, power_of_two_above(-(-elements // dpx.WARP_SIZE)))
 
 
-def thread_id(threads: int) -> Linear:
-    return Linear.of(to_index(dpx.ThreadIdXOp().res), threads)
+def thread_id(threads: int) -> Symbolic:
+    return index_below(to_index(dpx.ThreadIdXOp().res), threads)
 
 
 @contextmanager
-def each_position(thread: Linear, count: int) -> Iterator[Linear]:
+def each_position(thread: Symbolic, count: int) -> Iterator[Symbolic]:
     """Runs for `count` positions, of which neighbouring threads take neighbours."""
-    steps = -(-count // thread.extent)
+    threads = int(thread.range.high) + 1
+    steps = -(-count // threads)
     with loop(0, steps) as step:
-        position = Linear.of(step, steps) * thread.extent + thread
+        position = index_below(step, steps) * threads + thread
         with when(is_below(position, count)):
             yield position
 
 
-def is_below(index: Linear, bound: int) -> ir.Value | None:
+def is_below(index: Symbolic, bound: int) -> ir.Value | None:
     """None if it always is."""
-    return None if index.extent <= bound else (index_expr(index.build()) < bound).value
+    return None if index.range.high < bound else (index_expr(index.build()) < bound).value
 
 
 def all_of(conditions: Iterable[ir.Value | None]) -> ir.Value | None:

@@ -113,7 +113,7 @@ def _unaligned_mask(t: Translation, op: ave.MaskedStoreOp, type: Type) -> Slot:
     return first_lanes(program, length, INTEGERS[min(width(type), 4)], is_timed=False)
 
 
-class _Access:
+class _LaneAddresses:
     """Where an op's access starts, and where its memref does. For i1 they count bits."""
 
     def __init__(self, t: Translation, op: ave.AccessOp) -> None:
@@ -204,7 +204,7 @@ def _spread(name: str, type: Type) -> tuple[int, list[list[int]]] | None:
 
 @rule(ave.VLoadOp)
 def _load(t: Translation, op: ave.VLoadOp) -> Slot | list[Value]:
-    program, access = t.program, _Access(t, op)
+    program, access = t.program, _LaneAddresses(t, op)
     name, type = _distribution(op)
     if _drops_pattern(t, op):
         name, type = "NORM", element(op.res)
@@ -232,7 +232,7 @@ def _load(t: Translation, op: ave.VLoadOp) -> Slot | list[Value]:
 
 @rule(ave.MaskedStoreOp, ave.UnalignedStoreOp)
 def _store(t: Translation, op: ave.MaskedStoreOp | ave.UnalignedStoreOp) -> list[Value]:
-    program, access = t.program, _Access(t, op)
+    program, access = t.program, _LaneAddresses(t, op)
     register, mask = t.register(op.val), t.register(op.mask)
     name, type = (
         _distribution(op) if isinstance(op, ave.MaskedStoreOp) else ("NORM", element(op.val))
@@ -261,7 +261,7 @@ def _store(t: Translation, op: ave.MaskedStoreOp | ave.UnalignedStoreOp) -> list
 
 @rule(ave.StoreWithStrideOp)
 def _store_blocks(t: Translation, op: ave.StoreWithStrideOp) -> list[Value]:
-    access, type = _Access(t, op), element(op.val)
+    access, type = _LaneAddresses(t, op), element(op.val)
     if bytes_of(type) > REGISTER_BYTES:
         raise refuse(op, "on 64-bit elements")
     count, pitch = BLOCK_BYTES // width(type), t.scalar(op.stride) * width(type)
@@ -293,5 +293,5 @@ def _indexed(t: Translation, op: ave.VGatherOp | ave.VScatterOp) -> Slot:
     register = t.register(op.val) if scatters else t.program.new(bytes_of(type))
     others = [t.register(op.mask), _indices(t, op)]
     kind, index_width = "scatter" if scatters else "gather", width(element(op.index_vec))
-    _Access(t, op).add(kind, type, register, 0, others, index_width)
+    _LaneAddresses(t, op).add(kind, type, register, 0, others, index_width)
     return register
