@@ -48,6 +48,15 @@ void requireAligned(const Instruction& instruction, const Operand& operand, cons
                      alignment)};
 }
 
+Instruction withWantedLanes(const Instruction& whole) {
+  Instruction instruction = whole;
+  for (Operand& input : instruction.inputs()) {
+    if (input.rank == 1)
+      input.last().size = std::min(input.last().size, instruction.wanted);
+  }
+  return instruction;
+}
+
 class Checker final : public Observer {
 public:
   Checker(Launch& launch, bool isTrial)
@@ -127,6 +136,15 @@ public:
   }
 
   void executing(Core& core, const Instruction& instruction) override {
+    if (instruction.site->isOfChip && instruction.wanted != kAllLanes)
+      watch(core, withWantedLanes(instruction));
+    else
+      watch(core, instruction);
+    requireSafeOverlap(instruction);
+    stateOf(core).definedness.propagate(instruction);
+  }
+
+  void watch(Core& core, const Instruction& instruction) {
     CheckedCore& state = stateOf(core);
     Pipe pipe = instruction.pipe();
     Clock& clock = state.order.clockOf(pipe);
@@ -150,8 +168,6 @@ public:
       if (isOnChip(operand.space) && operand.count() > 0)
         stateOf(core.ownerOf(operand)).accesses.record(operand, access);
     }
-    requireSafeOverlap(instruction);
-    state.definedness.propagate(instruction);
   }
 
   void executed(Core& core, const Instruction&) override { settleWrites(stateOf(core)); }

@@ -35,6 +35,15 @@ Range firstOverlap(const std::vector<Range>& a, const std::vector<Range>& b) {
   return {0, 0};
 }
 
+/// The parts of one instruction of the chip do not race. Nor does an op of the vendor's library
+/// that overwrites what it has just read on the same pipe: it is lowered to such loops with no
+/// barrier.
+bool isOrderedWithinOp(const Access& earlier, const Access& later) {
+  return earlier.lane.index() == later.lane.index() &&
+         (earlier.tick == later.tick ||
+          (earlier.site->index == later.site->index && !writes(earlier.role)));
+}
+
 } // namespace
 
 void OnChipAccesses::reset(int corePosition) {
@@ -55,9 +64,7 @@ std::optional<OnChipAccesses::Conflict> OnChipAccesses::findConflict(const Opera
       if ((entry->span & span).empty() || entry->space != operand.space ||
           !(writes(entry->access.role) || writes(operand.role)))
         continue;
-      // The parts of one instruction of the chip do not race with each other.
-      if (access.site->isOfChip && entry->access.tick == access.tick &&
-          entry->access.lane.index() == access.lane.index())
+      if (access.site->isOfChip && isOrderedWithinOp(entry->access, access))
         continue;
       Range both = firstOverlap(runsOf(entry->strided.get(), entry->span), runsOf(&operand, span));
       if (!both.empty())

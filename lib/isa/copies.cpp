@@ -1,6 +1,7 @@
 // Copies between GM and the buffers, and within UB.
 #include "isa/copies.h"
 
+#include "data/dense.h"
 #include "isa/lanes.h"
 #include "ops/library.h"
 
@@ -10,6 +11,14 @@ namespace {
 using enum Role;
 
 constexpr int64_t kMaxBursts = 4095;
+
+/// The whole source is read before anything is written.
+void moveAtOnce(Core&, const Instruction& instruction) {
+  const View& in = instruction.in();
+  View held = View::dense(scratchBytes(in.count() * width(in.type)), in.type, in);
+  copy(held, in);
+  scatter(instruction.out(), held.base);
+}
 
 /// Rows of bytes.
 struct Side {
@@ -32,7 +41,10 @@ void emitRows(Emitter& e, Pipe pipe, Type type, Side to, Side from, int64_t coun
   };
   Operand both[] = {rowsOf(from), rowsOf(to)};
   joinAxes(both);
-  e.emit(atomic ? atomicOn(e, pipe) : copyOn(pipe), both);
+  // Bursts run in order, so within UB they may move data down over what has been read.
+  bool movesDown =
+      pipe == Pipe::V && to.start.address <= from.start.address && to.pitch <= from.pitch;
+  e.emit(atomic ? atomicOn(e, pipe) : movesDown ? moveInUB() : copyOn(pipe), both);
 }
 
 void requireByteBursts(const Emitter& e, Type type, Bursts bursts) {
@@ -50,6 +62,13 @@ const Form& copyOn(Pipe pipe) {
   static const Form forms[] = {on(Pipe::V),    on(Pipe::M),    on(Pipe::MTE1),
                                on(Pipe::MTE2), on(Pipe::MTE3), on(Pipe::FIX)};
   return forms[static_cast<int>(pipe) - static_cast<int>(Pipe::V)];
+}
+
+const Form& moveInUB() {
+  static const Form form(
+      {.name = "move", .execute = moveAtOnce, .propagate = moveShadows, .readsBeforeWriting = true},
+      Pipe::V, {Read, Write});
+  return form;
 }
 
 std::optional<Type> atomicType(const Emitter& e) {

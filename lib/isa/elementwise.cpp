@@ -123,6 +123,26 @@ void emitComparison(Emitter& emitter, const Form& form, int64_t to, const Stream
             lanes, {{{0, 0, 0}, rest}});
 }
 
+void copyRows(Emitter& e, const Stream& to, const Stream& from, int64_t repeats) {
+  auto count = static_cast<int64_t>(e.core.isa.mask[0]);
+  e.requireRange("a count", count, 0, UINT32_MAX);
+  e.requireRange("a number of repeats", repeats, 0, kMaxRepeats);
+  e.repeats = repeats * ceilDiv(count, 8 * to.perBlock);
+  auto emit = [&](int64_t first, int64_t blocks, int64_t lanes) {
+    Operand both[] = {from.start, to.start};
+    for (const Stream* stream : {&from, &to}) {
+      Operand& operand = both[stream == &to];
+      operand.offset += stream->offsetOf(first);
+      operand.setAxes({{repeats, stream->repeatStride}, {blocks, stream->blockStride}, {lanes, 1}});
+    }
+    joinAxes(both);
+    e.emit(entryOf(Unary::Copy).form, both);
+  };
+  int64_t rest = count % to.perBlock;
+  emit(0, count / to.perBlock, to.perBlock);
+  emit(count - rest, 1, rest);
+}
+
 /// The compare mask is written on pipe V, so the address in it is known only now.
 void findSelectionBits(Instruction& instruction) {
   const Buffer& registers = Core::current().buffers[static_cast<int>(Space::Registers)];
@@ -188,6 +208,8 @@ bool canConvert(Type to, Type from) {
 
 void unary(Unary op, Type type, Strided to, Strided from, int64_t repeats) {
   Emitter e = emitterFor(entryOf(op), type);
+  if (op == Unary::Copy && e.core.isa.counts())
+    return copyRows(e, Stream::of(e, to, type, kWide), Stream::of(e, from, type, kWide), repeats);
   emitMasked(e, entryOf(op).form, type,
              {Stream::of(e, from, type, kWide), Stream::of(e, to, type, kWide)}, repeats);
 }
@@ -233,14 +255,18 @@ void convert(Type toType, Type fromType, Rounding mode, Strided to, Strided from
              static_cast<int64_t>(mode));
 }
 
-void compare(Comparison op, Type type, int64_t to, Strided left, Strided right, int64_t repeats) {
+void compare(Comparison op, Type type, int64_t to, Strided left, Strided right, int64_t repeats,
+             int64_t wanted) {
   Emitter e = emitterFor(entryOf(op), type);
+  e.wanted = wanted;
   emitComparison(e, entryOf(op).form, to, Stream::of(e, left, type, kNarrow),
                  Stream::of(e, right, type, kNarrow), repeats);
 }
 
-void compare(Comparison op, Type type, int64_t to, Strided left, Scalar right, int64_t repeats) {
+void compare(Comparison op, Type type, int64_t to, Strided left, Scalar right, int64_t repeats,
+             int64_t wanted) {
   Emitter e = emitterFor(entryOf(op), type);
+  e.wanted = wanted;
   emitComparison(e, entryOf(op).form, to, Stream::of(e, left, type, kWide),
                  Stream::uniform(immediate(right, type)), repeats);
 }

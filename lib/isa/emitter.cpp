@@ -35,6 +35,7 @@ void Emitter::emit(const Form& form, std::span<const Operand> operands,
   instruction.wasHeld = false;
   instruction.continues = hasEmitted;
   instruction.repeats = static_cast<int32_t>(repeats);
+  instruction.wanted = wanted;
   std::ranges::copy(parameters, instruction.parameters);
   for (size_t i = 0; i < operands.size(); ++i) {
     const Operand& operand = operands[i];

@@ -53,7 +53,8 @@ public:
   [[noreturn]] void refuse(const std::string& what, FaultKind kind = FaultKind::OutOfBounds) const;
 
   Core& core;
-  int64_t repeats = 1; ///< What it is charged for: repeats of the vector unit, or fractals.
+  int64_t repeats = 1;        ///< What it is charged for: repeats of the vector unit, or fractals.
+  int64_t wanted = kAllLanes; ///< As in Instruction.
 
 private:
   [[noreturn]] void throwMisaligned(Pointer pointer, int64_t alignment) const;

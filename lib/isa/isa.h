@@ -52,7 +52,8 @@ void waitFlag(Pipe from, Pipe to, int64_t id);
 void barrier(Pipe pipe);
 
 // The vector unit. An instruction runs `repeats` times over the lanes of the mask. In count mode
-// it runs over that many lanes, whatever `repeats` says.
+// it runs over that many lanes, whatever `repeats` says. Only in a copy does each repeat have that
+// many lanes.
 
 /// An operand in UB.
 struct Strided {
@@ -71,9 +72,12 @@ void binary(Binary op, Type type, Strided to, Strided left, Scalar right, int64_
 void duplicate(Type type, Strided to, Scalar value, int64_t repeats);
 void convert(Type toType, Type fromType, Rounding mode, Strided to, Strided from, int64_t repeats);
 
-/// Writes a bit for each lane. Of the mask, only a count has effect.
-void compare(Comparison op, Type type, int64_t to, Strided left, Strided right, int64_t repeats);
-void compare(Comparison op, Type type, int64_t to, Strided left, Scalar right, int64_t repeats);
+/// Writes a bit for each lane. Of the mask, only a count has effect, so it may read far past
+/// the end of its operands. The checker lets others write what follows the first `wanted` lanes.
+void compare(Comparison op, Type type, int64_t to, Strided left, Strided right, int64_t repeats,
+             int64_t wanted = kAllLanes);
+void compare(Comparison op, Type type, int64_t to, Strided left, Scalar right, int64_t repeats,
+             int64_t wanted = kAllLanes);
 
 void setCompareMask(int64_t from);
 

@@ -1,6 +1,7 @@
 // Vector instructions that move elements between lanes.
 #include "data/dense.h"
 #include "data/float16.h"
+#include "isa/copies.h"
 #include "isa/lanes.h"
 #include "ops/library.h"
 
@@ -11,22 +12,6 @@ namespace tilenpu::isa {
 namespace {
 
 using enum Role;
-
-/// The whole source is read before anything is written.
-void moveAtOnce(Core&, const Instruction& instruction) {
-  const View& in = instruction.in();
-  View held = View::dense(scratchBytes(in.count() * width(in.type)), in.type, in);
-  copy(held, in);
-  scatter(instruction.out(), held.base);
-}
-
-/// Its output is flat, or has the axes of its input.
-const Form& moveForm() {
-  static const Form form(
-      {.name = "move", .execute = moveAtOnce, .propagate = moveShadows, .readsBeforeWriting = true},
-      Pipe::V, {Read, Write});
-  return form;
-}
 
 /// Inputs: the source and a bit for each of its elements. Outputs: those kept, and their number.
 void countKept(Instruction& instruction) {
@@ -127,7 +112,7 @@ void broadcastBlocks(Type type, Strided to, int64_t from, int64_t repeats) {
   e.requireRange("a number of repeats", e.repeats = repeats, 0, kMaxRepeats);
   e.requireAligned(inUB(from));
   Stream out = Stream::of(e, to, type, 12);
-  e.emit(moveForm(),
+  e.emit(moveInUB(),
          {operandAt(inUB(from), type, {{repeats, 8}, {8, 1}, {out.perBlock, 0}}),
           operandAt(inUB(to.address), type,
                     {{repeats, out.repeatStride}, {8, out.blockStride}, {out.perBlock, 1}})});
@@ -166,8 +151,8 @@ void compress(Type type, int64_t to, Strided from, int64_t pattern, Strided bits
   int64_t first = pattern == 7 ? 0 : pattern - (pattern < 3 ? 1 : 3);
   Operand kept = operandAt(inUB(from.address), type,
                            {outer, blocks, {ceilDiv(row - first, step), step}}, first);
-  e.emit(moveForm(), {kept, operandAt(inUB(to), type, {{kept.count(), 1}})});
-  e.emit(moveForm(), {immediate({kept.count()}, Type::I64), number});
+  e.emit(moveInUB(), {kept, operandAt(inUB(to), type, {{kept.count(), 1}})});
+  e.emit(moveInUB(), {immediate({kept.count()}, Type::I64), number});
 }
 
 void transposeBlocks(Type type, const BlockList& to, const BlockList& from, int64_t repeats) {
@@ -192,7 +177,7 @@ void transposeBlocks(Type type, const BlockList& to, const BlockList& from, int6
   if (!isRegular(to) || !isRegular(from)) {
     for (int i = 0; i < 16; ++i) {
       for (int j = 0; j < 16 >> wide; ++j)
-        e.emit(moveForm(), {operandAt(start(from, i), type, {fromRepeats}, j),
+        e.emit(moveInUB(), {operandAt(start(from, i), type, {fromRepeats}, j),
                             operandAt(start(to, wide ? 2 * j + i / 8 : j), type, {toRepeats},
                                       wide ? i % 8 : i)});
     }
@@ -212,7 +197,7 @@ void transposeBlocks(Type type, const BlockList& to, const BlockList& from, int6
   for (int bit = 3; bit >= 0; --bit)
     addBit(strideOf(from, bit), wide && bit == 3 ? strideOf(to, 0) : 1 << bit);
   joinAxes(both);
-  e.emit(moveForm(), both);
+  e.emit(moveInUB(), both);
 }
 
 void sort32(Type type, int64_t to, int64_t scores, int64_t indices, int64_t repeats) {

@@ -138,12 +138,15 @@ constexpr int kMaxParameters = kMaxRank + 4;
 /// What `program` is outside the loop over the programs of a folded grid.
 constexpr int64_t kNoProgram = -1;
 
+constexpr int64_t kAllLanes = std::numeric_limits<int64_t>::max();
+
 struct Instruction {
   const Site* site;
   int64_t program;
   bool wasHeld;    ///< It has been in its pipe's queue.
   bool continues;  ///< It and the record before it are parts of one instruction of the chip.
   int32_t repeats; ///< Of that instruction: the vector unit's, or the fractals it loads.
+  int64_t wanted;  ///< Of that instruction: how many elements of a flat input matter.
   int64_t ticket;  ///< What the timing model knows it by.
   int64_t parameters[kMaxParameters]; ///< Of a call: where the core keeps its arguments.
   Operand slots[kMaxOperands];

@@ -45,10 +45,14 @@ void setCode(Kernel& kernel, uintptr_t cube, uintptr_t vector, int subBlocks, bo
   kernel.folded = folded;
 }
 
-void setLibraryCall(Kernel& kernel, int index, uintptr_t function, std::vector<int> ranks) {
+void setLibraryCall(Kernel& kernel, int index, uintptr_t function,
+                    const std::vector<std::tuple<int, Type, Space>>& described) {
+  std::vector<vendor::LibraryCall::Argument> arguments;
+  for (auto [rank, type, space] : described)
+    arguments.push_back({rank, type, space});
   Site& site = kernel.sites.at(index);
   site.libraryCall = std::make_shared<vendor::LibraryCall>(
-      site, reinterpret_cast<vendor::LibraryFunction>(function), std::move(ranks));
+      site, reinterpret_cast<vendor::LibraryFunction>(function), std::move(arguments));
 }
 
 uintptr_t intrinsicAddress(const std::string& family, Type type, Type result, int mode) {

@@ -37,8 +37,11 @@ def call_library(lowering: FunctionLowering, op: ir.OpView) -> None:
     written = [(role, view) for view in views if role is not None and view.space is Space.GM]
     # The parameter says that no result of an atomic is used.
     site = lowering.sites.add(op, operands=written, parameters=[0])
-    ranks = [len(operand.sizes) if isinstance(operand, View) else _SCALAR for operand in operands]
-    lowering.sites.kernel.set_library_call(site, function.address, ranks)
+    described = [
+        (len(operand.sizes) if isinstance(operand, View) else _SCALAR, operand.type, operand.space)
+        for operand in operands
+    ]
+    lowering.sites.kernel.set_library_call(site, function.address, described)
     words = [
         word
         for operand in operands
