@@ -80,7 +80,8 @@ def passes_page() -> Iterator[str]:
     for name, pass_type in registered_passes().items():
         if is_built_in(pass_type):
             aliases = "".join(f", `{alias}`" for alias, ours in ALIASES.items() if ours == name)
-            yield f"- **`{name}`**{aliases}: {_prose(pass_type.__doc__)}"
+            optional = " (optional)" * pass_type.optional
+            yield f"- **`{name}`**{aliases}{optional}: {_prose(pass_type.__doc__)}"
             for key, option in options_of(pass_type).items():
                 yield f"  - `{key}={option.values}`: {_prose(option.help)}"
 

@@ -8,17 +8,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilenpu import analysis, compat, dialects, passes, testing
-    from tilenpu._runtime.program import compile, load
+    from tilenpu import analysis, builders, compat, dialects, passes, testing
+    from tilenpu._runtime.program import Program, compile, load
     from tilenpu._simulator import asarray, device
-    from tilenpu._support.errors import CompileError, DeviceError
+    from tilenpu._support.errors import (
+        ArgumentError,
+        CompileError,
+        DeviceError,
+        Error,
+        InternalError,
+        UnsupportedError,
+    )
+    from tilenpu._targets import Target
     from tilenpu._tuning import tune
 
 __all__ = [
+    "ArgumentError",
     "CompileError",
     "DeviceError",
+    "Error",
+    "InternalError",
+    "Program",
+    "Target",
+    "UnsupportedError",
     "analysis",
     "asarray",
+    "builders",
     "compat",
     "compile",
     "device",
@@ -30,8 +45,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CompileError": "_support.errors",
-    "DeviceError": "_support.errors",
+    **{name: "_support.errors" for name in __all__ if name.endswith("Error")},
+    "Program": "_runtime.program",
+    "Target": "_targets",
     "asarray": "_simulator",
     "compile": "_runtime.program",
     "device": "_simulator",

@@ -4,7 +4,7 @@
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilenpu_dialects import DIALECTS, mlir
 from tilenpu_dialects.base import (
@@ -25,6 +25,10 @@ from tilenpu_dialects.base import (
     types,
 )
 from tilenpu_dialects.mlir import ir
+
+if TYPE_CHECKING:
+    from tilenpu_dialects import hivm as hivm
+    from tilenpu_dialects import tile as tile
 
 __all__ = [
     "Attr",

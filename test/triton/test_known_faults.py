@@ -250,3 +250,18 @@ def test_table_lookup_works_and_explains_its_cost(launch):
     (remark,) = [remark for remark in remarks if "one element at a time" in remark]
     assert "tl.gather" in remark
     assert "position // PAGE" in remark
+
+
+@triton.jit
+def stored_then_used_in_a_loop(x, y, n):
+    i = tl.arange(0, 65536)
+    v = tl.load(x + i)
+    tl.store(y + i, v)
+    for j in range(n):
+        tl.store(y + 8 + i, v + j)
+
+
+def test_an_oversize_tile_is_stored_before_a_loop_that_stores_too(launch):
+    x, y = np.arange(65536, dtype="f"), np.zeros(65544, "f")
+    launch(stored_then_used_in_a_loop, x, y, 2)
+    assert_array_equal(y, [*x[:8], *(x + 1)])

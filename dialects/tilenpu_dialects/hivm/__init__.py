@@ -77,6 +77,7 @@ from tilenpu_dialects.hivm.conversion import CASTS, VCastOp, VCmpOp, VSelOp
 from tilenpu_dialects.hivm.convolution import Conv1dL1Op, Conv2dL1Op, Conv3dL1Op, ConvolutionOp
 from tilenpu_dialects.hivm.cube import (
     ACCUMULATORS,
+    NARROWINGS,
     BatchMmadL1Op,
     CubeOp,
     FixpipeOp,
@@ -147,6 +148,7 @@ __all__ = [
     "ACCUMULATORS",
     "CASTS",
     "HIVM",
+    "NARROWINGS",
     "VECTOR_FUNCTION",
     "VF_MODE",
     "Access",

@@ -67,6 +67,8 @@ _CONVERSIONS = {
 }
 _UNIT_FLAG = """(`unit_flag_mode` `(` $unit_flag_mode^ `)`)?
     (`unit_flag_cond` `(` $unit_flag_cond^ `)`)?"""
+NARROWINGS = {"f16": PreQuant.F322F16, "bf16": PreQuant.F322BF16}
+"""How `fixpipe` stores an f32 accumulator in each narrower type."""
 
 
 class CubeOp(StructuredOp):

@@ -14,7 +14,7 @@ from tilenpu._analysis.control_flow import is_loop
 from tilenpu._analysis.effects import is_allocated, own_accesses
 from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.symbolic import Symbolic
-from tilenpu._ir import ancestors, is_defined_in, name_of, ops_after, producer, walk
+from tilenpu._ir import ancestors, is_inside, name_of, ops_after, producer, walk
 from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._ir.arith import Index, known
 from tilenpu_dialects import hivm, tile
@@ -83,10 +83,17 @@ class Hazards:
             self._is_anywhere(root) or not self._written.isdisjoint((root, None)) for root in roots
         )
 
+    def may_be_written(self, access: Footprint) -> bool:
+        """As `may_change`, but exact about which arrays may be one, and slower."""
+        return any(self.may_share_array(access, write) for write in self._writes)
+
+    @cached_property
+    def _writes(self) -> list[Footprint]:
+        return [access for access in accesses_in([self._kernel]) if access.writes]
+
     @cached_property
     def _written(self) -> set[ir.Value | None]:
-        writes = (access for access in accesses_in([self._kernel]) if access.writes)
-        return {array for access in writes for array in self.arrays_of(access)}
+        return {array for access in self._writes for array in self.arrays_of(access)}
 
     def conflict(self, a: Footprint, b: Footprint, across: Iterable[ir.OpView] = ()) -> bool:
         """Whether their order matters, taking any two iterations of the loops in `across`."""
@@ -167,7 +174,7 @@ def _distance(a: Footprint, b: Footprint, across: Iterable[ir.OpView]) -> int | 
     loops = [op for op in across if is_loop(op)]
 
     def varies(value: Index) -> bool:
-        return not isinstance(value, int) and any(is_defined_in(value, loop) for loop in loops)
+        return not isinstance(value, int) and any(is_inside(value, loop) for loop in loops)
 
     if any(map(varies, (a.base, *a.strides))):
         return None

@@ -47,7 +47,7 @@ def variable(
     """A value of which the caller knows more than the IR says. Each call makes a new atom."""
     if isinstance(value, int) or low == high:
         return Symbolic.of(value if isinstance(value, int) else int(low))
-    return Symbolic.of(_Assumed(value, Range(low, high), multiple_of))
+    return Symbolic.of(_Assumed(value, _within_type(value, Range(low, high)), multiple_of))
 
 
 def index_below(value: Index, size: int) -> Symbolic:
@@ -96,8 +96,7 @@ class _Unexplained(_ValueAtom):
     @functools.cached_property
     def _facts(self) -> tuple[Range, int]:
         found, factor = self._reader.facts(self.value)
-        whole = Range.signed(_bits(self.value))
-        return Range(max(found.low, whole.low), min(found.high, whole.high)), factor
+        return _within_type(self.value, found), factor
 
     @property
     def range(self) -> Range:
@@ -110,6 +109,11 @@ class _Unexplained(_ValueAtom):
 
 def _bits(value: ir.Value) -> int:
     return int(getattr(value.type, "width", 64))
+
+
+def _within_type(value: ir.Value, found: Range) -> Range:
+    whole = Range.signed(_bits(value))
+    return Range(max(found.low, whole.low), min(found.high, whole.high))
 
 
 class _Reader:

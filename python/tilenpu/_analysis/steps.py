@@ -17,7 +17,7 @@ from tilenpu._ir import (
     PROGRAM_LOOP,
     blocks_of,
     constant_of,
-    is_defined_in,
+    is_inside,
     name_of,
     producer,
     users,
@@ -88,7 +88,7 @@ def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
     """Whether it takes the loop's index along an axis whose rows are whole blocks of UB."""
     if name_of(view) != "memref.subview" or not is_dense(type := view.operands[0].type):
         return False
-    if hivm.space_of(type) is not hivm.AddressSpace.UB or is_defined_in(view.operands[0], loop):
+    if hivm.space_of(type) is not hivm.AddressSpace.UB or is_inside(view.operands[0], loop):
         return False
     index = blocks_of(loop)[0].arguments[0]
     offsets, sizes, _ = slice_of(view)

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tilenpu._compile.options import Options
-from tilenpu._compile.pipeline import SIMPLEST
-from tilenpu._driver import Step
+from tilenpu._driver import Pass, Step
 from tilenpu._driver.edits import AFTER, BEFORE, INSTEAD, Edit, anchors_in
 from tilenpu._driver.pipeline_text import parse_passes, spell_step
 from tilenpu._driver.steps import as_group, name_of_step
@@ -37,7 +36,7 @@ def stages_of(steps: Iterable[Step], edits: Sequence[Edit]) -> Iterator[Stage]:
     for anchor, step in anchors_in(steps):
         yield from _inserted(BEFORE, anchor, edits)
         name, _, run = anchor.partition("#")
-        simplest = (Edit(INSTEAD, anchor, SIMPLEST[name]),) if name in SIMPLEST else ()
+        simplest = _simplest(anchor, step)
         if replacements := tuple(edit for edit in edits if edit[:2] == (INSTEAD, anchor)):
             yield from _replacing(anchor, replacements, simplest)
         elif group := as_group(step):
@@ -45,6 +44,14 @@ def stages_of(steps: Iterable[Step], edits: Sequence[Edit]) -> Iterator[Stage]:
         elif simplest:
             yield Stage(name, run and f"run {run}", (), simplest)
         yield from _inserted(AFTER, anchor, edits)
+
+
+def _simplest(anchor: str, step: Step) -> tuple[Edit, ...]:
+    """MLIR's own passes only tidy up, so they can all be left out."""
+    least = step.simplest() if isinstance(step, Pass) else None
+    if least == step:
+        return ()
+    return (Edit(INSTEAD, anchor, "" if least is None else spell_step(least)),)
 
 
 def _inserted(kind: str, anchor: str, edits: Sequence[Edit]) -> Iterator[Stage]:

@@ -19,7 +19,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 
-def merged_reshapes(op: tile.ReshapeOp) -> ir.Value | None:
+def _merged(op: tile.ReshapeOp) -> ir.Value | None:
     if isinstance(earlier := producer(op.source), tile.ReshapeOp):
         return reshape(earlier.source, shape_of(op.result))
     return op.source if op.source.type == op.result.type else None
@@ -49,5 +49,5 @@ def _as_views(op: tile.ReshapeOp) -> ir.Value:
 
 def lower_reshapes(kernel: ir.OpView) -> None:
     """The rules reshape freely. Most of those reshapes cancel."""
-    rewrite(kernel, by_name({"tile.reshape": [merged_reshapes]}))
+    rewrite(kernel, by_name({"tile.reshape": [_merged]}))
     rewrite(kernel, by_name({"tile.reshape": [_as_views]}))

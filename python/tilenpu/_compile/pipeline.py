@@ -8,6 +8,7 @@ from tilenpu._passes.completion.data_layout import InferDataLayout
 from tilenpu._passes.completion.decompose import Decompose
 from tilenpu._passes.completion.matmul import TileMatmul
 from tilenpu._passes.completion.transfers import InsertTransfers
+from tilenpu._passes.cube.deep_loops import DeepenLoops
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
 from tilenpu._passes.fit.fit_to_chip import FitToChip
@@ -30,23 +31,9 @@ from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
 from tilenpu._passes.to_hivm import ConvertTileToHivm
+from tilenpu._passes.unread_padding import DropUnreadPadding
 from tilenpu._passes.verify_target import VerifyTarget
 from tilenpu._targets import Target
-
-SIMPLEST = {
-    "tile-simplify": "",
-    "tile-share-vector-work": "",
-    "tile-pad-rows": "",
-    "tile-widen-alternate-loads": "",
-    "tile-keep-scalars-in-tiles": "",
-    "hivm-pipeline-cores": "",
-    "hivm-mark-multi-buffer": "",
-    "hivm-plan-memory": "hivm-plan-memory{in-place=false}",
-    "hivm-inject-sync": "hivm-inject-sync{barrier-all}",
-    "canonicalize": "",
-    "cse": "",
-}
-"""What `--bisect` finishes a program with in place of each pass that optimises."""
 
 
 def from_tile(options: Options, limits: Limits, target: Target) -> list[Step]:
@@ -62,6 +49,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
+        DeepenLoops(),
         LowerDots(),
         *(_to_functions(options, target) if target.registers else _to_instructions(options)),
     ]
@@ -79,6 +67,7 @@ def _to_instructions(options: Options) -> list[Step]:
     return [
         *_legalise(),
         *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
+        DropUnreadPadding(),
         ConvertTileToHivm(),
     ]
 
@@ -97,6 +86,7 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
         KeepScalarsInTiles(),  # whose arithmetic is legalised too
         *_legalise(),
         *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
+        DropUnreadPadding(),
         ConvertTileToHivm(),
         ConvertTileToAve(),  # last, as scalar loops both absorb vector work and add some
         SetControlBits(),

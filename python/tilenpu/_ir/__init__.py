@@ -72,9 +72,11 @@ def block_of(value: ir.Value) -> ir.Block:
     return owner if isinstance(owner, ir.Block) else owner.operation.block
 
 
-def is_defined_in(value: ir.Value, op: ir.OpView) -> bool:
-    """Whether one of the op's regions defines the value, at any depth."""
-    parent, wanted = block_of(value).owner.operation, op.operation
+def is_inside(inner: ir.OpView | ir.Value, outer: ir.Operation | ir.OpView) -> bool:
+    """Whether an op is, or a value is defined, within the regions of `outer`, at any depth."""
+    is_value = isinstance(inner, ir.Value)
+    parent = block_of(inner).owner.operation if is_value else inner.operation.parent
+    wanted = outer.operation
     while parent is not None and parent != wanted:
         parent = parent.parent
     return parent is not None

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._analysis.hazards import Hazards, accesses_in
-from tilenpu._driver import AliasAware
-from tilenpu._ir import before, element_type, kernels, replace, reshape, shaped, walk
-from tilenpu._ir.arith import Index, index_value, is_number, known, maximum, minimum, mul, sub
-from tilenpu_dialects import tile
-from tilenpu_dialects.mlir import ir
-from tilenpu_dialects.tile import shape_of
+from tilenpu.analysis import Hazards
+from tilenpu.builders import Index, index_value, known, maximum, minimum, mul, reshape, shaped, sub
+from tilenpu.dialects import ir, tile
+from tilenpu.passes import (
+    AliasAware,
+    before,
+    constant_of,
+    element_type,
+    kernels,
+    replace,
+    shape_of,
+    walk,
+)
 
 _LEAST_ROW = 8
 
@@ -24,29 +30,22 @@ class WidenAlternateLoads(AliasAware, name="tile-widen-alternate-loads"):
     kernel never writes, so that reading them is neither out of bounds nor a race.
     """
 
+    optional = True
+
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            if not any(map(_is_alternate, walk(kernel))):
+            if not (loads := list(filter(_is_alternate, walk(kernel, tile.LoadOp)))):
                 continue
-            hazards, accesses = Hazards(kernel), accesses_in([kernel])
-            writes = [access for access in accesses if access.writes]
-            loads = [
-                access.op
-                for access in accesses
-                if _is_alternate(access.op)
-                and not any(hazards.may_share_array(access, write) for write in writes)
-            ]
-            for load in loads:
+            for load in list(filter(Hazards(kernel).is_read_only, loads)):
                 with before(load):
                     replace(load, _from_whole_rows(load))
 
 
-def _is_alternate(op: ir.OpView) -> bool:
+def _is_alternate(op: tile.LoadOp) -> bool:
     return (
-        isinstance(op, tile.LoadOp)
-        and element_type(op.result).width in (16, 32)
+        element_type(op.result).width in (16, 32)
         and bool(op.strides)
-        and is_number(known(op.strides[-1]), 2)
+        and constant_of(op.strides[-1]) == 2
         and shape_of(op.result)[-1] >= _LEAST_ROW
         and all(each is None or shape_of(each)[-1] == 1 for each in (op.indirect, op.mask))
     )

@@ -51,6 +51,8 @@ class PadRows(Pass, name="tile-pad-rows"):
     needs exactly its elements, as a sort does, or would compute the added ones on the scalar unit.
     """
 
+    optional = True
+
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if any(_has_short_rows(value) for op in walk(kernel) for value in op.results):

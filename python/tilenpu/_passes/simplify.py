@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from tilenpu._builders.reshapes import merged_reshapes
-from tilenpu._driver import Pass, option, run_pipeline
-from tilenpu._ir import (
-    broadcast,
-    by_name,
+from tilenpu.builders import broadcast, only_element, recreate, reshape, shaped, splat, splat_scalar
+from tilenpu.dialects import ir, tile
+from tilenpu.passes import (
+    Pass,
     element_type,
     erase_dead_ops,
     is_elementwise,
     is_splat,
     is_tile,
-    only_element,
+    name_of,
+    option,
     producer,
-    recreate,
-    reshape,
     rewrite,
-    shaped,
-    splat,
-    splat_scalar,
+    run_passes,
+    shape_of,
 )
-from tilenpu_dialects import tile
-from tilenpu_dialects.mlir import ir
-from tilenpu_dialects.tile import shape_of
 
 
 @dataclass(frozen=True)
@@ -37,16 +33,19 @@ class Simplify(Pass, name="tile-simplify"):
     the broadcast, and no op is dead.
     """
 
+    optional = True
+
     masks: bool = option(True, "compare before broadcasting, which leaves a broadcast of masks")
 
     def run(self, module: ir.Operation) -> None:
         rewrite(module, self._simplify)
         erase_dead_ops(module)
-        run_pipeline(module, ["cse"])
+        run_passes(module, "cse")
 
     def _simplify(self, op: ir.OpView) -> ir.Value | None:
         if not is_elementwise(op):
-            return _simplify_shapes(op)
+            found = (rule(op) for rule in _SHAPE_RULES.get(name_of(op), ()))
+            return next((value for value in found if value is not None), None)
         scalar = _scalar_from_splats(op)
         if scalar is not None or (not self.masks and str(element_type(op.results[0])) == "i1"):
             return scalar
@@ -86,9 +85,11 @@ def _rearranged_splat(op: ir.OpView) -> ir.Value | None:
     return splat(splat_scalar(op.source), shape_of(op.result)) if is_splat(op.source) else None
 
 
-def _merged_broadcasts(op: tile.BroadcastOp) -> ir.Value | None:
-    if isinstance(earlier := producer(op.source), tile.BroadcastOp):
-        return broadcast(earlier.source, shape_of(op.result))
+def _merged(op: tile.BroadcastOp | tile.ReshapeOp) -> ir.Value | None:
+    """Two broadcasts in a row are one, and so are two reshapes."""
+    if isinstance(earlier := producer(op.source), type(op)):
+        build = broadcast if isinstance(op, tile.BroadcastOp) else reshape
+        return build(earlier.source, shape_of(op.result))
     return op.source if op.source.type == op.result.type else None
 
 
@@ -114,12 +115,10 @@ def _extracted_early(op: ir.OpView) -> ir.Value | None:
     return None
 
 
-_simplify_shapes = by_name(
-    {
-        "tile.broadcast": [_rearranged_splat, _merged_broadcasts],
-        "tile.reshape": [_rearranged_splat, merged_reshapes],
-        "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],
-        "tile.flip": [_rearranged_splat],
-        "tensor.extract": [_extracted_early],
-    }
-)
+_SHAPE_RULES: dict[str, list[Callable[[Any], ir.Value | None]]] = {
+    "tile.broadcast": [_rearranged_splat, _merged],
+    "tile.reshape": [_rearranged_splat, _merged],
+    "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],
+    "tile.flip": [_rearranged_splat],
+    "tensor.extract": [_extracted_early],
+}

@@ -1,4 +1,11 @@
-// RUN: tilenpu-opt %s --tile-place-dots --convert-dots-to-hivm --canonicalize | FileCheck %s
+// RUN: tilenpu-opt %s --tile-place-dots --tile-deepen-loops --convert-dots-to-hivm --canonicalize | FileCheck %s
+// RUN: tilenpu-opt %s --tile-place-dots --tile-deepen-loops | FileCheck %s --check-prefix=MARK
+// RUN: tilenpu-opt %s --tile-place-dots --convert-dots-to-hivm --canonicalize | FileCheck %s --check-prefix=PLAIN
+
+// MARK-LABEL: @eight_at_once
+// MARK: } {tile.in_halves, tile.iterations_at_once = 8 : i64}
+// PLAIN-LABEL: @eight_at_once
+// PLAIN: scf.for {{.*}} step %c64
 
 !a = tensor<128x64xf16>
 !b = tensor<64x256xf16>

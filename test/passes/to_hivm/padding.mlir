@@ -1,4 +1,4 @@
-// RUN: tilenpu-opt %s --convert-tile-to-hivm | FileCheck %s
+// RUN: tilenpu-opt %s --tile-drop-unread-padding --convert-tile-to-hivm | FileCheck %s
 
 !t = tensor<64xf32>
 !base = memref<?xf32>

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass
-from tilenpu._ir import blocks_of, name_of, replace, users, walk
-from tilenpu_dialects import tile
-from tilenpu_dialects.mlir import ir
+from tilenpu.dialects import ir, tile
+from tilenpu.passes import Pass, blocks_of, name_of, replace, users, walk
 
 
 @dataclass(frozen=True)

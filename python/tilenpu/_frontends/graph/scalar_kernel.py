@@ -10,16 +10,7 @@ from tilenpu._frontends.graph.expressions import Axis, Load, Polynomial
 from tilenpu._frontends.graph.function import KernelFunction, from_memory, to_memory
 from tilenpu._frontends.graph.generics import Generic, is_shaped
 from tilenpu._frontends.graph.host import Host
-from tilenpu._ir import (
-    before,
-    build,
-    clone,
-    element_type,
-    is_defined_in,
-    name_of,
-    replace,
-    walk,
-)
+from tilenpu._ir import before, build, clone, element_type, is_inside, name_of, replace, walk
 from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value
 from tilenpu._ir.control import loop_nest
 from tilenpu._support.errors import UnsupportedError
@@ -39,7 +30,7 @@ def launch_scalar(generic: Generic, outputs: Sequence[ir.Value], host: Host) -> 
             raise UnsupportedError.at(op, f"'{name}' cannot be compiled inside a 'linalg.generic'")
     operands = [*generic.operands[: generic.input_count], *outputs]
     inner = [value for op in walk(generic.op) for value in op.operands]
-    outer = [value for value in inner if not is_defined_in(value, generic.op)]
+    outer = [value for value in inner if not is_inside(value, generic.op)]
     read = [value for k, value in enumerate(operands) if generic.reads(k) or value in outputs]
     places = {value: _Place.of(value, host) for value in (*read, *outer) if is_shaped(value)}
     scalars = {value: host.datum(value) for value in (*read, *outer) if not is_shaped(value)}

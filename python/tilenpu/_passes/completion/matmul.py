@@ -4,26 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._builders.memrefs import allocate, sizes_of, subview
-from tilenpu._driver import Pass
-from tilenpu._ir import before, element_type, name_of, walk
-from tilenpu._ir.arith import (
+from tilenpu import UnsupportedError
+from tilenpu.builders import (
+    Expr,
     Index,
     add,
+    allocate,
     div,
-    index_expr,
     index_value,
+    loop,
     minimum,
     mul,
     rem,
+    sizes_of,
     sub,
+    subview,
     to_index,
 )
-from tilenpu._ir.control import loop
-from tilenpu._passes.cube.lower_dots import NARROWINGS
-from tilenpu._support.errors import UnsupportedError
-from tilenpu_dialects import erase, hivm
-from tilenpu_dialects.mlir import ir
+from tilenpu.dialects import hivm, ir
+from tilenpu.passes import Pass, before, element_type, erase, name_of, walk
 
 # Along m, k and n. Two accumulators of this size fill L0C, and f32 inputs half of L1.
 _TILE = 128
@@ -38,7 +37,7 @@ class TileMatmul(Pass, name="hivm-tile-matmul"):
     """
 
     def run(self, module: ir.Operation) -> None:
-        for op in [op for op in walk(module) if isinstance(op, hivm.MatmulOp)]:
+        for op in walk(module, hivm.MatmulOp):
             if op.descale is not None:
                 raise UnsupportedError.at(op, f"'{name_of(op)}' with 'descale' is not supported")
             with before(op):
@@ -88,7 +87,7 @@ def _accumulate(op: hivm.MatmulOp, rows: _Range, columns: _Range) -> ir.Value:
             a=_load(op.a, *([inner, rows] if op.a_transpose else [rows, inner])),
             b=_load(op.b, *([columns, inner] if op.b_transpose else [inner, columns])),
             c=total,
-            init_condition=index_expr(start).equals(0).value,
+            init_condition=Expr(index_value(start)).equals(0).value,
             real_m=index_value(rows.size),
             real_k=index_value(inner.size),
             real_n=index_value(columns.size),
@@ -108,6 +107,6 @@ def _load(matrix: ir.Value, rows: _Range, columns: _Range) -> ir.Value:
 def _narrowing(op: hivm.MatmulOp) -> hivm.PreQuant | None:
     source, target = str(element_type(op.a)), str(element_type(op.c))
     accumulator = hivm.ACCUMULATORS[source]
-    if target != accumulator and not (accumulator == "f32" and target in NARROWINGS):
+    if target != accumulator and not (accumulator == "f32" and target in hivm.NARROWINGS):
         raise UnsupportedError.at(op, f"a product of {source} cannot be stored as {target}")
-    return NARROWINGS.get(target)
+    return hivm.NARROWINGS.get(target)

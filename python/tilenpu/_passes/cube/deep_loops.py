@@ -13,24 +13,31 @@ from typing import Any
 from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.layout import block_elements
 from tilenpu._analysis.symbolic import Symbolic
+from tilenpu._driver import Pass
 from tilenpu._ir import (
     before,
     blocks_of,
     constant_of,
     element_type,
-    is_defined_in,
+    is_inside,
     is_tile,
     is_used,
+    kernels,
     name_of,
     producer,
+    walk,
 )
 from tilenpu._ir.arith import Expr, Index, minimum, mul, to_index
 from tilenpu._ir.shapes import unpacked_bytes
 from tilenpu._passes.cube import capabilities as cube
+from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.granules import FRACTAL_ROWS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
+
+_ITERATIONS = "tile.iterations_at_once"
+_IN_HALVES = "tile.in_halves"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +94,57 @@ class DeepLoop:
             return mul(minimum(left, self.iterations), shape_of(self.dot.lhs)[1])
 
 
-def deep_loop(loop: ir.OpView, room: int) -> DeepLoop | None:
-    """`room` is the bytes of L1 that the loop may use."""
+@dataclass(frozen=True)
+class DeepenLoops(Pass, name="tile-deepen-loops"):
+    """Chooses how many iterations of each loop that only loads and multiplies are taken at once.
+
+    Expects: `tile` kernels after `tile-place-dots`.
+    Guarantees: such a loop is marked `tile.iterations_at_once`, and `tile.in_halves` if L1 has no
+    room for two copies of both operands. All the marked loops fit L1 together.
+    `convert-dots-to-hivm` follows the marks.
+    """
+
+    optional = True
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            spare = target_of(kernel).l1_size - 2 * _bytes_loaded(kernel)
+            for loop in (op for op in walk(kernel) if name_of(op) == "scf.for"):
+                for plan in _plans(loop):
+                    if (more := plan.l1_bytes - 2 * _bytes_loaded(loop)) <= spare:
+                        spare -= more
+                        _mark(plan)
+                        break
+
+
+def _bytes_loaded(parent: ir.OpView) -> int:
+    loads = (op for op in walk(parent) if isinstance(op, tile.LoadOp))
+    return sum(unpacked_bytes(op.result) for op in loads if tile.CUBE in op.attributes)
+
+
+def _mark(plan: DeepLoop) -> None:
+    count = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), plan.iterations)
+    plan.loop.attributes[_ITERATIONS] = count
+    if plan.halved:
+        plan.loop.attributes[_IN_HALVES] = ir.UnitAttr.get()
+
+
+def take_marked_plan(loop: ir.OpView) -> DeepLoop | None:
+    """Removes the loop's marks. They are ignored if it has changed, and no longer suits them."""
+    if _ITERATIONS not in loop.attributes:
+        return None
+    marked = getattr(loop.attributes[_ITERATIONS], "value", None), _IN_HALVES in loop.attributes
+    for mark in filter(loop.attributes.__contains__, (_ITERATIONS, _IN_HALVES)):
+        del loop.attributes[mark]
+    return next((p for p in _plans(loop) if (p.iterations, p.halved is not None) == marked), None)
+
+
+def _plans(loop: ir.OpView) -> list[DeepLoop]:
+    """The ways to deepen the loop, the best first."""
     *ops, _ = blocks_of(loop)[0].operations
     work = [op for op in ops if not _is_scalar_arithmetic(op)]
     if not work or not isinstance(dot := work[-1], tile.DotOp) or len(shape_of(dot.lhs)) != 2:
-        return None
+        return []
     (rows, depth), columns = shape_of(dot.lhs), shape_of(dot.rhs)[1]
     changes = _Changes(loop)
     factors = list(filter(None, (_factor(dot.lhs, 1, changes), _factor(dot.rhs, 0, changes))))
@@ -105,18 +157,17 @@ def deep_loop(loop: ir.OpView, room: int) -> DeepLoop | None:
         or not changes.are_regular()
         or depth % max(FRACTAL_ROWS, block_elements(element_type(dot.lhs)))
     ):
-        return None
+        return []
     # Much deeper tiles than they are wide would gain little, and are slow to start.
     most = min(2 * max(rows, columns) // depth, changes.trips)
     # The other is cut between its rows' fractals, so its rows must run along k.
     halved = max(factors, key=lambda f: (not f.has_rows_along_k, unpacked_bytes(f.load.result)))
     choices = [None] if cube.is_fp8(element_type(dot.lhs)) else [None, halved]
-    plans = (
+    return [
         DeepLoop(loop, dot, factors, 2**power, choice)
         for power in range(most.bit_length() - 1, 0, -1)
         for choice in choices
-    )
-    return next((plan for plan in plans if plan.l1_bytes <= room), None)
+    ]
 
 
 def _is_scalar_arithmetic(op: ir.OpView) -> bool:
@@ -131,7 +182,7 @@ def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
         operand, op, k, is_swapped = op.source, producer(op.source), 1 - k, True
     if not cube.loads_directly(op) or not cube.only_use(operand):
         return None
-    if not is_defined_in(operand, changes.loop) or is_defined_in(op.base, changes.loop):
+    if not is_inside(operand, changes.loop) or is_inside(op.base, changes.loop):
         return None
     depth, uppers = shape_of(operand)[k], list(op.upper)
     is_bounded = bool(uppers) and (constant_of(uppers[k]) or 0) < depth

@@ -42,19 +42,15 @@ from tilenpu._ir.arith import (
     sub,
 )
 from tilenpu._ir.control import loop, when
-from tilenpu._ir.shapes import unpacked_bytes
 from tilenpu._passes.cube.capabilities import is_contiguous_along, is_fp8
-from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, deep_loop
+from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, take_marked_plan
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
 from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.memory.multi_buffer import mark_copies
-from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
-
-NARROWINGS = {"f16": hivm.PreQuant.F322F16, "bf16": hivm.PreQuant.F322BF16}
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
     Guarantees: no marked op remains. Matrices are fractals in L1 and L0C buffers, padded with
     zeros where they are masked, and loops carry no accumulators. A tile that crosses between the
     cores goes from L0C to UB, or from UB to L1, if the chip can; a remark says why one does not.
-    A loop that only loads and multiplies takes several iterations at once, as far as L1 has room.
+    A loop that `tile-deepen-loops` has marked takes several iterations at once.
     """
 
     def run(self, module: ir.Operation) -> None:
@@ -182,15 +178,9 @@ def _load_deep(factor: Factor, start: int, size: int, depth: Index) -> Fractals:
     return replace(fractals, transposed=fractals.transposed != factor.is_swapped)
 
 
-def _bytes_loaded(parent: ir.OpView) -> int:
-    loads = (op for op in walk(parent) if isinstance(op, tile.LoadOp))
-    return sum(unpacked_bytes(op.result) for op in loads if tile.CUBE in op.attributes)
-
-
 class _Lowering:
     def __init__(self, kernel: ir.OpView) -> None:
         self._is_shared = tile.SHARED_VECTOR_WORK in kernel.attributes
-        self._spare_l1 = target_of(kernel).l1_size - 2 * _bytes_loaded(kernel)
         self.replaced: list[ir.OpView] = []
         self.bypassed: list[ir.OpView] = []
         self.flags: list[ir.Value] = []
@@ -298,8 +288,7 @@ class _Lowering:
             op.operands[FOR_BOUNDS + position] = total.is_fresh
             argument = body.arguments[1 + position]
             self._accumulators[argument] = replace(total, is_fresh=argument)
-        if deep := deep_loop(op, self._spare_l1 + 2 * (loaded := _bytes_loaded(op))):
-            self._spare_l1 -= deep.l1_bytes - 2 * loaded
+        if deep := take_marked_plan(op):
             self._lower_deep(deep)
         else:
             self.lower_nested(op)
@@ -373,7 +362,7 @@ def _fixpipe(
         destination,
         dma_mode=hivm.FixpipeLayout.NZ2ND,
         dual_dst_mode=split,
-        pre_quant=NARROWINGS.get(str(element_type(destination))),
+        pre_quant=hivm.NARROWINGS.get(str(element_type(destination))),
         pre_relu=hivm.PreRelu.NORMAL_RELU if total.relu else None,
     )
 

@@ -29,6 +29,8 @@ class ShareVectorWork(AliasAware, name="tile-share-vector-work"):
     and has a remark with the reason.
     """
 
+    optional = True
+
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if tile.MIXED not in kernel.attributes:

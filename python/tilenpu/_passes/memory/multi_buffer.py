@@ -35,6 +35,8 @@ class MarkMultiBuffer(Pass, name="hivm-mark-multi-buffer"):
     changes a result.
     """
 
+    optional = True
+
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
             for op in _worth_doubling(find_buffers(function).values()):

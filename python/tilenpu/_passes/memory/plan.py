@@ -72,6 +72,9 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
                 for buffer, entry in zip(buffers, budget.buffers, strict=True):
                     _assign(buffer, entry, workspace)
 
+    def simplest(self) -> PlanMemory:
+        return PlanMemory(in_place=False)
+
     def _plan(self, function: ir.OpView) -> list[tuple[list[Buffer], budgets.Budget]]:
         memories = _memories(function)
         buffers = find_buffers(function, self.in_place)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._builders.memrefs import allocate
-from tilenpu._driver import Pass
-from tilenpu._ir import before, walk
-from tilenpu_dialects import erase, hivm
-from tilenpu_dialects.mlir import ir
+from tilenpu.builders import allocate
+from tilenpu.dialects import hivm, ir
+from tilenpu.passes import Pass, before, erase, walk
 
 
 @dataclass(frozen=True)
@@ -19,8 +17,8 @@ class AllocExtraBuffer(Pass, name="hivm-alloc-extra-buffer"):
     """
 
     def run(self, module: ir.Operation) -> None:
-        for op in list(walk(module)):
-            if isinstance(op, hivm.StructuredOp) and "temp_buffer" in op.definition.fields:
+        for op in walk(module, hivm.StructuredOp):
+            if "temp_buffer" in op.definition.fields:
                 _add_scratch(op)
 
 

@@ -13,7 +13,7 @@ from tilenpu._ir import (
     build,
     constant_of,
     element_type,
-    is_defined_in,
+    is_inside,
     is_memref,
     name_of,
     producer,
@@ -119,12 +119,12 @@ def _as_one_atomic(op: ir.OpView) -> tuple[type[dpx.AtomicOp], list[ir.Value]] |
 
     def bits_from(value: ir.Value) -> ir.Value:
         cast = producer(value)
-        is_cast = name_of(cast) == "arith.bitcast" and is_defined_in(value, op)
+        is_cast = name_of(cast) == "arith.bitcast" and is_inside(value, op)
         return cast.operands[0] if cast is not None and is_cast else value
 
     def beside_old(pair: ir.OpView) -> list[ir.Value]:
         others = [value for value in map(bits_from, pair.operands) if value != body.arguments[0]]
-        return others if len(others) == 1 and not is_defined_in(others[0], op) else []
+        return others if len(others) == 1 and not is_inside(others[0], op) else []
 
     last = producer(terminator(body).operands[0])
     if last is not None and name_of(last) == "arith.xori" and (operands := beside_old(last)):
@@ -135,7 +135,7 @@ def _as_one_atomic(op: ir.OpView) -> tuple[type[dpx.AtomicOp], list[ir.Value]] |
     test = producer(condition)
     if test is None or name_of(test) != "arith.cmpi" or predicate_of(test) != "eq":
         return None
-    is_swap = otherwise == body.arguments[0] and not is_defined_in(new, op) and beside_old(test)
+    is_swap = otherwise == body.arguments[0] and not is_inside(new, op) and beside_old(test)
     return (dpx.AtomicCASOp, [*beside_old(test), new]) if is_swap else None
 
 

@@ -32,6 +32,8 @@ class PipelineCores(AliasAware, name="hivm-pipeline-cores"):
     iteration in flight. A loop that carries a value through both cores is left as it is.
     """
 
+    optional = True
+
     def run(self, module: ir.Operation) -> None:
         for function in mixed_functions(module):
             aliases = Aliases(function)

@@ -42,6 +42,8 @@ class KeepScalarsInTiles(Pass, name="tile-keep-scalars-in-tiles"):
     can then both reduce a tile and use the result.
     """
 
+    optional = True
+
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if not any(map(_is_extraction, walk(kernel))):

@@ -21,7 +21,6 @@ from tilenpu._ir import (
     replace,
 )
 from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions
-from tilenpu._passes.to_hivm.padding import drop_unread_padding
 from tilenpu._passes.to_hivm.scalar_loops import Lowering
 from tilenpu._passes.units import VectorUnit
 from tilenpu._support.errors import UnsupportedError
@@ -53,7 +52,6 @@ class ConvertTileToHivm(Pass, name="convert-tile-to-hivm"):
         for kernel in kernels(module):
             unit = VectorUnit.of(target_of(kernel))
             place_in_global_memory(kernel)
-            drop_unread_padding(kernel, unit)
             _lower_nested(kernel, unit)
             if not unit.has_registers:
                 lower_reshapes(kernel)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from tilenpu._builders.masks import is_mask
-from tilenpu._ir import before, is_elementwise, replace, walk
+from tilenpu._driver import Pass
+from tilenpu._ir import before, is_elementwise, kernels, replace, walk
 from tilenpu._passes.units import VectorUnit
+from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
@@ -15,7 +18,23 @@ _Limits: TypeAlias = frozenset[tuple[object, ...]]
 """The bounds and masks outside which an access skips elements."""
 
 
-def drop_unread_padding(kernel: ir.OpView, unit: VectorUnit) -> None:
+@dataclass(frozen=True)
+class DropUnreadPadding(Pass, name="tile-drop-unread-padding"):
+    """Takes `other` from a load if what it fills can never reach memory, to save filling it.
+
+    Expects: legalised `tile` kernels.
+    Guarantees: elements that become undefined pass only through vector arithmetic, into stores
+    whose bounds or masks leave them out.
+    """
+
+    optional = True
+
+    def run(self, module: ir.Operation) -> None:
+        for kernel in kernels(module):
+            _drop_in(kernel, VectorUnit.of(target_of(kernel)))
+
+
+def _drop_in(kernel: ir.OpView, unit: VectorUnit) -> None:
     ops = list(walk(kernel))
     loads = [op for op in ops if isinstance(op, tile.LoadOp) and op.other is not None]
     if not loads:
