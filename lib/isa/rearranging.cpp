@@ -1,6 +1,5 @@
 // Vector instructions that move elements between lanes.
 #include "data/dense.h"
-#include "data/float16.h"
 #include "isa/copies.h"
 #include "isa/lanes.h"
 #include "ops/library.h"
@@ -50,14 +49,15 @@ struct Scored {
   uint32_t index;
 };
 
-/// Highest first, with NaN above all. The parameter of the record is the type of the scores.
+/// Highest first. Scores compare as a sign and a magnitude, so a NaN is beyond the infinity of its
+/// sign. The parameter of the record is their type.
 auto orderOf(const Instruction& instruction) {
-  bool isHalf = static_cast<Type>(instruction.parameters[0]) == Type::F16;
-  return [=](Scored a, Scored b) {
-    float left = isHalf ? fromF16(a.score) : std::bit_cast<float>(a.score);
-    float right = isHalf ? fromF16(b.score) : std::bit_cast<float>(b.score);
-    return left > right || (left != left && right == right);
+  uint32_t sign = 1u << (8 * width(static_cast<Type>(instruction.parameters[0])) - 1);
+  auto rank = [=](Scored record) {
+    int64_t magnitude = record.score & (sign - 1);
+    return record.score & sign ? -magnitude : magnitude;
   };
+  return [=](Scored a, Scored b) { return rank(a) > rank(b); };
 }
 
 constexpr int64_t kSortLanes = 32;
