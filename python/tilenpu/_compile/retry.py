@@ -9,6 +9,7 @@ from tilenpu._analysis.control_flow import Use
 from tilenpu._driver.remarks import collect_remarks, report
 from tilenpu._ir import is_tile, move_contents, walk
 from tilenpu._ir.shapes import elements, power_of_two_below
+from tilenpu._passes.cube.capabilities import TooWideError
 from tilenpu._passes.fit.spaces import Space, space_of_use
 from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._passes.pipelining.skew import SKEWED
@@ -41,6 +42,11 @@ def lower_until_it_fits(
                 overflow.notes += (note(None, _advice(module, overflow)),)
                 raise
             limits = _tighter(limits, module, overflow)
+        except TooWideError:
+            largest = limits.l0c or _largest_tile(module, Space.L0C)
+            if not may_split or largest <= _SMALLEST.l0c:
+                raise
+            limits = replace(limits, l0c=power_of_two_below(largest - 1))
         else:
             break
     for remark in remarks:

@@ -79,3 +79,12 @@ def branch(
         with ir.InsertionPoint(region.blocks.append()):
             _yield(build())
     return list(op.results)
+
+
+def either(condition: ir.Value, chosen: Callable[[], None], otherwise: Callable[[], None]) -> None:
+    """A branch without results."""
+    op = ir.Operation.create("scf.if", operands=[condition], regions=2)
+    for region, build in zip(op.regions, (chosen, otherwise), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            build()
+            _yield()

@@ -6,13 +6,28 @@ from itertools import islice
 from typing import TypeGuard
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
+from tilenpu._analysis.layout import block_elements
 from tilenpu._ir import block_of, blocks_of, constant_of, element_type, name_of, producer, users
 from tilenpu._ir.arith import predicate_of
-from tilenpu._targets import target_of
+from tilenpu._support.errors import CompileError
+from tilenpu._targets import Target, target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS
+from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
+
+_ACCUMULATOR_BYTES = 4
+
+
+class TooWideError(CompileError):
+    """A product has more rows or columns than L0A and L0B take."""
+
+
+def longest_side(target: Target, element: ir.Type) -> int:
+    """The most rows or columns of a product: the library stages one step of k of all of them."""
+    step = max(block_elements(element), FRACTAL_ROWS)
+    return min(target.l0a_size, target.l0b_size) // (step * int(element.width) // 8) // step * step
 
 
 def is_cube_dot(op: ir.OpView | None) -> TypeGuard[tile.DotOp]:
@@ -66,7 +81,8 @@ def bias_of(value: ir.Value) -> ir.Value | None:
     """The row that `value` repeats, which the cube can start an accumulator from."""
     op = producer(value)
     if isinstance(op, tile.BroadcastOp) and shape_of(op.source) == [1, shape_of(value)[-1]]:
-        return op.source
+        row_bytes = round_up(shape_of(value)[-1], 2 * FRACTAL_ROWS) * _ACCUMULATOR_BYTES
+        return op.source if row_bytes <= target_of(op).bias_table_size else None
     return None
 
 

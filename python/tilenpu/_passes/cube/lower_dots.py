@@ -42,11 +42,18 @@ from tilenpu._ir.arith import (
     sub,
 )
 from tilenpu._ir.control import loop, when
-from tilenpu._passes.cube.capabilities import is_contiguous_along, is_fp8
+from tilenpu._passes.cube.capabilities import (
+    TooWideError,
+    is_contiguous_along,
+    is_fp8,
+    longest_side,
+)
 from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, take_marked_plan
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
+from tilenpu._passes.cube.row_strides import move_rows
 from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.memory.multi_buffer import mark_copies
+from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
 from tilenpu_dialects.mlir import ir
@@ -67,6 +74,7 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if tile.MIXED in kernel.attributes or tile.CUBE in kernel.attributes:
+                _require_room_in_l0(kernel)
                 place_in_global_memory(kernel)
                 lowering = _Lowering(kernel)
                 lowering.lower_nested(kernel)
@@ -76,6 +84,15 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
                     erase(workspace)
                 for carried in lowering.flags:
                     carried.set_type(ir.IntegerType.get_signless(1))
+
+
+def _require_room_in_l0(kernel: ir.OpView) -> None:
+    for op in walk(kernel):
+        if isinstance(op, tile.DotOp) and tile.CUBE in op.attributes:
+            side, element = max(shape_of(op.result)[-2:]), element_type(op.lhs)
+            if side > (most := longest_side(target_of(op), element)):
+                message = f"L0A and L0B take up to {most} rows or columns of {element}"
+                raise TooWideError.at(op, f"{message}, but this has {side}")
 
 
 @dataclass(frozen=True)
@@ -159,7 +176,11 @@ def _fetch(
         with when(needs_padding):
             fractals.clear()
     with _matrices(op, axes, shift) as (index, source, extent):
-        hivm.ND2NZOp(source, fractals.matrix(index, extent), dst_continuous=True)
+        move_rows(
+            source,
+            fractals.matrix(index, extent),
+            lambda rows, tiles: hivm.ND2NZOp(rows, tiles, dst_continuous=True),
+        )
     return replace(fractals, transposed=transposed)
 
 
@@ -339,7 +360,11 @@ class _Lowering:
             received.replace_all_uses_with(_send_to_vector(total, received, crossing.split))
             return
         with _matrices(op, axes_of(op)) as (index, destination, extent):
-            _fixpipe(total, total.fractals.matrix(index, extent), destination)
+            move_rows(
+                destination,
+                total.fractals.matrix(index, extent),
+                lambda rows, tiles: _fixpipe(total, tiles, rows),
+            )
 
 
 def _send_to_vector(total: _Accumulator, like: ir.Value, split: hivm.DualDstMode) -> ir.Value:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
+from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.layout import block_elements
 from tilenpu._builders.addresses import Axis, global_view, is_partial
 from tilenpu._builders.elements import atomic_element, load, store
@@ -43,9 +44,9 @@ from tilenpu._ir.arith import (
     mul,
     rem,
 )
-from tilenpu._ir.control import loop_nest, when
+from tilenpu._ir.control import either, loop_nest, when
 from tilenpu._ir.shapes import dense_strides
-from tilenpu._passes.to_hivm import scalar_loops
+from tilenpu._passes.to_hivm import scalar_loops, spread
 from tilenpu._passes.to_hivm.addressing import Addressing
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, repeated
 from tilenpu._passes.to_hivm.scalar_loops import (
@@ -69,7 +70,8 @@ _DMA_ATOMICS: dict[AtomicKind | None, hivm.AtomicKind] = {
 }
 _DMA_ATOMIC_ELEMENTS = {"f16", "bf16", "f32", "i8", "i16", "i32"}
 _MOST_SPREAD = 2048
-"""Each value of a scatter takes 32 bytes of UB."""
+"""Each value of a scatter takes 32 bytes of UB, so that more go in pieces."""
+_Move: TypeAlias = Callable[[list[Axis]], None]
 
 
 def _staged_shape(axes: Sequence[Axis], element: ir.Type) -> list[int]:
@@ -130,11 +132,17 @@ def _load(unit: VectorUnit, op: tile.LoadOp) -> ir.Value:
     buffer = allocate(_staged_shape(addressing.block_axes, element), element)
     fills_last = unit.has_registers and op.mask is None
     if not fills_last:
-        _fill_gaps(op, buffer, _with_padded_rows(addressing.block_axes, element))
+        axes = addressing.block_axes
+        pads_rows = is_number(axes[-1].stride, 1)
+        _fill_gaps(op, buffer, _with_padded_rows(axes, element) if pads_rows else axes)
     with addressing.blocks() as (axes, offset):
         if not _is_empty(axes):
-            source = global_view(op.base, offset, axes)
-            hivm.LoadOp(src=source, dst=_part(buffer, axes), **_padding(op, axes[-1]))
+            _by_last_stride(
+                unit,
+                axes,
+                lambda axes: _load_rows(op, buffer, axes, offset),
+                lambda axes: _load_apart(op, buffer, axes, offset),
+            )
     if fills_last and op.other is not None:
         _fill_margins(op.other, buffer, addressing.block_axes)
     value, shape = as_tile(buffer), [axis.size for axis in addressing.block_axes]
@@ -144,6 +152,33 @@ def _load(unit: VectorUnit, op: tile.LoadOp) -> ir.Value:
         explain(op, SHORT_ROWS)
         value = generate(unit, shaped(shape, element), scalar_loops.stored(value))
     return reshape(value, shape_of(op.result))
+
+
+def _by_last_stride(
+    unit: VectorUnit, axes: list[Axis], move_rows: _Move, move_apart: _Move
+) -> None:
+    """Only a chip with registers has DMA between elements that lie apart and a dense row."""
+    *rows, row = axes
+    if unit.has_registers or is_number(row.stride, 1):
+        move_rows(axes)
+    elif isinstance(row.stride, int) or symbolic(row.stride).factor > 1:
+        move_apart(axes)
+    else:
+        either(
+            index_expr(row.stride).equals(1).value,
+            lambda: move_rows([*rows, replace(row, stride=1)]),
+            lambda: move_apart(axes),
+        )
+
+
+def _load_rows(op: tile.LoadOp, buffer: ir.Value, axes: list[Axis], offset: Index) -> None:
+    source = global_view(op.base, offset, axes)
+    hivm.LoadOp(src=source, dst=_part(buffer, axes), **_padding(op, axes[-1]))
+
+
+def _load_apart(op: tile.LoadOp, buffer: ir.Value, axes: list[Axis], offset: Index) -> None:
+    with spread.pieces(buffer, axes, offset) as piece:
+        spread.load(piece, op.base, op.other)
 
 
 def _padding(op: tile.LoadOp, row: Axis) -> dict[str, Any]:
@@ -166,7 +201,7 @@ def _is_one_vector_result(unit: VectorUnit, op: tile.StoreOp) -> bool:
 
 def _store(unit: VectorUnit, op: tile.StoreOp) -> list[ir.Value]:
     addressing = Addressing(unit, op)
-    if addressing.by_element and _can_spread(op):
+    if addressing.by_element and _has_several(op):
         _store_elements(unit, op, addressing, None)
     elif addressing.by_element and not _is_one_vector_result(unit, op):
         read = reader(unit, op.value)
@@ -193,41 +228,36 @@ def _store_blocks(
         with loop_nest(everywhere(shape_of(value))) as indices:
             padded.write(read(indices), indices)
         value = padded.finish()
-    buffer = as_buffer(value)
-    with addressing.blocks() as (axes, offset):
-        if not is_number(axes[-1].lower, 0):
-            axes = _store_row_heads(op.base, buffer, axes, offset, kind)
+    buffer, atomic = as_buffer(value), _DMA_ATOMICS.get(kind)
+
+    def store_apart(axes: list[Axis]) -> None:
+        with spread.pieces(buffer, axes, offset) as piece:
+            spread.store(unit, piece, op.base, atomic)
+
+    def store_rows(axes: list[Axis]) -> None:
+        *rows, row = axes
+        if not is_number(row.lower, 0):
+            # DMA reads from the start of a block, so what comes before the first goes apart.
+            aligned = minimum(_block_end(row.lower, element), row.upper)
+            heads = [*rows, replace(row, upper=aligned)]
+            with spread.pieces(buffer, heads, offset, block_elements(element)) as piece:
+                spread.store(unit, piece, op.base, atomic)
+            axes = [*rows, replace(row, lower=aligned)]
         if not _is_empty(axes):
             destination = global_view(op.base, offset, axes)
-            hivm.StoreOp(
-                src=_part(buffer, axes), dst=destination, atomic_kind=_DMA_ATOMICS.get(kind)
-            )
+            hivm.StoreOp(src=_part(buffer, axes), dst=destination, atomic_kind=atomic)
 
-
-def _store_row_heads(
-    base: ir.Value, buffer: ir.Value, axes: list[Axis], offset: Index, kind: AtomicKind | None
-) -> list[Axis]:
-    """DMA reads from the start of a block: stores what comes before, and returns the rest."""
-    *rows, row = axes
-    aligned = minimum(_block_end(row.lower, element_type(buffer)), row.upper)
-    heads = [*rows, replace(row, upper=aligned)]
-    with loop_nest((axis.lower, axis.upper) for axis in heads) as indices:
-        value = load(buffer, indices)
-        address = dot(indices, [axis.stride for axis in axes], offset)
-        if kind:
-            atomic_element(kind, base, address, value, None)
-        else:
-            store(value, base, [address])
-    return [*rows, replace(row, lower=aligned)]
+    with addressing.blocks() as (axes, offset):
+        if not _is_empty(axes):
+            _by_last_stride(unit, axes, store_rows, store_apart)
 
 
 def has_atomic_dma(op: tile.AtomicOp) -> bool:
     return op.kind in _DMA_ATOMICS and str(element_type(op.value)) in _DMA_ATOMIC_ELEMENTS
 
 
-def _can_spread(op: tile.AccessOp) -> bool:
-    count = math.prod(shape_of(op.value))
-    return count > 1 and (is_splat(op.value) or count <= _MOST_SPREAD)
+def _has_several(op: tile.AccessOp) -> bool:
+    return math.prod(shape_of(op.value)) > 1
 
 
 def _store_elements(
@@ -235,21 +265,32 @@ def _store_elements(
 ) -> None:
     """A DMA for each element, from a block of its own. Unlike scalar accesses, these overlap."""
     shape, block = shape_of(op.value), block_elements(element_type(op.value))
-    if is_splat(op.value):
-        spread, strides = unit.fill(splat_scalar(op.value), [1, block]), [0] * len(shape)
-    else:
-        column = reshape(op.value, [math.prod(shape), 1])
-        spread, strides = repeated(unit, column, [math.prod(shape), block]), dense_strides(shape)
-    buffer = as_buffer(spread)
-    with addressing.elements() as (indices, offset):
-        source = window(buffer, [dot(indices, strides, 0), 0], [1, 1])
+    count = math.prod(shape)
+
+    def send(blocks: ir.Value, position: Index, offset: Index) -> None:
+        source = window(blocks, [position, 0], [1, 1])
         destination = strided_view(op.base, offset, [1, 1], [1, 1])
         hivm.StoreOp(src=source, dst=destination, atomic_kind=_DMA_ATOMICS.get(kind))
+
+    if is_splat(op.value):
+        blocks = as_buffer(unit.fill(splat_scalar(op.value), [1, block]))
+        with addressing.elements() as (_, offset):
+            send(blocks, 0, offset)
+    elif count <= _MOST_SPREAD:
+        blocks = as_buffer(repeated(unit, reshape(op.value, [count, 1]), [count, block]))
+        with addressing.elements() as (indices, offset):
+            send(blocks, dot(indices, dense_strides(shape)), offset)
+    else:
+        values, everything = as_buffer(reshape(op.value, [count])), Axis(count, 0, 0, count, False)
+        with spread.pieces(values, [everything], 0) as piece:
+            blocks = spread.spread_out(unit, piece)
+            with piece.positions() as at, addressing.element(add(piece.start, at)) as offset:
+                send(blocks, at, offset)
 
 
 def _atomic(unit: VectorUnit, op: tile.AtomicOp) -> ir.Value:
     addressing, needs_old = Addressing(unit, op), is_used(op.result)
-    if has_atomic_dma(op) and not needs_old and (not addressing.by_element or _can_spread(op)):
+    if has_atomic_dma(op) and not needs_old and (not addressing.by_element or _has_several(op)):
         if not op.relaxed:
             hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
         (_store_elements if addressing.by_element else _store_blocks)(unit, op, addressing, op.kind)

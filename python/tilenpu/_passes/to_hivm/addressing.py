@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from tilenpu._builders.addresses import Axis, axes_of, merge_contiguous, without_unit_axes
 from tilenpu._ir.arith import (
     Index,
     add,
+    div,
     dot,
+    index_expr,
     known,
+    rem,
     to_index,
 )
 from tilenpu._ir.control import loop_nest, when
@@ -50,6 +53,21 @@ class Addressing:
             self._enabled(indices) as offset,
         ):
             yield indices, dot(indices, [axis.stride for axis in self._axes], offset)
+
+    @contextmanager
+    def element(self, position: Index) -> Iterator[Index]:
+        """Runs if the element at that place in the flat tile is accessed, given its offset."""
+        indices: list[Index] = []
+        for axis in reversed(self._axes):
+            indices.insert(0, rem(position, axis.size))
+            position = div(position, axis.size)
+        with ExitStack() as tests:
+            for axis, index in zip(self._axes, map(index_expr, indices), strict=True):
+                if not axis.is_whole:
+                    is_inside = (index >= index_expr(axis.lower)) & (index < index_expr(axis.upper))
+                    tests.enter_context(when(is_inside.value))
+            offset = tests.enter_context(self._enabled(indices))
+            yield dot(indices, [axis.stride for axis in self._axes], offset)
 
     @contextmanager
     def blocks(self) -> Iterator[tuple[list[Axis], Index]]:

@@ -5,8 +5,18 @@ from __future__ import annotations
 from tilenpu._analysis.layout import fills_blocks
 from tilenpu._builders.instructions import bitcast, on_elements
 from tilenpu._builders.views import empty
-from tilenpu._ir import element_type, is_splat, name_of, producer, recreate, reshape, splat_scalar
-from tilenpu._ir.shapes import merge_axes
+from tilenpu._ir import (
+    constant,
+    element_type,
+    is_splat,
+    name_of,
+    producer,
+    recreate,
+    reshape,
+    splat_scalar,
+    with_element,
+)
+from tilenpu._ir.shapes import elements, merge_axes
 from tilenpu._passes import buffer_instructions
 from tilenpu._passes.to_hivm import scalar_loops
 from tilenpu._passes.units import VectorUnit
@@ -22,6 +32,9 @@ def lower(unit: VectorUnit, op: ir.OpView) -> ir.Value | list[ir.Value]:
     if mode := buffer_instructions.comparison_for(op):
         return on_elements(hivm.VCmpOp, _with_scalars(operands, (1,)), type, compare_mode=mode)
     if buffer_instructions.is_conversion(op):
+        wraps_to_bytes = name_of(op) == "arith.trunci" and type.element_type.width == 8
+        if wraps_to_bytes and elements(op.result) % buffer_instructions.WRAPPED_BYTES:
+            return _low_bytes(operands[0])
         return on_elements(
             hivm.VCastOp, operands, type, round_mode=buffer_instructions.rounding_of(op)
         )
@@ -30,15 +43,28 @@ def lower(unit: VectorUnit, op: ir.OpView) -> ir.Value | list[ir.Value]:
     if name_of(op) == "arith.bitcast":
         return bitcast(operands[0], type.element_type)
     scalar_loops.explain(op, scalar_loops.missing_instruction(op))
-    readers, elements = (
+    readers, scalars = (
         [scalar_loops.reader(unit, each) for each in operands],
         list(map(element_type, op.results)),
     )
     return scalar_loops.generate_all(
         unit,
         [result.type for result in op.results],
-        lambda indices: recreate(op, [read(indices) for read in readers], elements),
+        lambda indices: recreate(op, [read(indices) for read in readers], scalars),
     )
+
+
+def _low_bytes(value: ir.Value) -> ir.Value:
+    """Extends the sign of each low byte, after which a saturating cast is exact."""
+
+    def cast(source: ir.Value, element: str, mode: hivm.RoundMode) -> ir.Value:
+        return on_elements(hivm.VCastOp, [source], with_element(source, element), round_mode=mode)
+
+    if element_type(value).width > 16:
+        value = cast(value, "i16", hivm.RoundMode.TRUNC_WITH_OVERFLOW)
+    for shift in (hivm.VShLOp, hivm.VShROp):
+        value = on_elements(shift, [value, constant(8, "i16")], value.type)
+    return cast(cast(value, "f16", hivm.RoundMode.RINT), "i8", hivm.RoundMode.TRUNC)
 
 
 def _with_scalars(operands: list[ir.Value], positions: tuple[int, ...]) -> list[ir.Value]:

@@ -38,7 +38,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 SHORT_ROWS = "its rows are not a multiple of 32 bytes"
-_SHUFFLED = NUMBERS | {"bf16"}
+SHUFFLED = NUMBERS | {"bf16"}
 # The instruction needs ten times its input as scratch space.
 _LONGEST_INTERLEAVE = 1024
 
@@ -67,7 +67,7 @@ def _broadcast(unit: VectorUnit, op: tile.BroadcastOp) -> ir.Value:
     full, shape = merge_axes(shape_of(op.result), shape_of(op.source))
     if len(full) > 1 and not fills_blocks(full[-1], element):
         return as_loop(unit, op, SHORT_ROWS)
-    if shape[-1] == 1 and str(element) not in _SHUFFLED | {"i64"}:
+    if shape[-1] == 1 and str(element) not in SHUFFLED | {"i64"}:
         return as_loop(unit, op, f"the vector unit cannot repeat single {element} elements")
     value = op.source
     for axis in reversed(range(len(full))):
@@ -138,7 +138,7 @@ def _flip(unit: VectorUnit, op: tile.FlipOp) -> ir.Value:
 
 def _gather(unit: VectorUnit, op: tile.GatherOp) -> ir.Value:
     element = element_type(op.result)
-    if str(element) not in _SHUFFLED or str(element_type(op.indices)) != "i32":
+    if str(element) not in SHUFFLED or str(element_type(op.indices)) != "i32":
         return as_loop(unit, op, "the vector unit gathers 16- and 32-bit elements, by i32 indices")
     if reason := along_rows(op.source, op.axis) or along_rows(op.result, op.axis):
         return as_loop(unit, op, reason)
@@ -152,7 +152,7 @@ def _gather(unit: VectorUnit, op: tile.GatherOp) -> ir.Value:
 
 def _join(unit: VectorUnit, op: tile.JoinOp) -> ir.Value:
     element, count = element_type(op.result), math.prod(shape_of(op.lhs))
-    if str(element) in _SHUFFLED and count <= _LONGEST_INTERLEAVE:
+    if str(element) in SHUFFLED and count <= _LONGEST_INTERLEAVE:
         halves, destination = [flat(op.lhs), flat(op.rhs)], empty([2 * count], element)
         [result] = hivm.VInterleaveOp(
             src=halves, dst=destination, interleave_channel_nums=2
@@ -168,7 +168,7 @@ def _join(unit: VectorUnit, op: tile.JoinOp) -> ir.Value:
 
 def _split(unit: VectorUnit, op: tile.SplitOp) -> list[ir.Value]:
     element, shape = element_type(op.source), shape_of(op.lhs)
-    if str(element) not in _SHUFFLED:
+    if str(element) not in SHUFFLED:
         explain(op, "the vector unit separates only 16- and 32-bit elements")
         read = reader(unit, op.source)
         return generate_all(unit, [op.lhs.type] * 2, lambda at: [read([*at, 0]), read([*at, 1])])

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from tilenpu._analysis.layout import fills_blocks, slice_of
 from tilenpu._builders.elements import load, store
-from tilenpu._builders.views import empty, part_of
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.views import as_buffer, as_tile, empty, part_of, window
 from tilenpu._ir import constant, element_type, inline, name_of, producer, reshape
 from tilenpu._ir.arith import Expr, Index, index_expr, is_number, sub, to_index
 from tilenpu._ir.control import carrying_loop, loop, loop_nest, when
 from tilenpu._ir.shapes import around_axis
-from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS
+from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS, SORTED_RUN
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, along_rows
 from tilenpu._passes.to_hivm.scalar_loops import (
     Lowering,
@@ -24,6 +25,7 @@ from tilenpu._passes.to_hivm.scalar_loops import (
 )
 from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.hivm.granules import round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -133,6 +135,8 @@ def _sort(unit: VectorUnit, op: tile.SortOp) -> ir.Value:
         return _sort_in_loop(unit, op, "the vector unit sorts only f16 and f32")
     if reason := along_rows(op.source, op.axis):
         return _sort_in_loop(unit, op, reason)
+    if shape[-1] % SORTED_RUN:
+        return reshape(_sort_with_room(op, reshape(op.source, shape)), shape_of(op.source))
     [result] = hivm.VSortOp(
         src=reshape(op.source, shape),
         dst=[empty(shape, element)],
@@ -140,6 +144,18 @@ def _sort(unit: VectorUnit, op: tile.SortOp) -> ir.Value:
         sort_axis=axis,
     ).results
     return reshape(result, shape_of(op.source))
+
+
+def _sort_with_room(op: tile.SortOp, source: ir.Value) -> ir.Value:
+    """Sorts in buffers of its own, whose rows have room for the library's padding."""
+    shape, element = shape_of(source), element_type(source)
+    padded = [*shape[:-1], round_up(shape[-1], SORTED_RUN)]
+    unsorted, ordered = (window(allocate(padded, element), [0] * len(shape), shape) for _ in "sd")
+    hivm.CopyOp(src=as_buffer(source), dst=unsorted)
+    hivm.VSortOp(src=unsorted, dst=[ordered], descending=op.descending, sort_axis=len(shape) - 1)
+    result = allocate(shape, element)
+    hivm.CopyOp(src=ordered, dst=result)
+    return as_tile(result)
 
 
 def _sort_in_loop(unit: VectorUnit, op: tile.SortOp, reason: str) -> ir.Value:
