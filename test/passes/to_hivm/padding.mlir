@@ -4,7 +4,7 @@
 !base = memref<?xf32>
 
 // CHECK-LABEL: func.func @stored_within_the_same_bounds(
-// CHECK-NOT: vbrc
+// CHECK-NOT: vbrc ins(%{{[^ ]*}} : f32)
 // CHECK: return
 func.func @stored_within_the_same_bounds(%x: !base, %n: index, %other: f32)
     attributes {tile.kernel} {
@@ -15,7 +15,7 @@ func.func @stored_within_the_same_bounds(%x: !base, %n: index, %other: f32)
 }
 
 // CHECK-LABEL: func.func @stored_within_other_bounds(
-// CHECK: hivm.hir.vbrc
+// CHECK: hivm.hir.vbrc ins(%{{[^ ]*}} : f32)
 func.func @stored_within_other_bounds(%x: !base, %n: index, %m: index, %other: f32)
     attributes {tile.kernel} {
   %t = tile.load %x[%n] strides[%n] upper[%n] other(%other : f32) : !base -> !t

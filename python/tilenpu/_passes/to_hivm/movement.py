@@ -114,6 +114,8 @@ def _transpose(unit: VectorUnit, op: tile.TransposeOp) -> ir.Value:
     swapped = [shape[axis] for axis in order]
     if not (fills_blocks(shape[-1], element) and fills_blocks(swapped[-1], element)):
         return as_loop(unit, op, SHORT_ROWS)
+    if order == [2, 1, 0] and element.width == 32 and shape[0] % 16 and shape[-1] % 16:
+        return as_loop(unit, op, "the vector unit transposes 32-bit elements in tiles of 8 by 16")
     source, destination = reshape(op.source, shape), empty(swapped, element)
     [result] = hivm.VTransposeOp(src=source, dst=destination, permutation=order).results
     return reshape(result, shape_of(op.result))
