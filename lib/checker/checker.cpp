@@ -156,7 +156,12 @@ public:
     for (const Operand& operand : instruction.operands()) {
       access.role = operand.role;
       if (operand.space == Space::GM) {
-        global.access(operand, access, clock, false, state.writes);
+        // Under the ticket lock, a load and a store are the halves of an atomic.
+        bool isInside = core.ticket == Ticket::Inside;
+        if (isInside)
+          access.role = writes(operand.role) ? Role::Atomic : Role::Poll;
+        if (!core.isAtLock())
+          global.access(operand, access, clock, access.role == Role::Poll, state.writes);
       } else if (operand.space < Space::Registers && operand.count() > 0) {
         // The vector unit orders the uses of its own registers.
         requireAligned(instruction, operand, chip);

@@ -39,14 +39,14 @@ bool acquires(const Site& site) {
 }
 
 bool blocksCanInteract(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.sites, [](const Site& site) {
-    if (site.control == Control::SetCrossCore)
-      return static_cast<SyncMode>(site.parameters[1]) == SyncMode::AllBlocks;
-    return site.control == Control::Lock || site.control == Control::Unlock ||
-           std::ranges::any_of(site.operands, [](const OperandSite& operand) {
-             return operand.space == Space::GM && isAtomic(operand.role);
-           });
-  });
+  return kernel.drawsTickets() || std::ranges::any_of(kernel.sites, [](const Site& site) {
+           if (site.control == Control::SetCrossCore)
+             return static_cast<SyncMode>(site.parameters[1]) == SyncMode::AllBlocks;
+           return site.control == Control::Lock || site.control == Control::Unlock ||
+                  std::ranges::any_of(site.operands, [](const OperandSite& operand) {
+                    return operand.space == Space::GM && isAtomic(operand.role);
+                  });
+         });
 }
 
 GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases, bool isTrial)
@@ -54,6 +54,7 @@ GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases, bool is
   const std::vector<Region>& regions = launch.memory.regions;
   bool writesAnywhere = false;
   std::vector<Range> targets;
+  anySiteAcquires = canOrderPrograms = launch.kernel.drawsTickets();
   for (const Site& site : launch.kernel.sites) {
     anySiteAcquires |= acquires(site);
     canOrderPrograms |= acquires(site) || site.control == Control::SetCrossCore;

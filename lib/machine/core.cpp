@@ -117,6 +117,7 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   }
   crossCore = {};
   spin = {};
+  ticket = Ticket::None;
   isa = {};
   for (Staging& staging : staged)
     staging.clear();
@@ -328,6 +329,10 @@ void Core::execute(Instruction& instruction) {
   case Control::Unlock:
     lockWord(instruction).store(block->index + 1);
     break;
+  case Control::Ticket:
+    ticket = static_cast<Ticket>(instruction.parameters[0]);
+    spin.polls = 0;
+    return;
   case Control::Barrier:
   case Control::Lock:
     return;
@@ -358,7 +363,7 @@ void Core::execute(Instruction& instruction) {
       continue;
     if (operand.role != Role::Scratch || !isEmpty(operand))
       bind(operand, site);
-    spin.changedSharedState |= operand.space == Space::GM && writes(operand.role);
+    spin.changedSharedState |= operand.space == Space::GM && writes(operand.role) && !isAtLock();
   }
   releaseScratch();
   if (observer)

@@ -88,7 +88,9 @@ public:
   void releaseHeld();
   void enterProgram(int64_t next);
   void spend(int64_t work) {
-    if ((fuel -= work) < 0)
+    // A core that stopped with a ticket would have all the others queue behind it.
+    constexpr int64_t kOverdraft = 1 << 24;
+    if ((fuel -= work) < 0 && (ticket == Ticket::None || fuel < -kOverdraft))
       suspend(State::Ready);
   }
   void suspend(State reason);
@@ -130,6 +132,9 @@ public:
   Buffer buffers[kOnChipSpaces];
   CrossCoreCounts crossCore;
   SpinDetector spin;
+  Ticket ticket = Ticket::None;
+  /// Whether its accesses to GM are those of the ticket lock itself.
+  bool isAtLock() const { return ticket != Ticket::None && ticket != Ticket::Inside; }
   isa::State isa;
   vendor::Frame* libraryFrame;           ///< Of the call into the vendor's library that is running.
   Staging staged[3];                     ///< L0A, L0B and the bias table.

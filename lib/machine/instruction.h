@@ -52,7 +52,12 @@ enum class Control : uint8_t {
   WaitCrossCore, ///< Likewise.
   Lock,          ///< Waits until its operand holds the block's index.
   Unlock,
+  Ticket, ///< The Ticket that the core has from now on.
 };
+
+/// How far a core has come with the lock under which compiled code emulates atomics. That code runs
+/// as it stands. This only tells the scheduler, the checker and the timing model what it is for.
+enum class Ticket : uint8_t { None, Drawing, Waiting, Inside, Leaving };
 
 /// One entry of the device library.
 struct Operation {

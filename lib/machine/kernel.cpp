@@ -1,10 +1,18 @@
 #include "machine/kernel.h"
 
+#include <algorithm>
+
 #include "ops/library.h"
 
 #include <stdexcept>
 
 namespace tilenpu {
+
+bool Kernel::drawsTickets() const {
+  return std::ranges::any_of(sites, [](const Site& site) {
+    return site.control == Control::Ticket && Ticket(site.parameters.at(0)) != Ticket::None;
+  });
+}
 
 int Kernel::addSite(std::string name, const std::string& operation, Pipe pipe,
                     std::vector<OperandSite> operands, std::vector<int64_t> parameters,

@@ -32,6 +32,9 @@ struct Kernel {
   int subBlocks = 1;   ///< How many vector cores run `vector` for each block.
   bool folded = false; ///< Each block runs several programs, and says where each starts.
 
+  /// Whether it emulates atomics under a ticket lock.
+  bool drawsTickets() const;
+
   /// Adds a site that runs the library's `operation`, and returns its index.
   int addSite(std::string name, const std::string& operation, Pipe pipe,
               std::vector<OperandSite> operands, std::vector<int64_t> parameters, std::string text);

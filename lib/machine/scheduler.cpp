@@ -280,7 +280,9 @@ private:
 
 void run(Launch& launch, Recording* recording, int threads, const std::function<void()>& poll) {
   bool isRepeatable = recording && recording->needsOneThread();
-  Scheduler(launch, recording, isRepeatable ? 1 : threads, poll).run();
+  // A ticket lock needs stores and loads in order, which the host's plain copies are not.
+  bool isSerial = isRepeatable || launch.kernel.drawsTickets();
+  Scheduler(launch, recording, isSerial ? 1 : threads, poll).run();
 }
 
 } // namespace tilenpu

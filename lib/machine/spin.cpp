@@ -10,6 +10,11 @@ void SpinDetector::iterate(Core& core, const Site& site, uint64_t carried) {
   constexpr int kIterationsPerTurn = 64;
   // A long body is judged sooner. If its turn ran out first, the core would count as working.
   constexpr int kInstructionsPerTurn = 512;
+  if (core.ticket == Ticket::Waiting) {
+    if (polls++ > 0)
+      core.suspend(Core::State::Spinning);
+    return;
+  }
   if (++iterations < kIterationsPerTurn && instructions < kInstructionsPerTurn)
     return;
   iterations = 0;

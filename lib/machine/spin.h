@@ -11,6 +11,7 @@ struct SpinDetector {
   bool readGlobalMemory = false;
   bool changedSharedState = false;
   int64_t instructions = 0;   ///< Issued since the loop was last judged.
+  int64_t polls = 0;          ///< Of the ticket lock, in this wait for it.
   const Site* loop = nullptr; ///< Where the core last gave up its turn.
 
   void enterLoop(const Site& site) {

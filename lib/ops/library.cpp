@@ -28,6 +28,7 @@ const Register control{
     {.name = "sync_block_wait", .control = Control::WaitCrossCore},
     {.name = "sync_block_lock", .control = Control::Lock},
     {.name = "sync_block_unlock", .control = Control::Unlock},
+    {.name = "ticket", .control = Control::Ticket},
     // Never issued: these sites give a line to scalar accesses, branches and loops.
     {.name = "scalar"},
 };

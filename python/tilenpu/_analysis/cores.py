@@ -72,5 +72,6 @@ class CoreSlice:
 
 def sent_value(load: ir.OpView) -> ir.Value:
     """What the vector core stored for a load that is marked RECEIVED."""
-    (store,) = (user for user in users(load.operands[0]) if name_of(user) == "memref.store")
+    (dma,) = (user for user in users(load.operands[0]) if isinstance(user, hivm.StoreOp))
+    (store,) = (user for user in users(dma.src) if name_of(user) == "memref.store")
     return store.operands[0]

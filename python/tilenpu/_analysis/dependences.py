@@ -17,6 +17,8 @@ Cells: TypeAlias = frozenset[int]
 READ = "read"
 WRITE = "write"
 NEVER = -1
+SCALAR_STORES = "scalar stores"
+"""Stands for a pipe: what the scalar unit stores to UB lands later than it goes on issuing."""
 
 
 class Lane(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tilenpu._analysis.dependences import READ, WRITE
 from tilenpu._analysis.effects import effects_of, own_accesses
 from tilenpu._ir import name_of
+from tilenpu._ir.tickets import TICKET
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm, outlined
 from tilenpu_dialects.base import Effect
@@ -55,6 +56,8 @@ def home_cores(op: ir.OpView) -> tuple[CoreType, ...]:
     if isinstance(op, hivm.FlagOp):
         cores = {_CORE_OF_PIPE.get(pipe) for pipe in (op.set_pipe, op.wait_pipe)}
         return (CoreType.CUBE,) if CoreType.CUBE in cores else (CoreType.VECTOR,)
+    if isinstance(op, hivm.PipeBarrierOp) and TICKET in op.attributes:
+        return (CoreType.VECTOR,)
     if isinstance(op, hivm.HIVMOp):
         core = _CORE_OF_PIPE.get(op.pipe) if isinstance(op, hivm.PipeBarrierOp) else op.core_type
         return tuple(each for each in CORES if core in (each, CoreType.CUBE_AND_VECTOR))

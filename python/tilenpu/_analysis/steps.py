@@ -9,7 +9,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from tilenpu._analysis.aliases import Aliases, alternation_of
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._analysis.control_flow import enclosing_loop, is_loop, require_structured
-from tilenpu._analysis.dependences import READ, WRITE, Body, CellAccess, Cells, Lane, Step
+from tilenpu._analysis.dependences import (
+    READ,
+    SCALAR_STORES,
+    WRITE,
+    Body,
+    CellAccess,
+    Cells,
+    Lane,
+    Step,
+)
 from tilenpu._analysis.effects import effects_of, is_allocated
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
 from tilenpu._analysis.pipes import pipe_accesses
@@ -105,7 +114,8 @@ class Steps:
     """The steps of a function, and the way back from them to its ops.
 
     `cores` tells which cores run an op. Iterations of the program loop are Triton programs, which
-    GM does not order, unless `order_programs`.
+    GM does not order, unless `order_programs`. With `posts_stores`, a scalar store to UB is also
+    an access of the lane SCALAR_STORES.
     """
 
     def __init__(
@@ -114,6 +124,7 @@ class Steps:
         cores: Callable[[ir.OpView], Iterable[str]],
         *,
         order_programs: bool = False,
+        posts_stores: bool = False,
     ) -> None:
         self._cores = cores
         self._aliases = Aliases(function)
@@ -121,6 +132,7 @@ class Steps:
             function, self._aliases.all_roots, arguments_may_alias(function)
         )
         self._order_programs = order_programs
+        self._posts_stores = posts_stores
         self._loop_bodies: dict[ir.OpView, Body] = {}
         self.ops: dict[Step, ir.OpView] = {}
         self.owners: dict[Body, ir.OpView] = {}
@@ -175,11 +187,14 @@ class Steps:
                     lane = Lane(core, hivm.Pipe.S.name)
                     yield CellAccess(lane, READ if effect is Effect.READ else WRITE, (cells,))
         for memref, mode, pipe in pipe_accesses(op):
+            in_ub = hivm.space_of(memref.type) is hivm.AddressSpace.UB
             for copies, chooser in self._copies(memref):
                 loop = enclosing_loop(chooser) if len(copies) == 2 else None
                 body = None if loop is None else self._loop_bodies[loop]
                 for core in self._cores(op):
                     yield CellAccess(Lane(core, pipe.name), mode, copies, body)
+                    if self._posts_stores and pipe is hivm.Pipe.S and mode == WRITE and in_ub:
+                        yield CellAccess(Lane(core, SCALAR_STORES), mode, copies, body)
 
     def _copies(self, memref: ir.Value) -> Iterator[tuple[tuple[Cells, ...], ir.OpView]]:
         """The cells that a memref may cover, by iteration, and the op that chooses among them."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilenpu._ir import (
     build,
@@ -35,6 +35,27 @@ _SCALAR_ATOMICS = {
 }
 
 
+_UPDATES: dict[AtomicKind, Callable[[Expr, Expr], Expr]] = {
+    AtomicKind.ADD: Expr.__add__,
+    AtomicKind.MAX: Expr.maximum,
+    AtomicKind.MIN: Expr.minimum,
+    AtomicKind.UMAX: lambda old, new: old.apply("arith.maxui", new),
+    AtomicKind.UMIN: lambda old, new: old.apply("arith.minui", new),
+    AtomicKind.AND: Expr.__and__,
+    AtomicKind.OR: Expr.__or__,
+    AtomicKind.XOR: Expr.__xor__,
+    AtomicKind.XCHG: lambda old, new: new,
+}
+
+
+def after_atomic(kind: AtomicKind, old: Expr, new: Expr, expected: ir.Value | None) -> Expr:
+    """What an atomic leaves in memory, for scalars or tiles."""
+    if expected is None:
+        return _UPDATES[kind](old, new)
+    bits = f"i{old.width}"
+    return old.cast("bitcast", bits).equals(Expr(expected).cast("bitcast", bits)).select(new, old)
+
+
 def atomic_element(
     kind: AtomicKind, base: ir.Value, offset: Index, value: ir.Value, expected: ir.Value | None
 ) -> ir.Value:
@@ -46,12 +67,6 @@ def atomic_element(
     op = ir.Operation.create("memref.generic_atomic_rmw", [value.type], [base, index], regions=1)
     body = op.regions[0].blocks.append(value.type, arg_locs=[op.location])
     with ir.InsertionPoint(body):
-        old = Expr(body.arguments[0])
-        if expected is None:
-            updated = old ^ new
-        else:
-            bits = f"i{old.width}"
-            is_expected = old.cast("bitcast", bits).equals(Expr(expected).cast("bitcast", bits))
-            updated = is_expected.select(new, old)
+        updated = after_atomic(kind, Expr(body.arguments[0]), new, expected)
         ir.Operation.create("memref.atomic_yield", operands=[updated.value])
     return op.result

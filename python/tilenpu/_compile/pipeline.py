@@ -11,6 +11,7 @@ from tilenpu._passes.completion.transfers import InsertTransfers
 from tilenpu._passes.cube.deep_loops import DeepenLoops
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
+from tilenpu._passes.expand_atomics import ExpandAtomics
 from tilenpu._passes.fit.fit_to_chip import FitToChip
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
 from tilenpu._passes.fit.tile_limits import Limits
@@ -25,7 +26,11 @@ from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.outline.launches import LowerSimtLaunches
 from tilenpu._passes.pad_rows import PadRows
 from tilenpu._passes.pipelining.skew import PipelineCores
+from tilenpu._passes.prologue import InitEntryKernel
 from tilenpu._passes.restrict import RestrictToVendor
+from tilenpu._passes.scalar_access.atomics import LockAtomics
+from tilenpu._passes.scalar_access.loads import InvalidateScalarCache
+from tilenpu._passes.scalar_access.stores import StoreScalarsByDma
 from tilenpu._passes.simplify import Simplify
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
@@ -65,6 +70,7 @@ def _legalise() -> list[Step]:
 def _to_instructions(options: Options) -> list[Step]:
     """For a vector unit that works from UB to UB."""
     return [
+        ExpandAtomics(),
         *_legalise(),
         *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
         DropUnreadPadding(),
@@ -83,6 +89,7 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
     to_simt = ConvertTileToSimt(mode == "simt_only", options.num_warps)
     return [
         *([to_simt] if mode == "simt_only" else []),  # threads need no legalisation
+        *([ExpandAtomics()] if mode == "simd" else []),  # threads have atomics of their own
         KeepScalarsInTiles(),  # whose arithmetic is legalised too
         *_legalise(),
         *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
@@ -110,6 +117,8 @@ def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
         TileMatmul(),  # slices its operands, so they must be memrefs
         InferDataLayout(),  # once it is known which buffers are the cube's
         InferCoreType(),
+        LockAtomics(),
+        StoreScalarsByDma(),
         AllocExtraBuffer(),  # sized by the layouts of the operands
         *([PipelineCores()] if pipelined and options.multibuffer else []),
         SendScalars(),  # adds workspace buffers
@@ -120,8 +129,10 @@ def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
         InjectSync(options.inject_barrier_all),  # needs the addresses
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
         LowerWorkspace(),
+        InvalidateScalarCache(),  # behind the waits for what it is to see
         LowerOutlinedCalls(),  # once nothing needs to know what they read and write
         LowerSimtLaunches(),
+        InitEntryKernel(),
         "canonicalize,cse",
         RestrictToVendor(),  # after canonicalisation, which would undo it
         VerifyTarget(),

@@ -88,3 +88,12 @@ def either(condition: ir.Value, chosen: Callable[[], None], otherwise: Callable[
         with ir.InsertionPoint(region.blocks.append()):
             build()
             _yield()
+
+
+def repeat_while(test: Callable[[], ir.Value]) -> None:
+    """Runs what `test` builds until its result is false."""
+    op = ir.Operation.create("scf.while", regions=2)
+    with ir.InsertionPoint(op.regions[0].blocks.append()):
+        ir.Operation.create("scf.condition", operands=[test()])
+    with ir.InsertionPoint(op.regions[1].blocks.append()):
+        _yield()

@@ -8,7 +8,7 @@ from tilenpu._builders.elements import atomic_element
 from tilenpu._builders.memrefs import allocate, sizes_of, subview
 from tilenpu._builders.views import as_buffer, as_tile
 from tilenpu._driver import Pass, remark
-from tilenpu._hivm.functions import add_host_function, device_functions
+from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import (
     before,
     build,
@@ -22,13 +22,11 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.control import loop_nest, when
-from tilenpu._passes.memory.workspace import supplied_argument
+from tilenpu._passes.memory.locks import reserve_lock
 from tilenpu._support.errors import UnsupportedError
-from tilenpu_dialects import erase, hacc, hivm, tile
+from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
 
-# Each lock has a cache line of its own.
-_LOCK_WORDS = 8
 _ATOMIC_STORES = (hivm.AtomicKind.ADD, hivm.AtomicKind.MAX, hivm.AtomicKind.MIN)
 
 
@@ -37,35 +35,25 @@ class Decompose(Pass, name="hivm-decompose-op"):
     """Expands atomics, `create_sync_block_lock` and `init_out_buffer`.
 
     Expects HIVM on tensors or memrefs. Guarantees that none of these is left: an atomic becomes an
-    atomic store if it can, and otherwise a loop of scalar atomics.
+    atomic store if it can, and otherwise a loop of scalar atomics for `hivm-lock-atomics`.
     """
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            ops = list(walk(function))
-            _place_locks(function, [op for op in ops if isinstance(op, hivm.CreateSyncBlockLockOp)])
-            for op in ops:
-                if isinstance(op, hivm.AtomicOp):
+            for op in list(walk(function)):
+                if isinstance(op, hivm.CreateSyncBlockLockOp):
+                    _place_lock(function, op)
+                elif isinstance(op, hivm.AtomicOp):
                     _expand_atomic(op)
                 elif isinstance(op, hivm.LoadOp | hivm.ND2NZOp) and op.init_out_buffer:
                     _fill_first(op)
 
 
-def _place_locks(function: ir.OpView, locks: list[hivm.CreateSyncBlockLockOp]) -> None:
-    if not locks:
-        return
-    add_host_function(
-        function, hacc.HostFuncType.SYNC_BLOCK_LOCK_NUM, _LOCK_WORDS * len(locks), "i64"
-    )
-    add_host_function(function, hacc.HostFuncType.SYNC_BLOCK_LOCK_INIT, 0, "i64")
-    memory = supplied_argument(function, hacc.ArgType.SYNC_BLOCK_LOCK)
-    for number, op in enumerate(locks):
-        if op.result.type.shape != [1]:
-            raise UnsupportedError.at(op, "a lock must be a memref<1xi64>")
-        type = ir.MemRefType.get([1], element_type(op.result), None, memory.type.memory_space)
-        with before(op):
-            start = index_value(number * _LOCK_WORDS * 8)
-            replace(op, build("memref.view", [memory, start], type))
+def _place_lock(function: ir.OpView, op: hivm.CreateSyncBlockLockOp) -> None:
+    if op.result.type.shape != [1]:
+        raise UnsupportedError.at(op, "a lock must be a memref<1xi64>")
+    with before(op):
+        replace(op, reserve_lock(function, 1, "i64"))
 
 
 def _fill_first(op: hivm.LoadOp | hivm.ND2NZOp) -> None:

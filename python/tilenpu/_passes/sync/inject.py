@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tilenpu._analysis.dependences import Lane, Step
+from tilenpu._analysis.dependences import SCALAR_STORES, Lane, Step
 from tilenpu._analysis.steps import Steps
 from tilenpu._driver import AliasAware, option
 from tilenpu._hivm.functions import core_type_of, device_functions
@@ -48,7 +48,7 @@ class InjectSync(AliasAware, name="hivm-inject-sync"):
 
     def _synchronise(self, function: ir.OpView) -> None:
         core = core_type_of(function).name
-        steps = Steps(function, lambda _: [core])
+        steps = Steps(function, lambda _: [core], posts_stores=True)
         if self.barrier_all:
             _drain_after_each(steps)
             return
@@ -73,6 +73,10 @@ class _Events:
                 free -= set(free) if op.static_event_id is None else {op.static_event_id}
 
     def remedy(self, source: Lane, target: Lane) -> Remedy:
+        # A store is an access of the scalar pipe too, which is ordered after all else.
+        if target.pipe == SCALAR_STORES or (source.pipe, target.pipe) == (SCALAR_STORES, "S"):
+            return Remedy.NONE
+        source = _setter(source)
         if source == target:
             return Remedy.NONE if Pipe[source.pipe] in self._ordered else Remedy.BARRIER
         pair = {Pipe[source.pipe], Pipe[target.pipe]}
@@ -84,7 +88,7 @@ class _Events:
 
     def held_ids(self, source: Lane, target: Lane) -> list[int]:
         """All but the last, which `set_and_wait` uses."""
-        return sorted(self._free[source.pipe, target.pipe])[:-1]
+        return sorted(self._free[_setter(source).pipe, target.pipe])[:-1]
 
     def alternate(self, loop: ir.OpView, even: int, odd: int) -> ir.Value:
         return is_odd_iteration(loop).select(Expr(constant(odd, "i64")), even).value
@@ -96,7 +100,7 @@ class _Events:
         _build(hivm.WaitFlagOp, flag, id)
 
     def set_and_wait(self, flag: Flag) -> None:
-        id = max(self._free[flag.source.pipe, flag.target.pipe])
+        id = max(self._free[_setter(flag.source).pipe, flag.target.pipe])
         self.set(flag, id)
         self.wait(flag, id)
 
@@ -108,9 +112,13 @@ def _lane(core: str, pipe: Pipe) -> Lane:
     return Lane(core, pipe.name)
 
 
+def _setter(lane: Lane) -> Lane:
+    return _lane(lane.core, Pipe.S) if lane.pipe == SCALAR_STORES else lane
+
+
 def _build(op: type[hivm.SetFlagOp | hivm.WaitFlagOp], flag: Flag, id: int | ir.Value) -> None:
     static, dynamic = (id, None) if isinstance(id, int) else (None, id)
-    source, target = Pipe[flag.source.pipe], Pipe[flag.target.pipe]
+    source, target = Pipe[_setter(flag.source).pipe], Pipe[flag.target.pipe]
     op(dynamic, set_pipe=source, wait_pipe=target, static_event_id=static)
 
 
@@ -122,8 +130,10 @@ def _given(steps: Steps, core: str) -> Given:
         elif isinstance(op, hivm.SetFlagOp | hivm.WaitFlagOp) and op.static_event_id is not None:
             is_set = isinstance(op, hivm.SetFlagOp)
             event = op.set_pipe, op.wait_pipe, op.static_event_id
+            lane = _lane(core, op.set_pipe if is_set else op.wait_pipe)
+            follows_stores = is_set and op.set_pipe is Pipe.S
             given[step] = Signal(
-                _lane(core, op.set_pipe if is_set else op.wait_pipe), event, is_set
+                Lane(core, SCALAR_STORES) if follows_stores else lane, event, is_set
             )
     return given
 

@@ -17,7 +17,8 @@ from tilenpu._hivm.functions import (
     set_core_type,
 )
 from tilenpu._ir import after, before, build, replace, walk
-from tilenpu._ir.arith import index_value
+from tilenpu._ir.arith import Expr, index_value
+from tilenpu._passes.scalar_access.elements import send_element
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hacc, hivm
 from tilenpu_dialects.mlir import ir
@@ -45,12 +46,22 @@ class SendScalars(Pass, name="hivm-send-scalars"):
 
 
 def _send(value: ir.Value) -> None:
-    uses = uses_of(value)
-    place = [allocate([1], value.type, hivm.AddressSpace.GM), index_value(0)]
-    ir.Operation.create("memref.store", operands=[value, *place])
-    received = build("memref.load", place, value.type, **{RECEIVED: ir.UnitAttr.get()})
+    uses, (widen, narrow, word) = uses_of(value), _as_word(value.type)
+    place = allocate([1], word, hivm.AddressSpace.GM)
+    send_element(Expr(value).cast(widen, word).value, place)
+    received = build("memref.load", [place, index_value(0)], word, **{RECEIVED: ir.UnitAttr.get()})
+    received = Expr(received).cast(narrow, value.type).value
     for user, position in uses:
         user.operands[position] = received
+
+
+def _as_word(type: ir.Type) -> tuple[str, str, ir.Type]:
+    """The casts to and from an integer that DMA can move, and its type."""
+    if isinstance(type, ir.IndexType):
+        return "index_cast", "index_cast", ir.IntegerType.get_signless(64)
+    if type.width == 1:
+        return "extui", "trunci", ir.IntegerType.get_signless(32)
+    return "bitcast", "bitcast", ir.IntegerType.get_signless(type.width)
 
 
 @dataclass(frozen=True)

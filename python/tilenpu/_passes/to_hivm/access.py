@@ -46,6 +46,8 @@ from tilenpu._ir.arith import (
 )
 from tilenpu._ir.control import either, loop_nest, when
 from tilenpu._ir.shapes import dense_strides
+from tilenpu._ir.tickets import Ticket
+from tilenpu._passes.scalar_access.elements import element_view, send_element
 from tilenpu._passes.to_hivm import scalar_loops, spread
 from tilenpu._passes.to_hivm.addressing import Addressing
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, repeated
@@ -69,6 +71,7 @@ _DMA_ATOMICS: dict[AtomicKind | None, hivm.AtomicKind] = {
     AtomicKind.MIN: hivm.AtomicKind.MIN,
 }
 _DMA_ATOMIC_ELEMENTS = {"f16", "bf16", "f32", "i8", "i16", "i32"}
+LACKS_ATOMIC_DMA = "DMA has atomic add, max and min only, and does not return old values"
 _MOST_SPREAD = 2048
 """Each value of a scatter takes 32 bytes of UB, so that more go in pieces."""
 _Move: TypeAlias = Callable[[list[Axis]], None]
@@ -288,23 +291,33 @@ def _store_elements(
                 send(blocks, at, offset)
 
 
+def _send_atomically(unit: VectorUnit, op: tile.AtomicOp, addressing: Addressing) -> None:
+    """One word, which may be a signal that the work of both kinds of core is done."""
+    read = reader(unit, op.value)
+    if not op.relaxed:
+        Ticket.NONE.mark(hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL))
+    with addressing.elements() as (at, offset):
+        send_element(read(at), element_view(op.base, [offset]), _DMA_ATOMICS[op.kind])
+
+
 def _atomic(unit: VectorUnit, op: tile.AtomicOp) -> ir.Value:
     addressing, needs_old = Addressing(unit, op), is_used(op.result)
-    if has_atomic_dma(op) and not needs_old and (not addressing.by_element or _has_several(op)):
+    if has_atomic_dma(op) and not needs_old:
+        if not _has_several(op):
+            _send_atomically(unit, op, addressing)
+            return op.value
         if not op.relaxed:
             hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
         (_store_elements if addressing.by_element else _store_blocks)(unit, op, addressing, op.kind)
         return op.value  # Nothing uses the result, which only needs the right type.
 
     if not addressing.by_element:
-        explain(op, "DMA has atomic add, max and min only, and does not return old values")
+        explain(op, LACKS_ATOMIC_DMA)
     read, expect = (
         reader(unit, op.value),
         None if op.expected is None else reader(unit, op.expected),
     )
     output = Output(unit, op.result.type) if needs_old and is_tile(op.result) else None
-    if not op.relaxed:
-        hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
     with addressing.elements() as (at, offset):
         old = atomic_element(op.kind, op.base, offset, read(at), expect(at) if expect else None)
         if output:

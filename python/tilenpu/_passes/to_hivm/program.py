@@ -6,6 +6,7 @@ from tilenpu._builders.masks import is_mask
 from tilenpu._hivm.entry import placed_cores
 from tilenpu._ir import blocks_of, build, constant
 from tilenpu._ir.arith import Expr, index_value
+from tilenpu._ir.tickets import ticket_of
 from tilenpu._passes.to_hivm.scalar_loops import Lowering
 from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import hivm, memref_ext, tile
@@ -28,7 +29,9 @@ def _from_address(unit: VectorUnit, op: tile.FromAddressOp) -> ir.Value:
 
 
 def _barrier(unit: VectorUnit, op: tile.BarrierOp) -> list[ir.Value]:
-    hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
+    barrier = hivm.PipeBarrierOp(pipe=hivm.Pipe.ALL)
+    if (ticket := ticket_of(op)) is not None:
+        ticket.mark(barrier)
     return []
 
 

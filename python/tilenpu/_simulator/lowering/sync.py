@@ -7,6 +7,7 @@ from dataclasses import replace
 from tilenpu import _native
 from tilenpu._ir import constant_of, walk
 from tilenpu._ir.arith import Expr
+from tilenpu._ir.tickets import ticket_of
 from tilenpu._native import Role
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.words import Word, field_of, only_if
@@ -88,6 +89,8 @@ def _flag_op(lowering: FunctionLowering, op: hivm.SetFlagOp | hivm.WaitFlagOp) -
 @rule(hivm.PipeBarrierOp)
 def _barrier(lowering: FunctionLowering, op: hivm.PipeBarrierOp) -> None:
     lowering.issue(op, "pipe_barrier")
+    if (stage := ticket_of(op)) is not None:
+        lowering.issue(op, "ticket", parameters=[int(stage)], pipe=Pipe.S)
 
 
 @rule(hivm.SyncBlockSetOp)
