@@ -335,6 +335,7 @@ void Core::execute(Instruction& instruction) {
     return;
   case Control::Barrier:
   case Control::Lock:
+  case Control::Invalidate:
     return;
   }
   spin.changedSharedState = true;

@@ -52,7 +52,8 @@ enum class Control : uint8_t {
   WaitCrossCore, ///< Likewise.
   Lock,          ///< Waits until its operand holds the block's index.
   Unlock,
-  Ticket, ///< The Ticket that the core has from now on.
+  Ticket,     ///< The Ticket that the core has from now on.
+  Invalidate, ///< Empties the scalar unit's cache, which only the timing model has.
 };
 
 /// How far a core has come with the lock under which compiled code emulates atomics. That code runs

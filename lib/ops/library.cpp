@@ -29,6 +29,7 @@ const Register control{
     {.name = "sync_block_lock", .control = Control::Lock},
     {.name = "sync_block_unlock", .control = Control::Unlock},
     {.name = "ticket", .control = Control::Ticket},
+    {.name = "dcci", .control = Control::Invalidate},
     // Never issued: these sites give a line to scalar accesses, branches and loops.
     {.name = "scalar"},
 };

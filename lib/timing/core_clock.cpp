@@ -165,6 +165,17 @@ bool CoreClock::run(const Event& event, const Step& step, double start) {
     if (!await(event, step.pipe, start))
       return false;
     break;
+  case Kind::TakeLock:
+    if (!takeLock(start))
+      return false;
+    break;
+  case Kind::FreeLock:
+    if (shared.lockHolder == index) {
+      shared.lockHolder.reset();
+      shared.lockFreed = start;
+      shared.gridMet = true;
+    }
+    break;
   }
   state.free = start;
   return true;
@@ -227,6 +238,19 @@ bool CoreClock::takeFlag(int64_t flag, const Step& step, double& time) {
   time = std::max(time, set.time + costs.flag);
   if (isOnTimeline)
     show(Arrow{{index, set.from}, {index, step.pipe}, step.site, set.time, time});
+  return true;
+}
+
+/// Cores ask for it in the order of simulated time, not in that in which the host ran them.
+bool CoreClock::takeLock(double& time) {
+  if (time > shared.horizon) {
+    parked = time;
+    return false;
+  }
+  if (shared.lockHolder)
+    return passesWaits;
+  shared.lockHolder = index;
+  time = std::max(time, shared.lockFreed);
   return true;
 }
 

@@ -18,6 +18,9 @@ struct Shared {
   /// Whether a meeting of the block, or of the grid, has been completed.
   bool blockMet = false;
   bool gridMet = false;
+  /// The core that holds the ticket lock, if any, and when the last one gave it back.
+  std::optional<int16_t> lockHolder = {};
+  double lockFreed = 0;
 };
 
 /// A core is replayed in program order. Only an instruction whose flag has yet to be set is queued,
@@ -104,6 +107,7 @@ private:
                 double horizon);
   bool takeFlag(int64_t flag, const Step& step, double& time);
   bool await(const Event& event, Pipe pipe, double& time);
+  bool takeLock(double& time);
   void arrive(const Event& event, Pipe pipe, double time);
   void occupy(const Step& step, double start, double free, double latency);
   void show(const Span& span);

@@ -148,6 +148,18 @@ int64_t CoreRecorder::issueControl(const Instruction& instruction, uint32_t step
     turn.id = ~static_cast<int>(instruction.slots[0].address + instruction.slots[0].offset);
     turn.step = Core::current().block->index + (control == Control::Unlock);
     operand = recording.enterGridMeeting(turn, control == Control::Unlock);
+  } else if (control == Control::Ticket) {
+    // Cores draw their tickets at once. From a successful poll to the release they take turns.
+    auto stage = static_cast<Ticket>(instruction.parameters[0]);
+    if (stage != Ticket::Waiting && stage != Ticket::None)
+      return kNoTicket;
+    Step turn = steps[step];
+    turn.kind = stage == Ticket::Waiting ? Kind::TakeLock : Kind::FreeLock;
+    return append(intern(turn));
+  } else if (control == Control::Invalidate) {
+    scalarCache.clear();
+    spend(*instruction.site, costs.issue);
+    return kNoTicket;
   }
   spend(*instruction.site, costs.issueFlag);
   if (control != Control::SetFlag || product.factors == 0)

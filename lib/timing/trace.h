@@ -44,6 +44,8 @@ struct Step {
     Barrier,
     Arrive, ///< The event's operand is a meeting of the block, or the complement of the grid's.
     Await,
+    TakeLock, ///< The ticket lock, which one core of the grid holds at a time.
+    FreeLock,
   };
 
   int32_t site;

@@ -188,6 +188,11 @@ def _copy(lowering: FunctionLowering, op: ir.OpView) -> None:
     lowering.issue(op, "copy", [(Role.READ, source), (Role.WRITE, target)], pipe=hivm.Pipe.S)
 
 
+@rule(hivm.DCCIOp)
+def _invalidate(lowering: FunctionLowering, op: hivm.DCCIOp) -> None:
+    lowering.issue(op, "dcci", pipe=hivm.Pipe.S)
+
+
 @rule("cf.assert")
 def _assert(lowering: FunctionLowering, op: ir.OpView) -> None:
     condition = [(Role.READ, lowering.operand(op.operands[0]))]
@@ -201,7 +206,6 @@ def _assert(lowering: FunctionLowering, op: ir.OpView) -> None:
     hivm.SetCtrlOp,
     hivm.InitDebugOp,
     hivm.FinishDebugOp,
-    hivm.DCCIOp,
 )
 def _no_effect(lowering: FunctionLowering, op: ir.OpView) -> None:
-    """Hints, set-up that the simulator does not need, and upkeep of caches that it lacks."""
+    """Hints, and set-up that the simulator does not need."""
