@@ -1,5 +1,6 @@
 #include "checker/overlap.h"
 
+#include "data/geometry.h"
 #include "machine/fault.h"
 
 #include <algorithm>
@@ -7,7 +8,6 @@
 namespace tilenpu {
 namespace {
 
-constexpr int64_t kRepeatBytes = 256;
 constexpr int64_t kNoLane = -1;
 
 bool haveSame(int64_t Axis::* member, const View& a, const View& b) {

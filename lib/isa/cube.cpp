@@ -12,8 +12,6 @@ namespace {
 
 using enum Role;
 
-constexpr int64_t kRows = 16;
-
 Emitter loadOf(const char* mnemonic, Pointer to, int64_t from) {
   Emitter e(mnemonic);
   if (to.space != Space::L0A && to.space != Space::L0B)
@@ -94,16 +92,17 @@ void loadFractals(Type type, Pointer to, int64_t from, Fractals fractals, bool t
   Emitter e = loadOf("a load of fractals", to, from);
   e.requireType(type, transpose ? kOf16Bits : kOf8Bits | kOf16Bits | kOf32Bits);
   requireFractals(e, fractals);
-  int64_t size = kFractal / width(type), lanes = size / kRows;
+  int64_t size = kFractal / width(type), lanes = size / kFractalRows;
   emitLoad(
       e,
       operandAt(inL1(from), type,
                 {{fractals.repeats, fractals.fromStride * size},
-                 {kRows, transpose ? 1 : lanes},
+                 {kFractalRows, transpose ? 1 : lanes},
                  {lanes, transpose ? lanes : 1}},
                 fractals.first * size),
-      operandAt(to, type,
-                {{fractals.repeats, (1 + fractals.toGap) * size}, {kRows, lanes}, {lanes, 1}}));
+      operandAt(
+          to, type,
+          {{fractals.repeats, (1 + fractals.toGap) * size}, {kFractalRows, lanes}, {lanes, 1}}));
 }
 
 void loadSquares(Type type, Pointer to, int64_t from, Fractals fractals, int64_t halfGap) {
@@ -111,14 +110,15 @@ void loadSquares(Type type, Pointer to, int64_t from, Fractals fractals, int64_t
   e.requireType(type, kOf8Bits | kOf32Bits);
   requireFractals(e, fractals);
   e.requireRange("a gap", halfGap, 0, 65535);
-  int64_t size = kFractal / width(type), lanes = size / kRows;
+  int64_t size = kFractal / width(type), lanes = size / kFractalRows;
   Axis squares{fractals.repeats, fractals.fromStride * 2 * size};
   Axis results{fractals.repeats, (1 + fractals.toGap) * size}, halves{2, (1 + halfGap) * size};
   Pointer first = inL1(from + fractals.first * 2 * kFractal);
   // The two fractals of bytes are one above the other, and those of 32 bits side by side.
   if (width(type) == 1)
-    emitLoad(e, operandAt(first, type, {squares, {2, kRows}, {kRows, 1}, {lanes, lanes}}),
-             operandAt(to, type, {results, halves, {kRows, lanes}, {lanes, 1}}));
+    emitLoad(
+        e, operandAt(first, type, {squares, {2, kFractalRows}, {kFractalRows, 1}, {lanes, lanes}}),
+        operandAt(to, type, {results, halves, {kFractalRows, lanes}, {lanes, 1}}));
   else
     emitLoad(
         e,
@@ -130,7 +130,7 @@ void loadSquares(Type type, Pointer to, int64_t from, Fractals fractals, int64_t
 void loadWindow(Type type, Pointer to, int64_t from, const Window& window) {
   Emitter e = loadOf("img2colv2", to, from);
   e.requireType(type, kOf16Bits | kOf32Bits);
-  int64_t size = kFractal / width(type), lanes = size / kRows;
+  int64_t size = kFractal / width(type), lanes = size / kFractalRows;
   e.requireRange("a number of positions", window.positions, 0, 32767);
   e.requireRange("a first row", window.firstRow, 0, 65535);
   e.requireRange("a number of rows", window.rows, 0, 65535);
@@ -139,20 +139,21 @@ void loadWindow(Type type, Pointer to, int64_t from, const Window& window) {
   e.requireRange("a number of columns", window.columns, 0, window.channels - window.firstColumn);
   if (window.firstColumn % lanes != 0)
     e.refuse("a first column inside a block", FaultKind::Misaligned);
-  int64_t rows = roundUp(window.rows, kRows), strips = ceilDiv(window.columns, lanes);
+  int64_t rows = roundUp(window.rows, kFractalRows), strips = ceilDiv(window.columns, lanes);
   // What lies past the last position is padding, which no result may depend on.
   int64_t present =
-      std::clamp<int64_t>(roundUp(window.positions - window.firstRow, kRows), 0, rows);
+      std::clamp<int64_t>(roundUp(window.positions - window.firstRow, kFractalRows), 0, rows);
   int64_t strip = window.positions * lanes;
-  e.repeats = rows / kRows * strips;
+  e.repeats = rows / kFractalRows * strips;
   Pointer first =
       inL1(from + (window.firstColumn / lanes * window.positions + window.firstRow) * kBlock);
   if (to.space == Space::L0A && !window.transpose)
     return emitLoad(
-        e, operandAt(first, type, {{present / kRows, size}, {strips, strip}, {size, 1}}),
-        operandAt(to, type, {{present / kRows, strips * size}, {strips, size}, {size, 1}}));
+        e, operandAt(first, type, {{present / kFractalRows, size}, {strips, strip}, {size, 1}}),
+        operandAt(to, type, {{present / kFractalRows, strips * size}, {strips, size}, {size, 1}}));
   // The rows of the source run along k.
-  int64_t depth = rows / lanes, breadth = ceilDiv(window.columns, kRows), parts = kRows / lanes;
+  int64_t depth = rows / lanes, breadth = ceilDiv(window.columns, kFractalRows),
+          parts = kFractalRows / lanes;
   int64_t alongK = to.space == Space::L0A ? size : breadth * size;
   int64_t across = to.space == Space::L0A ? depth * size : size;
   for (int64_t part = 0; part < parts; ++part) {
@@ -203,17 +204,21 @@ void multiply(Type type, int64_t l0c, int64_t l0a, int64_t l0b, const Product& p
   e.requireAligned(c, kFractal);
   e.requireAligned(bias, 64);
   Type sum = isFloat(type) ? Type::F32 : Type::I32;
-  int64_t size = kFractal / width(type), lanes = size / kRows, depth = ceilDiv(product.k, lanes);
-  int64_t stored = product.alignsK ? ceilDiv(roundUp(product.k, kRows), lanes) : depth;
-  int64_t tall = ceilDiv(product.m, kRows), strips = ceilDiv(product.n, kRows);
-  Axis row{kRows, lanes}, lane{lanes, 1};
+  int64_t size = kFractal / width(type), lanes = size / kFractalRows,
+          depth = ceilDiv(product.k, lanes);
+  int64_t stored = product.alignsK ? ceilDiv(roundUp(product.k, kFractalRows), lanes) : depth;
+  int64_t tall = ceilDiv(product.m, kFractalRows), strips = ceilDiv(product.n, kFractalRows);
+  Axis row{kFractalRows, lanes}, lane{lanes, 1};
   // A single row is a plain vector.
   Operand operands[] = {
       product.m == 1 ? operandAt(a, type, {{1, 0}, {1, 0}, {depth, lanes}, lane})
                      : operandAt(a, type, {{tall, stored * size}, row, {depth, size}, lane}),
       operandAt(b, type, {{strips, size}, row, {depth, strips * size}, lane}),
-      operandAt(bias, sum, {{product.m, 0}, {strips, kRows}, {kRows, 1}}),
-      operandAt(c, sum, {{product.m, kRows}, {strips, tall * kRows * kRows}, {kRows, 1}})};
+      operandAt(bias, sum, {{product.m, 0}, {strips, kFractalRows}, {kFractalRows, 1}}),
+      operandAt(c, sum,
+                {{product.m, kFractalRows},
+                 {strips, tall * kFractalRows * kFractalRows},
+                 {kFractalRows, 1}})};
   const Form& form = forms[static_cast<int>(product.start)];
   operands[form.roles.size() - 1] = operands[3];
   e.emit(form, {operands, form.roles.size()}, {product.k});
@@ -232,17 +237,18 @@ void fixpipe(Type toType, Type fromType, Pointer to, int64_t from, const Drain& 
   if (atomicType(e))
     e.refuse("an atomic operation, which is not simulated");
   auto emit = [&](int64_t strip, const Operand& out) {
-    int64_t pitch = drain.fromStride * kRows;
+    int64_t pitch = drain.fromStride * kFractalRows;
     e.emit(form,
-           {operandAt(sums, fromType, {{1, pitch}, {1, 0}, {1, kRows}, {kRows, 1}}, strip * pitch),
+           {operandAt(sums, fromType, {{1, pitch}, {1, 0}, {1, kFractalRows}, {kFractalRows, 1}},
+                      strip * pitch),
             out},
            {drain.relu, 0});
   };
   if (drain.toRowMajor)
     return emit(0, operandAt(to, toType, {{drain.rows, drain.toStride}, {drain.columns, 1}}));
-  for (int64_t strip = 0; strip < ceilDiv(drain.columns, kRows); ++strip)
+  for (int64_t strip = 0; strip < ceilDiv(drain.columns, kFractalRows); ++strip)
     emit(strip, operandAt(to + strip * drain.toStride * kBlock, toType,
-                          {{drain.rows, kRows}, {kRows, 1}}));
+                          {{drain.rows, kFractalRows}, {kFractalRows, 1}}));
 }
 
 } // namespace tilenpu::isa

@@ -6,6 +6,7 @@
 // counts blocks of 32 bytes, and a gap is from the end of one burst to the start of the next.
 #pragma once
 
+#include "data/geometry.h"
 #include "data/rounding.h"
 #include "isa/state.h"
 #include "machine/instruction.h"
@@ -14,9 +15,10 @@
 
 namespace tilenpu::isa {
 
-constexpr int64_t kBlock = 32;    ///< Bytes.
-constexpr int64_t kRepeat = 256;  ///< Bytes that the vector unit takes at once.
-constexpr int64_t kFractal = 512; ///< Bytes of the cube's unit of data: 16 rows of one block.
+// In bytes, as the instructions count them.
+constexpr int64_t kBlock = kBlockBytes;
+constexpr int64_t kRepeat = kRepeatBytes;
+constexpr int64_t kFractal = kFractalRows * kBlockBytes;
 
 struct Pointer {
   Space space;

@@ -8,6 +8,7 @@
 
 #include "data/dense.h"
 #include "data/float8.h"
+#include "data/geometry.h"
 #include "machine/core.h"
 #include "ops/combiners.h"
 #include "ops/elementwise.h"
@@ -16,8 +17,6 @@
 
 namespace tilenpu {
 namespace {
-
-constexpr int64_t kFractal = 16;
 
 enum Cblas { kRowMajor = 101, kNoTranspose = 111, kTranspose = 112 };
 void (*sgemm)(int order, int transposeA, int transposeB, int m, int n, int k, float alpha,
@@ -78,7 +77,7 @@ struct Product {
     auto bounded = [](int64_t size) { return std::min<int64_t>(size, 1 << 20); };
     m = hasWork ? bounded(words[3]) : 0;
     k = bounded(words[1]);
-    n = roundUp(bounded(words[2]), kFractal);
+    n = roundUp(bounded(words[2]), kFractalRows);
     transposeA = words[4];
     transposeB = words[5];
     initialize = words[6];
@@ -229,7 +228,7 @@ void shapeFixpipe(Instruction& instruction) {
   matrix.axes[byColumns].size *= instruction.site->outputs;
   toStrips(instruction, instruction.in(), matrix.axes[0].size, matrix.axes[1].size);
   if (byColumns)
-    requireShapes(instruction, instruction.out().last().size % kFractal == 0);
+    requireShapes(instruction, instruction.out().last().size % kFractalRows == 0);
 }
 
 /// As `pairUp`, for each output and its share of the input.

@@ -1,5 +1,6 @@
 // Copies between and within memories. As on the chip, the source says how much is copied.
 #include "data/dense.h"
+#include "data/geometry.h"
 #include "machine/core.h"
 #include "machine/launch.h"
 #include "ops/combiners.h"
@@ -9,8 +10,6 @@
 
 namespace tilenpu {
 namespace {
-
-constexpr int64_t kBlockBytes = 32;
 
 void shapeCopy(Instruction& instruction) {
   Operand &from = instruction.in(), &to = instruction.out();

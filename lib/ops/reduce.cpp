@@ -36,10 +36,9 @@ View grouped(const Instruction& instruction, const View& view, bool reducedLast)
   return result;
 }
 
-constexpr int kLanes = 16;
-constexpr int kLongLanes = 4 * kLanes;
+constexpr int kLongLanes = 4 * kFoldLanes;
 
-/// Folds most of a row into `lanes`, and returns how much. With only kLanes, each vector would
+/// Folds most of a row into `lanes`, and returns how much. With only kFoldLanes, each vector would
 /// wait for the one before.
 template <typename Combine, typename T>
 [[gnu::always_inline]] inline int64_t foldLongRow(T* lanes, const T* row, int64_t length) {
@@ -55,39 +54,29 @@ template <typename Combine, typename T>
       parts[lane] = combine(parts[lane], row[i + lane]);
   }
 #pragma omp simd
-  for (int lane = 0; lane < kLanes; ++lane)
-    lanes[lane] = combine(combine(parts[lane], parts[kLanes + lane]),
-                          combine(parts[2 * kLanes + lane], parts[3 * kLanes + lane]));
+  for (int lane = 0; lane < kFoldLanes; ++lane)
+    lanes[lane] = combine(combine(parts[lane], parts[kFoldLanes + lane]),
+                          combine(parts[2 * kFoldLanes + lane], parts[3 * kFoldLanes + lane]));
   return i;
 }
 
-/// Reduces each row in independent lanes, which vectorises and keeps sums accurate.
 template <typename Combine, typename T>
 TILENPU_WIDE void foldRows(T* out, const T* row, int64_t rows, int64_t length) {
   Combine combine;
   for (int64_t r = 0; r < rows; ++r, row += length) {
     T result = row[0];
     int64_t i = 1;
-    if (length >= kLanes) {
-      T lanes[kLanes];
+    if (length >= kFoldLanes) {
+      T lanes[kFoldLanes];
       if (length >= 4 * kLongLanes) {
         i = foldLongRow<Combine>(lanes, row, length);
       } else {
-        std::copy_n(row, kLanes, lanes);
-        i = kLanes;
+        std::copy_n(row, kFoldLanes, lanes);
+        i = kFoldLanes;
       }
-      for (; i + kLanes <= length; i += kLanes) {
-#pragma omp simd
-        for (int lane = 0; lane < kLanes; ++lane)
-          lanes[lane] = combine(lanes[lane], row[i + lane]);
-      }
-#pragma omp simd
-      for (int lane = 0; lane < 8; ++lane)
-        lanes[lane] = combine(lanes[lane], lanes[lane + 8]);
-#pragma omp simd
-      for (int lane = 0; lane < 4; ++lane)
-        lanes[lane] = combine(lanes[lane], lanes[lane + 4]);
-      result = combine(combine(lanes[0], lanes[2]), combine(lanes[1], lanes[3]));
+      int64_t whole = length - length % kFoldLanes;
+      result = foldLanes<Combine>(lanes, row + i, whole - i);
+      i = whole;
     }
     for (; i < length; ++i)
       result = combine(result, row[i]);

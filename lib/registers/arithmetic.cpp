@@ -1,6 +1,7 @@
 // Steps that compute on every lane of a register. Masking is a step of its own.
 #include "data/float16.h"
 #include "data/rounding.h"
+#include "ops/combiners.h"
 #include "ops/elementwise.h"
 #include "ops/functions.h"
 #include "registers/step.h"
@@ -207,24 +208,12 @@ void addSaturating(Frame& frame, const Step& step) {
 /// Combines the lanes as a tree. The chip does not publish its own order.
 template <typename Function, typename T>
 TILENPU_WIDE T fold(const T* in, int64_t count) {
-  constexpr int kPartial = 16;
   Function combine;
-  T partial[kPartial];
+  T lanes[kFoldLanes];
 #pragma omp simd
-  for (int i = 0; i < kPartial; ++i)
-    partial[i] = combine(in[i], in[kPartial + i]);
-  for (int64_t start = 2 * kPartial; start < count; start += kPartial) {
-#pragma omp simd
-    for (int i = 0; i < kPartial; ++i)
-      partial[i] = combine(partial[i], in[start + i]);
-  }
-#pragma omp simd
-  for (int i = 0; i < 8; ++i)
-    partial[i] = combine(partial[i], partial[i + 8]);
-#pragma omp simd
-  for (int i = 0; i < 4; ++i)
-    partial[i] = combine(partial[i], partial[i + 4]);
-  return combine(combine(partial[0], partial[2]), combine(partial[1], partial[3]));
+  for (int i = 0; i < kFoldLanes; ++i)
+    lanes[i] = combine(in[i], in[kFoldLanes + i]);
+  return foldLanes<Function>(lanes, in + 2 * kFoldLanes, count - 2 * kFoldLanes);
 }
 
 TILENPU_WIDE void clearRegisters(std::byte* first, Type type) {

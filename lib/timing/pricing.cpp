@@ -7,9 +7,7 @@
 namespace tilenpu {
 namespace {
 
-constexpr int64_t kRepeatBytes = 256;
 constexpr int64_t kBlocksPerRepeat = kRepeatBytes / kBlockBytes;
-constexpr int64_t kFractal = 16;
 constexpr int64_t kBankGroups = 16;
 constexpr int kBankShift = 16;
 
@@ -220,14 +218,14 @@ void priceCubeInstruction(Step& step, const Instruction& instruction, const Cost
                   : out.space == Space::L0B ? costs.toL0B
                                             : costs.toBias;
     step.cycles += std::max<int64_t>(out.count() * width(out.type),
-                                     instruction.repeats * kFractal * kBlockBytes) /
+                                     instruction.repeats * kFractalRows * kBlockBytes) /
                    rate;
     return;
   }
-  double sums = roundUp(out.axes[0].size, kFractal) * out.axes[1].size * kFractal;
+  double sums = roundUp(out.axes[0].size, kFractalRows) * out.axes[1].size * kFractalRows;
   double depth = instruction.in().axes[2].size * instruction.in().axes[3].size;
   double depthPerCycle = elementBytes == 4 ? costs.cubeDepth32 : kBlockBytes / elementBytes;
-  step.cycles += sums / (kFractal * kFractal) * depth / depthPerCycle;
+  step.cycles += sums / (kFractalRows * kFractalRows) * depth / depthPerCycle;
   step.operations = 2 * sums * depth;
 }
 
@@ -286,8 +284,8 @@ Slicing::Slicing(const Instruction& multiply, int64_t elementBytes, const Costs&
     return roundUp(std::clamp<int64_t>(size, 1, 1 << 20), unit);
   };
   int64_t fractalDepth = kBlockBytes / elementBytes;
-  m = fractals(words[3], kFractal);
-  n = fractals(words[2], kFractal);
+  m = fractals(words[3], kFractalRows);
+  n = fractals(words[2], kFractalRows);
   k = fractals(words[1], fractalDepth);
   hasBias = words[7];
   auto fitting = static_cast<int64_t>(costs.l0Size / 2) / (std::max(m, n) * elementBytes);
@@ -304,7 +302,8 @@ void Slicing::price(Step& stage, Step& multiply, int64_t slice) const {
                  2 * costs.cubeStartUp + (hasBias && slice == 0 ? 4 * n / costs.toBias : 0);
   double depthPerCycle = elementBytes == 4 ? costs.cubeDepth32 : kBlockBytes / elementBytes;
   multiply.kind = Step::Kind::Multiply;
-  multiply.cycles = (m / kFractal) * (n / kFractal) * taken / depthPerCycle + costs.cubeStartUp;
+  multiply.cycles =
+      (m / kFractalRows) * (n / kFractalRows) * taken / depthPerCycle + costs.cubeStartUp;
   multiply.operations = 2 * taken * m * n;
   stage.latency = multiply.latency = costs.cubeLatency;
 }

@@ -1,6 +1,7 @@
 // What a launch did, in the compact form that is replayed against the clock.
 #pragma once
 
+#include "data/geometry.h"
 #include "machine/cross_core.h"
 #include "machine/instruction.h"
 
@@ -11,8 +12,6 @@ namespace tilenpu {
 /// A place in GM that does not depend on the host: which array, and a byte of its storage.
 using Address = int64_t;
 constexpr int kArrayShift = 44;
-
-constexpr int64_t kBlockBytes = 32;
 
 /// The 32-byte blocks of an on-chip buffer that an operand spans.
 struct Touch {
