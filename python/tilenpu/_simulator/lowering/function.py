@@ -53,11 +53,6 @@ def refuse(op: ir.OpView, what: str = "") -> UnsupportedError:
     return UnsupportedError.at(op, message.rstrip())
 
 
-def is_inside(op: ir.Operation | ir.OpView, *names: str) -> bool:
-    parent = op.parent
-    return parent is not None and (name_of(parent) in names or is_inside(parent, *names))
-
-
 class FunctionLowering:
     """What the rules build with.
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tilenpu._analysis.control_flow import enclosing_loop
 from tilenpu._analysis.layout import element_bits, is_row_major, static_layout
 from tilenpu._native import ANY_REGION, Space
-from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
+from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View, row_major_strides, type_and_space
 from tilenpu._simulator.lowering.words import (
     Word,
@@ -55,7 +56,7 @@ def _groups(op: ir.OpView) -> list[list[int]]:
 @rule(hivm.PointerCastOp)
 def _pointer_cast(lowering: FunctionLowering, op: hivm.PointerCastOp) -> None:
     # Several addresses are taken in turn by the iterations of a loop, so outside one, the first.
-    if len(op.addrs) != 1 and (not op.addrs or is_inside(op, "scf.for", "scf.while")):
+    if len(op.addrs) != 1 and (not op.addrs or enclosing_loop(op) is not None):
         raise refuse(op, "with more than one address in a loop")
     type = op.result.type
     sizes = _mixed(type.shape, op.dynamic_sizes)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilenpu._ir import before, build, constant_of, is_used, name_of, users, walk
+from tilenpu._ir import ancestors, before, build, constant_of, is_used, name_of, users, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering import words
-from tilenpu._simulator.lowering.function import FunctionLowering, is_inside, refuse, rule
+from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.words import Word, either, select, value_of, word_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
@@ -130,7 +130,8 @@ def _load(lowering: FunctionLowering, op: ir.OpView) -> None:
     if op.operands[0] in lowering.cells:
         lowering.define(op.results[0], *map(words.load, lowering.cells[op.operands[0]]))
         return
-    polls = lowering.views[op.operands[0]].space is Space.GM and is_inside(op, "scf.while")
+    in_while = "scf.while" in map(name_of, ancestors(op))
+    polls = lowering.views[op.operands[0]].space is Space.GM and in_while
     place = _element(lowering, op, Role.POLL if polls else Role.READ, list(op.operands))
     loaded = lowering.sites.call("load", *place)
     lowering.define(op.results[0], words.field_of(loaded, 0), words.field_of(loaded, 1))

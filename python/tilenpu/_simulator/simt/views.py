@@ -82,11 +82,6 @@ def _alloca(translation: Translation, op: ir.OpView) -> Memory:
     return Memory(STACK, None, region, address, offset, sizes, _row_major(program, sizes))
 
 
-@rule("memref.alloc")
-def _alloc(translation: Translation, op: ir.OpView) -> None:
-    raise refuse(op, "in a SIMT function: allocate shared memory in the kernel, and pass it")
-
-
 @rule("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "llvm.addrspacecast")
 def _cast(translation: Translation, op: ir.OpView) -> Memory:
     if isinstance(op.results[0].type, ir.UnrankedMemRefType):
