@@ -159,7 +159,8 @@ def _dense_like(memref: ir.Value, shape: Sequence[Extent]) -> ir.MemRefType:
 
 
 def _reshaped(source: ir.Value, layout: Layout) -> ir.MemRefType:
-    if isinstance(source.type.layout, ir.StridedLayoutAttr):
+    # To MLIR's verifier `strided<[1]>` is the identity, and a reshape of that has no layout.
+    if source.type.affine_map != ir.AffineMap.get_identity(source.type.rank):
         return layout.type_like(source)
     return _dense_like(source, layout.shape)
 
