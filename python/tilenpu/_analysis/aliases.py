@@ -23,9 +23,15 @@ class Aliases:
         views: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
         for op in walk(function):
             if len(op.regions):
-                for slot in slots_of(op):
+                for slot in (slots := slots_of(op)):
                     for source in slot.sources:
                         views[source.value] += slot.targets
+                if not slots and (targets := _memrefs_named_by(op)):
+                    # How an unknown op passes memrefs on is not known, so any may be any.
+                    self.all_roots += targets
+                    for value in (v for each in (op, *walk(op)) for v in each.operands):
+                        if is_memref(value):
+                            views[value] += targets
                 continue
             if not (results := list(filter(is_memref, op.results))):
                 continue
@@ -50,6 +56,11 @@ class Aliases:
     def roots(self, memref: ir.Value) -> list[ir.Value]:
         """More than one if a loop, a branch or a select chooses between them."""
         return self._roots[memref]
+
+
+def _memrefs_named_by(op: ir.OpView) -> list[ir.Value]:
+    arguments = (argument for block in blocks_of(op) for argument in block.arguments)
+    return list(filter(is_memref, (*op.results, *arguments)))
 
 
 def addresses_of(op: ir.OpView) -> list[ir.Value]:

@@ -53,13 +53,15 @@ def _of_upstream(op: ir.OpView) -> Effects:
     dialect = name.partition(".")[0]
     if dialect in _WITHOUT_EFFECTS or name in _WITHOUT_EFFECTS:
         return ()
+    if name in ("cf.assert", "vector.print"):
+        return [(Effect.STATE, None)]
     if effects := _ON_EACH_MEMREF.get(name) or _ON_EACH_MEMREF.get(dialect):
         return _on_each_memref(op, effects)
     if name in _ATOMICS:
         return [*_on_each_memref(op, _UPDATE), (Effect.FENCE, None)]
     if name in ("memref.alloc", "memref.alloca"):
         return [(Effect.ALLOCATE, op.result)]
-    return [(Effect.STATE, None)] if name == "cf.assert" else [(_READ, None), (_WRITE, None)]
+    return [(_READ, None), (_WRITE, None)]
 
 
 def _on_each_memref(op: ir.OpView, effects: Sequence[Effect]) -> Effects:

@@ -227,9 +227,26 @@ def _same_parts(a: Footprint, i: int, b: Footprint, j: int, distance: int) -> bo
     stride = a.strides[i]
     if not _equal([stride], [b.strides[j]]) or a.shape[i] != b.shape[j]:
         return False
-    if (distance, i, a.shape) == (0, j, b.shape) and _equal(a.strides, b.strides):
+    is_in_place = (distance, i, a.shape) == (0, j, b.shape) and _equal(a.strides, b.strides)
+    if is_in_place and (a.op == b.op or not _repeats(a, i)):  # an op's own elements have no order
         return True
     return _fit_within(_span(a, 0, without=i), _span(b, distance, without=j), stride)
+
+
+def _repeats(access: Footprint, cut: int) -> bool:
+    """Whether its constant strides may take different indices along an axis to one address.
+
+    Strides that are only known at run time are trusted to keep the elements apart.
+    """
+    axes = enumerate(zip(access.shape, access.strides, strict=True))
+    steps = sorted((abs(s), size, k) for k, (size, s) in axes if size > 1 and isinstance(s, int))
+    reach, has_cut = 0, False
+    for stride, size, axis in steps:
+        has_cut = has_cut or axis == cut
+        if has_cut and stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return False
 
 
 def _equal(first: Iterable[Index], second: Iterable[Index]) -> bool:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Mapping
 
 from tilenpu._analysis.symbolic import Atom, Range, Symbolic
-from tilenpu._ir import name_of, producer
+from tilenpu._ir import element_type, name_of, producer
 from tilenpu._ir.arith import Index, known, to_index
 from tilenpu._support import limits
 from tilenpu_dialects.mlir import ir
@@ -108,7 +108,7 @@ class _Unexplained(_ValueAtom):
 
 
 def _bits(value: ir.Value) -> int:
-    return int(getattr(value.type, "width", 64))
+    return int(getattr(element_type(value), "width", 64))
 
 
 def _within_type(value: ir.Value, found: Range) -> Range:
@@ -170,7 +170,14 @@ class _Reader:
             shift = operand(1).number
             if shift is None or not 0 <= shift < _bits(value):
                 return None
-            return operand(0) * (1 << shift) if name == "arith.shli" else operand(0) // (1 << shift)
+            if name == "arith.shli":
+                return operand(0) * (1 << shift)
+            # `x << 24 >> 24` wraps on purpose, to keep the low bits.
+            inner = producer(op.operands[0])
+            is_field = inner is not None and name_of(inner) == "arith.shli"
+            if is_field and not operand(0).fits(_bits(value)):
+                return None
+            return operand(0) // (1 << shift)
         if name in (*_QUOTIENTS, *_REMAINDERS):
             dividend, divisor = operand(0), operand(1)
             rounds_down = name == "arith.floordivsi" or dividend.range.low >= 0
@@ -196,9 +203,9 @@ class _Reader:
         read = self._deeper.read
         if name == "scf.for" and value == op.regions[0].blocks[0].arguments[0]:
             lower, upper, step = map(read, op.operands[:3])
-            is_signed = "unsignedCmp" not in op.attributes
-            found = Range(lower.range.low, upper.range.high - 1) if is_signed else Range()
-            return found, math.gcd(lower.factor, step.factor)
+            if "unsignedCmp" in op.attributes:  # read as signed, such an index may wrap
+                return Range(), math.gcd(_powers_of_two(lower), _powers_of_two(step))
+            return Range(lower.range.low, upper.range.high - 1), math.gcd(lower.factor, step.factor)
         if name in ("arith.minsi", "arith.maxsi", "arith.select"):
             a, b = map(read, op.operands[-2:])
             low, high = {"arith.minsi": (min, min), "arith.maxsi": (max, max)}.get(name, (min, max))

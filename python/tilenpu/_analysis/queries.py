@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from tilenpu._analysis import hazards
 from tilenpu._analysis.aliases import Aliases
+from tilenpu._analysis.control_flow import is_loop
 from tilenpu._analysis.effects import Access, accesses, is_allocated
 from tilenpu._analysis.liveness import Timeline
 from tilenpu._analysis.steps import Footprints
-from tilenpu._ir import is_memref, producer
-from tilenpu_dialects import hivm
+from tilenpu._ir import ancestors, is_memref, name_of, ops_after, producer, walk
+from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 
 _Kind: TypeAlias = Literal["read-after-write", "write-after-read", "write-after-write"]
@@ -133,18 +134,28 @@ class Hazards:
     def conflict(self, one: ir.OpView, other: ir.OpView, across: Iterable[ir.OpView] = ()) -> bool:
         """Whether they, or ops in them, may touch the same bytes, and one of them writes.
 
-        They are taken to be in one iteration of each loop, or in any two of the loops `across`.
+        They are taken to be in one iteration of each loop around them, or in any two of the loops
+        `across`. An op that is or holds a loop stands for all its iterations.
         """
-        loops, pairs = list(across), _pairs(one, other)
-        return any(self._hazards.conflict(a, b, loops) for a, b in pairs)
+        loops = [*across, *filter(is_loop, (one, other, *walk(one), *walk(other)))]
+        return any(self._hazards.conflict(a, b, loops) for a, b in _pairs(one, other))
 
     def parts_conflict(self, one: ir.OpView, other: ir.OpView, axes: tuple[int, int]) -> bool:
         """Whether, cut along these axes, part of one access may meet another part of the other."""
         cuts = dict(zip((one, other), axes, strict=True))
+        for op, axis in cuts.items():
+            if isinstance(op, tile.AccessOp) and axis not in range(len(op.strides)):
+                raise ValueError(f"this '{name_of(op)}' has no axis {axis}")
+        if one == other and axes[0] != axes[1]:
+            return self.conflict(one, other)
         return any(self._hazards.parts_conflict(a, b, cuts) for a, b in _pairs(one, other))
 
     def is_overwritten(self, load: ir.OpView, before: ir.OpView) -> bool:
         """Whether what a `tile.load` read may change before a later op has last run."""
+        if not isinstance(load, tile.LoadOp):
+            raise TypeError(f"expected a 'tile.load', not '{name_of(load)}'")
+        if set(ancestors(before)).isdisjoint(ops_after(load)):
+            raise ValueError(f"this '{name_of(before)}' is not after the load, in its block")
         return self._hazards.is_overwritten(load, before)
 
     def is_read_only(self, op: ir.OpView) -> bool:

@@ -40,7 +40,7 @@ class Range(NamedTuple):
         return Range(min(corners), max(corners))
 
     def divided(self, divisor: int) -> Range:
-        return Range(*(end if math.isinf(end) else end // divisor for end in self))
+        return Range(*(end if abs(end) == math.inf else end // divisor for end in self))
 
 
 class Atom:
