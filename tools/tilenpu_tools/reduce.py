@@ -75,6 +75,8 @@ def main(words: list[str]) -> int:
         wanted = re.compile(flags.match or "")
     except re.error as error:
         raise Error(f"--match is not a regular expression: {error}") from None
+    if flags.output != STANDARD_STREAM:
+        _require_writable(Path(flags.output))
     load_plugins(flags)
     smallest = text = Source.decode(*read_input(flags.file)).text
     suffix = ".ttir" if flags.file.endswith(".ttir") else ".mlir"
@@ -103,6 +105,12 @@ def main(words: list[str]) -> int:
         finally:  # Ctrl-C keeps what has been gained
             write_output(flags.output, smallest.encode())
     return 0
+
+
+def _require_writable(path: Path) -> None:
+    """Asked before the work, whose result would otherwise be lost."""
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise Error(f"cannot write {path}: it must be a file in a folder that can be written to")
 
 
 def _tell(message: str) -> None:
