@@ -1,6 +1,7 @@
 """Builds arithmetic, loops, tiles and buffers at the insertion point. See docs/pass-api.md."""
 
 from tilenpu._builders.memrefs import allocate, sizes_of, subview
+from tilenpu._builders.views import part_of
 from tilenpu._ir import (
     broadcast,
     constant,
@@ -46,6 +47,7 @@ __all__ = [
     "minimum",
     "mul",
     "only_element",
+    "part_of",
     "recreate",
     "rem",
     "reshape",

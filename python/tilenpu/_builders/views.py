@@ -52,7 +52,7 @@ def window(buffer: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -
     return memrefs.subview(buffer, offsets, sizes, [1] * len(sizes), rank=len(sizes))
 
 
-def part_of(value: ir.Value, starts: Sequence[int], shape: Sequence[int]) -> ir.Value:
+def part_of(value: ir.Value, starts: Sequence[Index], shape: Sequence[int]) -> ir.Value:
     type = shaped(shape, element_type(value))
     return memrefs.sliced("tensor.extract_slice", value, type, starts, shape, [1] * len(shape))
 

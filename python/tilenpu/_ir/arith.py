@@ -112,6 +112,8 @@ class Expr:
     def __truediv__(self, other: Operand) -> Expr:
         return self._either("divf", "divsi", other)
 
+    __radd__, __rmul__ = __add__, __mul__
+
     def __rsub__(self, other: float) -> Expr:
         return self.like(other) - self
 

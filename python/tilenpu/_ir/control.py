@@ -44,15 +44,15 @@ def carrying_loop(
     lower: Index,
     upper: Index,
     initial: Sequence[ir.Value],
-    step_once: Callable[[ir.Value, list[ir.Value]], Sequence[ir.Value]],
+    body: Callable[[ir.Value, list[ir.Value]], Sequence[ir.Value]],
     step: Index = 1,
 ) -> list[ir.Value]:
-    """A loop in which `step_once` turns an index and the carried values into the next ones."""
-    body = _for(lower, upper, step, initial)
-    index, *carried = body.arguments
-    with ir.InsertionPoint(body):
-        _yield(step_once(index, carried))
-    return list(body.owner.results)
+    """A loop in which `body` turns an index and the carried values into the next ones."""
+    block = _for(lower, upper, step, initial)
+    index, *carried = block.arguments
+    with ir.InsertionPoint(block):
+        _yield(body(index, carried))
+    return list(block.owner.results)
 
 
 @contextmanager
