@@ -42,7 +42,7 @@ def effects_of(op: ir.OpView) -> Effects:
     """Each effect of the op itself, with its memref, or with None if it has no particular one."""
     found = list(op.effects()) if isinstance(op, Op) else _of_upstream(op)
     if isinstance(op, hivm.PipeBarrierOp) and TICKET in op.attributes:
-        found.append((Effect.FENCE, None))
+        found = [*found, (Effect.FENCE, None)]
     # Whatever may touch any memory also touches what it is given, even if that is private.
     vague = [effect for effect, memref in found if memref is None and effect in _UPDATE]
     return [*found, *_on_each_memref(op, vague)] if vague else found

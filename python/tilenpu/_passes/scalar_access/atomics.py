@@ -42,7 +42,7 @@ from tilenpu_dialects.mlir import ir
 SCALAR_ATOMICS = {"memref.atomic_rmw": 1, "memref.generic_atomic_rmw": 0}
 """With the position of the memref among the operands."""
 _RENAMED = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
-"""The other kinds of `memref.atomic_rmw` are named as their `arith` ops are.""" 
+"""The other kinds of `memref.atomic_rmw` are named as their `arith` ops are."""
 
 
 @dataclass(frozen=True)
