@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from tilenpu._driver import Pipeline, Step
-from tilenpu._frontends.triton.calls import Inline, RecognizeStandardCalls
+from tilenpu._frontends.triton.calls import Inline
 from tilenpu._frontends.triton.dead_tiles import DropDeadTiles
 from tilenpu._frontends.triton.descriptors import LowerDescriptors
 from tilenpu._frontends.triton.float_atomics import JoinFloatAtomics
 from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
+from tilenpu._frontends.triton.standard_calls import RecognizeStandardCalls
 
 
 @dataclass(frozen=True)

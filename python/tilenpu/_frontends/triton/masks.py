@@ -10,7 +10,7 @@ from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Affine
 from tilenpu._frontends.triton.forms import Form, Slot
 from tilenpu._frontends.triton.reasons import Reason
-from tilenpu._frontends.triton.scalars import all_of, indices, less
+from tilenpu._frontends.triton.scalars import all_of, distance, indices, less
 from tilenpu._ir import arith
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -52,7 +52,7 @@ class Mask(Form):
             return cls.opaque(result, reason)
         lhs, rhs = lhs.converted(indices().type), rhs.converted(indices().type)
         # The comparison is now sum(i[k] * steps[k]) < room.
-        room = arith.add(arith.sub(rhs.offset, lhs.offset), int(or_equal))
+        room = arith.add(distance(lhs.offset, rhs.offset), int(or_equal))
         steps = list(map(arith.sub, lhs.strides, rhs.strides))
         everything = cls.uniform(1, lhs.shape)
         match [(axis, step) for axis, step in enumerate(steps) if step != 0]:

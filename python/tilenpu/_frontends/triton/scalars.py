@@ -6,9 +6,15 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tilenpu._analysis.integers import symbolic
+from tilenpu._analysis.symbolic import Range
 from tilenpu._frontends.triton.forms import Slot, as_value
-from tilenpu._ir.arith import Expr
+from tilenpu._ir import arith
+from tilenpu._ir.arith import Expr, index_expr
 from tilenpu_dialects.mlir import ir
+
+_FAR = 2**62
+"""Beyond the reach of any tile, and yet safe to add a tile's size to."""
 
 
 @dataclass(frozen=True)
@@ -79,3 +85,14 @@ def index_if(condition: Slot, index: Slot) -> Slot:
     if isinstance(condition, int):
         return index if condition else 0
     return Expr(condition).select(Expr(as_value(index, ir.IndexType.get())), 0).value
+
+
+def distance(start: Slot, end: Slot) -> Slot:
+    """`end - start`, but no further from zero than _FAR, even if the difference would overflow."""
+    if (symbolic(end) - symbolic(start)).range.within(Range(-_FAR, _FAR)):
+        return arith.sub(end, start)
+    if isinstance(start, int) and isinstance(end, int):
+        return max(-_FAR, min(end - start, _FAR))
+    a, b = index_expr(start), index_expr(end)
+    size = (a.maximum(b) - a.minimum(b)).apply("arith.minui", _FAR)
+    return (a <= b).select(size, 0 - size).value

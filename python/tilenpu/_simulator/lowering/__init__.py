@@ -44,7 +44,9 @@ __all__ = [
 ]
 
 _TO_LLVM = (
-    "cse,convert-math-to-funcs,convert-math-to-llvm,convert-math-to-libm,arith-expand,"
+    "cse,convert-math-to-funcs,convert-math-to-llvm,convert-math-to-libm,"
+    # Some hosts have an instruction that rounds to bf16, but flushes subnormals to zero.
+    "arith-expand{include-bf16=true},"
     "convert-scf-to-cf,convert-arith-to-llvm,convert-ub-to-llvm,"
     "convert-func-to-llvm,convert-cf-to-llvm,reconcile-unrealized-casts"
 )
