@@ -177,6 +177,12 @@ class Symbolic:
         for atom in self.atoms:
             yield from [leaf for part in atom.parts for leaf in part.leaves()] or [atom]
 
+    def radices(self) -> Iterator[int]:
+        """The place values at which its divisions by numbers cut their dividends."""
+        for atom in self.atoms:
+            if isinstance(atom, _Digits):
+                yield from (atom.divisor, atom.divisor * (atom.modulus or 1))
+
     @functools.cached_property
     def range(self) -> Range:
         total = Range(0, 0)

@@ -22,6 +22,9 @@ from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuff
 from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
+from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
+from tilenpu._passes.optimize.narrow_integers import NarrowIntegers
+from tilenpu._passes.optimize.vector_forms import UseVectorForms
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.outline.launches import LowerSimtLaunches
 from tilenpu._passes.pad_rows import PadRows
@@ -49,7 +52,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
-        *([] if options.compile_mode == "simt_only" else [WidenAlternateLoads()]),
+        *([] if options.compile_mode == "simt_only" else _for_vectors()),
         FitToChip(limits.ub, limits.l0c, limits.l1),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
@@ -60,8 +63,14 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     ]
 
 
+def _for_vectors() -> list[Step]:
+    """Threads take any address and any integer as it is."""
+    return [SplitFlatIndices(), NarrowIntegers(), WidenAlternateLoads()]
+
+
 def _legalise() -> list[Step]:
     return [
+        UseVectorForms(),  # once tiles have their final sizes
         Legalize(),
         Simplify(masks=False),  # decompositions of uniform tiles are uniform; masks stay widened
     ]

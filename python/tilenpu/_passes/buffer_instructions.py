@@ -137,3 +137,7 @@ def executes(op: ir.OpView) -> bool:
         or is_not(op)
         or name_of(op) == "arith.bitcast"
     )
+
+
+# The instruction needs ten times its input as scratch space.
+LONGEST_INTERLEAVE = 1024

@@ -26,7 +26,7 @@ _PARTS_OF_HALF_PI = (201 / 2**7, 507 / 2**20, 337 / 2**30, 6.077100628276710e-11
 _LARGEST_ANGLE = 50_000
 
 
-def _in_range(op: ir.OpView, size: Expr, limit: float, compute: Callable[[], Expr]) -> Expr:
+def in_range(op: ir.OpView, size: Expr, limit: float, compute: Callable[[], Expr]) -> Expr:
     """What `compute` builds if no element of `size` is NaN or above the limit, and else `op`."""
 
     def exactly() -> list[ir.Value]:
@@ -50,7 +50,7 @@ def _sine(op: ir.OpView, x: Expr, quarters_ahead: int) -> Expr:
         bits = (quadrant & 1).equals(0).select(sine, cosine).cast("bitcast", "i32")
         return (bits + ((quadrant & 2) << 30)).cast("bitcast", "f32")  # flips the sign
 
-    return _in_range(op, x.apply("math.absf"), _LARGEST_ANGLE, compute)
+    return in_range(op, x.apply("math.absf"), _LARGEST_ANGLE, compute)
 
 
 def _remainder(op: ir.OpView, x: Expr, divisor: Expr) -> Expr:
@@ -59,7 +59,7 @@ def _remainder(op: ir.OpView, x: Expr, divisor: Expr) -> Expr:
     quotient = (a / b).apply("math.trunc")
     high = (b.cast("bitcast", "i32") & -(2**12)).cast("bitcast", "f32")
     rest = a - quotient * high - quotient * (b - high)
-    return _in_range(
+    return in_range(
         op,
         quotient + rest * 0,  # NaN if a product was not finite
         2**12 - 1,

@@ -21,7 +21,7 @@ from tilenpu._ir import (
 from tilenpu._ir.arith import index_value, to_index
 from tilenpu._ir.control import loop_nest
 from tilenpu._ir.shapes import around_axis, merge_axes
-from tilenpu._passes.buffer_instructions import NUMBERS
+from tilenpu._passes.buffer_instructions import LONGEST_INTERLEAVE, NUMBERS
 from tilenpu._passes.to_hivm.scalar_loops import (
     Lowering,
     Output,
@@ -39,8 +39,6 @@ from tilenpu_dialects.tile import shape_of
 
 SHORT_ROWS = "its rows are not a multiple of 32 bytes"
 SHUFFLED = NUMBERS | {"bf16"}
-# The instruction needs ten times its input as scratch space.
-_LONGEST_INTERLEAVE = 1024
 
 
 def _uniform(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
@@ -154,13 +152,13 @@ def _gather(unit: VectorUnit, op: tile.GatherOp) -> ir.Value:
 
 def _join(unit: VectorUnit, op: tile.JoinOp) -> ir.Value:
     element, count = element_type(op.result), math.prod(shape_of(op.lhs))
-    if str(element) in SHUFFLED and count <= _LONGEST_INTERLEAVE:
+    if str(element) in SHUFFLED and count <= LONGEST_INTERLEAVE:
         halves, destination = [flat(op.lhs), flat(op.rhs)], empty([2 * count], element)
         [result] = hivm.VInterleaveOp(
             src=halves, dst=destination, interleave_channel_nums=2
         ).results
         return reshape(result, shape_of(op.result))
-    explain(op, f"the vector unit interleaves up to {_LONGEST_INTERLEAVE} 16- or 32-bit elements")
+    explain(op, f"the vector unit interleaves up to {LONGEST_INTERLEAVE} 16- or 32-bit elements")
     output, halves = Output(unit, op.result.type), [reader(unit, op.lhs), reader(unit, op.rhs)]
     with loop_nest(everywhere(shape_of(op.lhs))) as indices:
         for channel, read in enumerate(halves):
