@@ -7,6 +7,7 @@
 #include "checker/overlap.h"
 #include "checker/pipe_order.h"
 #include "checker/race_report.h"
+#include "checker/scalar_stores.h"
 #include "machine/observer.h"
 
 #include <unordered_map>
@@ -24,6 +25,7 @@ struct PendingSignal {
 struct CheckedCore {
   PipeOrder order;
   OnChipAccesses accesses;
+  PostedStores posted;
   Definedness definedness;
   FlagRules flags;
   GlobalAccesses::Writes writes;
@@ -86,6 +88,7 @@ public:
       state->signals.clear();
       state->order.reset(core->position, chip.vectorPipeIsOrdered, releases);
       state->accesses.reset(core->position);
+      state->posted.reset(core->position);
       state->flags.reset();
       peers[core->position] = &state->definedness;
     }
@@ -226,9 +229,13 @@ public:
         auto* bits = reinterpret_cast<const std::byte*>(&element.bits);
         return bits + (address - reinterpret_cast<int64_t>(element.first()));
       });
+      if (element.role == Role::Write)
+        lines.store(launch, releases, element, access, clock);
     } else {
       requireNoRace(state, element, access, clock);
-      // All that this core issues later is ordered after it.
+      if (element.role == Role::Write && element.space == Space::UB)
+        state.posted.record(element.span(), access, state.order.storeBatch());
+      // Apart from that, all that this core issues later is ordered after it.
       if (core.hasHeldInstructions() || core.block->cores.size() > 1)
         state.accesses.record(element, access);
     }
@@ -266,6 +273,8 @@ private:
     if (auto conflict = state.accesses.findConflict(operand, access, clock))
       throw describeRace(launch, conflict->earlier, access, nameOf(operand.space), conflict->bytes,
                          true);
+    if (operand.space == Space::UB && access.role == Role::Read && access.lane.pipe != Pipe::S)
+      state.posted.requireLanded(launch, operand, access, clock);
   }
 
   void setSignal(Core& core, const Instruction& instruction, Signal signal) {
@@ -304,6 +313,7 @@ private:
   const Chip& chip;
   Releases releases;
   GlobalAccesses global;
+  CachedLines lines;
   GlobalShadow globalShadow;
   std::mutex mutex; ///< For the next two.
   std::vector<std::unique_ptr<CheckedCore>>& spare;

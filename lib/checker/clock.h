@@ -22,7 +22,10 @@ struct Lane {
 };
 
 /// For each lane, how many of its instructions are known to have finished. Padded to whole vectors.
-using Ticks = std::array<uint64_t, roundUp(kCoresInBlock* kPipes, 8)>;
+using Ticks = std::array<uint64_t, roundUp(kCoresInBlock*(kPipes + 1), 8)>;
+
+/// The tick that counts how many batches of a core's scalar stores to UB have landed.
+constexpr int postedIndex(int core) { return kCoresInBlock * kPipes + core; }
 
 struct Agent {
   int64_t block;

@@ -13,6 +13,7 @@ void PipeOrder::reset(int corePosition, bool vectorPipeIsOrdered, Releases& laun
   isOrdered[index(Pipe::V)] = vectorPipeIsOrdered;
   std::ranges::fill(clocks, Clock{});
   std::ranges::fill(counts, 0);
+  batch = 1;
   for (auto& queue : heldSince)
     queue.clear();
   for (auto& sets : setFlags)
@@ -25,6 +26,7 @@ void PipeOrder::start(const Instruction& instruction) {
   if (pipe == Pipe::ALL) {
     for (int other = index(Pipe::S) + 1; other < kPipes; ++other)
       releases->join(scalar, drained(static_cast<Pipe>(other)));
+    scalar.ticks[postedIndex(position)] = batch++;
     return;
   }
   Clock& clock = clockOf(pipe);
@@ -39,6 +41,8 @@ void PipeOrder::start(const Instruction& instruction) {
   } else if (instruction.control() == Control::SetFlag) {
     Clock& set = setFlags[Flag::of(instruction).index()].emplace_back(clock);
     set.ticks[laneOf(pipe).index()] = counts[index(pipe)];
+    if (pipe == Pipe::S)
+      set.ticks[postedIndex(position)] = batch++;
   } else if (instruction.control() == Control::WaitFlag) {
     std::vector<Clock>& sets = setFlags[Flag::of(instruction).index()];
     releases->join(clock, sets.front());

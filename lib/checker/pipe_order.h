@@ -24,6 +24,9 @@ public:
   Clock drained(Pipe pipe) const;
   Lane laneOf(Pipe pipe) const { return {position, pipe}; }
 
+  /// The number of the scalar stores to UB that the next flag from S, or barrier, waits for.
+  uint64_t storeBatch() const { return batch; }
+
   /// What one program learned from other programs is no excuse for the next.
   void forgetOtherPrograms();
 
@@ -35,6 +38,7 @@ private:
   bool isOrdered[kPipes]; ///< Each instruction of the pipe waits for the one before.
   Clock clocks[kPipes];
   uint64_t counts[kPipes];
+  uint64_t batch;
   std::deque<Clock> heldSince[kPipes];
   std::vector<Clock> setFlags[Flag::kCount]; ///< Of the sets not yet waited for, oldest first.
 };

@@ -7,7 +7,7 @@ import tilenpu
 from tilenpu._simulator import executable
 
 BLOCKS = 200
-# Each block idles, so that more threads start, and then counts in an element of its own.
+# Each block idles, so that more threads start, and then counts in a cache line of its own.
 COUNT = """
 %block = hivm.hir.get_block_idx -> i64
 %own = arith.index_cast %block : i64 to index
@@ -25,13 +25,14 @@ def launch(kernel, monkeypatch):
 
     def run(late, threads):
         monkeypatch.setattr(executable, "_host_threads", lambda: threads)
-        types = f"!array = memref<{BLOCKS}xi64, #gm>"
+        types = f"!array = memref<{BLOCKS}xi64, strided<[8]>, #gm>"
         body = f"{COUNT} scf.if %late {{ {late} }}"
         program = kernel("%counts: !array, %shared: !array", body, types=types)
-        counts = np.arange(BLOCKS)
+        counts, shared = np.zeros((2, 8 * BLOCKS), np.int64)[:, ::8]
+        counts[:] = np.arange(BLOCKS)
         try:
             with tilenpu.device(check=True):
-                program.launch(BLOCKS, counts, np.zeros_like(counts))
+                program.launch(BLOCKS, counts, shared)
         except tilenpu.DeviceError as error:
             return list(counts - np.arange(BLOCKS)), str(error)
         return list(counts - np.arange(BLOCKS)), None

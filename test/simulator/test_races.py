@@ -20,6 +20,11 @@ STORE = "hivm.hir.store ins(%t : !tile) outs(%y : !array)"
 FILL = "hivm.hir.vbrc ins(%one : f32) outs(%t : !tile)"
 EXP = "hivm.hir.vexp ins(%t : !tile) outs(%t : !tile)"
 ALL = "hivm.hir.pipe_barrier[<PIPE_ALL>]"
+_OWN, _FIRST = "memref<1xf32, strided<[1], offset: ?>, #gm>", "memref<1xf32, #ub>"
+# Element %i of %y, by DMA, since the elements share a cache line.
+STORE_OWN = f"""%first = hivm.hir.pointer_cast(%a0) : {_FIRST} {FILL} {ALL}
+%own = memref.subview %y[%i] [1] [1] : !array to {_OWN}
+hivm.hir.store ins(%first : {_FIRST}) outs(%own : {_OWN}) {ALL}"""
 
 
 def flag(source, target, op="set wait"):
@@ -200,7 +205,7 @@ def test_the_last_program_to_arrive_may_read_what_the_others_wrote(single):
     arrive = (
         "%block = hivm.hir.get_block_idx -> i64",
         "%i = arith.index_cast %block : i64 to index",
-        "memref.store %one, %y[%i] : !array",
+        STORE_OWN,
         "%ticket = memref.atomic_rmw addi %a1, %lock[%c0] : (i64, !word) -> i64",
     )
     last = "%last = arith.cmpi eq, {}, %a15 : i64 scf.if %last {{ " + RELOAD + " }}"
@@ -230,7 +235,7 @@ def test_a_grid_barrier_orders_programs(pair):
     pair(
         "%block = hivm.hir.get_block_idx -> i64",
         "%i = arith.index_cast %block : i64 to index",
-        "memref.store %one, %y[%i] : !array",
+        STORE_OWN,
         orders(
             "hivm.hir.sync_block_set[<VECTOR>, <PIPE_MTE3>, <PIPE_S>] flag = 0"
             " sync_instr_mode = <INTER_BLOCK_SYNCHRONIZATION>"
@@ -280,7 +285,7 @@ def test_between_the_two_vector_cores(mixed):
             TILE,
             "%sub = hivm.hir.get_sub_block_idx -> i64",
             "%i = arith.index_cast %sub : i64 to index",
-            "memref.store %one, %y[%i] : !array",
+            STORE_OWN,
             orders(f"hivm.hir.sync_block_set[<VECTOR>, <PIPE_MTE3>, <PIPE_S>] flag = 4 {mode}"),
             orders("hivm.hir.sync_block_wait[<VECTOR>, <PIPE_MTE3>, <PIPE_S>] flag = 4"),
             RELOAD,
@@ -333,3 +338,27 @@ def test_interleaved_halves_do_not_overlap(kernel):
     %r = memref.subview %m[0, 8] [4, 8] [1, 1] : !matrix to !right
     hivm.hir.vexp ins(%l : !left) outs(%r : !right)"""
     launch(kernel(PARAMETERS, body, types=TYPES))
+
+
+@pytest.mark.parametrize(("reader", "pipe"), [(STORE, "MTE3"), (EXP, "V")])
+def test_scalar_store_needs_a_flag(pair, reader, pipe):
+    store = "memref.store %one, %t[%c3] : !tile"
+    error = pair(FILL, ALL, store, orders(flag("S", pipe)), reader)
+    assert error.message.startswith("read after write of bytes [12, 16) of UB")
+    assert f"set_flag[<PIPE_S>, <PIPE_{pipe}>, ...]" in error.notes[1].message
+
+
+@pytest.mark.parametrize("step", [16, 15])
+def test_scalar_stores_of_two_cores_into_one_cache_line(kernel, step):
+    body = f"""%block = hivm.hir.get_block_idx -> i64
+        %i = arith.index_cast %block : i64 to index
+        %at = arith.muli %i, %c{step} : index
+        memref.store %one, %y[%at] : memref<32xf32, #gm>"""
+    program, y = kernel("%y: memref<32xf32, #gm>, %one: f32", body), np.zeros(32, np.float32)
+    with tilenpu.device(check=True):
+        if step == 16:
+            program.launch(2, y, 1.0)
+            assert np.flatnonzero(y).tolist() == [0, 16]
+        else:
+            with pytest.raises(tilenpu.DeviceError, match=r"cache line at bytes \[0, 64\)"):
+                program.launch(2, y, 1.0)
