@@ -180,3 +180,11 @@ class TestCache:
         with ThreadPoolExecutor(4) as pool:
             texts = set(pool.map(lambda _: tilenpu.compile(DOUBLE).ir("hivm"), range(4)))
         assert (len(texts), len(os.listdir(folder))) == (1, 1)
+
+
+def test_scalar_atomics_and_a_strided_store_of_an_earlier_release_still_run():
+    counter, out = np.zeros(1, np.int32), np.zeros((3, 8, 2), np.int32)
+    tilenpu.load(Path(__file__).parent / "Inputs/tickets-910b.hivm").launch((3,), counter, out)
+    assert counter[0] == 3
+    assert (out[..., 0] == np.arange(24).reshape(3, 8)).all()
+    assert not out[..., 1].any()

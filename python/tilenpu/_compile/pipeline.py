@@ -45,7 +45,8 @@ from tilenpu._targets import Target
 
 
 def from_tile(options: Options, limits: Limits, target: Target) -> list[Step]:
-    return [*tile_to_hivm(options, limits, target), *finish_hivm(options, limits.pipelined)]
+    finish = finish_hivm(options, limits.pipelined, hand_written=False)
+    return [*tile_to_hivm(options, limits, target), *finish]
 
 
 def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]:
@@ -115,7 +116,7 @@ def _copies_by_threads(options: Options) -> list[Step]:
     return [CopyWithThreads(options.num_warps)]
 
 
-def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
+def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) -> list[Step]:
     """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
     return [
         RaiseCalls(),  # so that no pass takes a hand-written vector function for a kernel
@@ -144,5 +145,5 @@ def finish_hivm(options: Options, pipelined: bool) -> list[Step]:
         InitEntryKernel(),
         "canonicalize,cse",
         RestrictToVendor(),  # after canonicalisation, which would undo it
-        VerifyTarget(),
+        VerifyTarget(hand_written),
     ]

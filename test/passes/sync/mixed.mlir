@@ -62,6 +62,7 @@ func.func @through_an_argument(%x: !gm, %y: !gm, %a: !ub, %b: !l1) {
 // CHECK-LABEL: @a_vector_scalar_steers_the_cube_mix_aiv
 // CHECK: %[[N:.*]] = memref.load %{{.*}} : memref<i32, #hivm.address_space<ub>>
 // CHECK: memref.store %[[N]]
+// CHECK-NEXT: hir.store
 // CHECK-NEXT: sync_block_set
 // CHECK-NEXT: return
 func.func @a_vector_scalar_steers_the_cube(

@@ -78,7 +78,6 @@ func.func @masked_lanes_are_not_accessed(%x: memref<?xf32>, %t: tensor<8xf32>, %
 
 // CHECK-LABEL: func.func @atomics(
 // CHECK: hivm.hir.store {{.*}} atomic = <add>
-// CHECK: hivm.hir.pipe_barrier[<PIPE_ALL>]
 // CHECK: memref.atomic_rmw addf
 func.func @atomics(%x: memref<?xf32>, %t: tensor<8xf32>) attributes {tile.kernel} {
   %c1 = arith.constant 1 : index
