@@ -13,6 +13,7 @@ from tilenpu._ir import (
     reshape,
     rewrite,
     shaped,
+    walk,
 )
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -49,5 +50,7 @@ def _as_views(op: tile.ReshapeOp) -> ir.Value:
 
 def lower_reshapes(kernel: ir.OpView) -> None:
     """The rules reshape freely. Most of those reshapes cancel."""
+    if not any(isinstance(op, tile.ReshapeOp) for op in walk(kernel)):
+        return
     rewrite(kernel, by_name({"tile.reshape": [_merged]}))
     rewrite(kernel, by_name({"tile.reshape": [_as_views]}))

@@ -102,11 +102,10 @@ def option(default: _T, help: str) -> _T:
 
 
 def find_pass(name: str) -> type[Pass] | None:
-    """The pass of this name. To start quickly, only modules that spell the name are imported."""
+    """The pass of this name. To start quickly, only the module that defines it is imported."""
     name = ALIASES.get(name, name)
-    for module, source in _pass_modules().items():
-        if name not in _REGISTRY and f'name="{name}"'.encode() in source:
-            importlib.import_module(module)
+    if name not in _REGISTRY and name in _homes():
+        importlib.import_module(_homes()[name])
     return _REGISTRY.get(name)
 
 
@@ -115,6 +114,14 @@ def registered_passes() -> dict[str, type[Pass]]:
     for module in _pass_modules():
         importlib.import_module(module)
     return dict(sorted(_REGISTRY.items()))
+
+
+@cache
+def _homes() -> dict[str, str]:
+    """The module of each of our passes."""
+    definition = re.compile(rb'name="([\w-]+)"')
+    sources = _pass_modules().items()
+    return {name.decode(): module for module, text in sources for name in definition.findall(text)}
 
 
 @cache

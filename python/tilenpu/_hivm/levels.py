@@ -5,10 +5,11 @@ A module that we have compiled says so in an attribute. Other input is recognise
 
 from __future__ import annotations
 
+import functools
 from enum import IntEnum
 
 from tilenpu._hivm.functions import runs_on_vector_pipe
-from tilenpu._ir import ancestors
+from tilenpu._ir import ancestors, name_of, walk
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -31,6 +32,7 @@ class Level(IntEnum):
     HIVM = 4
 
 
+_SOURCES = {"tt": Level.TRITON, "linalg": Level.LINALG, "hfusion": Level.LINALG, "tile": Level.TILE}
 _RECORDED = {"tile": Level.TILE, "unfinished-hivm": Level.UNFINISHED_HIVM, "hivm": Level.HIVM}
 _SPELLINGS = {level: name for name, level in _RECORDED.items()}
 
@@ -71,32 +73,46 @@ def require_finished(module: ir.Operation, advice: str = "") -> None:
 
 
 def _earliest(module: ir.Operation, is_foreign: bool) -> tuple[Level, ir.Operation]:
-    ops: list[ir.Operation] = []
-
-    def collect(op: ir.Operation) -> ir.WalkResult:
-        ops.append(op.operation)
-        return ir.WalkResult.ADVANCE
-
-    module.walk(collect, ir.WalkOrder.PRE_ORDER)
-    if not any(op.name in ("func.func", "tt.func") for op in ops):
+    earliest, first, has_function = Level.HIVM, module, False
+    for op in walk(module):
+        name = name_of(op)
+        level = _level_of_name(name)
+        if name in ("func.func", "tt.func"):
+            level, has_function = min(level, _level_of_function(op, is_foreign)), True
+        elif level is earliest is Level.HIVM and _is_unfinished(op):
+            level = Level.UNFINISHED_HIVM
+        if level < earliest:
+            earliest, first = level, op.operation
+    if not has_function:
         raise CompileError.at(module, "the module has no kernel")
-    return min(((_level_of_op(op, is_foreign), op) for op in ops), key=lambda pair: pair[0])
+    return earliest, first
 
 
-def _level_of_op(op: ir.Operation, is_foreign: bool) -> Level:
-    dialect, attributes = op.name.partition(".")[0], op.attributes
-    if dialect in ("linalg", "hfusion") or "global_kernel" in attributes:
+@functools.cache
+def _level_of_name(name: str) -> Level:
+    dialect = name.partition(".")[0]
+    if name in ("memref.alloc", "memref_ext.alloc_workspace"):
+        return Level.UNFINISHED_HIVM
+    return (
+        Level.HIVM
+        if dialect in _FINISHED_DIALECTS
+        else _SOURCES.get(dialect, Level.UNFINISHED_HIVM)
+    )
+
+
+def _level_of_function(function: ir.OpView, is_foreign: bool) -> Level:
+    attributes = function.attributes
+    if "global_kernel" in attributes:
         return Level.LINALG
-    if dialect == "tile" or tile.KERNEL in attributes:
+    if tile.KERNEL in attributes:
         return Level.TILE
     # Triton marks each function, which is all there is to go by in one that has no pointers.
     is_marked = is_foreign and "noinline" in attributes and "hacc.entry" not in attributes
-    if dialect == "tt" or (is_marked and dialect != "llvm"):
+    if is_marked:
         return Level.TRITON
-    is_unfinished = (
-        dialect not in _FINISHED_DIALECTS
-        or op.name in ("memref.alloc", "memref_ext.alloc_workspace")
-        or any(isinstance(value.type, ir.RankedTensorType) for value in (*op.operands, *op.results))
-        or getattr(op.opview, "is_composite", False)
-    )
-    return Level.UNFINISHED_HIVM if is_unfinished else Level.HIVM
+    takes_tensors = ir.RankedTensorType in map(type, attributes["function_type"].value.inputs)
+    return Level.UNFINISHED_HIVM if takes_tensors else Level.HIVM
+
+
+def _is_unfinished(op: ir.OpView) -> bool:
+    return ir.RankedTensorType in map(type, op.results.types) or getattr(op, "is_composite", False)

@@ -108,6 +108,8 @@ class DeepenLoops(Pass, name="tile-deepen-loops"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
+            if tile.MIXED not in kernel.attributes and tile.CUBE not in kernel.attributes:
+                continue
             spare = target_of(kernel).l1_size - 2 * _bytes_loaded(kernel)
             for loop in (op for op in walk(kernel) if name_of(op) == "scf.for"):
                 for plan in _plans(loop):

@@ -89,6 +89,8 @@ class _Rewriter:
     def run(self) -> None:
         replaced = []
         for op in list(walk(self._function)):
+            if name_of(op).startswith("arith.") and not is_tile(op.results[0]):
+                continue  # most ops are scalar arithmetic
             with before(op):
                 self._allocate_for(op)
                 self._pass_carried(op)

@@ -107,6 +107,8 @@ class _Planner:
             self._whole.add(value)
 
     def _read_operands(self, op: ir.OpView) -> None:
+        if self._owner.keys().isdisjoint(op.operands):
+            return
         place = self.timeline.places[op]
         replaced = destinations(op)
         keeps = bool(replaced) and keeps_destination(op)
