@@ -81,3 +81,11 @@ func.func @f(%at: i64, %i: index, %x: memref<?xf32, #hivm.address_space<gm>>) {
   hivm.hir.nd2nz {dst_continuous} ins(%rows : memref<16x8xf32, strided<[?, 1]>, #hivm.address_space<gm>>) outs(%l1 : memref<1x1x16x8xf32, #hivm.address_space<cbuf>>)
   return
 }
+
+// -----
+
+func.func @f(%x: f64) {
+  // expected-error @below {{has no scalar instruction for f64}}
+  %y = arith.addf %x, %x : f64
+  return
+}
