@@ -187,3 +187,17 @@ def test_a_scalar_keeps_subnormals_in_bf16(launch):
     compiled = launch(rounded, x, out)
     assert_array_equal(out.view("H"), x.astype(out.dtype).view("H"))
     assert "fptrunc" not in tilenpu.load(compiled.asm["hivm"]).ir("llvm"), "the host may flush them"
+
+
+@triton.jit
+def repeated_rows(x, out, n):
+    at, v = tl.arange(0, 4)[:, None] * 16 + tl.arange(0, 16)[None, :], tl.zeros((4, 16), tl.float64)
+    for i in range(n):
+        v = tl.broadcast_to(tl.load(x + i + tl.arange(0, 16))[None, :], (4, 16))
+    tl.store(out + at, v)
+
+
+def test_a_loop_carries_a_broadcast_of_f64(run):
+    x, out = np.arange(17.0), np.ones((4, 16))
+    run(repeated_rows, x, out, 2)
+    assert_array_equal(out, np.tile(x[1:], (4, 1)))

@@ -23,6 +23,9 @@ from tilenpu.passes import (
     shape_of,
 )
 
+_CARRIED = ("i1", "f64")
+"""Legalisation moves these in other types, which must stay so."""
+
 
 @dataclass(frozen=True)
 class Simplify(Pass, name="tile-simplify"):
@@ -35,7 +38,9 @@ class Simplify(Pass, name="tile-simplify"):
 
     optional = True
 
-    masks: bool = option(True, "compare before broadcasting, which leaves a broadcast of masks")
+    masks: bool = option(
+        True, "compare before broadcasting, which leaves broadcasts of masks and f64"
+    )
 
     def run(self, module: ir.Operation) -> None:
         rewrite(module, self._simplify)
@@ -47,7 +52,7 @@ class Simplify(Pass, name="tile-simplify"):
             found = (rule(op) for rule in _SHAPE_RULES.get(name_of(op), ()))
             return next((value for value in found if value is not None), None)
         scalar = _scalar_from_splats(op)
-        if scalar is not None or (not self.masks and str(element_type(op.results[0])) == "i1"):
+        if scalar is not None or (not self.masks and str(element_type(op.results[0])) in _CARRIED):
             return scalar
         return _narrow_from_broadcasts(op)
 
