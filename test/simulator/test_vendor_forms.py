@@ -38,9 +38,12 @@ def test_a_constant_table_is_bounded_and_read_only(kernel):
         return kernel(f"%x: {WORDS}", body, types=table)
 
     copy = program(f"%v = memref.load %t[%i] : {WORDS}  memref.store %v, %x[%i] : {WORDS}")
-    assert_array_equal(launch(copy, 4), [3, 1, 4, 1])
+    # Unchecked, since the blocks store into one cache line.
+    words = np.zeros(4, np.int64)
+    copy.launch(4, words)
+    assert_array_equal(words, [3, 1, 4, 1])
     with pytest.raises(tilenpu.DeviceError, match="reads @table at offset 4"):
-        launch(copy, 5)
+        copy.launch(5, words)
     with pytest.raises(tilenpu.DeviceError, match="@table, which is read-only"):
         launch(program(f"memref.store %id, %t[%i] : {WORDS}"))
 

@@ -10,6 +10,7 @@ import triton.language as tl
 from numpy.testing import assert_array_equal
 
 import tilenpu
+from tilenpu._simulator import executable
 
 _DEVICES = {
     "910b": ("Ascend910B1", "builtin", {}),
@@ -95,6 +96,19 @@ def test_tiles_with_old_values_and_shared_addresses(launch):
 
 
 @triton.jit
+def both_kinds(cells, olds):
+    tl.store(olds + tl.program_id(0), tl.atomic_xchg(cells, 0))
+    tl.atomic_add(cells + tl.arange(0, 32) * 5 % 2, 1)
+
+
+def test_the_chips_own_atomics_take_the_lock_beside_emulated_ones(launch):
+    cells, olds = np.zeros(2, np.int32), np.zeros(9, np.int32)
+    compiled = launch(both_kinds, 9, cells, olds)
+    assert cells[0] + olds.sum() == cells[1] == 9 * 16
+    assert compiled.asm["hivm"].count('ticket = "inside"') == 2
+
+
+@triton.jit
 def next_product(counter, a, c):
     """The cube needs a scalar that only a vector core can fetch."""
     i = tl.arange(0, 16)
@@ -109,17 +123,38 @@ def test_ticket_chooses_the_work_of_the_cube(launch):
     assert_array_equal(c, a @ a)
 
 
-def test_lock_excludes_cores_that_are_stopped_anywhere():
-    """Without its marks the simulator stops a core in the middle of the protocol too."""
-    programs = 4000
-    expected = drawers(programs)
+# A loop that reads global memory gives other cores their turn. Its length varies with the block.
+_IDLE = """scf.while (%step_ = %zero_) : (index) -> index {
+  %block_ = hivm.hir.get_block_idx -> i64
+  %word_ = memref.load %arg1[%zero_] : memref<?xi8, #hivm.address_space<gm>>
+  %number_ = arith.index_cast %block_ : i64 to index
+  %next_ = arith.addi %step_, %number_ : index
+  %more_ = arith.cmpi ult, %next_, %long_ : index
+  scf.condition (%more_) %next_ : index
+} do {
+^bb0(%done_: index):
+  %after_ = arith.addi %done_, %one_ : index
+  scf.yield %after_ : index
+}
+"""
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_lock_excludes_cores_that_are_stopped_anywhere(monkeypatch, waits):
+    """Without its marks, and idling before each store, cores are switched inside the protocol."""
+    monkeypatch.setattr(executable, "_host_threads", lambda: 1)
+    expected = drawers(24)
     counter, owners = np.zeros(1, np.int32), np.zeros(len(expected), np.int32)
-    text, count = re.subn(r' \{tilenpu.ticket = "\w+"\}', "", draw_as_hivm(counter, owners))
-    assert count
-    text = text.replace("tilenpu.max_blocks = 48", "tilenpu.max_blocks = 3")
-    with tilenpu.device("Ascend910B1", timing=True):
-        tilenpu.compile(text).launch((programs,), counter, owners)
-    assert_array_equal(np.sort(owners), expected)
+    text = re.sub(r' \{tilenpu.ticket = "\w+"\}', "", draw_as_hivm(counter, owners))
+    constants = """%zero_ = arith.constant 0 : index %false_ = arith.constant false
+        %one_ = arith.constant 1 : index %long_ = arith.constant 2000 : index"""
+    text = text.replace("hivm.hir.set_mask_norm", constants)
+    text = text.replace("hivm.hir.store", f"{_IDLE}hivm.hir.store")
+    if not waits:
+        text = re.sub(r"scf.condition\(%\w+\)", "scf.condition(%false_)", text)
+    with tilenpu.device("Ascend910B1"):
+        tilenpu.compile(text).launch((24,), counter, owners)
+    assert (sorted(owners) == expected) == waits
 
 
 @triton.jit
