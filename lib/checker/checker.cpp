@@ -3,6 +3,7 @@
 #include "checker/definedness.h"
 #include "checker/flag_rules.h"
 #include "checker/global_races.h"
+#include "checker/library_limits.h"
 #include "checker/on_chip_races.h"
 #include "checker/overlap.h"
 #include "checker/pipe_order.h"
@@ -128,6 +129,9 @@ public:
   void started(Core& core, const Instruction& instruction) override {
     PipeOrder& order = stateOf(core).order;
     order.start(instruction);
+    if (chip.hasLibraryLimits && instruction.control() == Control::None &&
+        !instruction.site->isOfChip)
+      requireWithinLibrary(instruction, chip);
     if (instruction.control() != Control::Lock && instruction.control() != Control::Unlock)
       return;
     Clock& clock = order.clockOf(Pipe::S);
@@ -145,6 +149,8 @@ public:
       watch(core, instruction);
     requireSafeOverlap(instruction);
     stateOf(core).definedness.propagate(instruction);
+    if (chip.hasLibraryLimits && spoilsInputs(*instruction.site))
+      stateOf(core).definedness.spoilInputs(instruction);
   }
 
   void watch(Core& core, const Instruction& instruction) {

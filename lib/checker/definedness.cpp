@@ -85,6 +85,14 @@ void Definedness::propagate(const Instruction& instruction) {
   }
 }
 
+void Definedness::spoilInputs(const Instruction& instruction) {
+  for (Operand input : instruction.inputs()) {
+    input.role = Role::Scratch;
+    if (input.space == Space::UB && input.first() != instruction.out().first())
+      mark(input, true);
+  }
+}
+
 void Definedness::propagateLanes(const Instruction& instruction) {
   Instruction shadow = instruction;
   std::vector<int> arguments;

@@ -31,6 +31,8 @@ public:
 
   /// Runs before `instruction` does.
   void propagate(const Instruction& instruction);
+  /// Makes its inputs uninitialised, unless the output is there.
+  void spoilInputs(const Instruction& instruction);
   /// For a scalar access. Returns whether the element was uninitialised.
   bool access(const Site& site, const Operand& element);
   [[noreturn]] void reportUse(const Site& site) const;

@@ -125,6 +125,8 @@ struct Site {
   std::string name;                  ///< Of the op in the IR.
   std::string text;                  ///< What a print or an assertion says.
 
+  /// For each operand, the bytes from its address to the end of its buffer, or 0 if unknown.
+  std::vector<int64_t> bufferSizes = {};
   /// Of a call into the vendor's library. Its operands are those in GM that it writes.
   std::shared_ptr<const vendor::LibraryCall> libraryCall = {};
   /// It stands for instructions of the chip, and shares the index of the site that issues them.

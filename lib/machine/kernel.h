@@ -18,6 +18,7 @@ struct Chip {
   int64_t crossCoreIds;
   int64_t crossCoreLimit;
   bool vectorPipeIsOrdered; ///< Dependent vector instructions need no barrier.
+  bool hasLibraryLimits;    ///< Its ops have those of the vendor's library for the 910B.
 };
 
 /// As MLIR's JIT wraps a function. A kernel asks for its arguments, so it is passed none.

@@ -102,18 +102,13 @@ constexpr Operation binary(const char* name) {
 /// For a `Function` of integers only. Floats give it their bits.
 template <typename Function>
 constexpr Operation bitwise(const char* name, decltype(Operation::propagate) propagate) {
-  auto shape = [](Instruction& instruction) {
-    broadcastInputs(instruction);
-    for (Operand& operand : instruction.operands())
-      operand.type = bitsOf(operand.type);
-  };
   auto execute = [](Core&, const Instruction& instruction) {
     if (instruction.in().type == Type::I64)
       runBinary<int64_t, int64_t>(instruction, binaryLoop<Function, int64_t>);
     else
       runBinary<int32_t, int32_t>(instruction, binaryLoop<Function, int32_t>);
   };
-  return {name, execute, shape, propagate};
+  return {name, execute, broadcastBits, propagate};
 }
 
 /// An operation of floats that calls `function` on each element in turn.

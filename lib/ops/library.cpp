@@ -68,6 +68,12 @@ void broadcastInputs(Instruction& instruction) {
     input.broadcastTo(instruction.out());
 }
 
+void broadcastBits(Instruction& instruction) {
+  broadcastInputs(instruction);
+  for (Operand& operand : instruction.operands())
+    operand.type = bitsOf(operand.type);
+}
+
 void moveShadows(Core& core, const Instruction&, const Instruction& shadow) {
   shadow.site->operation->execute(core, shadow);
 }

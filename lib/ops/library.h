@@ -20,6 +20,9 @@ void requireShapes(const Instruction& instruction, bool agree);
 /// A `shape` that gives the inputs the shape of the output.
 void broadcastInputs(Instruction& instruction);
 
+/// The same, for an operation that takes floats as their bits.
+void broadcastBits(Instruction& instruction);
+
 /// A `propagate` for an operation that only moves elements: it moves their shadows alike.
 void moveShadows(Core& core, const Instruction& values, const Instruction& shadow);
 

@@ -78,12 +78,6 @@ void select(Core&, const Instruction& instruction) {
     write(instruction.out(), selectAs<int32_t>(instruction.in(0), instruction));
 }
 
-void shapeSelect(Instruction& instruction) {
-  broadcastInputs(instruction);
-  for (Operand& operand : instruction.operands())
-    operand.type = bitsOf(operand.type);
-}
-
 /// The lane that is not chosen does not matter.
 void propagateSelect(Core&, const Instruction& values, const Instruction& shadow) {
   const int32_t* undefinedChoice = undefinedLanes(shadow.in(0));
@@ -106,7 +100,7 @@ const Register operations{
     comparison<std::less_equal<>>("vcmp_le"),
     comparison<std::greater<>>("vcmp_gt"),
     comparison<std::greater_equal<>>("vcmp_ge"),
-    {"vsel", select, shapeSelect, propagateSelect},
+    {"vsel", select, broadcastBits, propagateSelect},
 };
 
 } // namespace

@@ -143,9 +143,10 @@ NB_MODULE(_native, module) {
 
   using namespace nb::literals;
   nb::class_<Chip>(module, "Chip")
-      .def(nb::init<int64_t, int64_t, PerSpace, PerSpace, int64_t, int64_t, int64_t, bool>(),
+      .def(nb::init<int64_t, int64_t, PerSpace, PerSpace, int64_t, int64_t, int64_t, bool, bool>(),
            "cube_cores"_a, "vector_cores"_a, "sizes"_a, "alignments"_a, "event_ids"_a,
-           "cross_core_ids"_a, "cross_core_limit"_a, "vector_pipe_is_ordered"_a);
+           "cross_core_ids"_a, "cross_core_limit"_a, "vector_pipe_is_ordered"_a,
+           "has_library_limits"_a);
   nb::class_<Function>(module, "Function");
   nb::class_<registers::VectorFunction, Function>(module, "VectorFunction")
       .def(nb::init<>())
@@ -162,6 +163,10 @@ NB_MODULE(_native, module) {
       .def("add_site", addSite)
       .def("add_call", &Kernel::addCall)
       .def("site_name", [](const Kernel& kernel, int index) { return kernel.sites.at(index).name; })
+      .def("set_buffer_sizes",
+           [](Kernel& kernel, int index, std::vector<int64_t> sizes) {
+             kernel.sites.at(index).bufferSizes = std::move(sizes);
+           })
       .def("set_library_call", setLibraryCall)
       .def("set_code", setCode)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,

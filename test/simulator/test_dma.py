@@ -39,9 +39,9 @@ def load_into_sevens(kernel):
         types=TYPES,
     )
 
-    def run(offset, sizes, strides, left=0):
+    def run(offset, sizes, strides, left=0, check=True):
         y = np.zeros((2, 16), np.float32)
-        with tilenpu.device(check=True):
+        with tilenpu.device(check=check):
             program.launch(1, np.arange(100, dtype=np.float32), y, offset, *sizes, *strides, left)
         return y.tolist()
 
@@ -63,7 +63,10 @@ def test_left_padding(load_into_sevens):
 
 
 def test_negative_and_zero_strides(load_into_sevens):
-    assert load_into_sevens(99, (2, 16), (0, -3)) == [list(range(99, 51, -3))] * 2
+    view = 99, (2, 16), (0, -3)
+    assert load_into_sevens(*view, check=False) == [list(range(99, 51, -3))] * 2
+    with pytest.raises(tilenpu.DeviceError, match="its last stride in GM is -3"):
+        load_into_sevens(*view)
 
 
 def test_an_empty_load_does_nothing_wherever_it_points(load_into_sevens):
@@ -81,7 +84,7 @@ def test_an_empty_load_does_nothing_wherever_it_points(load_into_sevens):
 )
 def test_a_view_outside_its_argument(load_into_sevens, view, message):
     with pytest.raises(tilenpu.DeviceError, match=message) as error:
-        load_into_sevens(*view)
+        load_into_sevens(*view, check=False)
     assert error.value.kind == "out-of-bounds"
 
 

@@ -65,10 +65,10 @@ def test_a_function_gives_one_result_in_every_lane(run_op, random):
 
 @pytest.mark.parametrize("dtype", [bool, np.int16, np.int64])
 def test_bitwise(run_op, random, dtype):
-    a, b = random(SHAPE, dtype), random(SHAPE, dtype)
-    assert_array_equal(run_op("vand {ins} {outs}", [a, b], [(SHAPE, dtype)]), a & b)
-    assert_array_equal(run_op("vor {ins} {outs}", [a, b], [(SHAPE, dtype)]), a | b)
-    assert_array_equal(run_op("vnot {ins} {outs}", [a], [(SHAPE, dtype)]), ~a)
+    a, b = random(303, dtype), random(303, dtype)
+    assert_array_equal(run_op("vand {ins} {outs}", [a, b], [(303, dtype)]), a & b)
+    assert_array_equal(run_op("vor {ins} {outs}", [a, b], [(303, dtype)]), a | b)
+    assert_array_equal(run_op("vnot {ins} {outs}", [a], [(303, dtype)]), ~a)
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64])
@@ -138,7 +138,7 @@ def test_reduce_with_index_breaks_ties(run_op, kind, value, index):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_scans(run_op, random, axis):
-    x = random((5, 9), np.int32)
+    x = random((5, 24), np.int32)
     op = f"vcumprod {{ins}} {{outs}} cum_dims = [{axis}] reverse = false"
     assert_array_equal(run_op(op, [x], [(x.shape, x.dtype)]), x.cumprod(axis, x.dtype))
     op = f"vcumsum {{ins}} {{outs}} cum_dims = [{axis}] reverse = true"
@@ -147,23 +147,23 @@ def test_scans(run_op, random, axis):
 
 
 def test_sort_is_stable_and_puts_nan_on_top(run_op):
-    x = np.float32([2, np.nan, 1, 2, -np.inf])
+    x = np.float32([2, np.nan, 1, 2, -np.inf] + [-np.inf] * 27)
     op = "vsort {ins} {outs} descending = true sort_axis = 0"
-    values, indices = run_op(op, [x], [(5, np.float32), (5, np.int32)])
-    assert_array_equal(indices, [1, 0, 3, 2, 4])
+    values, indices = run_op(op, [x], [(32, np.float32), (32, np.int32)])
+    assert_array_equal(indices, [1, 0, 3, 2, *range(4, 32)])
     assert_array_equal(values, x[indices])
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
 def test_rearranging(run_op, random, dtype):
-    x = random((3, 4, 6), dtype)
+    x = random((3, 5, 6), dtype)
     op = "vtranspose {ins} {outs} permutation = [2, 1, 0]"
-    assert_array_equal(run_op(op, [x], [((6, 4, 3), dtype)]), x.T)
+    assert_array_equal(run_op(op, [x], [((6, 5, 3), dtype)]), x.T)
     op = "vflip {ins} {outs} flip_axis = 2"
     assert_array_equal(run_op(op, [x], [(x.shape, dtype)]), np.flip(x, 2))
     op = "vbrc {ins} {outs} broadcast_dims = [1]"
     row = x[:, :1].copy()
-    assert_array_equal(run_op(op, [row], [(x.shape, dtype)]), row.repeat(4, 1))
+    assert_array_equal(run_op(op, [row], [(x.shape, dtype)]), row.repeat(5, 1))
 
 
 def test_interleaving(run_op, random):

@@ -171,6 +171,7 @@ def _chip(target: Target) -> _native.Chip:
         cross_core_ids=target.cross_core_flag_ids,
         cross_core_limit=target.cross_core_flag_limit,
         vector_pipe_is_ordered=target.vector_pipe_is_ordered,
+        has_library_limits=vendor.runs_on(target),
     )
 
 

@@ -68,6 +68,8 @@ def _pointer_cast(lowering: FunctionLowering, op: hivm.PointerCastOp) -> None:
     lowering.sites.uses_addresses |= space is Space.GM
     address, undefined = word_of(op.addrs[0]), lowering.undefined_in(op.operands)
     view = View(element, space, ANY_REGION, address, offset or 0, sizes, strides, undefined)
+    if space is Space.UB and type.has_static_shape and is_row_major(type):
+        view = replace(view, buffer_size=-(-math.prod(type.shape) * element_bits(type) // 8))
     lowering.views[op.result] = view
 
 
@@ -180,7 +182,8 @@ def _view(lowering: FunctionLowering, op: ir.OpView) -> None:
     source = lowering.views[bytes]
     sizes = _mixed(op.results[0].type.shape, dynamic)
     address = add(add(source.address, source.offset), word_of(shift))
-    _derive(lowering, op, address=address, offset=0, sizes=sizes, strides=row_major_strides(sizes))
+    strides = row_major_strides(sizes)
+    _derive(lowering, op, address=address, offset=0, sizes=sizes, strides=strides, buffer_size=0)
 
 
 @rule("memref.extract_strided_metadata")

@@ -84,7 +84,8 @@ def _select(lowering: FunctionLowering, op: ir.OpView) -> None:
     first, second = (lowering.views[choice] for choice in choices)
     merged = [select(condition, *pair) for pair in zip(first.words(), second.words(), strict=True)]
     undefined = either([undecided, select(condition, first.undefined, second.undefined)])
-    lowering.views[op.results[0]] = first.with_words(merged, undefined)
+    room = min(first.buffer_size, second.buffer_size)
+    lowering.views[op.results[0]] = replace(first.with_words(merged, undefined), buffer_size=room)
 
 
 @rule(*_QUERIES)

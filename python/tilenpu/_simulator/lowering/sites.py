@@ -80,6 +80,9 @@ class Sites:
             index = self.kernel.add_site(name, operation, pipe, described, _known(parameters), text)
         except ValueError as error:
             raise UnsupportedError.at(op, f"cannot execute '{name}': {error}") from None
+        sizes = [operand.buffer_size if isinstance(operand, View) else 0 for _, operand in operands]
+        if any(sizes):
+            self.kernel.set_buffer_sizes(index, sizes)
         self.locations.append(op.location)
         self.operations.add(operation)
         return index

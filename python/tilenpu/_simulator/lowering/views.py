@@ -45,6 +45,8 @@ class View:
     strides: Sequence[Word]
     undefined: Word = 0
     """Not zero if any of the above came from uninitialised data."""
+    buffer_size: int = 0
+    """The bytes from `address` to the end of the buffer on the chip, or 0 if that is not known."""
 
     def words(self) -> list[Word]:
         axes = (word for axis in zip(self.sizes, self.strides, strict=True) for word in axis)

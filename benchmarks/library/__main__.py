@@ -1,0 +1,81 @@
+"""Prints how the vendor's library compares with the built-in ops, as Markdown tables."""
+
+import argparse
+import os
+import re
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import loky
+
+import tilenpu
+
+from ..markdown import heading, row
+from ..speed.workloads import FULL_ROWS, LEAST_ROWS, WORKLOADS
+from .forms import FAMILIES, form_of
+from .judge import VERDICTS, verdict
+
+
+def sweep(families: Sequence[str], count: int) -> bool:
+    """Returns whether the checker was silent on no form that the vendor's library gets wrong."""
+    heading("Forms of", *VERDICTS)
+    differing = []
+    for family in families:
+        forms = [form_of(family, seed) for seed in range(count)]
+        found = [(form, *verdict(form)) for form in forms]
+        counts = Counter(kind for _, kind, _ in found)
+        row(family, *(str(counts[kind]) for kind in VERDICTS))
+        differing += [f"{form.line()}: {why}" for form, kind, why in found if kind == "differs"]
+    print(*differing, sep="\n")
+    return not differing
+
+
+def speed(names: Sequence[str], rows: int) -> None:
+    heading("Kernel", "Built-in, ms", "Vendor's, ms", "Ratio", "First use, s")
+    for name in names:
+        with tempfile.TemporaryDirectory() as empty:
+            environment = {"TILENPU_CACHE_DIR": empty, "TRITON_DEFAULT_BACKEND": "tilenpu"}
+            with loky.ProcessPoolExecutor(1, env=environment) as process:
+                (_, built_in), (first, vendors) = process.submit(_times, name, rows).result()
+        figures = (1e3 * built_in, 1e3 * vendors, vendors / built_in, first)
+        row(name, *(f"{figure:.1f}" for figure in figures))
+
+
+def _times(name: str, rows: int) -> list[tuple[float, float]]:
+    """For each library, the processor time of the first launch, and the least of three more."""
+    workload = WORKLOADS[name](rows)
+
+    def seconds() -> float:
+        start = time.process_time() + sum(os.times()[2:4])
+        workload.launch()
+        return time.process_time() + sum(os.times()[2:4]) - start
+
+    times = []
+    for library in ("builtin", "vendor"):
+        with tilenpu.device("Ascend910B1", library=library):
+            workload.out.zero_()
+            times.append((seconds(), min(seconds() for _ in range(3))))
+            workload.verify()
+    return times
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.library", description=__doc__)
+    parser.add_argument("section", choices=["sweep", "speed"])
+    parser.add_argument("-k", default="", metavar="REGEX", help="only these families or kernels")
+    parser.add_argument("--forms", type=int, default=100, help="how many of each family to sweep")
+    parser.add_argument("--small", action="store_true", help="an eighth of the kernels' sizes")
+    flags = parser.parse_args(argv)
+    every = FAMILIES if flags.section == "sweep" else WORKLOADS
+    if not (names := [name for name in every if re.search(flags.k, name)]):
+        parser.error(f"none of {', '.join(every)} matches {flags.k!r}")
+    if flags.section == "sweep":
+        return 0 if sweep(names, flags.forms) else 1
+    speed(names, LEAST_ROWS if flags.small else FULL_ROWS)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
