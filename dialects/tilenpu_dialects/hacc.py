@@ -5,7 +5,7 @@ Unit attributes such as `hacc.entry` need no definition.
 
 import types
 
-from tilenpu_dialects.base import Dialect, KeywordEnum
+from tilenpu_dialects.base import Dialect, KeywordEnum, attrs
 from tilenpu_dialects.mlir import ir
 
 
@@ -65,16 +65,9 @@ class VersionAttr(HACC.Attribute, name="hivmc_version"):  # type: ignore[misc, n
     version: ir.StringAttr
 
 
+@attrs.bare_integer
 class _PositionAttr(HACC.Attribute):  # type: ignore[misc, name-defined]
     index: ir.IntegerAttr
-
-    @staticmethod
-    def lengthen(body: str) -> str:
-        return body
-
-    @staticmethod
-    def shorten(body: str) -> str:
-        return body.removesuffix(" : i64")
 
 
 class InputIndexAttr(_PositionAttr, name="input_idx"):  # type: ignore[call-arg]

@@ -15,18 +15,11 @@ class RegbaseIntrinsics(Dialect, name="hivm_regbaseintrins"):
     """Huawei's intrinsics for chips with vector registers. Only the launch of threads is here."""
 
 
+@attrs.bare_integer
 class SimtEntryAttr(RegbaseIntrinsics.Attribute, name="simt_entry"):  # type: ignore[misc, name-defined, call-arg]
     """Marks a function that at most so many threads run: `#hivm_regbaseintrins.simt_entry<128>`."""
 
     threads: ir.IntegerAttr
-
-    @staticmethod
-    def lengthen(body: str) -> str:
-        return body
-
-    @staticmethod
-    def shorten(body: str) -> str:
-        return body.removesuffix(" : i64")
 
 
 def simt_entry(threads: int) -> ir.Attribute:

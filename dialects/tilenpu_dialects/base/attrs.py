@@ -17,6 +17,14 @@ E = TypeVar("E", bound=enum.Enum)
 K = TypeVar("K", bound="KeywordEnum")
 
 
+def bare_integer(attribute: T) -> T:
+    """Decorates the class of an attribute whose one parameter, an i64, is written untyped."""
+    kind: Any = attribute
+    kind.lengthen = staticmethod(_unchanged)
+    kind.shorten = staticmethod(lambda body: body.removesuffix(" : i64"))
+    return attribute
+
+
 class KeywordEnum(enum.Enum):
     """An enum that is an attribute of a dialect, such as `#hivm.pipe<PIPE_V>`.
 
