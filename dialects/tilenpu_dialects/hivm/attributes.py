@@ -1,5 +1,7 @@
 """The `hivm` dialect and its attributes. Keywords are the vendor's."""
 
+from __future__ import annotations
+
 import functools
 
 from tilenpu_dialects.base import Dialect, KeywordEnum, attrs
@@ -40,6 +42,13 @@ class Pipe(KeywordEnum):
     MTE3 = "PIPE_MTE3"
     FIX = "PIPE_FIX"
     ALL = "PIPE_ALL"
+
+    @property
+    def core_type(self) -> CoreType:
+        """The kind of core that has this pipe."""
+        if self in (Pipe.M, Pipe.MTE1, Pipe.FIX):
+            return CoreType.CUBE
+        return CoreType.VECTOR if self is Pipe.V else CoreType.CUBE_OR_VECTOR
 
 
 @HIVM.enum("event")

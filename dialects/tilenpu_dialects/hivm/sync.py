@@ -5,6 +5,9 @@ MLIR's passes neither move nor remove these ops.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import ClassVar
+
 from tilenpu_dialects.base import (
     Attr,
     Effect,
@@ -85,6 +88,17 @@ class PipeBarrierOp(HIVMOp, name="hir.pipe_barrier"):
 
     format = "`` `[` $pipe `]` attr-dict"
     side_effects = (Effect.STATE,)
+
+    TICKET: ClassVar[str] = "tilenpu.ticket"
+    """Marks a stage of the vector cores' ticket lock, which no access may be moved across."""
+
+    @property
+    def core_type(self) -> CoreType:
+        return CoreType.VECTOR if self.TICKET in self.attributes else self.pipe.core_type
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        fence = [(Effect.FENCE, None)] if self.TICKET in self.attributes else []
+        return [*super().effects(), *fence]
 
 
 class CrossCoreFlagOp(HIVMOp):

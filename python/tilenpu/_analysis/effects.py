@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from tilenpu._ir import is_memref, name_of, producer, walk
-from tilenpu._ir.tickets import TICKET
 from tilenpu_dialects import hivm
 from tilenpu_dialects.base import Effect, Op
 from tilenpu_dialects.mlir import ir
@@ -41,8 +40,6 @@ _ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 def effects_of(op: ir.OpView) -> Effects:
     """Each effect of the op itself, with its memref, or with None if it has no particular one."""
     found = list(op.effects()) if isinstance(op, Op) else _of_upstream(op)
-    if isinstance(op, hivm.PipeBarrierOp) and TICKET in op.attributes:
-        found = [*found, (Effect.FENCE, None)]
     # Whatever may touch any memory also touches what it is given, even if that is private.
     vague = [effect for effect, memref in found if memref is None and effect in _UPDATE]
     return [*found, *_on_each_memref(op, vague)] if vague else found

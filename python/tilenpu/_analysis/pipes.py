@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tilenpu._analysis.dependences import READ, WRITE
 from tilenpu._analysis.effects import effects_of, own_accesses
 from tilenpu._ir import name_of
-from tilenpu._ir.tickets import TICKET
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm, outlined
 from tilenpu_dialects.base import Effect
@@ -15,10 +14,6 @@ from tilenpu_dialects.hivm import CoreType, Pipe
 from tilenpu_dialects.mlir import ir
 
 CORES = (CoreType.CUBE, CoreType.VECTOR)
-
-_CORE_OF_PIPE = {Pipe.V: CoreType.VECTOR} | dict.fromkeys(
-    (Pipe.M, Pipe.MTE1, Pipe.FIX), CoreType.CUBE
-)
 
 
 class PipeAccess(NamedTuple):
@@ -54,12 +49,10 @@ def reusable_sources(op: ir.OpView, output: int) -> list[ir.Value]:
 def home_cores(op: ir.OpView) -> tuple[CoreType, ...]:
     """The cores that must run the op; none if it runs wherever it is needed."""
     if isinstance(op, hivm.FlagOp):
-        cores = {_CORE_OF_PIPE.get(pipe) for pipe in (op.set_pipe, op.wait_pipe)}
+        cores = (op.set_pipe.core_type, op.wait_pipe.core_type)
         return (CoreType.CUBE,) if CoreType.CUBE in cores else (CoreType.VECTOR,)
-    if isinstance(op, hivm.PipeBarrierOp) and TICKET in op.attributes:
-        return (CoreType.VECTOR,)
     if isinstance(op, hivm.HIVMOp):
-        core = _CORE_OF_PIPE.get(op.pipe) if isinstance(op, hivm.PipeBarrierOp) else op.core_type
+        core = op.core_type
         return tuple(each for each in CORES if core in (each, CoreType.CUBE_AND_VECTOR))
     return () if all(_suits_any_core(*each) for each in effects_of(op)) else (CoreType.VECTOR,)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from enum import IntEnum
 
 from tilenpu._support.errors import CompileError
+from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
-TICKET = "tilenpu.ticket"
+TICKET = hivm.PipeBarrierOp.TICKET
 
 
 class Ticket(IntEnum):

@@ -3,6 +3,7 @@
 import pytest
 
 from tilenpu_dialects import context, erase, hivm, syntax
+from tilenpu_dialects.base import Effect
 from tilenpu_dialects.hivm import Pipe
 from tilenpu_dialects.mlir import ir, passmanager
 
@@ -57,6 +58,16 @@ def test_the_cube_reads_and_writes_on_different_pipes(module):
 def test_filling_l1_is_the_cubes_work(module):
     fill = first(module, hivm.VBrcOp)
     assert (fill.core_type, fill.pipe) == (hivm.CoreType.CUBE, Pipe.MTE2)
+
+
+def test_a_barrier_of_the_ticket_lock_is_a_fence_on_the_vector_core(module):
+    with ir.InsertionPoint(first(module, hivm.VAddOp)), ir.Location.unknown():
+        barrier = hivm.PipeBarrierOp(pipe=Pipe.ALL)
+    assert barrier.core_type is hivm.CoreType.CUBE_OR_VECTOR
+    assert (Effect.FENCE, None) not in barrier.effects()
+    barrier.attributes[barrier.TICKET] = ir.StringAttr.get("inside")
+    assert barrier.core_type is hivm.CoreType.VECTOR
+    assert (Effect.FENCE, None) in barrier.effects()
 
 
 def test_a_broadcast_input_cannot_be_overwritten(module):
