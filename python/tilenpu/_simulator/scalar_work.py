@@ -9,7 +9,7 @@ from tilenpu_dialects.mlir import ir
 _FREE = {"constant", "index_cast", "index_castui", "extsi", "extui", "trunci", "bitcast"}
 _LOOPS = ("scf.for", "scf.while")
 _SIMPLE, _DIVISION, _ROUTINE = range(3)
-_ONE_INSTRUCTION = ("math.absf", "math.absi", "math.fma", "math.floor", "math.ceil")
+_ONE_INSTRUCTION = ("math.absf", "math.absi", "math.fma", "math.floor", "math.ceil", "math.ctlz")
 
 
 def scalar_work(op: ir.OpView) -> list[int]:
