@@ -89,3 +89,11 @@ func.func @f(%x: f64) {
   %y = arith.addf %x, %x : f64
   return
 }
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{run hivm-expand-scalar-maths}}
+  %y = math.log %x : f32
+  return
+}

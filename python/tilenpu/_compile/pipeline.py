@@ -35,7 +35,8 @@ from tilenpu._passes.scalar_access.atomics import LockAtomics
 from tilenpu._passes.scalar_access.loads import InvalidateScalarCache
 from tilenpu._passes.scalar_access.stores import StoreScalarsByDma
 from tilenpu._passes.simplify import Simplify
-from tilenpu._passes.soft_float import ExpandF64
+from tilenpu._passes.soft_float.f64 import ExpandF64
+from tilenpu._passes.soft_float.maths import ExpandScalarMaths
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
@@ -144,7 +145,8 @@ def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) ->
         LowerOutlinedCalls(),  # once nothing needs to know what they read and write
         LowerSimtLaunches(),
         InitEntryKernel(),
-        ExpandF64(),  # late, as no other pass has a use for its many ops
+        ExpandScalarMaths(),  # late, as no other pass has a use for its many ops
+        ExpandF64(),
         "canonicalize,cse",
         RestrictToVendor(),  # after canonicalisation, which would undo it
         VerifyTarget(hand_written),

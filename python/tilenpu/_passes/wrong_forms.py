@@ -12,7 +12,8 @@ from tilenpu._passes.buffer_instructions import SORTED_RUN, WRAPPED_BYTES
 from tilenpu._passes.cube.capabilities import longest_side
 from tilenpu._passes.scalar_access.atomics import SCALAR_ATOMICS
 from tilenpu._passes.scalar_access.elements import in_global_memory
-from tilenpu._passes.soft_float import is_expanded
+from tilenpu._passes.soft_float.f64 import is_expanded
+from tilenpu._passes.soft_float.maths import needs_routine
 from tilenpu._targets import Target
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
@@ -25,6 +26,8 @@ def faults_of(op: ir.OpView, target: Target) -> Iterator[str]:
         yield "leaves a scalar in the core's cache; copy it from UB with hivm.hir.store"
     elif name in SCALAR_ATOMICS:
         yield "is not an instruction of the scalar unit; run hivm-lock-atomics"
+    elif needs_routine(op):
+        yield "is not an instruction of the scalar unit; run hivm-expand-scalar-maths"
     elif is_expanded(op):
         yield "has no scalar instruction for f64; run hivm-expand-f64"
     elif isinstance(op, hivm.MmadL1Op):

@@ -1,0 +1,1 @@
+"""What the scalar unit has no instruction for, computed with 64-bit integers."""
