@@ -16,6 +16,7 @@ from tilenpu._passes.fit.fit_to_chip import FitToChip
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
 from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._passes.fold_grid import FoldGrid
+from tilenpu._passes.keep_scalars import KeepScalarsInTiles
 from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
 from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuffer
@@ -23,6 +24,7 @@ from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
+from tilenpu._passes.optimize.nan_maxima import PropagateNan
 from tilenpu._passes.optimize.narrow_integers import NarrowIntegers
 from tilenpu._passes.optimize.vector_forms import UseVectorForms
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
@@ -55,6 +57,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
+        PropagateNan(),  # while each reduction is still whole
         *([] if options.compile_mode == "simt_only" else _for_vectors()),
         FitToChip(limits.ub, limits.l0c, limits.l1),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
@@ -83,6 +86,7 @@ def _to_instructions(options: Options) -> list[Step]:
     """For a vector unit that works from UB to UB."""
     return [
         ExpandAtomics(),
+        KeepScalarsInTiles(),
         *_legalise(),
         *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
         DropUnreadPadding(),
@@ -94,7 +98,6 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
     """For one with registers and threads. Other chips do not pay for these imports."""
     from tilenpu._passes.to_ave.control import SetControlBits
     from tilenpu._passes.to_ave.convert import ConvertTileToAve
-    from tilenpu._passes.to_ave.scalars import KeepScalarsInTiles
     from tilenpu._passes.to_simt import ConvertTileToSimt
 
     mode = options.mode_on(target)

@@ -17,11 +17,16 @@ FLOATS = frozenset({"f16", "f32"})
 INTEGERS = frozenset({"i16", "i32"})
 NUMBERS = FLOATS | INTEGERS
 BITS = frozenset({"i1", "i8", "i16", "i32", "i64"})
+ELEMENTS = BITS | FLOATS | {"bf16"}
+"""All that a vector unit can hold."""
 
 WRAPPED_BYTES = 1024
 """The library's wrapping cast to i8 transposes squares of 32 by 32 bytes, and writes them whole."""
 SORTED_RUN = 32
 """Its sort pads each row of the source to so many elements, in place, and writes as many."""
+
+PROPAGATING = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
+"""For each op that ignores NaN, the one that has an instruction."""
 
 FALLBACK = "tile.fallback"
 """Marks an op that runs only for rare values, which vector instructions would get wrong."""

@@ -95,3 +95,14 @@ func.func @scratch() {
   hivm.hir.store ins(%a : !ub) outs(%w : !gm)
   return
 }
+
+// CHECK-LABEL: @two_sources_start_in_opposite_halves_of_the_banks
+// CHECK: pointer_cast(%c256_i64)
+// CHECK: pointer_cast(%c4608_i64)
+func.func @two_sources_start_in_opposite_halves_of_the_banks() {
+  %a = memref.alloc() : memref<1024xf32, #ub>
+  %b = memref.alloc() : memref<1024xf32, #ub>
+  %c = memref.alloc() : memref<1024xf32, #ub>
+  hivm.hir.vadd ins(%a, %b : memref<1024xf32, #ub>, memref<1024xf32, #ub>) outs(%c : memref<1024xf32, #ub>)
+  return
+}

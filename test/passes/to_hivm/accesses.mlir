@@ -6,10 +6,11 @@
 // CHECK-SAME: hacc.entry{{.*}}func_core_type<AIV>
 // CHECK: %[[CAPPED:.*]] = arith.minsi %arg1
 // CHECK: %[[COUNT:.*]] = arith.maxsi %[[CAPPED]]
-// CHECK: scf.if
-// CHECK-NEXT: hivm.hir.vbrc ins(%arg2 : f32)
 // CHECK: %[[VIEW:.*]] = memref.reinterpret_cast %arg0 to offset: [0], sizes: [%[[COUNT]]], strides: [1]
 // CHECK: hivm.hir.load ins(%[[VIEW]] {{.*}} pad_value = %arg2
+// CHECK: scf.if
+// CHECK: %[[TAIL:.*]] = memref.subview
+// CHECK-NEXT: hivm.hir.vbrc ins(%arg2 : f32) outs(%[[TAIL]]
 // CHECK: hivm.hir.store
 func.func @bounded(%x: memref<?xf32>, %n: index, %other: f32) attributes {tile.kernel} {
   %c0 = arith.constant 0 : index

@@ -109,3 +109,33 @@ func.func @reasons(%x: tensor<8x8xi64>, %i: tensor<8xi32>, %b: tensor<32xi8>, %f
       tensor<4xi32>, tensor<8xi8>, tensor<32xi8>, tensor<4xi32>, tensor<8x8xi64>, tensor<1xi32>)
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @long_rows_are_folded_first(
+// CHECK: %[[EVEN:.*]] = tensor.extract_slice %{{.*}}[0, 0] [32, 64]
+// CHECK: %[[ODD:.*]] = tensor.extract_slice %{{.*}}[0, 64] [32, 64]
+// CHECK: hivm.hir.vadd ins(%[[EVEN]], %[[ODD]]
+// CHECK: hivm.hir.vreduce <sum> ins(%{{.*}} : tensor<16x128xf32>)
+func.func @long_rows_are_folded_first(%x: tensor<16x256xf32>) attributes {tile.kernel} {
+  %y = tile.reduce %x axis = 1 : tensor<16x256xf32> -> tensor<16x1xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %sum = arith.addf %a, %b : f32
+    tile.yield %sum : f32
+  }
+  tile.print "" (%y : tensor<16x1xf32>)
+  return
+}
+
+// -----
+
+// CHECK-LABEL: func.func @both_operands_are_repeated(
+// CHECK-NOT: hivm.hir.vbrc
+// CHECK: hivm.hir.vmul ins(%arg0, %arg1 {{.*}} broadcast = [1, 2]
+func.func @both_operands_are_repeated(%x: tensor<2x4x1xf32>, %y: tensor<2x1x8xf32>) attributes {tile.kernel} {
+  %a = tile.broadcast %x : tensor<2x4x1xf32> -> tensor<2x4x8xf32>
+  %b = tile.broadcast %y : tensor<2x1x8xf32> -> tensor<2x4x8xf32>
+  %z = arith.mulf %a, %b : tensor<2x4x8xf32>
+  tile.print "" (%z : tensor<2x4x8xf32>)
+  return
+}

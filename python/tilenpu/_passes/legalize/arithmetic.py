@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from tilenpu._ir import constant_of, is_splat, splat, splat_scalar
 from tilenpu._ir.arith import Expr, predicate_of
@@ -76,9 +77,12 @@ def _select(op: ir.OpView, condition: Expr, a: Expr, b: Expr) -> Expr | None:
     return None
 
 
-def _without_nan(x: Expr, substitute: Expr) -> Expr:
-    number = constant_of(x.value)
-    return x if number is not None and not math.isnan(number) else x.equals(x).select(x, substitute)
+def _ignoring_nan(relation: str, extreme: str, a: Expr, b: Expr) -> Expr:
+    """The instructions propagate NaN, and `maxnumf` and `minnumf` must prefer the number."""
+    for x, bound in ((a, b), (b, a)):
+        if (number := constant_of(bound.value)) is not None and not math.isnan(number):
+            return x.compare(relation, bound).select(x, bound)
+    return a.equals(a).select(a, b).apply(extreme, b.equals(b).select(b, a))
 
 
 def _shift_right_unsigned(x: Expr, amount: Expr) -> Expr | None:
@@ -139,9 +143,8 @@ RULES: dict[str, Decomposition] = {
     "arith.select": _select,
     "arith.xori": lambda op, a, b: (a | b) & ~(a & b),
     "arith.negf": only_for(FLOATS, lambda x: x * -1),
-    # The instructions propagate NaN, and these two ops must prefer the number.
-    "arith.maxnumf": only_for(FLOATS, lambda a, b: _without_nan(a, b).maximum(_without_nan(b, a))),
-    "arith.minnumf": only_for(FLOATS, lambda a, b: _without_nan(a, b).minimum(_without_nan(b, a))),
+    "arith.maxnumf": only_for(FLOATS, partial(_ignoring_nan, "ogt", "arith.maximumf")),
+    "arith.minnumf": only_for(FLOATS, partial(_ignoring_nan, "olt", "arith.minimumf")),
     "arith.maxui": only_for(INTEGERS, lambda a, b: a.compare("ugt", b).select(a, b)),
     "arith.minui": only_for(INTEGERS, lambda a, b: a.compare("ult", b).select(a, b)),
     "math.absi": only_for(INTEGERS, lambda x: x.maximum(x * -1)),

@@ -21,6 +21,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, index_expr
 from tilenpu._ir.control import carrying_loop
+from tilenpu._passes.buffer_instructions import ELEMENTS
 from tilenpu._passes.to_ave import instructions
 from tilenpu._passes.to_hivm.reductions import scan_obstacle
 from tilenpu_dialects import tile
@@ -33,7 +34,7 @@ def _picked(source: ir.Value, indices: Expr, axis: int) -> Expr:
 
 
 def _join(op: tile.JoinOp) -> ir.Value | None:
-    if str(element_type(op.result)) not in instructions.ELEMENTS:
+    if str(element_type(op.result)) not in ELEMENTS:
         return None
     index = Expr(indices_along([math.prod(shape_of(op.result))], 0))
     even, odd = (_picked(flat(half), index >> 1, 0) for half in op.operands)
@@ -44,7 +45,7 @@ def _is_plain_arithmetic(op: tile.CombineOp) -> bool:
     *body, _ = op.block.operations
     values = [*op.block.arguments, *(v for each in body for v in (*each.operands, *each.results))]
     return all(name_of(each).startswith("arith.") for each in body) and all(
-        str(value.type) in instructions.ELEMENTS for value in values
+        str(value.type) in ELEMENTS for value in values
     )
 
 

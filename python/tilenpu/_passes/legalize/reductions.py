@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from tilenpu._analysis.elements import Formula, lanes_of
 from tilenpu._ir import (
     Rule,
     broadcast,
@@ -15,13 +16,13 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, predicate_of
 from tilenpu._ir.control import branch
-from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS
+from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS, PROPAGATING
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-_PROPAGATING = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
+_EXACT_IN_HALVES = 2048
 _OVER_MASKS = {"arith.ori": "arith.maximumf", "arith.andi": "arith.minimumf"}
 
 
@@ -52,9 +53,9 @@ def _in_wider_type(op: tile.CombineOp) -> ir.Value | None:
 def _ignoring_nan(op: tile.ReduceOp) -> ir.Value | None:
     """The instruction propagates NaN; here the result is NaN only if every element is."""
     x = Expr(op.inputs[0])
-    if op.combiner not in _PROPAGATING or x.element not in FLOATS:
+    if op.combiner not in PROPAGATING or x.element not in FLOATS:
         return None
-    combiner = _PROPAGATING[op.combiner]
+    combiner = PROPAGATING[op.combiner]
 
     def without_nan() -> list[ir.Value]:
         is_number = x.equals(x)
@@ -123,10 +124,37 @@ def _extreme_and_index(
 ) -> list[ir.Value]:
     extreme = _combine(op, values, combiner)
     everywhere = Expr(broadcast(extreme.value, shape_of(values.value)))
-    matches = values.equals(everywhere)
-    if values.is_float:  # NaN loses, unless there is nothing else.
-        matches |= everywhere.differs(everywhere)
-    return [extreme.value, _combine(op, matches.select(indices, 2**31 - 1), "arith.minsi").value]
+    matches, length = values.equals(everywhere), shape_of(values.value)[op.axis]
+    if not _are_positions(indices.value, op.axis) or length > 1 << 24:
+        if values.is_float:  # NaN loses, unless there is nothing else.
+            matches |= everywhere.differs(everywhere)
+        return [
+            extreme.value,
+            _combine(op, matches.select(indices, 2**31 - 1), "arith.minsi").value,
+        ]
+    if target_of(op).registers:
+        first = _combine(op, matches.select(indices, length), "arith.minsi")
+    else:
+        # The 910B reduces floats in one instruction, and twice as many if they are halves.
+        positions = indices.cast("sitofp", "f32")
+        if length <= _EXACT_IN_HALVES and length % 16 == 0:
+            positions = positions.cast("truncf", "f16")
+        first = _combine(op, matches.select(positions, length), "arith.minimumf").cast(
+            "fptosi", "i32"
+        )
+    if values.is_float:  # Nothing matches in a row of NaN, where the first wins.
+        first = (
+            first & length - 1
+            if length.bit_count() == 1
+            else first.equals(length).select(first.like(0), first)
+        )
+    return [extreme.value, first.value]
+
+
+def _are_positions(indices: ir.Value, axis: int) -> bool:
+    """Whether each element is its own index along the axis."""
+    lanes = lanes_of(shape_of(indices))
+    return Formula().at(indices, lanes) == lanes[axis]
 
 
 def _reduce(op: tile.ReduceOp) -> ir.Value | list[ir.Value] | None:

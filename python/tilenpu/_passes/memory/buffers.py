@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from tilenpu._analysis.aliases import Aliases, addresses_of, strip_reshapes
 from tilenpu._analysis.control_flow import is_loop, slots_of
@@ -16,6 +17,7 @@ from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
 
 _DMA_PIPES = (hivm.Pipe.MTE2, hivm.Pipe.MTE3, hivm.Pipe.FIX)
+_LIKELY_TRIPS = 8
 
 
 @dataclass(eq=False)
@@ -30,6 +32,11 @@ class Buffer:
     last_user: ir.OpView | None = None
     movers: set[str] = field(default_factory=set)
     """The DMA pipes that fill or drain it."""
+    computing: set[type[ir.OpView]] = field(default_factory=set)
+    """The kinds of vector op that access it."""
+    is_scalar_accessed: bool = False
+    read_with: Counter[Buffer] = field(default_factory=Counter)
+    """The other sources of its element-wise instructions, by a measure of their work."""
 
     @property
     def type(self) -> ir.MemRefType:
@@ -52,6 +59,8 @@ class Buffer:
     def absorb(self, later: Buffer) -> None:
         self.allocations += later.allocations
         self.movers |= later.movers
+        self.computing |= later.computing
+        self.is_scalar_accessed |= later.is_scalar_accessed
         self.last_user = later.last_user
         if later.life:
             self.extend(later.life)
@@ -76,14 +85,27 @@ def find_buffers(function: ir.OpView, in_place: bool = False) -> dict[ir.Value, 
                 buffer = buffers[root]
                 buffer.extend(timeline.needed(root, op, place.start))
                 buffer.last_user = op
+                buffer.is_scalar_accessed |= pipe is hivm.Pipe.S
                 if pipe in _DMA_PIPES:
                     buffer.movers.add(pipe.name)
+                elif pipe is hivm.Pipe.V:
+                    buffer.computing.add(type(op))
     for op in timeline.places:
         if is_loop(op):
             _refuse_escapes(op, aliases, buffers)
     if in_place:
         _reuse_in_place(timeline, aliases, buffers)
+        _pair_sources(timeline, aliases, buffers)
     return buffers
+
+
+def _pair_sources(timeline: Timeline, aliases: Aliases, buffers: dict[ir.Value, Buffer]) -> None:
+    for op, place in timeline.places.items():
+        if isinstance(op, hivm.ElementwiseOp):
+            rows = [v for v in op.src if is_memref(v) and v.type.shape[-1:] != [1]]
+            roots = (root for row in rows for root in aliases.roots(row) if root in buffers)
+            for a, b in pairwise(dict.fromkeys(buffers[root] for root in roots)):
+                a.read_with[b] += max(a.size, b.size) * _LIKELY_TRIPS ** len(place.loops)
 
 
 def _refuse_escapes(loop: ir.OpView, aliases: Aliases, buffers: dict[ir.Value, Buffer]) -> None:

@@ -15,14 +15,15 @@ class Request:
     start: int
     end: int
     movers: frozenset[str] = frozenset()
-    """The DMA pipes that fill or drain it."""
+    """The pipes other than the computing ones that access it."""
+    alignment: int = 1
 
 
 def place(requests: Sequence[Request], capacity: int) -> list[int]:
     """An offset for each request, such that buffers that live together are apart.
 
-    The first layout that fits is taken, or else the smallest. Offsets are sums of sizes, so they
-    are aligned if all sizes are.
+    The first layout that fits is taken, or else the smallest. Offsets are sums of sizes and
+    multiples of alignments, so they are aligned if all of those are.
     """
     tried = []
     for offsets in _layouts(requests):
@@ -37,7 +38,7 @@ def extent(requests: Sequence[Request], offsets: Sequence[int]) -> int:
 
 
 def _layouts(requests: Sequence[Request]) -> Iterator[list[int]]:
-    yield _apart_by_pipe(requests)
+    yield apart_by_pipe(requests)
     yield _first_fit(requests, _largest_first)
     yield _first_fit(requests, lambda request: (request.start - request.end, -request.size))
     yield _first_fit(requests, lambda request: (request.start, -request.size))
@@ -47,7 +48,7 @@ def _largest_first(request: Request) -> tuple[int, int]:
     return -request.size, request.start
 
 
-def _apart_by_pipe(requests: Sequence[Request]) -> list[int]:
+def apart_by_pipe(requests: Sequence[Request]) -> list[int]:
     """A roomy layout, in which reusing an address seldom makes one pipe wait for another.
 
     Buffers share addresses only with those that the same DMA pipes move, and not with the next
@@ -61,6 +62,7 @@ def _apart_by_pipe(requests: Sequence[Request]) -> list[int]:
     for movers, indices in arenas.items():
         members = [requests[index] for index in indices]
         placed = _first_fit(_outlasting_next(members) if movers else members, _largest_first)
+        base += -base % max(member.alignment for member in members)
         for index, offset in zip(indices, placed, strict=True):
             offsets[index] = base + offset
         base += extent(members, placed)
@@ -89,6 +91,7 @@ def _first_fit(
             if offset + requests[index].size <= start:
                 break
             offset = max(offset, start + size)
+            offset += -offset % requests[index].alignment
         offsets[index] = offset
     return [offsets[index] for index in range(len(requests))]
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 from tilenpu._analysis.layout import is_dense
 from tilenpu._driver import Pass, option, remark
 from tilenpu._hivm.functions import device_functions, function_name
 from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
+from tilenpu._passes.memory import banks
 from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes
 from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
-from tilenpu._passes.memory.placement import Request, place
+from tilenpu._passes.memory.placement import Request, apart_by_pipe, place
 from tilenpu._passes.memory.workspace import declare_workspace
 from tilenpu._support import budget as budgets
 from tilenpu._support.diagnostics import trace_of
@@ -31,13 +34,16 @@ class _Memory:
     capacity: int | None
     alignment: int
     cache: int = 0
+    has_bank_conflicts: bool = False
 
 
 def _memories(function: ir.OpView) -> dict[hivm.AddressSpace, _Memory]:
     target = target_of(function)
     cache = target.simt.least_cache_size if target.simt and _calls_threads(function) else 0
     return {
-        hivm.AddressSpace.UB: _Memory("UB", target.ub_size - cache, target.ub_alignment, cache),
+        hivm.AddressSpace.UB: _Memory(
+            "UB", target.ub_size - cache, target.ub_alignment, cache, target.registers is None
+        ),
         hivm.AddressSpace.L1: _Memory("L1", target.l1_size, target.l1_alignment),
         hivm.AddressSpace.L0C: _Memory("L0C", target.l0c_size, target.l0c_alignment),
         hivm.AddressSpace.GM: _Memory("workspace", None, _WORKSPACE_ALIGNMENT),
@@ -107,7 +113,16 @@ def _check(op: ir.OpView, memories: dict[hivm.AddressSpace, _Memory]) -> None:
 def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budgets.Budget:
     """Gives up double buffers until the rest fit, in outer loops first."""
     doubled = set(filter(wants_two_copies, buffers))
-    budget = _lay_out(kernel, memory, buffers, doubled, base)
+    halves = banks.choose_halves(buffers) if memory.has_bank_conflicts else {}
+
+    def first_that_fits(layouts: Iterable[_Layout]) -> budgets.Budget:
+        for layout in layouts:
+            budget = _lay_out(kernel, memory, buffers, layout, base)
+            if memory.capacity is None or budget.peak <= memory.capacity:
+                break
+        return budget
+
+    budget = first_that_fits(_layouts(memory, doubled, halves))
     wanted, dropped = budget.peak, []
     while memory.capacity is not None and budget.peak > memory.capacity:
         if not doubled:
@@ -115,7 +130,7 @@ def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budg
         depth = min(len(buffer.loops) for buffer in doubled)
         dropped += [b for b in buffers if b in doubled and len(b.loops) == depth]
         doubled.difference_update(dropped)
-        budget = _lay_out(kernel, memory, buffers, doubled, base)
+        budget = first_that_fits(_layouts(memory, doubled, halves))
     if dropped:
         remark(
             max(dropped, key=lambda buffer: buffer.size).allocations[0],
@@ -125,32 +140,75 @@ def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budg
     return budget
 
 
+class _Layout(NamedTuple):
+    doubled: set[Buffer]
+    halves: dict[Buffer, int]
+    is_roomy: bool
+
+
+def _layouts(memory: _Memory, doubled: set[Buffer], halves: dict[Buffer, int]) -> Iterator[_Layout]:
+    """From the fastest to the smallest."""
+    if memory.name == "UB":
+        yield _Layout(doubled, halves, is_roomy=True)
+        # What one instruction converts is soon free again, so its transfer overlaps the others.
+        worked_on = {buffer for buffer in doubled if not _is_staging(buffer)}
+        if worked_on != doubled:
+            yield _Layout(worked_on, halves, is_roomy=True)
+    if halves:
+        yield _Layout(doubled, halves, is_roomy=False)
+    yield _Layout(doubled, {}, is_roomy=False)
+
+
+def _is_staging(buffer: Buffer) -> bool:
+    return len(buffer.allocations) == len(buffer.movers) == 1 and buffer.computing - {
+        hivm.VBrcOp
+    } == {hivm.VCastOp}
+
+
 def _lay_out(
-    kernel: str, memory: _Memory, buffers: list[Buffer], doubled: set[Buffer], base: int
+    kernel: str, memory: _Memory, buffers: list[Buffer], layout: _Layout, base: int
 ) -> budgets.Budget:
-    entries = [_entry(buffer, memory, 2 if buffer in doubled else 1) for buffer in buffers]
-    base += -base % memory.alignment
+    period = 2 * banks.HALF
+    alignments = [period if buffer in layout.halves else memory.alignment for buffer in buffers]
+    entries = [
+        _entry(buffer, alignment, 2)
+        if buffer in layout.doubled
+        else _entry(buffer, memory.alignment, 1)
+        for buffer, alignment in zip(buffers, alignments, strict=True)
+    ]
+    shifts = [layout.halves.get(buffer, 0) * banks.HALF for buffer in buffers]
+    base += -base % max(alignments)
     if memory.capacity is None:
         # Sharing workspace would make cores wait for each other, to save memory that is plentiful.
         offsets = list(accumulate((entry.total for entry in entries[:-1]), initial=0))
     else:
         requests = [
-            Request(entry.total, entry.start, entry.end, frozenset(buffer.movers))
-            for buffer, entry in zip(buffers, entries, strict=True)
+            Request(entry.total + shift, entry.start, entry.end, _arena(buffer), alignment)
+            for buffer, entry, shift, alignment in zip(
+                buffers, entries, shifts, alignments, strict=True
+            )
         ]
-        offsets = place(requests, memory.capacity - base)
+        offsets = (
+            apart_by_pipe(requests) if layout.is_roomy else place(requests, memory.capacity - base)
+        )
     placed = (
-        dataclasses.replace(e, address=base + at) for e, at in zip(entries, offsets, strict=True)
+        dataclasses.replace(entry, address=base + offset + shift)
+        for entry, offset, shift in zip(entries, offsets, shifts, strict=True)
     )
     return budgets.Budget(kernel, memory.name, memory.capacity, tuple(placed), memory.cache)
 
 
-def _entry(buffer: Buffer, memory: _Memory, copies: int) -> budgets.Buffer:
+def _arena(buffer: Buffer) -> frozenset[str]:
+    """A scalar access that waited for an address to be free would hold up every pipe."""
+    return frozenset(buffer.movers | ({"S"} if buffer.is_scalar_accessed else set()))
+
+
+def _entry(buffer: Buffer, alignment: int, copies: int) -> budgets.Buffer:
     start, end = buffer.life or (0, 0)
     type = "x".join(map(str, (*buffer.type.shape, buffer.type.element_type)))
     ends = buffer.allocations[0], buffer.last_user
     source, last_use = (next(iter(trace_of(op)), None) for op in ends)
-    padding = -buffer.size % memory.alignment
+    padding = -buffer.size % alignment
     return budgets.Buffer(0, buffer.size, padding, copies, start, end, type, source, last_use)
 
 

@@ -12,15 +12,13 @@ from typing import Any, TypeAlias
 
 from tilenpu._ir import build, constant_of, element_type, is_splat, is_tile, name_of
 from tilenpu._ir.arith import IDENTITIES, predicate_of
-from tilenpu._passes.buffer_instructions import INTEGERS, is_not, rounding_of
+from tilenpu._passes.buffer_instructions import ELEMENTS, INTEGERS, is_not, rounding_of
 from tilenpu._passes.to_ave.lanes import Lanes, is_vector
 from tilenpu_dialects import ave, hivm, tile
 from tilenpu_dialects.mlir import ir
 
 Instruction: TypeAlias = Callable[..., ir.Value]
 """Given `Lanes`, then a register or a scalar for each operand, builds the result."""
-
-ELEMENTS = frozenset({"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32"})
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ from tilenpu._ir.arith import (
     index_expr,
     index_value,
     is_number,
+    known,
     minimum,
     mul,
     rem,
@@ -50,7 +51,7 @@ from tilenpu._ir.tickets import Ticket
 from tilenpu._passes.scalar_access.elements import element_view, send_element
 from tilenpu._passes.to_hivm import scalar_loops, spread
 from tilenpu._passes.to_hivm.addressing import Addressing
-from tilenpu._passes.to_hivm.movement import SHORT_ROWS, repeated
+from tilenpu._passes.to_hivm.movement import SHORT_ROWS, SHUFFLED, repeated
 from tilenpu._passes.to_hivm.scalar_loops import (
     Lowering,
     Output,
@@ -99,12 +100,16 @@ def _fill_gaps(op: tile.LoadOp, buffer: ir.Value, axes: Sequence[Axis]) -> None:
             hivm.VBrcOp(src=op.other, dst=flat_view(buffer))
 
 
-def _with_padded_rows(axes: Sequence[Axis], element: ir.Type) -> list[Axis]:
+def _fills_in_parts(buffer: ir.Value) -> bool:
+    """Whether the 910B's library fills a view of this buffer with vector instructions."""
+    return buffer.type.rank <= 3 and str(element_type(buffer)) in SHUFFLED
+
+
+def _with_padded_rows(axes: Sequence[Axis], pitch: int, element: ir.Type) -> list[Axis]:
     """What a DMA writes, which pads each row to the end of its last block."""
     *rows, row = axes
-    if row.is_whole or not is_number(row.lower, 0):
-        return list(axes)
-    return [*rows, replace(row, upper=minimum(_block_end(row.upper, element), row.size))]
+    end = pitch if row.is_whole else minimum(_block_end(row.upper, element), pitch)
+    return [*rows, replace(row, size=pitch, upper=end)]
 
 
 def _block_end(index: Index, element: ir.Type) -> Index:
@@ -113,7 +118,7 @@ def _block_end(index: Index, element: ir.Type) -> Index:
 
 
 def _fill_margins(other: ir.Value, buffer: ir.Value, axes: Sequence[Axis]) -> None:
-    """Registers store at any address, so the load need not wait for the vector pipe to fill."""
+    """Fills all but the bounded part. That follows the load, which need not wait for it."""
     for k, axis in enumerate(axes):
         whole = [replace(each, lower=0, upper=each.size) for each in axes[k + 1 :]]
         for lower, upper in ((0, axis.lower), (axis.upper, axis.size)):
@@ -133,11 +138,14 @@ def _load(unit: VectorUnit, op: tile.LoadOp) -> ir.Value:
         return output.finish()
 
     buffer = allocate(_staged_shape(addressing.block_axes, element), element)
-    fills_last = unit.has_registers and op.mask is None
+    written, row = addressing.block_axes, addressing.block_axes[-1]
+    # Registers store at any address. Other vector instructions start where a DMA's padding ends.
+    pads_rows = not unit.has_registers and is_number(row.stride, 1) and is_number(row.lower, 0)
+    if pads_rows:
+        written = _with_padded_rows(written, shape_of(buffer)[-1], element)
+    fills_last = op.mask is None and (unit.has_registers or (pads_rows and _fills_in_parts(buffer)))
     if not fills_last:
-        axes = addressing.block_axes
-        pads_rows = is_number(axes[-1].stride, 1)
-        _fill_gaps(op, buffer, _with_padded_rows(axes, element) if pads_rows else axes)
+        _fill_gaps(op, buffer, written)
     with addressing.blocks() as (axes, offset):
         if not _is_empty(axes):
             _by_last_stride(
@@ -147,7 +155,7 @@ def _load(unit: VectorUnit, op: tile.LoadOp) -> ir.Value:
                 lambda axes: _load_apart(op, buffer, axes, offset),
             )
     if fills_last and op.other is not None:
-        _fill_margins(op.other, buffer, addressing.block_axes)
+        _fill_margins(op.other, buffer, written)
     value, shape = as_tile(buffer), [axis.size for axis in addressing.block_axes]
     if shape_of(value) != shape and unit.has_registers:
         value = part_of(value, [0] * len(shape), shape)
@@ -197,9 +205,10 @@ def _padding(op: tile.LoadOp, row: Axis) -> dict[str, Any]:
 
 
 def _is_one_vector_result(unit: VectorUnit, op: tile.StoreOp) -> bool:
-    """DMA takes it from a vector function without holding up the scalar unit."""
+    """DMA takes it from the vector pipe without holding up the scalar unit."""
     is_plain = op.indirect is None and op.mask is None and not op.lower
-    return is_plain and unit.has_registers and not is_splat(op.value)
+    is_row = unit.has_registers or is_number(known(op.strides[0]), 1)
+    return is_plain and is_row and not is_splat(op.value)
 
 
 def _store(unit: VectorUnit, op: tile.StoreOp) -> list[ir.Value]:

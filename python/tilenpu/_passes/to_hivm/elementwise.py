@@ -24,6 +24,9 @@ from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+_MOST_AXES = 3
+"""Of the library's element-wise routines."""
+
 
 def lower(unit: VectorUnit, op: ir.OpView) -> ir.Value | list[ir.Value]:
     operands, type = list(op.operands), op.results[0].type
@@ -89,20 +92,21 @@ def _arithmetic(op: ir.OpView, instruction: buffer_instructions.Instruction) -> 
 def _broadcasting(
     instruction: buffer_instructions.Instruction, operands: list[ir.Value], type: ir.Type
 ) -> ir.Value | None:
-    """An instruction can repeat a row or a column as it reads, which saves making the tile."""
+    """An instruction can repeat an operand as it reads, which saves making the tile."""
     sources = [
         op.source if isinstance(op := producer(value), tile.BroadcastOp) else value
         for value in operands
     ]
     shape, *shapes = merge_axes(type.shape, *map(shape_of, sources))
+    repeated = [axis for axis, size in enumerate(shape) if any(s[axis] < size for s in shapes)]
     if (
-        len(shape) != 2
-        or shape not in shapes
+        not repeated
+        or len(shape) > _MOST_AXES
+        or list(map(max, *shapes)) != shape
         or str(type.element_type) not in buffer_instructions.NUMBERS
-        or not fills_blocks(shape[1], type.element_type)
+        or (len(shape) > 1 and not fills_blocks(shape[-1], type.element_type))
     ):
         return None
-    repeated = [axis for axis in (0, 1) if any(each[axis] == 1 for each in shapes)]
     op = instruction.op(
         src=[reshape(source, each) for source, each in zip(sources, shapes, strict=True)],
         dst=[empty(shape, type.element_type)],

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from tilenpu._analysis.layout import fills_blocks, slice_of
+from tilenpu._analysis.layout import block_elements, fills_blocks, slice_of
 from tilenpu._builders.elements import load, store
 from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_buffer, as_tile, empty, part_of, window
@@ -12,7 +13,7 @@ from tilenpu._ir import constant, element_type, inline, name_of, producer, resha
 from tilenpu._ir.arith import Expr, Index, index_expr, is_number, sub, to_index
 from tilenpu._ir.control import carrying_loop, loop, loop_nest, when
 from tilenpu._ir.shapes import around_axis
-from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS, SORTED_RUN
+from tilenpu._passes.buffer_instructions import ARITHMETIC, FLOATS, NUMBERS, SORTED_RUN
 from tilenpu._passes.to_hivm.movement import SHORT_ROWS, along_rows
 from tilenpu._passes.to_hivm.scalar_loops import (
     Lowering,
@@ -26,6 +27,7 @@ from tilenpu._passes.to_hivm.scalar_loops import (
 from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.hivm.granules import round_up
+from tilenpu_dialects.hivm.scratch import BLOCKS_PER_REPEAT
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -35,6 +37,8 @@ _REDUCTIONS = {
     **dict.fromkeys(("arith.maximumf", "arith.maxsi"), hivm.ReduceKind.MAX),
     **dict.fromkeys(("arith.minimumf", "arith.minsi"), hivm.ReduceKind.MIN),
 }
+_MOST_FOLDS = 3
+_FEWEST_FOLDED_REPEATS = 64
 _SCANS = {
     **dict.fromkeys(("arith.addf", "arith.addi"), hivm.VCumsumOp),
     **dict.fromkeys(("arith.mulf", "arith.muli"), hivm.VCumprodOp),
@@ -54,6 +58,25 @@ def _untrimmed(op: tile.ReduceOp) -> ir.Value:
     return whole if is_trim else source
 
 
+def _folded(source: ir.Value, axis: int, instruction: type[ir.OpView]) -> ir.Value:
+    """Halves the axis a few times, by combining each repeat with the next.
+
+    Those are in different banks. The library combines the halves of a row, which are not.
+    """
+    shape, element = shape_of(source), element_type(source)
+    repeat, inner = BLOCKS_PER_REPEAT * block_elements(element), math.prod(shape[axis + 1 :])
+    run = repeat if inner == 1 else inner
+    for _ in range(_MOST_FOLDS if run % (2 * repeat) == repeat else 0):
+        if shape[axis] * inner % (2 * run) or math.prod(shape) < _FEWEST_FOLDED_REPEATS * repeat:
+            break
+        shape[axis] //= 2
+        half = [math.prod(shape) // run, run]
+        pairs = reshape(source, [half[0], 2 * run])
+        parts = [part_of(pairs, [0, start], half) for start in (0, run)]
+        source = reshape(instruction(src=parts, dst=[empty(half, element)]).results[0], shape)
+    return source
+
+
 def _reduce(unit: VectorUnit, op: tile.ReduceOp) -> list[ir.Value]:
     source = _untrimmed(op)
     element, (shape, axis) = element_type(source), around_axis(shape_of(source), op.axis)
@@ -64,6 +87,8 @@ def _reduce(unit: VectorUnit, op: tile.ReduceOp) -> list[ir.Value]:
     source = reshape(source, shape)
     if (length := shape_of(op.inputs[0])[op.axis]) < shape[axis]:
         source = part_of(source, [0] * len(shape), [*shape[:axis], length, *shape[axis + 1 :]])
+    elif not unit.has_registers:
+        source = _folded(source, axis, ARITHMETIC[op.combiner].op)
     [result] = hivm.VReduceOp(
         src=source,
         dst=[empty(op.output_shape(shape, axis), element)],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._analysis.control_flow import Slot, slots_of
+from tilenpu._analysis.control_flow import Slot, slots_of, uses_of
 from tilenpu._builders.carried import carry_as
 from tilenpu._driver import Pass
 from tilenpu._ir import (
@@ -23,13 +23,26 @@ from tilenpu._ir import (
     reshape,
     shaped,
     splat,
+    users,
     walk,
 )
 from tilenpu._ir.arith import index_value
-from tilenpu._passes.to_ave.instructions import ELEMENTS
+from tilenpu._ir.shapes import elements
+from tilenpu._passes.buffer_instructions import ELEMENTS
+from tilenpu._targets import target_of
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
+
+_BROADCASTING = {
+    f"arith.{name}" for name in ("addf", "subf", "mulf", "divf", "maximumf", "minimumf")
+}
+"""A 910B's instructions for these repeat a single element as they read it."""
+_SHORT = {
+    *_BROADCASTING,
+    *(f"arith.{name}" for name in ("negf", "extf", "truncf", "maxnumf", "minnumf")),
+    *(f"math.{name}" for name in ("absf", "exp", "exp2", "log", "log2", "sqrt", "rsqrt")),
+}
 
 
 @dataclass(frozen=True)
@@ -39,19 +52,47 @@ class KeepScalarsInTiles(Pass, name="tile-keep-scalars-in-tiles"):
     Expects: `tile` kernels, not yet legalised.
     Guarantees: a scalar that arithmetic made from the only element of a tile is a tile where it is
     broadcast or stored, and where a loop or a branch carries it as a float. One vector function
-    can then both reduce a tile and use the result.
+    can then both reduce a tile and use the result. On a 910B, where each op is an instruction, a
+    kernel changes only if that spares the scalar unit all such waits.
     """
 
     optional = True
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            if not any(map(_is_extraction, walk(kernel))):
+            scalars = [op.result for op in walk(kernel) if _is_extraction(op)]
+            if not scalars or not (target_of(kernel).registers or _suit_instructions(scalars)):
                 continue
             while slots := _slots_to_change(kernel):
                 carry_as(slots, _tile_type, lambda scalar: splat(scalar, [1]), only_element)
             _use_tiles(kernel)
             erase_dead_ops(kernel)
+
+
+def _suit_instructions(scalars: list[ir.Value]) -> bool:
+    """Whether these and all that is made of them can be tiles, for a few instructions each."""
+    pending, seen = list(scalars), set(scalars)
+    while pending:
+        scalar = pending.pop()
+        if str(scalar.type) not in ("f32", "f16", "bf16"):
+            return False
+        for use in uses_of(scalar):
+            op, name = use.op, name_of(use.op)
+            if name == "tensor.splat":
+                if elements(op.result) > 1 and not _BROADCASTING.issuperset(
+                    map(name_of, users(op.result))
+                ):
+                    return False
+                continue
+            slots = slots_of(op.parent.opview if name == "scf.yield" else op)
+            made = [value for slot in slots if use in slot.sources for value in slot.targets]
+            if name in _SHORT:
+                made.append(op.result)
+            elif not made and not (name == "memref.store" and len(op.operands) == 3):
+                return False
+            pending += (value for value in made if value not in seen)
+            seen.update(made)
+    return True
 
 
 def _tile_type(scalar: ir.Value) -> ir.Type:

@@ -1,0 +1,167 @@
+"""Values of the cheaper forms of vector work, on both chips and under the vendor's library."""
+
+import itertools
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tilenpu
+
+RNG = np.random.default_rng
+_DEVICES = [("Ascend910B1", "builtin"), ("Ascend910B1", "vendor"), ("Ascend950", "builtin")]
+
+
+@pytest.fixture(params=_DEVICES, ids="-".join)
+def run(request):
+    chip, library = request.param
+    if library == "vendor" and not all(map(find_spec, ("ascendnpuir", "llvmlite"))):
+        pytest.skip("needs the vendor extra")
+
+    def launch(kernel, *args, grid=(1,)):
+        args = [tilenpu.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+        with tilenpu.device(chip, check=True, library=library):
+            return kernel[grid](*args)
+
+    return launch
+
+
+def small_numbers(shape, dtype="f", seed=0):
+    return RNG(seed).integers(-9, 9, shape).astype(dtype)
+
+
+@triton.jit(do_not_specialize=["a", "b", "c"])
+def padded(x, out, a, b, c, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr):
+    i = tl.arange(0, A)[:, None, None]
+    j, k = tl.arange(0, B)[None, :, None], tl.arange(0, C)[None, None, :]
+    v = tl.load(x + (i * (B + 1) + j) * (C + 3) + k, (i < a) & (j < b) & (k < c), other=7)
+    tl.store(out + (i * B + j) * C + k, v)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((1, 1, 256), "f"), ((1, 4, 4096), "f"), ((2, 4, 32), "e"), ((1, 8, 4), "i")],
+)
+def test_margins_are_filled(run, shape, dtype):
+    x = small_numbers(np.add(shape, (0, 1, 3)), dtype)
+    for a, b, c in itertools.product(*({0, size // 2, size - 1, size} for size in shape)):
+        out, expected = np.zeros(shape, dtype), np.full(shape, 7, dtype)
+        run(padded, x, out, a, b, c, *shape)
+        expected[:a, :b, :c] = x[:a, :b, :c]
+        assert_array_equal(out, expected)
+
+
+@triton.jit
+def part(x, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr):
+    i = tl.arange(0, A)[:, None, None]
+    return tl.load(
+        x + (i * B + tl.arange(0, B)[None, :, None]) * C + tl.arange(0, C)[None, None, :]
+    )
+
+
+@triton.jit
+def repeating(x, y, out, X: tl.constexpr, Y: tl.constexpr):
+    a, b = part(x, X[0], X[1], X[2]), part(y, Y[0], Y[1], Y[2])
+    v = (a - b) * tl.maximum(b, a, tl.PropagateNan.ALL)
+    tl.store(out + tl.arange(0, v.numel), tl.reshape(v, [v.numel]))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "dtype"),
+    [
+        ((2, 16, 64), (2, 1, 64), "f"),
+        ((4, 1, 8), (4, 16, 8), "f"),
+        ((1, 4, 1), (2, 4, 128), "e"),
+        ((4, 16, 1), (4, 1, 32), "i"),
+        ((1, 16, 1), (1, 1, 128), "f"),
+        ((1, 1, 8), (1, 4, 1), "f"),
+        ((2, 1, 1), (1, 4, 16), "h"),
+    ],
+)
+def test_instructions_repeat_their_operands(run, first, second, dtype):
+    x, y = small_numbers(first, dtype), small_numbers(second, dtype, seed=1)
+    out = np.zeros_like(x - y)
+    run(repeating, x, y, out, first, second)
+    assert_array_equal(out, (x - y) * np.maximum(x, y))
+
+
+@triton.jit
+def reduced(x, out, A: tl.constexpr, B: tl.constexpr, C: tl.constexpr):
+    v = part(x, A, B, C)
+    at = tl.arange(0, A)[:, None] * C + tl.arange(0, C)[None, :]
+    tl.store(out + at, tl.sum(v, 1))
+    tl.store(out + A * C + at, tl.max(v, 1))
+    tl.store(out + 2 * A * C + at, tl.argmin(v, 1))
+
+
+@pytest.mark.parametrize("dtype", "fei")
+@pytest.mark.parametrize("shape", [(1, 8192, 1), (32, 256, 1), (2, 32, 64)])
+def test_folded_reductions(run, shape, dtype):
+    x, out = RNG(0).integers(-999, 999, shape).astype(dtype), np.zeros((3, *shape[::2]), "f")
+    run(reduced, x, out, *shape)
+    assert_allclose(out[0], x.sum(1, "f"), rtol=1e-3 * (dtype == "e"))
+    assert_array_equal(out[1:], [x.max(1), x.argmin(1)])
+
+
+@triton.jit
+def with_maxima(x, out, N: tl.constexpr, HOW: tl.constexpr):
+    rows, columns = tl.arange(0, 8), tl.arange(0, N)
+    at = rows[:, None] * N + columns[None, :]
+    v = tl.load(x + at)
+    if HOW == "softmax":
+        p = tl.exp(v - tl.max(v, 1)[:, None])
+        v = p / tl.sum(p, 1)[:, None]
+    elif HOW == "shifted":
+        v -= tl.max(v, 1)[:, None]
+    elif HOW == "clamped":
+        v = tl.minimum(tl.maximum(v, -2.0), 3.0)
+    elif HOW == "argmax":
+        v = tl.argmax(v, 1)[:, None].to(tl.float32)
+    else:
+        peak, mass = tl.full([8], -float("inf"), tl.float32), tl.zeros([8], tl.float32)
+        for first in range(0, N, 16):
+            piece = tl.load(x + rows[:, None] * N + first + tl.arange(0, 16)[None, :])
+            higher = tl.maximum(peak, tl.max(piece, 1))
+            mass = mass * tl.exp(peak - higher) + tl.sum(tl.exp(piece - higher[:, None]), 1)
+            peak = higher
+        v = (peak + tl.log(mass) if HOW == "online" else peak)[:, None]
+    tl.store(out + at, v)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("how", ["softmax", "shifted", "clamped", "argmax", "online", "peak"])
+def test_maxima_of_rows_with_nan(run, how):
+    x, out = small_numbers((8, 64)), np.zeros((8, 64), "f")
+    x[1, 3] = x[2, 63] = x[3] = x[4, :16] = np.nan
+    peak, numbers = np.nanmax(x, 1, keepdims=True), np.where(np.isnan(x), -np.inf, x)
+    mass = np.exp(x - peak).sum(1, keepdims=True)
+    expected = {
+        "softmax": np.exp(x - peak) / mass,
+        "shifted": x - peak,
+        "clamped": np.fmin(np.fmax(x, -2), 3),
+        "argmax": numbers.argmax(1)[:, None],
+        "online": peak + np.log(mass),
+        "peak": numbers.max(1, keepdims=True),
+    }[how]
+    run(with_maxima, x, out, 64, how)
+    assert_allclose(out, np.broadcast_to(expected, out.shape), rtol=1e-5)
+
+
+@triton.jit
+def normalised(x, out, norms, n):
+    at, total = tl.program_id(0) * n + tl.arange(0, 128), 0.0
+    for first in range(0, n, 128):
+        v = tl.load(x + at + first)
+        total += tl.sum(v * v)
+    tl.store(norms + tl.program_id(0), tl.sqrt(total))
+    tl.store(out + at, tl.load(x + at) * tl.rsqrt(total / n + 1e-6))
+
+
+def test_scalars_of_a_reduction_stay_in_tiles(run):
+    x, out, norms = small_numbers((100, 384)), np.zeros((100, 384), "f"), np.zeros(100, "f")
+    run(normalised, x, out, norms, 384, grid=(100,))
+    assert_allclose(norms, np.linalg.norm(x, axis=1), rtol=1e-6)
+    assert_allclose(out[:, :128], x[:, :128] / norms[:, None] * 384**0.5, rtol=1e-5)
