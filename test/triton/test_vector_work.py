@@ -165,3 +165,59 @@ def test_scalars_of_a_reduction_stay_in_tiles(run):
     run(normalised, x, out, norms, 384, grid=(100,))
     assert_allclose(norms, np.linalg.norm(x, axis=1), rtol=1e-6)
     assert_allclose(out[:, :128], x[:, :128] / norms[:, None] * 384**0.5, rtol=1e-5)
+
+
+@triton.jit
+def against_columns(limits, out):
+    rows, columns = tl.arange(0, 16)[:, None], tl.arange(0, 256)[None, :] * 16 - 2033
+    limit = tl.load(limits + rows)
+    flags = tl.where(columns < limit, 1, 0) + tl.where(columns == limit, 2, 0)
+    tl.store(
+        out + rows * 256 + tl.arange(0, 256)[None, :], flags + tl.where(limit != columns, 4, 0)
+    )
+
+
+def test_small_integers_are_compared_exactly_with_any(run):
+    edges = [-(2**31), -70000, -2049, -2033, -1, 15, 2047, 2048]
+    limits, out = np.array([*edges, *(~n for n in edges)], "i")[:, None], np.zeros((16, 256), "i")
+    run(against_columns, limits, out)
+    columns = np.arange(256) * 16 - 2033
+    assert_array_equal(out, (columns < limits) + 2 * (columns == limits) + 4 * (columns != limits))
+
+
+@triton.jit
+def paged(table, slots, out, count, page):
+    rows, columns = tl.program_id(0) * 32 + tl.arange(0, 32), tl.arange(0, 64)[None, :]
+    slot = tl.load(slots + rows, rows < count, -1)
+    at = (slot // page * (page + 1) + slot % page)[:, None] * 64 + columns
+    tl.store(out + rows[:, None] * 64 + columns, tl.load(table + at, (slot >= 0)[:, None], 5.0))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_rows_are_addressed_by_scalar_code(run, dtype):
+    table, slots = small_numbers((48, 64)), RNG(0).integers(-5, 40, 2000).astype(dtype)
+    out, expected = np.zeros((2016, 64), "f"), np.full((2016, 64), 5, "f")
+    run(paged, table, slots, out, 2000, 7, grid=(63,))
+    expected[:2000][slots >= 0] = table[(slots // 7 * 8 + slots % 7)[slots >= 0]]
+    assert_array_equal(out, expected)
+
+
+@triton.jit
+def softmax(x, out, N: tl.constexpr):
+    at = tl.arange(0, 16)[:, None] * N + tl.arange(0, N)[None, :]
+    v = tl.load(x + at)
+    p = tl.exp(v - tl.max(v, 1)[:, None])
+    tl.store(out + at, p / tl.sum(p, 1)[:, None])
+    tl.store(out + 16 * N + at, tl.max(tl.abs(v), 1)[:, None])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("length", [128, 256])
+def test_short_rows_of_a_softmax(run, length):
+    x, out = small_numbers((16, length)) * 9, np.zeros((2, 16, length), "f")
+    x[0, 70] = x[1] = np.nan
+    x[2], x[3, 1:] = 0, -np.inf
+    run(softmax, x, out, length)
+    p = np.exp(x - x.max(1, keepdims=True))
+    assert_allclose(out[0], p / p.sum(1, keepdims=True), rtol=1e-5, atol=1e-37)
+    assert_array_equal(out[1, :, 0], np.nanmax(abs(x), 1))

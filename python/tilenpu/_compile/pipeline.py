@@ -33,6 +33,7 @@ from tilenpu._passes.pad_rows import PadRows
 from tilenpu._passes.pipelining.skew import PipelineCores
 from tilenpu._passes.prologue import InitEntryKernel
 from tilenpu._passes.restrict import RestrictToVendor
+from tilenpu._passes.row_addresses import ComputeRowsOnScalars
 from tilenpu._passes.scalar_access.atomics import LockAtomics
 from tilenpu._passes.scalar_access.loads import InvalidateScalarCache
 from tilenpu._passes.scalar_access.stores import StoreScalarsByDma
@@ -76,6 +77,7 @@ def _for_vectors() -> list[Step]:
 
 def _legalise() -> list[Step]:
     return [
+        ComputeRowsOnScalars(),
         UseVectorForms(),  # once tiles have their final sizes
         Legalize(),
         Simplify(masks=False),  # decompositions of uniform tiles are uniform; masks stay widened

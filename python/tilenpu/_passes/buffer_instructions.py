@@ -28,6 +28,11 @@ SORTED_RUN = 32
 PROPAGATING = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
 """For each op that ignores NaN, the one that has an instruction."""
 
+ON_SCALARS = "tile.on_scalars"
+"""Marks an op on tiles whose elements scalar code computes where it needs them."""
+SHORTEST_DMA_ROW = 128
+"""Bytes that a warp reaches at once. Shorter rows are not worth a DMA each, given threads."""
+
 FALLBACK = "tile.fallback"
 """Marks an op that runs only for rare values, which vector instructions would get wrong."""
 

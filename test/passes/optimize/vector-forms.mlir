@@ -60,3 +60,39 @@ func.func @scan_along_rows(%x: tensor<16x64xf32>) attributes {tile.kernel} {
   tile.print "" (%y : tensor<16x64xf32>)
   return
 }
+
+// CHECK-LABEL: @a_softmax_multiplies
+// CHECK: arith.divf {{.*}} : tensor<16x1xf32>
+// CHECK: arith.mulf {{.*}} : tensor<16x64xf32>
+// CHECK: arith.divf {{.*}} : tensor<16x64xf32>
+func.func @a_softmax_multiplies(%x: tensor<16x64xf32>) -> tensor<16x64xf32> attributes {tile.kernel} {
+  %peak = tile.reduce %x axis = 1 : tensor<16x64xf32> -> tensor<16x1xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %max = arith.maximumf %a, %b : f32
+    tile.yield %max : f32
+  }
+  %peaks = tile.broadcast %peak : tensor<16x1xf32> -> tensor<16x64xf32>
+  %shifted = arith.subf %x, %peaks : tensor<16x64xf32>
+  %p = math.exp %shifted : tensor<16x64xf32>
+  %mass = tile.reduce %p axis = 1 : tensor<16x64xf32> -> tensor<16x1xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %sum = arith.addf %a, %b : f32
+    tile.yield %sum : f32
+  }
+  %masses = tile.broadcast %mass : tensor<16x1xf32> -> tensor<16x64xf32>
+  %y = arith.divf %p, %masses : tensor<16x64xf32>
+  %by_any_other_column = arith.divf %y, %peaks : tensor<16x64xf32>
+  return %by_any_other_column : tensor<16x64xf32>
+}
+
+// CHECK-LABEL: @positions_are_compared_as_halves
+// CHECK: arith.cmpf olt, {{.*}} : tensor<64x64xf16>
+func.func @positions_are_compared_as_halves(%limit: tensor<64x1xi32>) -> tensor<64x64xi1> attributes {tile.kernel} {
+  %c0 = arith.constant 0 : i32
+  %line = tile.arange %c0 : tensor<64xi32>
+  %row = tile.reshape %line : tensor<64xi32> -> tensor<1x64xi32>
+  %columns = tile.broadcast %row : tensor<1x64xi32> -> tensor<64x64xi32>
+  %limits = tile.broadcast %limit : tensor<64x1xi32> -> tensor<64x64xi32>
+  %y = arith.cmpi slt, %columns, %limits : tensor<64x64xi32>
+  return %y : tensor<64x64xi1>
+}

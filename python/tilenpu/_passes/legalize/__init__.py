@@ -10,6 +10,7 @@ from typing import TypeAlias
 from tilenpu._driver import Pass
 from tilenpu._ir import is_elementwise, is_tile, kernels, name_of, rewrite
 from tilenpu._ir.arith import Expr
+from tilenpu._passes.buffer_instructions import ON_SCALARS
 from tilenpu._passes.legalize import (
     arithmetic,
     casts,
@@ -68,7 +69,7 @@ def _legalize(executes: _Test, op: ir.OpView) -> _Values:
 
 
 def _legalize_elementwise(executes: _Test, op: ir.OpView) -> Expr | None:
-    if len(op.results) != 1:
+    if len(op.results) != 1 or ON_SCALARS in op.attributes:
         return None
     if not is_tile(op.result):
         parent = op.parent.opview

@@ -14,7 +14,7 @@ from tilenpu._ir import (
     producer,
     reshape,
 )
-from tilenpu._ir.arith import Expr, predicate_of
+from tilenpu._ir.arith import IDENTITIES, Expr, predicate_of
 from tilenpu._ir.control import branch
 from tilenpu._passes.buffer_instructions import FLOATS, NUMBERS, PROPAGATING
 from tilenpu._targets import target_of
@@ -23,6 +23,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _EXACT_IN_HALVES = 2048
+_NOT_NEGATIVE = ("math.absf", "math.exp")
 _OVER_MASKS = {"arith.ori": "arith.maximumf", "arith.andi": "arith.minimumf"}
 
 
@@ -50,6 +51,11 @@ def _in_wider_type(op: tile.CombineOp) -> ir.Value | None:
     return None
 
 
+def _extreme_of_numbers(op: tile.ReduceOp, x: Expr, combiner: str) -> Expr:
+    """Infinite if there are none."""
+    return _combine(op, x.equals(x).select(x, IDENTITIES[combiner](x.width)), combiner)
+
+
 def _ignoring_nan(op: tile.ReduceOp) -> ir.Value | None:
     """The instruction propagates NaN; here the result is NaN only if every element is."""
     x = Expr(op.inputs[0])
@@ -58,11 +64,12 @@ def _ignoring_nan(op: tile.ReduceOp) -> ir.Value | None:
     combiner = PROPAGATING[op.combiner]
 
     def without_nan() -> list[ir.Value]:
-        is_number = x.equals(x)
-        neutral = -math.inf if combiner == "arith.maximumf" else math.inf
-        extreme = _combine(op, is_number.select(x, neutral), combiner)
-        has_number = _combine(op, is_number.cast("uitofp", x.element), "arith.maximumf").differs(0)
-        return [has_number.select(extreme, math.nan).value]
+        if combiner == "arith.maximumf" and name_of(producer(x.value)) in _NOT_NEGATIVE:
+            extreme = _combine(op, x.equals(x).select(x, -1), combiner)
+            return [(extreme >= 0).select(extreme, math.nan).value]
+        flags = x.equals(x).cast("uitofp", x.element)
+        has_number = _combine(op, flags, "arith.maximumf").differs(0)
+        return [has_number.select(_extreme_of_numbers(op, x, combiner), math.nan).value]
 
     # In registers the tests cost little, and a branch would end the vector function.
     if target_of(op).registers:
@@ -123,16 +130,23 @@ def _extreme_and_index(
     op: tile.ReduceOp, values: Expr, indices: Expr, combiner: str
 ) -> list[ir.Value]:
     extreme = _combine(op, values, combiner)
-    everywhere = Expr(broadcast(extreme.value, shape_of(values.value)))
-    matches, length = values.equals(everywhere), shape_of(values.value)[op.axis]
+    shape = shape_of(values.value)
+    length, has_registers = shape[op.axis], target_of(op).registers
+    everywhere = Expr(broadcast(extreme.value, shape))
     if not _are_positions(indices.value, op.axis) or length > 1 << 24:
+        matches = values.equals(everywhere)
         if values.is_float:  # NaN loses, unless there is nothing else.
             matches |= everywhere.differs(everywhere)
         return [
             extreme.value,
             _combine(op, matches.select(indices, 2**31 - 1), "arith.minsi").value,
         ]
-    if target_of(op).registers:
+    if has_registers and values.is_float:  # which saves finding the rows of NaN
+        everywhere = Expr(
+            broadcast(_extreme_of_numbers(op, values, PROPAGATING[combiner]).value, shape)
+        )
+    matches = values.equals(everywhere)
+    if has_registers:
         first = _combine(op, matches.select(indices, length), "arith.minsi")
     else:
         # The 910B reduces floats in one instruction, and twice as many if they are halves.

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from tilenpu._analysis.elements import range_of_elements
 from tilenpu._analysis.layout import block_elements, fills_blocks
+from tilenpu._analysis.symbolic import Range
 from tilenpu._builders.memrefs import sliced
 from tilenpu._builders.views import empty, indices_along, part_of
 from tilenpu._driver import Pass
@@ -20,16 +22,17 @@ from tilenpu._ir import (
     is_tile,
     kernels,
     name_of,
+    producer,
     reshape,
     rewrite,
     shaped,
-    walk,
 )
-from tilenpu._ir.arith import IDENTITIES, Expr, Index
+from tilenpu._ir.arith import IDENTITIES, Expr, Index, predicate_of
 from tilenpu._ir.control import carrying_loop
 from tilenpu._ir.shapes import elements, power_of_two_below
-from tilenpu._passes.buffer_instructions import INTEGERS, LONGEST_INTERLEAVE, NUMBERS
+from tilenpu._passes.buffer_instructions import INTEGERS, LONGEST_INTERLEAVE, NUMBERS, ON_SCALARS
 from tilenpu._passes.optimize.powers import power
+from tilenpu._passes.optimize.quotients import by_reciprocal
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir, tile
 from tilenpu_dialects.mlir import ir
@@ -37,16 +40,18 @@ from tilenpu_dialects.tile import shape_of
 
 _LEAST_ELEMENTS = 128
 """The scalar unit does fewer about as soon as the vector unit starts a dozen instructions."""
+_LEAST_COMPARED = 4096
+_EXACT_IN_HALVES = Range(-2047, 2047)
 _SCANS = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 
 
 @dataclass(frozen=True)
 class UseVectorForms(Pass, name="tile-use-vector-forms"):
-    """Rewrites powers, and on a 910B shifts by a tile, long joins and scans along the last axis.
+    """Rewrites powers, softmaxes, and on a 910B some shifts, comparisons, joins and scans.
 
     Expects: `tile` kernels that fit the chip, and are not yet legalised.
-    Guarantees: integers are exact. A scan of floats may round in another order, and a power is
-    within a relative error of 2e-6.
+    Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds once
+    more, and a power is within a relative error of 2e-6.
     """
 
     optional = True
@@ -54,13 +59,12 @@ class UseVectorForms(Pass, name="tile-use-vector-forms"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             rules = _ON_ANY_CHIP if target_of(kernel).registers else _ON_ANY_CHIP | _IN_BUFFERS
-            if any(name_of(op) in rules for op in walk(kernel)):
-                rewrite(kernel, partial(_apply, rules))
+            rewrite(kernel, partial(_apply, rules))
 
 
 def _apply(rules: dict[str, Rule], op: ir.OpView) -> ir.Value | Sequence[ir.Value] | None:
     rule = rules.get(name_of(op))
-    return rule(op) if rule and _is_large(op) else None
+    return rule(op) if rule and _is_large(op) and ON_SCALARS not in op.attributes else None
 
 
 def _is_large(op: ir.OpView) -> bool:
@@ -75,6 +79,26 @@ def _shift(op: ir.OpView) -> ir.Value | None:
     for bit in range(x.width.bit_length() - 1):
         x = (amount & 1 << bit).equals(0).select(x, x.apply(name_of(op), 1 << bit))
     return x.value
+
+
+def _compare(op: ir.OpView) -> ir.Value | None:
+    """A row against a column, as halves, of which an instruction takes twice as many.
+
+    Rounding keeps the order, so it is enough that one side is small.
+    """
+    a, b = map(Expr, op.operands)
+    relation, shape = predicate_of(op).removeprefix("s"), shape_of(op.result)
+    if a.element != "i32" or relation[0] == "u" or elements(op.result) < _LEAST_COMPARED:
+        return None
+    sides = [producer(operand) for operand in op.operands]
+    sources = [side.source for side in sides if isinstance(side, tile.BroadcastOp)]
+    if len(sources) < 2 or not fills_blocks(shape[-1], ir.F16Type.get()):
+        return None
+    if not any(range_of_elements(source).within(_EXACT_IN_HALVES) for source in sources):
+        return None
+    halves = (Expr(source).cast("sitofp", "f32").cast("truncf", "f16") for source in sources)
+    a, b = (Expr(broadcast(half.value, shape)) for half in halves)
+    return a.compare("une" if relation == "ne" else f"o{relation}", b).value
 
 
 def _join(op: tile.JoinOp) -> ir.Value | None:
@@ -150,9 +174,10 @@ def _identity(combiner: str, element: ir.Type) -> float:
 
 
 _DYNAMIC = ir.ShapedType.get_dynamic_size()
-_ON_ANY_CHIP: dict[str, Rule] = {"math.powf": power}
+_ON_ANY_CHIP: dict[str, Rule] = {"math.powf": power, "arith.divf": by_reciprocal}
 _IN_BUFFERS: dict[str, Rule] = {
     **dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), _shift),
+    "arith.cmpi": _compare,
     "tile.join": _join,
     "tile.scan": _scan,
 }

@@ -181,8 +181,9 @@ class _Walk:
                 return False
         settled = self._solution.in_branch[position]
         # If the consumer comes right after the branch, waiting inside delays nothing.
-        is_next = source.time == self._last_access and self._now < len(self._body.steps)
-        if is_next and pair not in settled:
+        # If it is the scalar unit, waiting outside would hold up the whole core every time.
+        is_cheap = source.time == self._last_access or target == self._rules.issuer(target)
+        if is_cheap and self._now < len(self._body.steps) and pair not in settled:
             settled.append(pair)
         return pair in settled
 

@@ -22,6 +22,11 @@ from tilenpu_dialects import ave
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+_FEWEST_ROWS = 8
+_LONGEST_UNROLLED = 4
+_MOST_UNROLLED = 48
+"""Registers of a row, times the tiles that are computed or loaded for each."""
+
 
 class Nest:
     """Lanes run along the last axis. The loop over a reduced axis is the innermost."""
@@ -106,6 +111,10 @@ class Nest:
             if reduced == self._lane_axis:
                 self._reduce_along_lanes()
                 return
+            if reduced is None and self._is_short():
+                for _ in self._unrolled():
+                    self._body()
+                return
             with loop(0, size if size > self._lanes.count else 1, self._lanes.count) as start:
                 self._enter_register(start)
                 if reduced is None:
@@ -113,13 +122,39 @@ class Nest:
                 else:
                     self._reduce_across_rows(reduced)
 
+    def _is_short(self) -> bool:
+        """Whether entering a loop over each row's registers would cost much of their work."""
+        size = self._sizes[self._lane_axis]
+        registers, rest = divmod(size, self._lanes.count)
+        has_many_rows = math.prod(self._sizes.values()) >= _FEWEST_ROWS * size
+        most = min(_LONGEST_UNROLLED, _MOST_UNROLLED // len(self._needs))
+        return has_many_rows and not rest and registers <= most
+
+    def _unrolled(self) -> Iterator[None]:
+        """Enters each register of a row in turn."""
+        for start in range(0, self._sizes[self._lane_axis], self._lanes.count):
+            self._enter_register(start)
+            yield
+            self._values = {
+                (node, at): value
+                for (node, at), value in self._values.items()
+                if self._is_loaded(node) and step_along(at.offset(), self._lane_axis) == 0
+            }
+
     def _enter_register(self, start: Index) -> None:
         self._indices[self._lane_axis] = start
         self._tail = self._lanes.within(start, self._sizes[self._lane_axis])
 
     def _reduce_along_lanes(self) -> None:
         lanes = self._lanes
-        if self._sizes[self._lane_axis] > lanes.count:
+        if self._is_short():
+            totals: list[ir.Value] = []
+            for _ in self._unrolled():
+                values = self._body()
+                triples = zip(self._reductions.values(), totals, values, strict=False)
+                totals = [each.combine(lanes, a, b) for each, a, b in triples] or values
+            mask = lanes.all
+        elif self._sizes[self._lane_axis] > lanes.count:
             totals, mask = self._accumulate(self._lane_axis), lanes.all
         else:
             self._enter_register(0)

@@ -62,7 +62,10 @@ class Storage:
         return buffer
 
     def write(self, node: Node, in_order: bool) -> ir.Value:
-        buffer = self.written[node] = self._function.output(node.value.type)
+        if node not in self.written:
+            self.written[node] = self._function.output(node.value.type)
+        buffer = self.written[node]
+        self.overwrites = [pair for pair in self.overwrites if pair[0] != buffer]
         self._in_flight.add(node)
         alongside = _Read(self._barriers, self._phase, in_order=True) if in_order else None
         self.overwrites += [

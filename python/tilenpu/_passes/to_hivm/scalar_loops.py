@@ -42,8 +42,10 @@ Reader: TypeAlias = Callable[[Sequence[Index]], ir.Value]
 
 def explain(op: ir.OpView, reason: str) -> None:
     tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
-    is_rare = buffer_instructions.FALLBACK in op.attributes
-    if not is_rare and any(math.prod(shape_of(each)) > 1 for each in tiles):
+    marks = buffer_instructions.FALLBACK, buffer_instructions.ON_SCALARS
+    if not any(mark in op.attributes for mark in marks) and any(
+        math.prod(shape_of(each)) > 1 for each in tiles
+    ):
         remark(op, f"this runs as a scalar loop: {reason}")
 
 
@@ -105,7 +107,7 @@ def reader(unit: VectorUnit, value: ir.Value, repeatedly: bool = False) -> Reade
         scalar = splat_scalar(value) if is_tile(value) else value
         return lambda indices: scalar
     op = producer(value)
-    if op is not None and _is_absorbed(unit, op) and not (repeatedly and is_elementwise(op)):
+    if op is not None and _is_absorbed(unit, op, repeatedly):
         if is_elementwise(op):
             explain(op, missing_instruction(op))
         return computed(unit, op)
@@ -135,12 +137,14 @@ def missing_instruction(op: ir.OpView) -> str:
     return f"the vector unit has no '{name_of(op)}' for {types}"
 
 
-def _is_absorbed(unit: VectorUnit, op: ir.OpView) -> bool:
+def _is_absorbed(unit: VectorUnit, op: ir.OpView, repeatedly: bool) -> bool:
     if isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp | tile.FlipOp):
         return True
     if isinstance(op, tile.ReshapeOp):
         return op.source_indices() is not None
-    if not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
+    if buffer_instructions.ON_SCALARS in op.attributes:
+        return True
+    if repeatedly or not is_elementwise(op) or len(op.results) != 1 or unit.executes(op):
         return False
     [user, *others] = users(op.result)
     return not others and user.operation.block == op.operation.block

@@ -19,7 +19,7 @@ from tilenpu._ir import (
     users,
 )
 from tilenpu._ir.shapes import elements
-from tilenpu._passes.buffer_instructions import FLOATS
+from tilenpu._passes.buffer_instructions import FLOATS, ON_SCALARS, SHORTEST_DMA_ROW
 from tilenpu._passes.to_ave import instructions as register_instructions
 from tilenpu._passes.to_hivm.access import has_atomic_dma
 from tilenpu._passes.to_hivm.scalar_loops import missing_instruction
@@ -27,8 +27,6 @@ from tilenpu._passes.to_simt.regions import moves_elements
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
-_ACCESS_BYTES = 128
-"""A warp reaches this much of global memory at once. Shorter rows are not worth a DMA each."""
 _FEWEST_ELEMENTS = 16
 """A scalar loop takes some 34 cycles an element, and entering a SIMT function 450."""
 
@@ -75,6 +73,8 @@ def _lacks_instruction(op: ir.OpView) -> str | None:
     tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
     if max(map(elements, tiles)) < _FEWEST_ELEMENTS or register_instructions.executes(op):
         return None
+    if ON_SCALARS in op.attributes:
+        return None
     element = str(element_type(tiles[0]))
     if is_elementwise(op):
         return missing_instruction(op) if all(map(is_tile, op.operands)) else None
@@ -103,7 +103,7 @@ def _lacks_dma(op: tile.AccessOp) -> str | None:
         not is_strided
         and rows
         and rows[-1].irregular
-        and row.size * element.width < _ACCESS_BYTES * 8
+        and row.size * element.width < SHORTEST_DMA_ROW * 8
     ):
         return "each short row has its own address or mask"
     if rows and not fills_blocks(row.size, element):

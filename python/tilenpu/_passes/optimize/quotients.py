@@ -1,0 +1,52 @@
+"""A division takes four times as long as a product, and a softmax has one for each element."""
+
+from __future__ import annotations
+
+from tilenpu._ir import broadcast, name_of, producer
+from tilenpu._ir.arith import Expr
+from tilenpu._ir.shapes import elements
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+_LEAST_ELEMENTS = 1024
+"""Of a tile for which the reciprocal's instruction pays."""
+
+
+def by_reciprocal(op: ir.OpView) -> ir.Value | None:
+    """Only for a divisor whose reciprocal cannot overflow, and that is not exact in any case."""
+    dividend, divisor = map(Expr, op.operands)
+    repeated = producer(divisor.value)
+    if divisor.element != "f32" or elements(op.result) < _LEAST_ELEMENTS:
+        return None
+    if not isinstance(repeated, tile.BroadcastOp) or not _is_mass(repeated.source):
+        return None
+    reciprocal = 1 / Expr(repeated.source)
+    return (dividend * Expr(broadcast(reciprocal.value, shape_of(op.result)))).value
+
+
+def _maker(value: ir.Value) -> ir.OpView | None:
+    while isinstance(op := producer(value), tile.ReshapeOp):
+        value = op.source
+    return op
+
+
+def _is_mass(value: ir.Value) -> bool:
+    """Whether it is `sum(exp(x - max(x)))`, which is NaN or from 1 to the length of a row."""
+    total = _maker(value)
+    if not isinstance(total, tile.ReduceOp) or total.combiner != "arith.addf":
+        return False
+    power = producer(total.inputs[0])
+    if power is None or name_of(power) not in ("math.exp", "math.exp2"):
+        return False
+    difference = producer(power.operands[0])
+    if difference is None or name_of(difference) != "arith.subf":
+        return False
+    x, peaks = difference.operands[0], producer(difference.operands[1])
+    return (
+        isinstance(peaks, tile.BroadcastOp)
+        and shape_of(peaks.source) == shape_of(total.outputs[0])
+        and isinstance(peak := _maker(peaks.source), tile.ReduceOp)
+        and peak.combiner in ("arith.maximumf", "arith.maxnumf")
+        and (peak.inputs[0], peak.axis) == (x, total.axis)
+    )
