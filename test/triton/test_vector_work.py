@@ -221,3 +221,40 @@ def test_short_rows_of_a_softmax(run, length):
     p = np.exp(x - x.max(1, keepdims=True))
     assert_allclose(out[0], p / p.sum(1, keepdims=True), rtol=1e-5, atol=1e-37)
     assert_array_equal(out[1, :, 0], np.nanmax(abs(x), 1))
+
+
+@triton.jit
+def wide_arithmetic(x, y, out, step):
+    i = tl.arange(0, 64)
+    a, b = tl.load(x + i), tl.load(y + i, i < 60, 3)
+    tl.store(out + i, a * b + (a << 9) - i * step)
+    tl.store(out + 64 + i, tl.where(a < b, a // b, a % b) ^ (tl.abs(a) >> 2))
+    tl.store(out + 128 + i, ((a // 7).to(tl.int32) + (a - b > 5)).to(tl.int64))
+    tl.store(out + 192 + i, tl.sum((a[:, None] + 1 >= b[None, :]).to(tl.int32), 1))
+
+
+@pytest.mark.parametrize("bits", [8, 15, 16, 21, 22, 30, 31, 32, 62])
+def test_loaded_wide_integers_are_exact(run, bits):
+    (a, b), out = RNG(bits).integers(-(2**bits), 2**bits, (2, 64)), np.zeros((4, 64), "i8")
+    b |= 1
+    b[60:] = 3
+    run(wide_arithmetic, a, b, out, 77)
+    rest = np.fmod(a, b)
+    assert_array_equal(out[0], a * b + (a << 9) - np.arange(64) * 77)
+    assert_array_equal(out[1], np.where(a < b, (a - rest) // b, rest) ^ (abs(a) >> 2))
+    assert_array_equal(out[2], ((a - np.fmod(a, 7)) // 7 + (a - b > 5)).astype("i"))
+    assert_array_equal(out[3], (a[:, None] + 1 >= b).sum(1))
+
+
+@triton.jit
+def upper_halves(starts, out):
+    i = tl.arange(0, 64)
+    offsets = tl.load(starts + tl.program_id(0)) + (i - 20).to(tl.int64)
+    tl.store(out + tl.program_id(0) * 64 + i, (offsets >> 32).to(tl.int32))
+
+
+def test_upper_halves_of_offsets(run):
+    starts = np.array([0, 99, 2**31, 2**32 - 9, 2**32 + 9, -(2**32), 2**63 - 9, -(2**63)])
+    out = np.zeros((8, 64), "i")
+    run(upper_halves, starts, out, grid=(8,))
+    assert_array_equal(out, starts[:, None] + np.arange(-20, 44) >> 32)

@@ -26,6 +26,7 @@ from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
 from tilenpu._passes.optimize.nan_maxima import PropagateNan
 from tilenpu._passes.optimize.narrow_integers import NarrowIntegers
+from tilenpu._passes.optimize.tested_integers import NarrowTestedIntegers
 from tilenpu._passes.optimize.vector_forms import UseVectorForms
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.outline.launches import LowerSimtLaunches
@@ -75,9 +76,10 @@ def _for_vectors() -> list[Step]:
     return [SplitFlatIndices(), NarrowIntegers(), WidenAlternateLoads()]
 
 
-def _legalise() -> list[Step]:
+def _legalise(has_registers: bool) -> list[Step]:
     return [
         ComputeRowsOnScalars(),
+        *([] if has_registers else [NarrowTestedIntegers()]),
         UseVectorForms(),  # once tiles have their final sizes
         Legalize(),
         Simplify(masks=False),  # decompositions of uniform tiles are uniform; masks stay widened
@@ -89,7 +91,7 @@ def _to_instructions(options: Options) -> list[Step]:
     return [
         ExpandAtomics(),
         KeepScalarsInTiles(),
-        *_legalise(),
+        *_legalise(has_registers=False),
         *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
         DropUnreadPadding(),
         ConvertTileToHivm(),
@@ -108,7 +110,7 @@ def _to_functions(options: Options, target: Target) -> list[Step]:
         *([to_simt] if mode == "simt_only" else []),  # threads need no legalisation
         *([ExpandAtomics()] if mode == "simd" else []),  # threads have atomics of their own
         KeepScalarsInTiles(),  # whose arithmetic is legalised too
-        *_legalise(),
+        *_legalise(has_registers=True),
         *([to_simt] if mode == "unstructured_in_simt" else []),  # ahead of the scalar loops
         DropUnreadPadding(),
         ConvertTileToHivm(),

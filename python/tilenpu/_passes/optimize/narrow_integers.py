@@ -32,6 +32,7 @@ from tilenpu_dialects.tile import shape_of
 
 _MOVES = ("tile.broadcast", "tile.reshape", "tile.transpose", "tile.flip")
 _KEEP_LOW_BITS = {f"arith.{name}" for name in ("addi", "subi", "muli", "andi", "ori", "xori")}
+_SHIFTS = ("arith.shrsi", "arith.shrui")
 _I32 = Range.signed(32)
 _DEEPEST = 12
 
@@ -44,7 +45,7 @@ class NarrowIntegers(Pass, name="tile-narrow-integers"):
     Guarantees: a signed comparison of tiles that are each a scalar plus a tile which fits 32 bits
     is on i32, with the scalars folded into one bound. As for addresses, the lanes of a tile are
     taken not to lie on both sides of where i64 wraps. Sums and products of which only the low
-    bits are used are on i32 too.
+    bits are used are on i32 too, and so is the upper half of such a tile.
     """
 
     optional = True
@@ -86,9 +87,25 @@ def _low_bits(value: ir.Value, depth: int = _DEEPEST) -> Expr:
 
 
 def _truncation(op: ir.OpView) -> Expr | None:
-    if name_of(producer(op.operands[0])) not in _KEEP_LOW_BITS or Expr(op.result).width > 32:
+    source = op.operands[0]
+    if (maker := producer(source)) is None or Expr(op.result).width > 32:
         return None
-    return _low_bits(op.operands[0]).cast("trunci", element_type(op.result))
+    if name_of(maker) in _SHIFTS and constant_of(maker.operands[1]) == 32:
+        bits = _high_bits(maker.operands[0])
+    else:
+        bits = _low_bits(source) if name_of(maker) in _KEEP_LOW_BITS else None
+    return bits and bits.cast("trunci", element_type(op.result))
+
+
+def _high_bits(value: ir.Value) -> Expr | None:
+    """Those of the scalar that the tile counts up from, and a carry. Random numbers need them."""
+    if (split := _split(value)) is None or not split.spread.within(_I32):
+        return None
+    least = split.scalar + split.spread.low
+    low, high = (
+        Expr(splat(n.cast("trunci", "i32").value, shape_of(value))) for n in (least, least >> 32)
+    )
+    return _low_bits(value).compare("ult", low).select(high + 1, high)
 
 
 class _Split(NamedTuple):

@@ -50,8 +50,8 @@ class UseVectorForms(Pass, name="tile-use-vector-forms"):
     """Rewrites powers, softmaxes, and on a 910B some shifts, comparisons, joins and scans.
 
     Expects: `tile` kernels that fit the chip, and are not yet legalised.
-    Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds once
-    more, and a power is within a relative error of 2e-6.
+    Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds
+    once more, and a power is within a relative error of 2e-6.
     """
 
     optional = True
