@@ -59,6 +59,18 @@ def test_only_bursts_are_atomic(scatter, stride, offset):
     assert report(scatter(stride, offset), x, y, 1) is None
 
 
+def test_a_load_cannot_repeat_an_element_along_dense_rows(kernel):
+    types = "!near = memref<4x8xf32, #ub> !far = memref<4x8xf32, strided<[8, ?]>, #gm>"
+    body = """%near = hivm.hir.pointer_cast(%a0) : !near
+        %far = memref.reinterpret_cast %x to offset: [0], sizes: [4, 8], strides: [8, %step]
+            : memref<?xf32, #gm> to !far
+        hivm.hir.load ins(%far : !far) outs(%near : !near)"""
+    program = kernel("%x: memref<?xf32, #gm>, %step: index", body, types=types)
+    x = np.zeros(64, np.float32)
+    assert "since its last stride in GM is 0" in report(program, x, 0)
+    assert report(program, x, 1) is None
+
+
 @pytest.fixture
 def apply(kernel):
     """One op on the corners of two buffers."""

@@ -7,6 +7,7 @@ import re
 import runpy
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -199,6 +200,8 @@ def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
         print_diagnostics(program.remarks)
     elif options.edits:
         warn(f"no pass is inserted, as {flags.file} is compiled already")
+    # A launch's warnings name a line of the IR. That of this file would be no help.
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     results: tuple[Any, ...] = ()
     if isinstance(program, KernelProgram):
         program.launch(flags.grid, *arguments)

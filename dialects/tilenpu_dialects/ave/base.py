@@ -57,6 +57,8 @@ class AVEOp(Op, dialect=AVE):
     # The element types that the chip has the instruction for, in the field `typed_field`.
     element_types: ClassVar[tuple[str, ...]] = ()
     typed_field: ClassVar[str] = "res"
+    # If the vendor's back end has no lowering for the op: what to write in its place.
+    substitute: ClassVar[str] = ""
 
     def lane_bits(self, type: ir.VectorType) -> int:
         """How far apart the lanes of one of its vectors are: 8, 16 or 32 bits."""

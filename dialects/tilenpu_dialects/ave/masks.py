@@ -86,6 +86,7 @@ class VCmpsOp(AVEOp, name="hir.vcmps"):
         `:` type($vec) `,` type($scalar) `,` type($mask) `->` type($res)"""
     element_types = NUMBERS
     typed_field = "vec"
+    substitute = "'ave.hir.vcmp' with a register that the scalar fills"
 
     def verify_operands(self) -> None:
         require_scalar_of(self.scalar, self.vec)

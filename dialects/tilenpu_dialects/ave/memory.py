@@ -180,6 +180,7 @@ class VScatterOp(IndexedOp, name="hir.vscatter"):
         `:` type($base) `,` type($index_vec) `,` type($mask) `,` type($val)"""
     effect = Effect.WRITE
     typed_field = "val"
+    substitute = "a SIMT function"
 
 
 class MemBarOp(AVEOp, name="hir.membar"):

@@ -8,6 +8,7 @@ from tilenpu._hivm.abi import Entries, runs_on_cube
 from tilenpu._hivm.functions import function_name, functions_of
 from tilenpu._hivm.launches import LAUNCH
 from tilenpu._ir import element_type, name_of, walk
+from tilenpu._support.diagnostics import Diagnostic, trace_of
 from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import hivm
@@ -27,6 +28,25 @@ def require_legal(module: ir.Operation, entries: Entries) -> None:
                 if not entries.is_mixed or runs_on_cube(entry) != (half == "cube"):
                     message = f"only the {half} half of a mixed kernel can copy {path}"
                     raise CompileError.at(op, message)
+
+
+def unlowerable_forms(module: ir.Operation) -> Iterator[Diagnostic]:
+    """A warning for each op that the simulator runs, but the vendor's back end cannot lower."""
+    functions = functions_of(module) if target_of(module).registers else []
+    threads = {function_name(f) for f in functions if hivm.is_simt_function(f)}
+    for function in functions:
+        is_scalar = not (hivm.is_simt_function(function) or "nvvm.reqntid" in function.attributes)
+        for op in walk(function):
+            substitute = getattr(op, "substitute", "")
+            if (
+                is_scalar
+                and name_of(op) == "func.call"
+                and op.attributes["callee"].value in threads
+            ):
+                substitute = "the launch that hivm-lower-simt-launches makes of it"
+            if substitute:
+                message = f"the vendor's back end cannot lower this '{name_of(op)}'"
+                yield Diagnostic("warning", f"{message}; use {substitute}", trace_of(op))
 
 
 def _lacks(op: ir.OpView, target: Target, functions: dict[str, ir.OpView]) -> Iterator[str]:

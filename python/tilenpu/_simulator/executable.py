@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ import numpy as np
 
 import tilenpu_dialects
 from tilenpu import _native
+from tilenpu._hivm.legality import unlowerable_forms
 from tilenpu._native import RegionKind
 from tilenpu._simulator import memory, vendor
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
@@ -46,6 +48,7 @@ class Executable:
         self._parse = parse
         self._with_vendor_library = with_vendor_library
         self._target = target_of(module.operation)
+        self._warnings = list(unlowerable_forms(module.operation))
         lowered = lower(module, with_vendor_library)
         self._signature = lowered.signature
         self._binder = Binder(lowered.signature)
@@ -86,6 +89,9 @@ class Executable:
         if if_overlapping and memory.may_overlap(bound.regions):
             return if_overlapping().launch(grid, args)
         target = self._target_on(device)
+        if device.check:
+            for warning in self._warnings:
+                warnings.warn(str(warning), RuntimeWarning, stacklevel=3)
         costs = _costs(target) if device.timing or Stopwatch.running else None
         self._add_other_memory(bound)
         if estimate := self._run(target, launch, bound, device.check, costs):

@@ -3,6 +3,7 @@
 Its vector functions have forms that are wrong on the chip, and its kernel has no `set_ctrl`.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -32,3 +33,10 @@ def test_a_plain_run_gives_the_old_values(name):
 def test_the_checker_reports_what_the_chip_would_get_wrong(name):
     with pytest.raises(tilenpu.DeviceError, match="the chip writes the whole register"):
         launch(name, check=True)
+
+
+@pytest.mark.parametrize(("name", "op"), [("simd", "ave.hir.vcmps"), ("simt", "func.call")])
+def test_a_checked_launch_warns_of_what_the_vendor_cannot_lower(name, op):
+    message = f"the vendor's back end cannot lower this '{op}'"
+    with pytest.warns(RuntimeWarning, match=message), suppress(tilenpu.DeviceError):
+        launch(f"rows-950-{name}.hivm", check=True)
