@@ -210,6 +210,38 @@ class Forms:
         text = f"vsort {{ins}} {{outs}} descending = {descending} sort_axis = -1 {{temp}}"
         return self._alike(text, self._pick(FLOATS), ranks=(1, 1, 2))
 
+    def compress(self) -> Form:
+        type, shape = self._pick(["i16", "i32", "bf16", *FLOATS]), self.shape(1)
+        return Form(
+            "vgathermask ins(%v0 : {0}) mask(%v1 : {1}) {outs}",
+            (self.tile(type, shape), self.tile("i1", shape)),
+            (self.tile(type, shape), self.tile(self._pick(["i32", "i64"]), (1,))),
+        )
+
+    def wide_product(self) -> Form:
+        text = "vmulextended {ins} {outs} {temp}"
+        form = self._alike(text, "i16", 2, (-30000, 30000), (1, 1, 2))
+        return replace(form, outputs=(*form.outputs, self.tile("i16", form.outputs[0].shape)))
+
+    def decomposed(self) -> Form:
+        """The vendor's compiler makes other ops of these before it lowers them."""
+        tile, whole = self.tile("f32", (16,)), self.tile("f32", (32,))
+        pad = "vpad ins(%v0 : {0}) {outs} low[8] high[8] pad_value %v1 : f32"
+        return self._pick(
+            [
+                Form("vconcat dim(0) {ins} {outs}", (tile, tile), (whole,)),
+                Form(pad, (tile, Scalar("f32", 1)), (whole,)),
+                *(
+                    self._alike(f"{name} {{ins}} {{outs}}", "f32")
+                    for name in ("vsin", "vcos", "verf", "vtanh")
+                ),
+                *(
+                    self._alike(f"{name} {{ins}} {{outs}}", "i32", 2)
+                    for name in ("vmod", "vmulext", "vmulextui")
+                ),
+            ]
+        )
+
     def _alike(
         self,
         text: str,
@@ -235,6 +267,7 @@ FAMILIES: dict[str, Callable[[Forms], Form]] = {
         *(Forms.load, Forms.store, Forms.copy, Forms.unary, Forms.binary, Forms.shift, Forms.power),
         *(Forms.compare, Forms.select, Forms.cast, Forms.broadcast, Forms.arange, Forms.reduce),
         *(Forms.scan, Forms.transpose, Forms.flip, Forms.interleave, Forms.gather, Forms.sort),
+        *(Forms.compress, Forms.wide_product, Forms.decomposed),
     )
 }
 

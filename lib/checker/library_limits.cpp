@@ -156,6 +156,26 @@ public:
   void fixpipe() const {
     if (site.pipe == Pipe::FIX)
       requireRowMajor(instruction.out(), 8192, 4095);
+    else
+      nz2nd();
+  }
+
+  void nz2nd() const {
+    const Operand &in = instruction.in(), &out = instruction.out();
+    if (!out.isDense() || in.axes[0].size != out.last().size / in.last().size + 1)
+      refuse(
+          FaultKind::OutOfBounds,
+          "ignores the strides in GM, and writes past the matrix unless its last strip is ragged",
+          "store the matrix through the vector unit, or as a product with fixpipe");
+  }
+
+  void wideProduct() const {
+    const Operand& scratch = instruction.operands().back();
+    int64_t needed = 3 * roundUp(instruction.out().last().size, 16);
+    if (scratch.role == Role::Scratch && scratch.count() < needed)
+      refuse(FaultKind::OutOfBounds,
+             text("writes ", needed, " elements of a temp_buffer of ", scratch.count()),
+             "make the buffer that large");
   }
 
   /// The parameters are those that lib/ops/cube.cpp lists.
@@ -286,6 +306,7 @@ Rule ruleFor(const Operation& operation) {
              {"varange", &Rules::contiguousRows},
              {"vflip", &Rules::contiguousRows},
              {"vgather", &Rules::contiguousRows},
+             {"vmulext", &Rules::wideProduct},
              {"nd2nz", &Rules::nd2nz},
              {"fixpipe", &Rules::fixpipe},
              {"load_l0a", &Rules::stage<Space::L0A>},

@@ -158,6 +158,32 @@ def test_nd2nz_needs_a_positive_row_stride(kernel, stride):
     assert found is None if stride > 0 else "a positive stride apart" in found
 
 
+@pytest.mark.parametrize(
+    ("columns", "stride", "is_right"), [(9, 9, True), (9, 16, False), (16, 16, False)]
+)
+def test_nz2nd_needs_dense_and_ragged_rows(kernel, columns, stride, is_right):
+    types = f"""!l1 = memref<1x1x16x16xf16, #l1> \
+        !rows = memref<5x{columns}xf16, strided<[{stride}, 1]>, #gm>"""
+    body = f"""%matrix = hivm.hir.pointer_cast(%a0) : !l1
+        hivm.hir.nd2nz {{dst_continuous}} ins(%x : !rows) outs(%matrix : !l1) {BARRIER}
+        hivm.hir.nz2nd ins(%matrix : !l1) outs(%x : !rows)"""
+    program = kernel("%x: !rows", body, "AIC", types)
+    found = report(program, np.zeros((5, stride), np.float16)[:, :columns])
+    assert found is None if is_right else "writes past the matrix" in found
+
+
+@pytest.mark.parametrize("size", [24, 48])
+def test_a_wide_product_needs_scratch_for_whole_blocks(kernel, size):
+    body = """%a = hivm.hir.pointer_cast(%a0) : !tile
+        %b = hivm.hir.pointer_cast(%a64) : !tile
+        %temp = hivm.hir.pointer_cast(%a128) : !temp
+        hivm.hir.vmulextended ins(%a, %b : !tile, !tile) outs(%a, %b : !tile, !tile)
+            temp_buffer(%temp : !temp)"""
+    types = f"!tile = memref<5xi16, #ub> !temp = memref<{size}xi32, #ub>"
+    found = report(kernel("", body, types=types))
+    assert found is None if size == 48 else "48 elements of a temp_buffer of 24" in found
+
+
 def test_a_power_destroys_its_inputs(kernel):
     body = f"""%base = hivm.hir.pointer_cast(%a0) : !tile
         %power = hivm.hir.pointer_cast(%a64) : !tile

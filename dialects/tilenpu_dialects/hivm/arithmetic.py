@@ -334,5 +334,12 @@ class VMulExtendedOp(VectorOp, name="hir.vmulextended"):
         require_one_element_type(*self.src, *self.dst)
 
     def scratch_type(self) -> ir.MemRefType | None:
-        widened = round_up(scratch.capacity(self.src[0]), 8)
+        return self._three_widened_tiles(16)
+
+    def least_scratch_type(self) -> ir.MemRefType | None:
+        """The vendor's library may overrun this, which the checker reports."""
+        return self._three_widened_tiles(8)
+
+    def _three_widened_tiles(self, unit: int) -> ir.MemRefType:
+        widened = round_up(scratch.capacity(self.src[0]), unit)
         return scratch.buffer(3 * widened, ir.IntegerType.get_signless(32))

@@ -24,12 +24,16 @@ class VectorOp(StructuredOp):
         if "temp_buffer" in self.definition.fields and self.temp_buffer is not None:
             self._verify_scratch(self.temp_buffer)
 
+    def least_scratch_type(self) -> ir.MemRefType | None:
+        """The smallest `temp_buffer` that verifies: the one that the vendor's compiler gives."""
+        return self.scratch_type()
+
     def _verify_scratch(self, given: ir.Value) -> None:
         tiles = [access.operand.type for access in self.accesses()]
         # For other operands the vendor's figure depends on what its compiler knew of them.
         if not all(t.has_static_shape and t.rank <= 2 and strides_of(t) is None for t in tiles):
             return
-        needed = self.scratch_type()
+        needed = self.least_scratch_type()
         if needed is None:
             return
         needed_bytes = needed.shape[0] * needed.element_type.width // 8

@@ -1,4 +1,4 @@
-"""`scratch_type()` against the sizes that the vendor's compiler allocates."""
+"""`least_scratch_type()` against the sizes that the vendor's compiler allocates."""
 
 import re
 import subprocess
@@ -90,6 +90,6 @@ def test_sizes_are_the_vendors():
         module = syntax.parse(allocated, "allocated.mlir")
         bodies = [function.regions[0].blocks[0] for function in module.body]
         ops = [op for body in bodies for op in body if isinstance(op, hivm.VectorOp)]
-        ours = [spelled(op.scratch_type()) for op in ops]
+        ours = [spelled(op.least_scratch_type()) for op in ops]
         theirs = [spelled(op.temp_buffer and op.temp_buffer.type) for op in ops]
     assert dict(zip(listed, ours, strict=True)) == dict(zip(listed, theirs, strict=True))
