@@ -8,6 +8,7 @@ import pytest
 import triton
 import triton.language as tl
 from numpy.testing import assert_allclose, assert_array_equal
+from triton.language.extra import libdevice
 
 import tilenpu
 
@@ -258,3 +259,37 @@ def test_upper_halves_of_offsets(run):
     out = np.zeros((8, 64), "i")
     run(upper_halves, starts, out, grid=(8,))
     assert_array_equal(out, starts[:, None] + np.arange(-20, 44) >> 32)
+
+
+@triton.jit
+def activations(x, out):
+    i = tl.arange(0, 2048)
+    v = tl.load(x + i)
+    p = tl.exp(v - tl.max(v))
+    mass = tl.sum(p)
+    tl.store(out + i, p)
+    tl.store(out + 2048 + i, mass)
+    tl.store(out + 4096 + i, tl.div_rn(p, mass))
+    tl.store(out + 6144 + i, 1 + libdevice.tanh(v))
+
+
+def test_exact_quotients_and_shifted_tanh(run):
+    x, out = np.linspace(-60, 20, 2048, dtype="f"), np.zeros((4, 2048), "f")
+    run(activations, x, out)
+    assert_array_equal(out[2], out[0] / out[1])
+    assert_allclose(out[3], 2 / (1 + np.exp(-2 * x.astype("d"))), rtol=2e-6, atol=1e-37)
+
+
+@triton.jit
+def centred(x, out, n):
+    columns = tl.arange(0, 64)[None, :]
+    at = (tl.program_id(0) * 4 + tl.arange(0, 4)[:, None]) * 64 + columns
+    v = tl.where(columns < n, tl.load(x + at) - 3, 0.0)
+    tl.store(out + at, tl.where(tl.program_id(0) % 3 == 0, v, v * v) + v)
+
+
+def test_masks_and_choices_in_the_loop_over_programs(run):
+    x, out = small_numbers((200, 4, 64)), np.zeros((200, 4, 64), "f")
+    run(centred, x, out, 37, grid=(200,))
+    v = np.where(np.arange(64) < 37, x - 3, 0)
+    assert_array_equal(out, np.where(np.arange(200)[:, None, None] % 3 == 0, v, v * v) + v)

@@ -16,6 +16,7 @@ from tilenpu._passes.fit.fit_to_chip import FitToChip
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
 from tilenpu._passes.fit.tile_limits import Limits
 from tilenpu._passes.fold_grid import FoldGrid
+from tilenpu._passes.hoist_masks import HoistMasks
 from tilenpu._passes.keep_scalars import KeepScalarsInTiles
 from tilenpu._passes.legalize import Legalize
 from tilenpu._passes.memory.bufferize import Bufferize
@@ -93,6 +94,7 @@ def _to_instructions(options: Options) -> list[Step]:
         KeepScalarsInTiles(),
         *_legalise(has_registers=False),
         *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
+        HoistMasks(),
         DropUnreadPadding(),
         ConvertTileToHivm(),
     ]

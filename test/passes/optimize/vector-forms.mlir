@@ -96,3 +96,14 @@ func.func @positions_are_compared_as_halves(%limit: tensor<64x1xi32>) -> tensor<
   %y = arith.cmpi slt, %columns, %limits : tensor<64x64xi32>
   return %y : tensor<64x64xi1>
 }
+
+// CHECK-LABEL: @one_plus_tanh_is_a_sigmoid
+// CHECK: math.exp
+// CHECK: %[[Y:.*]] = arith.divf
+// CHECK: return %[[Y]]
+func.func @one_plus_tanh_is_a_sigmoid(%x: tensor<128xf32>) -> tensor<128xf32> attributes {tile.kernel} {
+  %one = arith.constant dense<1.0> : tensor<128xf32>
+  %t = math.tanh %x : tensor<128xf32>
+  %y = arith.addf %one, %t : tensor<128xf32>
+  return %y : tensor<128xf32>
+}

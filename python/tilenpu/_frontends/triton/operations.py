@@ -46,6 +46,10 @@ def _same_as(name: str) -> Rule:
     return lambda op, *operands: _ir.build(name, operands, op.result.type)
 
 
+def _exact_division(op: ir.OpView, *operands: ir.Value) -> ir.Value:
+    return _ir.build("arith.divf", operands, op.result.type, **{_ir.EXACT: ir.UnitAttr.get()})
+
+
 def _nothing(op: ir.OpView, *operands: ir.Value) -> Sequence[ir.Value]:
     return ()
 
@@ -140,7 +144,7 @@ _RULES: dict[str, Rule] = {
         tile.ArangeOp(_ir.constant(op.start, "i32"), result=op.result.type).result
     ),
     "tt.mulhiui": lambda op, x, y: Expr(x).multiply_high(Expr(y)).value,
-    "tt.precise_divf": _same_as("arith.divf"),
+    "tt.precise_divf": _exact_division,
     "tt.precise_sqrt": _same_as("math.sqrt"),
     "tt.print": _print,
     "tt.ptr_to_int": _to_address,

@@ -8,7 +8,9 @@ from functools import partial
 
 from tilenpu._ir import constant_of, is_splat, splat, splat_scalar
 from tilenpu._ir.arith import Expr, predicate_of
-from tilenpu._passes.buffer_instructions import FLOATS, INTEGERS
+from tilenpu._ir.control import branch
+from tilenpu._passes.buffer_instructions import FLOATS, INTEGERS, NUMBERS
+from tilenpu._targets import target_of
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -60,7 +62,10 @@ def _compare_floats(op: ir.OpView, a: Expr, b: Expr) -> Expr | None:
 
 
 def select_on_scalar(op: ir.OpView) -> Expr:
+    """On a 910B a branch copies one tile at most, where a mask would first have to be made."""
     condition, chosen, otherwise = op.operands
+    if Expr(chosen).element in NUMBERS and not target_of(op).registers:
+        return Expr(branch(condition, [chosen.type], lambda: [chosen], lambda: [otherwise])[0])
     return Expr(splat(condition, shape_of(chosen))).select(Expr(chosen), Expr(otherwise))
 
 

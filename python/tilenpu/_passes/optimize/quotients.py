@@ -1,8 +1,8 @@
-"""A division takes four times as long as a product, and a softmax has one for each element."""
+"""Cheaper forms of the quotients in a softmax and in a GELU."""
 
 from __future__ import annotations
 
-from tilenpu._ir import broadcast, name_of, producer
+from tilenpu._ir import EXACT, broadcast, constant_of, name_of, producer
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.shapes import elements
 from tilenpu_dialects import tile
@@ -17,12 +17,26 @@ def by_reciprocal(op: ir.OpView) -> ir.Value | None:
     """Only for a divisor whose reciprocal cannot overflow, and that is not exact in any case."""
     dividend, divisor = map(Expr, op.operands)
     repeated = producer(divisor.value)
-    if divisor.element != "f32" or elements(op.result) < _LEAST_ELEMENTS:
+    if EXACT in op.attributes or divisor.element != "f32" or elements(op.result) < _LEAST_ELEMENTS:
         return None
     if not isinstance(repeated, tile.BroadcastOp) or not _is_mass(repeated.source):
         return None
     reciprocal = 1 / Expr(repeated.source)
     return (dividend * Expr(broadcast(reciprocal.value, shape_of(op.result)))).value
+
+
+def tanh_plus_one(op: ir.OpView) -> ir.Value | None:
+    """A sigmoid, which needs no series near 0, and cancels nothing near -1."""
+    for term, one in (op.operands, list(op.operands)[::-1]):
+        tanh = producer(term)
+        if (
+            tanh
+            and name_of(tanh) == "math.tanh"
+            and constant_of(one) == 1
+            and Expr(term).element == "f32"
+        ):
+            return (2 / ((Expr(tanh.operands[0]) * -2).apply("math.exp") + 1)).value
+    return None
 
 
 def _maker(value: ir.Value) -> ir.OpView | None:

@@ -32,7 +32,7 @@ from tilenpu._ir.control import carrying_loop
 from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.buffer_instructions import INTEGERS, LONGEST_INTERLEAVE, NUMBERS, ON_SCALARS
 from tilenpu._passes.optimize.powers import power
-from tilenpu._passes.optimize.quotients import by_reciprocal
+from tilenpu._passes.optimize.quotients import by_reciprocal, tanh_plus_one
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir, tile
 from tilenpu_dialects.mlir import ir
@@ -47,11 +47,12 @@ _SCANS = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 
 @dataclass(frozen=True)
 class UseVectorForms(Pass, name="tile-use-vector-forms"):
-    """Rewrites powers, softmaxes, and on a 910B some shifts, comparisons, joins and scans.
+    """Rewrites powers, softmaxes and GELUs, and on a 910B shifts, comparisons, joins and scans.
 
     Expects: `tile` kernels that fit the chip, and are not yet legalised.
     Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds
-    once more, and a power is within a relative error of 2e-6.
+    once more, and a power or `1 + tanh(x)` is
+    within a relative error of 2e-6.
     """
 
     optional = True
@@ -174,7 +175,11 @@ def _identity(combiner: str, element: ir.Type) -> float:
 
 
 _DYNAMIC = ir.ShapedType.get_dynamic_size()
-_ON_ANY_CHIP: dict[str, Rule] = {"math.powf": power, "arith.divf": by_reciprocal}
+_ON_ANY_CHIP: dict[str, Rule] = {
+    "math.powf": power,
+    "arith.divf": by_reciprocal,
+    "arith.addf": tanh_plus_one,
+}
 _IN_BUFFERS: dict[str, Rule] = {
     **dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), _shift),
     "arith.cmpi": _compare,
