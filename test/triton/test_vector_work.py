@@ -293,3 +293,38 @@ def test_masks_and_choices_in_the_loop_over_programs(run):
     run(centred, x, out, 37, grid=(200,))
     v = np.where(np.arange(64) < 37, x - 3, 0)
     assert_array_equal(out, np.where(np.arange(200)[:, None, None] % 3 == 0, v, v * v) + v)
+
+
+@triton.jit(do_not_specialize=["n"])
+def long_row(x, out, n, HOW: tl.constexpr):
+    i, row = tl.arange(0, 8192), out + tl.program_id(0) * 8192
+    v = tl.load(x + tl.program_id(0) * 8192 + i, i < n, -float("inf") if HOW == "softmax" else 0.0)
+    if HOW == "softmax":
+        v = tl.softmax(v, 0)
+    elif HOW == "norm":
+        v = tl.where(i < n, v - tl.sum(v) / n, 0.0)
+        v *= tl.rsqrt(tl.sum(v * v) / n + 1)
+    else:  # The tail is not neutral in any of these.
+        v += tl.sum(v + 1) + tl.max(-tl.abs(v) - 1, 0) + tl.sum(tl.exp(v * 0))
+    tl.store(row + i, v, i < n)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("how", ["softmax", "norm", "whole"])
+def test_masked_tails_of_long_rows(run, how):
+    x = small_numbers((3, 8192))
+    x[1, 0], x[2] = np.nan if how == "softmax" else 1, -np.inf if how == "softmax" else 2
+    for n in (0, 1, 512, 513, 5120, 8191, 8192, 9000):
+        out, v = np.zeros_like(x), x[:, :n]
+        run(long_row, x, out, n, how, grid=(3,))
+        if how == "softmax":
+            v = np.exp(v - v.max(1, keepdims=True, initial=-np.inf))
+            v /= v.sum(1, keepdims=True)
+        elif how == "norm":
+            v = v - v.sum(1, keepdims=True) / n
+            v /= np.sqrt((v * v).sum(1, keepdims=True) / n + 1)
+        else:
+            least = abs(v).min(1, keepdims=True, initial=np.inf if n >= 8192 else 0)
+            v = v + v.sum(1, keepdims=True) + 2 * 8192 - least - 1
+        assert_allclose(out[:, :n], v, rtol=1e-5, atol=1e-7)
+        assert not out[:, n:].any()

@@ -45,6 +45,8 @@ from tilenpu._passes.soft_float.maths import ExpandScalarMaths
 from tilenpu._passes.sync.block_sync import InjectBlockSync
 from tilenpu._passes.sync.inject import InjectSync
 from tilenpu._passes.sync.split import SendScalars, SplitMixKernel
+from tilenpu._passes.tails.find import FindTails
+from tilenpu._passes.tails.skip import SkipTails
 from tilenpu._passes.to_hivm import ConvertTileToHivm
 from tilenpu._passes.unread_padding import DropUnreadPadding
 from tilenpu._passes.verify_target import VerifyTarget
@@ -96,6 +98,7 @@ def _to_instructions(options: Options) -> list[Step]:
         *([PadRows()] if options.split_tiles else []),  # padded tiles may have to be split
         HoistMasks(),
         DropUnreadPadding(),
+        FindTails(),
         ConvertTileToHivm(),
     ]
 
@@ -148,6 +151,7 @@ def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) ->
         InjectBlockSync(),  # needs both cores in one function
         SplitMixKernel(),
         InjectSync(options.inject_barrier_all),  # needs the addresses
+        SkipTails(),
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer
         LowerWorkspace(),
         InvalidateScalarCache(),  # behind the waits for what it is to see

@@ -20,6 +20,7 @@ from tilenpu._ir import (
     name_of,
     replace,
 )
+from tilenpu._passes.tails.marks import pass_bound_on
 from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions
 from tilenpu._passes.to_hivm.scalar_loops import Lowering
 from tilenpu._passes.units import VectorUnit
@@ -76,6 +77,7 @@ def _lower_nested(parent: ir.OpView, unit: VectorUnit) -> None:
                 with before(op):
                     values = rule(unit, op)
                 if values is not None:
+                    pass_bound_on(op, [values] if isinstance(values, ir.Value) else values)
                     replace(op, values)
 
 
