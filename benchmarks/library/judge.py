@@ -28,9 +28,11 @@ VERDICTS = {
     "reported": "the vendor's library differs, and the checker reports the built-in op",
     "strict": "the libraries agree, but the checker reports the built-in op",
     "reads more": "the same, but the vendor's library reads past an operand, and drops that",
+    "races": "the same, but two of the library's own instructions are not ordered",
     "absent": "the vendor has no such function",
     "differs": "the vendor's library differs, and the checker is silent",
 }
+_WITHIN = "within the library: "
 BARRIER = "hivm.hir.pipe_barrier[<PIPE_ALL>]"
 
 
@@ -116,6 +118,8 @@ def verdict(form: Form) -> tuple[str, str]:
         return "absent", error.message
     if report := trial.checkers_report():
         return "reported" if difference else "strict", report
+    if difference.startswith(_WITHIN):
+        return "races", difference
     if difference.startswith("read after write"):
         return "reads more", difference
     return "differs" if difference else "same", difference
@@ -148,7 +152,8 @@ class Trial:
             if not difference:
                 self._run("vendor", check=True)
         except tilenpu.DeviceError as error:
-            return error.message
+            is_own = error.kind == "race" and "hivm.hir.load" not in error.notes[0].message
+            return _WITHIN * is_own + error.message
         return difference
 
     def checkers_report(self) -> str:

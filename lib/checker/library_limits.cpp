@@ -138,7 +138,42 @@ public:
     }
   }
 
-  void firstIsContiguous() const { requireContiguousRows(instruction.in()); }
+  void exclusiveOr() const {
+    elementwise();
+    auto hasGaps = [](const Operand& tile) { return tile.type == Type::I1 && !tile.isDense(); };
+    if (std::ranges::any_of(tiles(instruction.operands()), hasGaps))
+      refuse(FaultKind::Misaligned, "takes a mask as one row, whatever its strides",
+             "apply it to whole rows, with their padding");
+  }
+
+  /// The parameters are the start, and then the step along each axis.
+  void arange() const {
+    const Operand& out = instruction.out();
+    const int64_t* words = instruction.parameters;
+    contiguousRows();
+    if (out.rank == 1 && out.last().stride != 1 && words[0] != 0)
+      refuse(FaultKind::Misaligned, "multiplies its start by the stride of its output",
+             "give the output a stride of 1");
+    if (out.rank != 2 || words[2] == 0 || words[2] == -1 || out.count() <= perBlock(out))
+      return;
+    bool isOneRow = out.isDense() && words[1] % words[2] == 0;
+    if (words[1] / words[2] == out.last().size && !isOneRow)
+      refuse(FaultKind::Race, "first fills this tile as one row, and does not wait for that",
+             "count along each row with a varange of its own");
+  }
+
+  void reduce() const {
+    const Operand &in = instruction.in(), &scratch = instruction.operands().back();
+    requireContiguousRows(in);
+    std::string_view name = site.operation->name;
+    bool foldsInScratch = !name.ends_with("index") && (!isFloat(in.type) || name.ends_with("prod"));
+    int64_t length = in.last().size, block = perBlock(in);
+    if (scratch.role != Role::Scratch || !foldsInScratch || length == 1 || length > block ||
+        instruction.out().last().size != 1)
+      return;
+    int64_t rows = in.rank > 1 ? in.axes[in.rank - 2].size : 1;
+    requireScratch((name.ends_with("xor") ? 3 : 2) * rows * block);
+  }
 
   void contiguousRows() const {
     for (const Operand& tile : tiles(instruction.operands()))
@@ -169,14 +204,7 @@ public:
           "store the matrix through the vector unit, or as a product with fixpipe");
   }
 
-  void wideProduct() const {
-    const Operand& scratch = instruction.operands().back();
-    int64_t needed = 3 * roundUp(instruction.out().last().size, 16);
-    if (scratch.role == Role::Scratch && scratch.count() < needed)
-      refuse(FaultKind::OutOfBounds,
-             text("writes ", needed, " elements of a temp_buffer of ", scratch.count()),
-             "make the buffer that large");
-  }
+  void wideProduct() const { requireScratch(3 * roundUp(instruction.out().last().size, 16)); }
 
   /// The parameters are those that lib/ops/cube.cpp lists.
   template <Space To>
@@ -257,6 +285,15 @@ private:
              "make the buffer that large, and give the op a subview of it");
   }
 
+  /// For the ops that the vendor's own compiler gives too little.
+  void requireScratch(int64_t elements) const {
+    const Operand& scratch = instruction.operands().back();
+    if (scratch.role == Role::Scratch && roundUp(scratch.count(), perBlock(scratch)) < elements)
+      refuse(FaultKind::OutOfBounds,
+             text("writes ", elements, " elements of a temp_buffer of ", scratch.count()),
+             "make the buffer that large");
+  }
+
   void requireRowMajor(const Operand& matrix, int64_t mostRows, int64_t mostColumns) const {
     if (matrix.rank != 2 || matrix.space != Space::GM)
       return;
@@ -303,7 +340,8 @@ Rule ruleFor(const Operation& operation) {
              {"vsort", &Rules::sort},
              {"vcumsum", &Rules::alignedRows},
              {"vcumprod", &Rules::alignedRows},
-             {"varange", &Rules::contiguousRows},
+             {"vxor", &Rules::exclusiveOr},
+             {"varange", &Rules::arange},
              {"vflip", &Rules::contiguousRows},
              {"vgather", &Rules::contiguousRows},
              {"vmulext", &Rules::wideProduct},
@@ -318,8 +356,7 @@ Rule ruleFor(const Operation& operation) {
     return found->second;
   if (operation.shape == broadcastInputs || operation.shape == broadcastBits)
     return &Rules::elementwise;
-  return std::string_view(operation.name).starts_with("vreduce") ? &Rules::firstIsContiguous
-                                                                 : nullptr;
+  return std::string_view(operation.name).starts_with("vreduce") ? &Rules::reduce : nullptr;
 }
 
 } // namespace

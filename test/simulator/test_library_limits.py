@@ -184,6 +184,44 @@ def test_a_wide_product_needs_scratch_for_whole_blocks(kernel, size):
     assert found is None if size == 48 else "48 elements of a temp_buffer of 24" in found
 
 
+@pytest.mark.parametrize(
+    ("types", "op", "message"),
+    [
+        (
+            "!a = memref<2x31xi1, strided<[256, 1]>, #ub>",
+            "vxor ins(%a, %a : !a, !a) outs(%a : !a)",
+            "takes a mask as one row",
+        ),
+        (
+            "!a = memref<1xi64, strided<[4]>, #ub>",
+            "varange offset[%c5] strides[%c1] outs(%a : !a)",
+            "multiplies its start",
+        ),
+        (
+            "!a = memref<4x5xi32, strided<[8, 1]>, #ub>",
+            "varange offset[%c0] strides[%c5, %c1] outs(%a : !a)",
+            "first fills this tile as one row",
+        ),
+    ],
+)
+def test_strides_that_the_library_misreads(kernel, types, op, message):
+    body = f"""%a = hivm.hir.pointer_cast(%a0) : !a
+        hivm.hir.{op}"""
+    assert message in report(kernel("", body, types=types))
+
+
+@pytest.mark.parametrize("size", [8, 16])
+def test_a_short_sum_of_integers_needs_two_blocks_of_scratch(kernel, size):
+    body = """%row = hivm.hir.pointer_cast(%a0) : !row
+        %sum = hivm.hir.pointer_cast(%a64) : !sum
+        %temp = hivm.hir.pointer_cast(%a128) : !temp
+        hivm.hir.vreduce <sum> ins(%row : !row) outs(%sum : !sum) temp_buffer(%temp : !temp)
+            reduce_dims = [0]"""
+    types = f"!row = memref<4xi32, #ub> !sum = memref<1xi32, #ub> !temp = memref<{size}xi32, #ub>"
+    found = report(kernel("", body, types=types))
+    assert found is None if size == 16 else "16 elements of a temp_buffer of 8" in found
+
+
 def test_a_power_destroys_its_inputs(kernel):
     body = f"""%base = hivm.hir.pointer_cast(%a0) : !tile
         %power = hivm.hir.pointer_cast(%a64) : !tile

@@ -204,6 +204,15 @@ def test_the_checker_reports_every_form_that_the_library_gets_wrong(benchmark):
     assert kinds.count("reported") > 5
 
 
+@pytest.mark.parametrize(("kind", "type"), [("sum", "i32"), ("prod", "f16"), ("xori", "i16")])
+@pytest.mark.parametrize("length", [3, 9, 17])
+def test_short_reductions_stay_within_their_scratch(benchmark, kind, type, length):
+    judge = benchmark("judge")
+    row, result = (judge.Tile(type, (size,), (1,), values=(1, 1.2)) for size in (length, 1))
+    text = f"vreduce <{kind}> {{ins}} {{outs}} {{temp}} reduce_dims = [0]"
+    assert judge.verdict(judge.Form(text, (row,), (result,), 0.05)) == ("same", "")
+
+
 def test_the_speed_benchmark_runs(benchmark, capsys):
     pytest.importorskip("torch")
     assert benchmark("__main__").main(["speed", "-k", "^matmul$", "--small"]) == 0

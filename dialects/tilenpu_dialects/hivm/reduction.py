@@ -67,7 +67,17 @@ class VReduceOp(VectorOp, name="hir.vreduce"):
             shapes.require_shape("indices", self.indices, shape)
 
     def scratch_type(self) -> ir.MemRefType | None:
-        sizes = [scratch.for_reduction(self.src, self.arith, axis) for axis in self.reduce_dims]
+        return self._scratch(whole_blocks=True)
+
+    def least_scratch_type(self) -> ir.MemRefType | None:
+        """The vendor's library may overrun this, which the checker reports."""
+        return self._scratch(whole_blocks=False)
+
+    def _scratch(self, whole_blocks: bool) -> ir.MemRefType | None:
+        sizes = [
+            scratch.for_reduction(self.src, self.arith, axis, whole_blocks)
+            for axis in self.reduce_dims
+        ]
         return scratch.buffer(max((n for n in sizes if n is not None), default=None), self.src)
 
 

@@ -116,7 +116,8 @@ def for_broadcast(source: ir.Value, destination: ir.Value, axis: int) -> int | N
     return (padded + 2) * block + 16 * padded if width(destination) == 1 else padded * block
 
 
-def for_reduction(source: ir.Value, kind: ReduceKind, axis: int) -> int | None:
+def for_reduction(source: ir.Value, kind: ReduceKind, axis: int, whole_blocks: bool) -> int | None:
+    """The vendor's library folds short rows in whole blocks, which its compiler overlooks."""
     block = BLOCK_BITS // max(width(source), 8)
     is_last = axis == source.type.rank - 1
     if kind.has_index:
@@ -133,7 +134,8 @@ def for_reduction(source: ir.Value, kind: ReduceKind, axis: int) -> int | None:
     if not is_float or kind is ReduceKind.PROD:
         if length > repeat:
             return rows * (repeat * (copies - 1) + block)
-        return copies * capacity(source)
+        padded = rows * round_up(length, block) if whole_blocks else 0
+        return copies * max(capacity(source), padded)
     if axis == 0 and kind in (ReduceKind.MAX, ReduceKind.MIN):
         return repeat if length > repeat else None
     # Floats are folded in halves until one repeat is left.
