@@ -32,7 +32,7 @@ _SIGNATURE = "attr-dict `:` type($inputs) `->` type($outputs) $body"
 
 
 class YieldOp(TileOp, name="yield"):
-    """Ends the region of a `map`, `reduce` or `scan`.
+    """Ends the region of a `map`, `reduce`, `scan` or `per_block`.
 
     tile.yield %sum : f32
     """

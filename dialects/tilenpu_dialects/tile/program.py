@@ -8,12 +8,14 @@ from tilenpu_dialects.base import (
     Flag,
     Operand,
     Operands,
+    Region,
     Result,
     attrs,
     require,
     types,
 )
-from tilenpu_dialects.tile.dialect import TILE_OR_SCALAR, TileOp, tile_of
+from tilenpu_dialects.tile.compute import YieldOp
+from tilenpu_dialects.tile.dialect import KERNEL, TILE_OR_SCALAR, TileOp, tile_of
 
 
 class GridOp(TileOp):
@@ -51,6 +53,30 @@ class SubBlockIdOp(TileOp, name="sub_block_id"):
     result = Result(types.I32)
     pure = True
     format = "attr-dict"
+
+
+class PerBlockOp(TileOp, name="per_block"):
+    """First in a kernel: code that each block of the launch runs once, ahead of any program.
+
+    It is given the block's index and the number of blocks, and has no program id. If it yields
+    true, it has done the work of the programs, and none runs. All blocks must agree on that.
+
+    tile.per_block { ^bb0(%block: i64, %blocks: i64): ... tile.yield %is_done : i1 }
+    """
+
+    body = Region()
+    format = "attr-dict $body"
+
+    def verify_op(self) -> None:
+        ops = (op for op in self.operation.block if op.operation.name != "arith.constant")
+        is_first = KERNEL in self.operation.parent.attributes and next(ops) == self
+        require(is_first, "must be the first op of a kernel, constants aside")
+        require(len(self.body.blocks) == 1, "needs a region of one block")
+        block = self.body.blocks[0]
+        require(list(map(str, block.arguments.types)) == ["i64"] * 2, "region must take (i64, i64)")
+        last = block.operations[-1]
+        yields = [str(value.type) for value in last.operands] if isinstance(last, YieldOp) else []
+        require(yields == ["i1"], "region must end in a 'tile.yield' of one i1")
 
 
 class BarrierOp(TileOp, name="barrier"):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import NamedTuple
 
-from tilenpu._ir import blocks_of, name_of
+from tilenpu._ir import PROGRAM_LOOP, ancestors, blocks_of, name_of
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
@@ -85,3 +86,9 @@ def enclosing_loop(op: ir.OpView) -> ir.OpView | None:
     while parent is not None and not is_loop(parent):
         parent = parent.operation.parent
     return None if parent is None else parent.opview
+
+
+def may_poll(load: ir.OpView) -> bool:
+    """Whether its program runs it in a `while` loop, and so may be waiting for a value."""
+    own = takewhile(lambda op: PROGRAM_LOOP not in op.attributes, ancestors(load))
+    return any(name_of(op) == "scf.while" for op in own)

@@ -41,6 +41,8 @@ class Options:
     """The same, after them."""
     replace_pass: Edits = ()
     """The same, in their place. `""` leaves a pass out."""
+    keep_tiles: bool = False
+    """Do not merge programs, and leave tiles and loops as written unless they do not fit."""
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:
@@ -48,6 +50,7 @@ class Options:
         types: dict[str, Any] = {field.name: type(field.default) for field in fields(cls)}
         types["compile_mode"] = str
         values: dict[str, Any] = {"compile_mode": os.environ.get("TILENPU_COMPILE_MODE") or None}
+        values["keep_tiles"] = os.environ.get("TILENPU_KEEP_TILES") == "1"
         plugins.load_from_environment()
         for kind in KINDS:
             given = keywords.get(kind)

@@ -24,6 +24,7 @@ from tilenpu._passes.memory.multi_buffer import EnableMultiBuffer, MarkMultiBuff
 from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
+from tilenpu._passes.merge import MergePrograms
 from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
 from tilenpu._passes.optimize.nan_maxima import PropagateNan
 from tilenpu._passes.optimize.narrow_integers import NarrowIntegers
@@ -67,11 +68,16 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         FitToChip(limits.ub, limits.l0c, limits.l1),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
+        *([MergePrograms(limits.merged)] if _merges(options, limits) else []),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         DeepenLoops(),
         LowerDots(),
         *(_to_functions(options, target) if target.registers else _to_instructions(options)),
     ]
+
+
+def _merges(options: Options, limits: Limits) -> bool:
+    return not (options.keep_tiles or options.compile_mode == "simt_only" or limits.merged < 0)
 
 
 def _for_vectors() -> list[Step]:

@@ -15,6 +15,10 @@ from tilenpu_dialects.mlir import ir
 SUPPLIED = (hacc.ArgType.FFTS_BASE_ADDRESS, hacc.ArgType.SYNC_BLOCK_LOCK, hacc.ArgType.WORKSPACE)
 """The parameters that the launcher fills in."""
 
+MERGES_FROM = "tilenpu.merges_from"
+"""On a kernel that may merge programs: the smallest grid in which it does. It never does on fewer
+blocks than `tilenpu.max_blocks`."""
+
 TASK_TYPES = {(0, 1): 10, (1, 0): 20, (1, 1): 31, (1, 2): 32}
 """What `infer_task_type_function` returns, by the cube and vector cores that run one block."""
 
@@ -43,6 +47,7 @@ class Signature:
     parameters: tuple[Parameter, ...]
     sub_blocks: int
     max_blocks: int | None
+    merges_from: int | None
     workspace_bytes: int
     """For each block."""
     lock_words: int
@@ -90,19 +95,25 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
         raise CompileError.at(module, "'tilenpu.task_type' must be an integer")
     task_type = host.get(hacc.HostFuncType.TASK_TYPE) if stated is None else stated.value
     shares_vector_work = task_type != TASK_TYPES[1, 1]
-    limit = function.attributes.get("tilenpu.max_blocks")
-    if limit is not None and not (isinstance(limit, ir.IntegerAttr) and limit.value > 0):
-        raise CompileError.at(function, "'tilenpu.max_blocks' must be a positive integer")
     return Signature(
         name=name.removesuffix("_mix_aic") if entries.is_mixed else name,
         trace=trace_of(function),
         parameters=tuple(map(_parameter, function.regions[0].blocks[0].arguments)),
         sub_blocks=2 if entries.is_mixed and shares_vector_work else 1,
-        max_blocks=None if limit is None else limit.value,
+        max_blocks=_count(function, "tilenpu.max_blocks"),
+        merges_from=_count(function, MERGES_FROM),
         workspace_bytes=host.get(hacc.HostFuncType.WORKSPACE_SHAPE, 0),
         lock_words=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_NUM, 0),
         lock_value=host.get(hacc.HostFuncType.SYNC_BLOCK_LOCK_INIT, 0),
     )
+
+
+def _count(function: ir.OpView, name: str) -> int | None:
+    if (attribute := function.attributes.get(name)) is None:
+        return None
+    if not (isinstance(attribute, ir.IntegerAttr) and attribute.value > 0):
+        raise CompileError.at(function, f"'{name}' must be a positive integer")
+    return int(attribute.value)
 
 
 def _never_called(functions: list[ir.OpView]) -> list[ir.OpView]:

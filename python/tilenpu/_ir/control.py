@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from tilenpu._ir import append_block
 from tilenpu._ir.arith import Index, index_value
 from tilenpu_dialects.mlir import ir
 
@@ -97,3 +98,16 @@ def repeat_while(test: Callable[[], ir.Value]) -> None:
         ir.Operation.create("scf.condition", operands=[test()])
     with ir.InsertionPoint(op.regions[1].blocks.append()):
         _yield()
+
+
+def carrying_while(
+    initial: ir.Value, test: Callable[[ir.Value], ir.Value], body: Callable[[ir.Value], ir.Value]
+) -> ir.Value:
+    """A loop in which `body` turns a value into the next, for as long as `test` holds for it."""
+    op = ir.Operation.create("scf.while", [initial.type], [initial], regions=2)
+    head, tail = (append_block(region, [initial.type]) for region in op.regions)
+    with ir.InsertionPoint(head):
+        ir.Operation.create("scf.condition", operands=[test(*head.arguments), *head.arguments])
+    with ir.InsertionPoint(tail):
+        _yield([body(*tail.arguments)])
+    return op.result

@@ -10,7 +10,7 @@ from tilenpu._ir import PROGRAM_LOOP, blocks_of, kernels, replace, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import loop
 from tilenpu._targets import target_of
-from tilenpu_dialects import hivm, tile
+from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
 
 
@@ -22,7 +22,7 @@ class FoldGrid(Pass, name="tile-fold-grid"):
     Guarantees: each kernel takes the vendor's launch arguments and runs its programs in a loop
     marked `tilenpu.program_loop`, on at most `tilenpu.max_blocks` blocks. Nothing asks for a
     program id or the grid's size. Programs that meet at a grid barrier cannot take turns on a
-    core, so such a kernel keeps one block for each.
+    core, so such a kernel keeps one block for each. A `tile.per_block` runs ahead of the loop.
     """
 
     def run(self, module: ir.Operation) -> None:
@@ -45,7 +45,13 @@ def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
     with ir.InsertionPoint(end), kernel.location:
         x, y, z = (Expr(size).cast("extsi", "i64") for size in grid)
         first, blocks = hivm.GetBlockIdxOp().result, hivm.GetBlockNumOp().result
-        with loop(first, (x * y * z).value, blocks) as index:
+        count = x * y * z
+        for k, op in enumerate(body):
+            if isinstance(op, tile.PerBlockOp):
+                count = Expr(_run_once(op, [first, blocks], end)).select(count.like(0), count)
+                body = body[k + 1 :]
+                break
+        with loop(first, count.value, blocks) as index:
             program = Expr(index)
             # The vendor's order: z runs fastest.
             ids = [program / (y * z), (program / z).apply("arith.remsi", y)]
@@ -58,3 +64,16 @@ def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
         op.move_before(next_program)
     for op in [op for op in walk(kernel) if isinstance(op, tile.GridOp)]:
         replace(op, ids[op.axis].value if isinstance(op, tile.ProgramIdOp) else grid[op.axis])
+
+
+def _run_once(op: tile.PerBlockOp, arguments: list[ir.Value], end: ir.OpView) -> ir.Value:
+    """Moves its body to the end of the kernel, and returns what that yields."""
+    block = op.body.blocks[0]
+    for argument, value in zip(block.arguments, arguments, strict=True):
+        argument.replace_all_uses_with(value)
+    *ops, terminator = block.operations
+    is_done: ir.Value = terminator.operands[0]
+    for each in ops:
+        each.move_before(end)
+    erase(op)
+    return is_done

@@ -94,7 +94,8 @@ class Executable:
                 warnings.warn(str(warning), RuntimeWarning, stacklevel=3)
         costs = _costs(target) if device.timing or Stopwatch.running else None
         self._add_other_memory(bound)
-        if estimate := self._run(target, launch, bound, device.check, costs):
+        run = self._run_merged if self._may_merge(programs) else self._run
+        if estimate := run(target, launch, bound, device.check, costs):
             launch = replace(launch, _profile=self._profile(target, estimate))
         device.launches.append(launch)
         return launch
@@ -119,6 +120,29 @@ class Executable:
             message = f"'{self.name}' is compiled for {self._target.name}, not for {target.name}"
             raise UnsupportedError(message)
         return target
+
+    def _may_merge(self, programs: int) -> bool:
+        least, blocks = self._signature.merges_from, self._signature.max_blocks or 0
+        return least is not None and programs >= least and blocks > 1
+
+    def _run_merged(
+        self, target: Target, launch: Launch, bound: Bound, check: bool, costs: _native.Costs | None
+    ) -> _native.Estimate | None:
+        """Merged programs share their instructions, so faults are looked for with each apart."""
+        apart = replace(launch, blocks=launch.blocks - 1)
+        if check:
+            with memory.restored(bound.regions):
+                self._run(target, apart, bound, check, None)
+        try:
+            return self._run(target, launch, bound, check, costs)
+        except DeviceError as error:
+            if not check:
+                with memory.restored(bound.regions):
+                    try:
+                        self._run(target, apart, bound, check, None)
+                    except DeviceError as exact:
+                        raise (exact if exact.kind == error.kind else error) from None
+            raise
 
     def _run(
         self, target: Target, launch: Launch, bound: Bound, check: bool, costs: _native.Costs | None

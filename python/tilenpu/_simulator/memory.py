@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +72,23 @@ def may_overlap(regions: list[Region]) -> bool:
             return True
         reached = end
     return False
+
+
+@contextmanager
+def restored(regions: list[Region]) -> Iterator[None]:
+    """Puts back the bytes that are written inside the block."""
+    spans = [
+        (each.pointer + each.begin, each.end - each.begin)
+        for each in regions
+        if each.kind is RegionKind.ARRAY
+    ]
+    saved = [(start, ctypes.string_at(start, size)) for start, size in dict.fromkeys(spans) if size]
+    try:
+        yield
+    finally:
+        for start, data in saved:
+            if ctypes.string_at(start, len(data)) != data:  # a tensor may map a read-only file
+                ctypes.memmove(start, data, len(data))
 
 
 def is_tensor(value: Any) -> bool:

@@ -12,8 +12,9 @@ from tilenpu._frontends.graph.function import KernelFunction
 from tilenpu._frontends.graph.geometry import Geometry, transposed
 from tilenpu._frontends.graph.scopes import Scopes
 from tilenpu._frontends.graph.tiling import Tiling
-from tilenpu._ir import build, constant, element_type, reshape, shaped
+from tilenpu._ir import build, constant, reshape, shaped
 from tilenpu._ir.arith import IDENTITIES, Expr, Index, index_value
+from tilenpu._ir.reductions import reduce_along
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
@@ -144,7 +145,7 @@ class _Builder:
         else:
             total = term()
         for axis in reduced:
-            total = _reduced(total, axes.index(axis), node.combiner)
+            total = reduce_along(total, axes.index(axis), node.combiner)
         if reduced and not kept:
             return build("tensor.extract", [total, *[index_value(0)] * len(axes)], node.type)
         return reshape(total, self._geometry.shape(kept))
@@ -164,12 +165,3 @@ class _Builder:
 
         zero = constant(0, shaped(self._geometry.shape(kept), node.type))
         return self._scopes.loops(self._ranges(node.over), [zero], step)[0]
-
-
-def _reduced(value: ir.Value, axis: int, combiner: str) -> ir.Value:
-    op, element = tile.ReduceOp(inputs=[value], axis=axis), element_type(value)
-    block = op.body.blocks.append(element, element, arg_locs=[op.location] * 2)
-    with ir.InsertionPoint(block):
-        a, b = map(Expr, block.arguments)
-        tile.YieldOp([a.apply(combiner, b).value])
-    return op.outputs[0]

@@ -63,6 +63,7 @@ class Limits:
     ub: int = 0
     l0c: int = 0
     l1: int = 0
+    merged: int = 0
     pipelined: bool = True
     """Whether there is room for the buffers that overlapping the cores takes."""
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._analysis.control_flow import may_poll
 from tilenpu._analysis.effects import accesses
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import device_functions
-from tilenpu._ir import ancestors, before, name_of, walk
+from tilenpu._ir import before, name_of, walk
 from tilenpu._passes.scalar_access.arrays import Array, Arrays, may_meet
 from tilenpu._passes.scalar_access.elements import in_global_memory, scalar_nests_around
 from tilenpu_dialects import hivm
@@ -39,7 +40,7 @@ class InvalidateScalarCache(AliasAware, name="hivm-invalidate-scalar-cache"):
             stale = [
                 load
                 for load in loads[kernel]
-                if _may_poll(load) or may_meet(arrays[kernel].of(load.operands[0]), written)
+                if may_poll(load) or may_meet(arrays[kernel].of(load.operands[0]), written)
             ]
             for nest in dict.fromkeys(scalar_nests_around(load)[-1] for load in stale):
                 with before(nest):
@@ -48,7 +49,3 @@ class InvalidateScalarCache(AliasAware, name="hivm-invalidate-scalar-cache"):
 
 def _is_global_load(op: ir.OpView) -> bool:
     return name_of(op) == "memref.load" and in_global_memory(op.operands[0])
-
-
-def _may_poll(load: ir.OpView) -> bool:
-    return any(name_of(op) == "scf.while" for op in ancestors(load))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilenpu._ir import ancestors, before, build, constant_of, is_used, name_of, users, walk
+from tilenpu._analysis.control_flow import may_poll
+from tilenpu._ir import before, build, constant_of, is_used, name_of, users, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._native import Role, Space
 from tilenpu._simulator.lowering import words
@@ -131,7 +132,7 @@ def _load(lowering: FunctionLowering, op: ir.OpView) -> None:
     if op.operands[0] in lowering.cells:
         lowering.define(op.results[0], *map(words.load, lowering.cells[op.operands[0]]))
         return
-    in_while = "scf.while" in map(name_of, ancestors(op))
+    in_while = may_poll(op)
     polls = lowering.views[op.operands[0]].space is Space.GM and in_while
     place = _element(lowering, op, Role.POLL if polls else Role.READ, list(op.operands))
     loaded = lowering.sites.call("load", *place)

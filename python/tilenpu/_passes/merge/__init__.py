@@ -1,0 +1,90 @@
+"""Runs many small programs as one, since the chip wants long copies and long vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu._analysis.effects import is_ordered_in_time
+from tilenpu._driver import AliasAware, option, remark
+from tilenpu._hivm.abi import MERGES_FROM
+from tilenpu._hivm.entry import placed_cores
+from tilenpu._ir import append_block, blocks_of, kernels, name_of, walk
+from tilenpu._passes.merge.choice import Merge, choose, is_small
+from tilenpu._passes.merge.groups import Groups
+from tilenpu._passes.merge.variation import UnmergeableError
+from tilenpu._passes.simplify import Simplify
+from tilenpu._targets import target_of
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.mlir import ir
+
+_OBSTACLES = {
+    "tile.atomic": "they may communicate through this atomic",
+    "scf.while": "they may wait for one another in this loop",
+    "tile.grid_barrier": "they wait for one another here",
+    "tile.print": "each prints",
+    "tile.from_address": "this pointer is made from an integer",
+    "tile.workspace": "each has a workspace",
+    "tile.dot": "each has a product of its own",
+    "tile.per_block": "they are merged already",
+}
+
+
+@dataclass(frozen=True)
+class MergePrograms(AliasAware, name="tile-merge-programs"):
+    """Gives a kernel with small tiles a second body, which runs a group of programs at once.
+
+    Expects: `tile` kernels whose dots have been placed, and whose grid is not yet folded.
+    Guarantees: that body is in a `tile.per_block`, and runs when the grid is large enough and
+    the launch has a block for each vector core. It leaves memory as the programs would, if they do
+    not race. The kernel's own body is unchanged. A remark says what was merged, or why not.
+    """
+
+    optional = True
+
+    most_elements: int = option(0, "of a merged tile; 0 leaves that to the pass")
+
+    def run(self, module: ir.Operation) -> None:
+        merged = [self._merge(kernel) for kernel in kernels(module)]
+        if any(merged):
+            Simplify().run(module)
+
+    def _merge(self, kernel: ir.OpView) -> bool:
+        if placed_cores(kernel) is not hivm.FuncCoreType.AIV:
+            return False
+        ids = [op for op in walk(kernel) if isinstance(op, tile.ProgramIdOp)]
+        if not ids or not is_small(kernel, self.most_elements):
+            return False
+        try:
+            _require_independent(kernel)
+            merge = choose(kernel, target_of(kernel), self.most_elements)
+        except UnmergeableError as refusal:
+            remark(refusal.op, f"programs are small, but are not merged: {refusal.reason}")
+            return False
+        if merge is not None:
+            _add_merged_body(kernel, merge, ids)
+        return merge is not None
+
+
+def _require_independent(kernel: ir.OpView) -> None:
+    for op in walk(kernel):
+        if reason := _OBSTACLES.get(name_of(op)):
+            raise UnmergeableError(op, reason)
+        if is_ordered_in_time(op) and not isinstance(op, tile.BarrierOp | tile.AssertOp):
+            raise UnmergeableError(op, f"nothing is known of what '{name_of(op)}' does")
+
+
+def _add_merged_body(kernel: ir.OpView, merge: Merge, ids: list[tile.ProgramIdOp]) -> None:
+    [entry], cores = blocks_of(kernel), target_of(kernel).vector_cores
+    ops, i64 = list(entry.operations)[:-1], ir.IntegerType.get_signless(64)
+    with ir.InsertionPoint.at_block_begin(entry), kernel.location:
+        body = append_block(tile.PerBlockOp().body, [i64, i64])
+        with ir.InsertionPoint(body):
+            tile.YieldOp([Groups(merge, ops, ids).build(cores, *body.arguments)])
+    least = merge.fewest * cores
+    kernel.attributes[MERGES_FROM] = ir.IntegerAttr.get(i64, least)
+    axis = merge.variation.axis
+    remark(
+        next(op for op in ids if op.axis == axis),
+        f"up to {merge.programs} programs along axis {axis} run as one, "
+        f"in a grid of {least} or more; keep_tiles=True keeps them apart",
+    )

@@ -1,0 +1,177 @@
+"""Chooses the axis of the grid to merge programs along, and how many to merge."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tilenpu._analysis.axes import generated_tiles
+from tilenpu._analysis.control_flow import enclosing_loop
+from tilenpu._analysis.hazards import Hazards
+from tilenpu._ir import (
+    constant_of,
+    is_tile,
+    name_of,
+    users,
+    walk,
+)
+from tilenpu._ir.shapes import elements, power_of_two_below, unpacked_bytes
+from tilenpu._passes.merge.variation import UnmergeableError, Variation, Watch
+from tilenpu._targets import Target
+from tilenpu_dialects import tile
+from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
+
+FEWEST_PROGRAMS = 4
+"""Merging fewer gains too little to pay for compiling the kernel twice."""
+_MOST_ELEMENTS = 8192
+"""Beyond this, starting an instruction is a small part of its cost."""
+_MOST_PROGRAMS = 1024
+_USUAL_HEADS = 32
+"""The guess for a later axis of the grid, or for a divisor of the program id."""
+
+# Rough costs in cycles, which only have to rank the choices.
+_BYTES_A_CYCLE = 16
+_ROW = 6
+_OWN_COPY = 45
+_START = 30
+_LANES = 64
+_ITERATIONS = 8
+_RAGGED = 1.2
+"""For groups that end early because a mask changes."""
+_LATER_AXIS = 1.02
+"""The first axis is usually the longest."""
+
+
+@dataclass(frozen=True)
+class Merge:
+    variation: Variation
+    is_inner: bool
+    """Whether the new axis is next to last, so that neighbours' columns make long rows."""
+    programs: int = 0
+    """The most that run as one."""
+    fewest: int = 0
+    """How many a group needs to be faster than its programs in turn."""
+
+    def position(self, rank: int) -> int:
+        """Of the new axis, among those of a tile of this rank."""
+        return max(rank - 1, 0) if self.is_inner else 0
+
+
+def is_small(kernel: ir.OpView, most_elements: int) -> bool:
+    """Whether a few programs' tiles might fit together."""
+    stores = (op.value for op in walk(kernel) if isinstance(op, tile.StoreOp))
+    return max(map(elements, stores), default=1) * FEWEST_PROGRAMS <= _limit(most_elements)
+
+
+def choose(kernel: ir.OpView, target: Target, most_elements: int) -> Merge | None:
+    """None if programs are large enough. Raises UnmergeableError if no axis will do."""
+    ops, hazards = _outside_combiners(kernel), Hazards(kernel)
+    candidates, refusals = [], []
+    for axis in sorted({op.axis for op in ops if isinstance(op, tile.ProgramIdOp)}):
+        try:
+            variation = Variation(kernel, axis, hazards)
+        except UnmergeableError as refusal:
+            refusals.append(refusal)
+            continue
+        wide = list(filter(variation.touches, ops))
+        candidates.append((Merge(variation, False), wide))
+        if all(map(_keeps_last_axis, wide)):
+            candidates.append((Merge(variation, True), wide))
+    if not candidates:
+        raise refusals[0]
+    merge, wide = min(candidates, key=lambda each: _cost(*each))
+    largest = max(
+        elements(value)
+        for op in wide
+        for value in (*op.results, *op.operands[:1])
+        if not _is_array(value)
+    )
+    shared, own = _bytes_needed(kernel, ops, merge.variation)
+    fitting = min((target.ub_size - shared) // own, _limit(most_elements) // largest)
+    programs = power_of_two_below(min(fitting, *_usual_lengths(merge.variation)))
+    if programs < FEWEST_PROGRAMS:
+        return None
+    work = largest / _LANES
+    fewest = math.ceil((_START + programs * work) / (_START + work))
+    return Merge(merge.variation, merge.is_inner, programs, max(fewest, 2))
+
+
+def _limit(most_elements: int) -> int:
+    return most_elements or _MOST_ELEMENTS
+
+
+def _is_array(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType)
+
+
+def _outside_combiners(kernel: ir.OpView) -> list[ir.OpView]:
+    return [op for op in walk(kernel) if not isinstance(op.parent.opview, tile.RegionOp)]
+
+
+def _keeps_last_axis(op: ir.OpView) -> bool:
+    if isinstance(op, tile.ReshapeOp):
+        return shape_of(op.source)[-1] == shape_of(op.result)[-1]
+    kinds = (tile.AccessOp, tile.ArangeOp, tile.BroadcastOp, tile.ReduceOp, tile.GridOp)
+    return isinstance(op, kinds) or not isinstance(op, tile.TileOp)
+
+
+def _usual_lengths(variation: Variation) -> Iterator[int]:
+    yield _USUAL_HEADS if variation.axis else _MOST_PROGRAMS
+    for probe in variation.probes:
+        if probe.watch is Watch.QUOTIENT:
+            divisor, step = constant_of(probe.other), variation.number_step(probe.value)
+            yield _USUAL_HEADS if divisor is None else 2 * math.ceil(divisor / step) - 1
+
+
+def _cost(merge: Merge, wide: list[ir.OpView]) -> float:
+    """Of one program in a full group."""
+    variation = merge.variation
+    total = sum(_op_cost(merge, op) * (_ITERATIONS if enclosing_loop(op) else 1) for op in wide)
+    is_ragged = any(probe.watch is Watch.CLAMPED for probe in variation.probes)
+    return total * (_RAGGED if is_ragged else 1) * _LATER_AXIS**variation.axis
+
+
+def _op_cost(merge: Merge, op: ir.OpView) -> float:
+    variation = merge.variation
+    if name_of(op) in ("memref.load", "memref.store"):
+        step = variation.step(op.operands[-1])
+        return _OWN_COPY if step is None else 0 if step == 1 else _ROW
+    if not isinstance(op, tile.AccessOp):
+        return sum(elements(result) for result in op.results if is_tile(result)) / _LANES
+    shape, step = shape_of(op.tile), variation.step(op.offset)
+    size, rows = unpacked_bytes(op.tile) / _BYTES_A_CYCLE, math.prod(shape[:-1])
+    if step is None:
+        return size + rows * (_OWN_COPY if merge.is_inner else _ROW) + _OWN_COPY
+    if constant_of(op.strides[-1]) == 1 and step == shape[-1] and (merge.is_inner or rows == 1):
+        return size
+    return size + rows * _ROW + merge.is_inner * (rows > 1) * _ROW
+
+
+def _bytes_needed(kernel: ir.OpView, ops: list[ir.OpView], variation: Variation) -> tuple[int, int]:
+    """An estimate of the bytes of UB that a group needs, and that each of its programs adds."""
+    generated, order = generated_tiles(kernel), {op: k for k, op in enumerate(ops)}
+    moved = {False: 0, True: 0}
+    changes: dict[bool, list[tuple[int, int]]] = {False: [], True: []}
+    for op in ops:
+        if isinstance(op, tile.AccessOp):
+            moved[variation.touches(op)] += 2 * unpacked_bytes(op.tile)
+        elif name_of(op) in ("memref.load", "memref.store"):
+            moved[True] += 64 * variation.touches(op)
+        for value in op.results:
+            if isinstance(op, tile.AccessOp | tile.ReshapeOp) or not is_tile(value):
+                continue
+            if value not in generated:
+                size = elements(value) * max(4, unpacked_bytes(value) // elements(value))
+                end = max((order.get(user, len(ops)) for user in users(value)), default=order[op])
+                changes[variation.varies(value)] += [(order[op], size), (end, -size)]
+
+    def peak(is_own: bool) -> int:
+        live, most = 0, 0
+        for _, change in sorted(changes[is_own]):
+            most = max(most, live := live + change)
+        scratch = max((size for _, size in changes[is_own]), default=0)
+        return moved[is_own] + most + scratch
+
+    return peak(False), max(peak(True), 1)
