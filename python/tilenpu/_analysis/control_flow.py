@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import NamedTuple
 
-from tilenpu._ir import PROGRAM_LOOP, ancestors, blocks_of, name_of
+from tilenpu._ir import PROGRAM_LOOP, ancestors, blocks_of, is_inside, name_of, producer
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
@@ -89,6 +89,19 @@ def enclosing_loop(op: ir.OpView) -> ir.OpView | None:
 
 
 def may_poll(load: ir.OpView) -> bool:
-    """Whether its program runs it in a `while` loop, and so may be waiting for a value."""
+    """Whether its program runs it in a `while` loop that may be waiting for a value in memory."""
     own = takewhile(lambda op: PROGRAM_LOOP not in op.attributes, ancestors(load))
-    return any(name_of(op) == "scf.while" for op in own)
+    return any(name_of(op) == "scf.while" and not _only_counts(op) for op in own)
+
+
+def _only_counts(loop: ir.OpView) -> bool:
+    """Whether the loop's test and what it carries are arithmetic on what it starts with."""
+    pending = [value for block in blocks_of(loop) for value in terminator(block).operands]
+    seen = set(pending)
+    while pending:
+        if (op := producer(pending.pop())) is not None and is_inside(op, loop):
+            if not name_of(op).startswith("arith."):
+                return False
+            pending += set(op.operands) - seen
+            seen.update(op.operands)
+    return True

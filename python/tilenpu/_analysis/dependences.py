@@ -55,7 +55,9 @@ class Step:
     def accesses(self) -> tuple[CellAccess, ...]:
         """All that the op may access, as seen from outside."""
         merged: dict[tuple[Lane, str, Body | None], list[set[int]]] = {}
-        nested = (access for body in self.bodies for access in body.accesses())
+        nested = (
+            access for body in self.bodies if not body.is_sealed for access in body.accesses()
+        )
         for access in (*self.own, *nested):
             loop = None if access.loop in self.bodies else access.loop
             copies = merged.setdefault(
@@ -79,6 +81,8 @@ class Body:
     """For a while loop, the number of steps before its test."""
     unshared: Cells = frozenset()
     """Cells through which iterations do not depend on each other."""
+    is_sealed: bool = False
+    """Whether barriers on all pipes already order its accesses with all others."""
 
     def accesses(self) -> Iterator[CellAccess]:
         return (access for step in self.steps for access in step.accesses)

@@ -114,8 +114,9 @@ class Steps:
     """The steps of a function, and the way back from them to its ops.
 
     `cores` tells which cores run an op. Iterations of the program loop are Triton programs, which
-    GM does not order, unless `order_programs`. With `posts_stores`, a scalar store to UB is also
-    an access of the lane SCALAR_STORES.
+    GM does not order, unless `order_programs`. With `is_one_core`, a scalar store to UB is also
+    an access of the lane SCALAR_STORES, and a branch that starts and ends with a barrier on all
+    pipes hides its accesses, so that it costs nothing unless it is taken.
     """
 
     def __init__(
@@ -124,7 +125,7 @@ class Steps:
         cores: Callable[[ir.OpView], Iterable[str]],
         *,
         order_programs: bool = False,
-        posts_stores: bool = False,
+        is_one_core: bool = False,
     ) -> None:
         self._cores = cores
         self._aliases = Aliases(function)
@@ -132,7 +133,7 @@ class Steps:
             function, self._aliases.all_roots, arguments_may_alias(function)
         )
         self._order_programs = order_programs
-        self._posts_stores = posts_stores
+        self._is_one_core = is_one_core
         self._loop_bodies: dict[ir.OpView, Body] = {}
         self.ops: dict[Step, ir.OpView] = {}
         self.owners: dict[Body, ir.OpView] = {}
@@ -143,8 +144,19 @@ class Steps:
             bodies: tuple[Body, ...] = (self._loop_body(op),)
         else:
             bodies = tuple(Body(list(self._steps(block))) for block in blocks_of(op))
+            for body in bodies if self._is_one_core else ():
+                body.is_sealed = self._is_between_barriers(body)
         self.owners.update(dict.fromkeys(bodies, op))
         return bodies
+
+    def _is_between_barriers(self, body: Body) -> bool:
+        drains = [
+            not step.accesses
+            for step in body.steps
+            if step.accesses
+            or (isinstance(op := self.ops[step], hivm.PipeBarrierOp) and op.pipe is hivm.Pipe.ALL)
+        ]
+        return bool(drains) and drains[0] and drains[-1]
 
     def _loop_body(self, loop: ir.OpView) -> Body:
         body = self._loop_bodies[loop] = Body(repeats=True)
@@ -193,7 +205,7 @@ class Steps:
                 body = None if loop is None else self._loop_bodies[loop]
                 for core in self._cores(op):
                     yield CellAccess(Lane(core, pipe.name), mode, copies, body)
-                    if self._posts_stores and pipe is hivm.Pipe.S and mode == WRITE and in_ub:
+                    if self._is_one_core and pipe is hivm.Pipe.S and mode == WRITE and in_ub:
                         yield CellAccess(Lane(core, SCALAR_STORES), mode, copies, body)
 
     def _copies(self, memref: ir.Value) -> Iterator[tuple[tuple[Cells, ...], ir.OpView]]:

@@ -18,7 +18,7 @@ def placed_cores(kernel: ir.OpView) -> hivm.FuncCoreType:
 
 def in_global_memory(type: ir.Type) -> ir.Type:
     space = hivm.AddressSpace.GM.attribute
-    return ir.MemRefType.get(type.shape, type.element_type, memory_space=space)
+    return ir.MemRefType.get(type.shape, type.element_type, type.layout, space)
 
 
 def place_in_global_memory(kernel: ir.OpView) -> None:

@@ -202,6 +202,9 @@ def _in_parts(
             lambda: _in_parts(verb, whole, types, access, when),
             lambda: _in_parts(verb, ragged, types, access, " in a tile that is partly masked"),
         )
+    is_flat = _ir.long_axes(place.shape) == place.shape[-1:] and mask.residual == 1
+    if wrap is not None and is_flat and verb != "atomic":
+        return access(place)  # a later pass copies it in runs, however often it wraps
     if wrap is None:
         _explain(verb, place, when)
         return access(place)

@@ -63,9 +63,12 @@ class Limits:
     ub: int = 0
     l0c: int = 0
     l1: int = 0
-    merged: int = 0
     pipelined: bool = True
     """Whether there is room for the buffers that overlapping the cores takes."""
+    merged: int | None = 0
+    """The most elements of a tile that merged programs share. None keeps programs apart."""
+    hoisted: bool = True
+    """Whether there is room to keep what is invariant through a loop."""
 
     def elements(self, value: ir.Value, space: Space) -> int:
         """How many elements the tile may have there."""

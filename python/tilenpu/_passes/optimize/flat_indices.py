@@ -59,9 +59,7 @@ class SplitFlatIndices(Pass, name="tile-split-flat-indices"):
                 if plan := _plan(op):
                     with before(op):
                         replace(op, plan.build())
-            if rare := list(filter(_is_rare_gather, walk(kernel))):
-                _compute_indices_where_used(kernel, rare)
-            if accesses or rare:
+            if compute_indices_where_used(kernel) or accesses:
                 erase_dead_ops(kernel)
 
 
@@ -70,8 +68,10 @@ def _is_rare_gather(op: ir.OpView) -> bool:
     return is_gather and name_of(op.parent) == "scf.if"
 
 
-def _compute_indices_where_used(kernel: ir.OpView, gathers: list[ir.OpView]) -> None:
-    """A gather in a branch is mostly the slow path of a copy, and seldom runs."""
+def compute_indices_where_used(kernel: ir.OpView) -> bool:
+    """A gather in a branch is mostly the slow path of a copy, and seldom runs. True if any is."""
+    if not (gathers := list(filter(_is_rare_gather, walk(kernel)))):
+        return False
     generated = generated_tiles(kernel)
     order = {op.results[0]: k for k, op in enumerate(walk(kernel)) if generated & set(op.results)}
     for op in gathers:
@@ -86,6 +86,7 @@ def _compute_indices_where_used(kernel: ir.OpView, gathers: list[ir.OpView]) -> 
                 clone(value.owner, copies)
         if copies:
             op.operands[op.operand_indices("indirect").start] = copies[op.indirect]
+    return True
 
 
 def _is_candidate(op: ir.OpView) -> bool:

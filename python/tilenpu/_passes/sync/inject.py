@@ -48,7 +48,7 @@ class InjectSync(AliasAware, name="hivm-inject-sync"):
 
     def _synchronise(self, function: ir.OpView) -> None:
         core = core_type_of(function).name
-        steps = Steps(function, lambda _: [core], posts_stores=True)
+        steps = Steps(function, lambda _: [core], is_one_core=True)
         if self.barrier_all:
             _drain_after_each(steps)
             return
