@@ -55,6 +55,7 @@ class LowerToHivm(StandardPipeline, name="lower-to-hivm"):
     compile_mode: str = option("", "simd, simt_only or unstructured_in_simt (default: by chip)")
     num_warps: int = option(DEFAULT_WARPS, "the most warps of a SIMT function")
     inject_barrier_all: bool = option(False, "a barrier after every op")
+    keep_tiles: bool = option(False, "merge no programs, and leave tiles and loops as written")
 
 
 PIPELINES = (LowerToTile.name, LowerToHivm.name)

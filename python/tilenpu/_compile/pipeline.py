@@ -74,7 +74,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         *([HoistInvariants()] if limits.hoisted else []),
         *([] if options.compile_mode == "simt_only" else [CopyRuns()]),
-        DeepenLoops(),
+        *([] if options.keep_tiles else [DeepenLoops()]),
         LowerDots(),
         *(_to_functions(options, target) if target.registers else _to_instructions(options)),
     ]

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver.remarks import collect_remarks, report
-from tilenpu._ir import is_tile, move_contents, walk
+from tilenpu._ir import blocks_of, is_tile, move_contents, walk
+from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS
 from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.cube.capabilities import TooWideError
 from tilenpu._passes.fit.spaces import Space, space_of_use
@@ -38,6 +39,9 @@ def lower_until_it_fits(
             if any(SKEWED in op.attributes for op in walk(attempt)):
                 limits = replace(limits, pipelined=False)
                 continue
+            if thriftier := _with_less_spent(limits, attempt, overflow):
+                limits = thriftier
+                continue
             if not may_split:
                 overflow.notes += (note(None, _advice(module, overflow)),)
                 raise
@@ -51,7 +55,22 @@ def lower_until_it_fits(
             break
     for remark in remarks:
         report(remark)
+    for function in blocks_of(attempt)[0]:
+        for name in {MERGED_ELEMENTS, HOISTED}.intersection(function.attributes):
+            del function.attributes[name]
     move_contents(attempt, module)
+
+
+def _with_less_spent(
+    limits: Limits, attempt: ir.Operation, overflow: OutOfMemoryError
+) -> Limits | None:
+    """Limits under which optional passes use less of UB, if that may be enough."""
+    for function in blocks_of(attempt)[0]:
+        if (merged := function.attributes.get(MERGED_ELEMENTS)) is not None:
+            return replace(limits, merged=merged.value // 2)
+        if HOISTED in function.attributes and overflow.needed <= 2 * overflow.available:
+            return replace(limits, hoisted=False)
+    return None
 
 
 def _largest_tile(module: ir.Operation, space: Space) -> int:
@@ -78,6 +97,7 @@ def _tighter(limits: Limits, module: ir.Operation, overflow: OutOfMemoryError) -
     target, space = target_of(module), Space(overflow.space)
     # A larger accumulator never fits, so there is no need to wait for it to overflow.
     tighter = replace(limits, l0c=limits.l0c or target.l0c_size // _ACCUMULATOR_BYTES)
+    tighter = replace(tighter, merged=None)  # which would undo the splitting
     if space is Space.UB and limits.ub != _SMALLEST.ub:
         # Half of what fits leaves room for double buffers.
         size = _scaled(limits.ub or _largest_tile(module, space), overflow) // 2

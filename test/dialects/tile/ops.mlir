@@ -90,3 +90,15 @@ func.func @program(%ok: tensor<4xi1>) {
   tile.grid_barrier
   return
 }
+
+// CHECK-LABEL: @per_block
+func.func @per_block() attributes {tile.kernel} {
+  // CHECK: tile.per_block {
+  // CHECK-NEXT: ^bb0(%{{.*}}: i64, %{{.*}}: i64):
+  tile.per_block {
+  ^bb0(%block: i64, %blocks: i64):
+    %is_done = arith.cmpi slt, %block, %blocks : i64
+    tile.yield %is_done : i1
+  }
+  return
+}

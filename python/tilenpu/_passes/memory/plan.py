@@ -13,6 +13,7 @@ from tilenpu._analysis.layout import is_dense
 from tilenpu._driver import Pass, option, remark
 from tilenpu._hivm.functions import device_functions, function_name
 from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
+from tilenpu._ir.room import could_need_less
 from tilenpu._passes.memory import banks
 from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes
 from tilenpu._passes.memory.multi_buffer import marks_of, wants_two_copies
@@ -93,7 +94,7 @@ class PlanMemory(Pass, name="hivm-plan-memory"):
         return [
             (
                 by_space[space],
-                _fit(function_name(function), memory, by_space[space], reserved[space]),
+                _fit(function, memory, by_space[space], reserved[space]),
             )
             for space, memory in memories.items()
             if space in by_space
@@ -110,8 +111,9 @@ def _check(op: ir.OpView, memories: dict[hivm.AddressSpace, _Memory]) -> None:
         raise CompileError.at(op, message)
 
 
-def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budgets.Budget:
+def _fit(function: ir.OpView, memory: _Memory, buffers: list[Buffer], base: int) -> budgets.Budget:
     """Gives up double buffers until the rest fit, in outer loops first."""
+    kernel = function_name(function)
     doubled = set(filter(wants_two_copies, buffers))
     halves = banks.choose_halves(buffers) if memory.has_bank_conflicts else {}
 
@@ -123,7 +125,7 @@ def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budg
         return budget
 
     budget = first_that_fits(_layouts(memory, doubled, halves))
-    wanted, dropped = budget.peak, []
+    wanted, dropped = budget, []
     while memory.capacity is not None and budget.peak > memory.capacity:
         if not doubled:
             raise budgets.OutOfMemoryError(budget, memory.capacity)
@@ -131,11 +133,13 @@ def _fit(kernel: str, memory: _Memory, buffers: list[Buffer], base: int) -> budg
         dropped += [b for b in buffers if b in doubled and len(b.loops) == depth]
         doubled.difference_update(dropped)
         budget = first_that_fits(_layouts(memory, doubled, halves))
+    if dropped and memory.capacity and could_need_less(function):
+        raise budgets.OutOfMemoryError(wanted, memory.capacity)  # overlap is worth more
     if dropped:
         remark(
             max(dropped, key=lambda buffer: buffer.size).allocations[0],
             f"using single buffers, so transfers do not overlap computation here: double buffers "
-            f"need {wanted} bytes of {memory.name}, and there are {memory.capacity}",
+            f"need {wanted.peak} bytes of {memory.name}, and there are {memory.capacity}",
         )
     return budget
 

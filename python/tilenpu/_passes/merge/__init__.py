@@ -9,6 +9,7 @@ from tilenpu._driver import AliasAware, option, remark
 from tilenpu._hivm.abi import MERGES_FROM
 from tilenpu._hivm.entry import placed_cores
 from tilenpu._ir import append_block, blocks_of, kernels, name_of, walk
+from tilenpu._ir.room import MERGED_ELEMENTS
 from tilenpu._passes.merge.choice import Merge, choose, is_small
 from tilenpu._passes.merge.groups import Groups
 from tilenpu._passes.merge.variation import UnmergeableError
@@ -82,6 +83,7 @@ def _add_merged_body(kernel: ir.OpView, merge: Merge, ids: list[tile.ProgramIdOp
             tile.YieldOp([Groups(merge, ops, ids).build(cores, *body.arguments)])
     least = merge.fewest * cores
     kernel.attributes[MERGES_FROM] = ir.IntegerAttr.get(i64, least)
+    kernel.attributes[MERGED_ELEMENTS] = ir.IntegerAttr.get(i64, merge.programs * merge.largest)
     axis = merge.variation.axis
     remark(
         next(op for op in ids if op.axis == axis),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilenpu._analysis.axes import generated_tiles
 from tilenpu._analysis.control_flow import enclosing_loop
@@ -23,7 +23,7 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-FEWEST_PROGRAMS = 4
+_FEWEST = 4
 """Merging fewer gains too little to pay for compiling the kernel twice."""
 _MOST_ELEMENTS = 8192
 """Beyond this, starting an instruction is a small part of its cost."""
@@ -51,8 +51,14 @@ class Merge:
     """Whether the new axis is next to last, so that neighbours' columns make long rows."""
     programs: int = 0
     """The most that run as one."""
-    fewest: int = 0
-    """How many a group needs to be faster than its programs in turn."""
+    largest: int = 0
+    """The elements of one program's largest tile."""
+
+    @property
+    def fewest(self) -> int:
+        """How many programs a group needs to be faster than they are in turn."""
+        work = self.largest / _LANES
+        return max(2, math.ceil((_START + self.programs * work) / (_START + work)))
 
     def position(self, rank: int) -> int:
         """Of the new axis, among those of a tile of this rank."""
@@ -61,8 +67,8 @@ class Merge:
 
 def is_small(kernel: ir.OpView, most_elements: int) -> bool:
     """Whether a few programs' tiles might fit together."""
-    stores = (op.value for op in walk(kernel) if isinstance(op, tile.StoreOp))
-    return max(map(elements, stores), default=1) * FEWEST_PROGRAMS <= _limit(most_elements)
+    moved = (op.tile for op in walk(kernel) if isinstance(op, tile.AccessOp))
+    return max(map(elements, moved), default=1) * _FEWEST <= _limit(most_elements)
 
 
 def choose(kernel: ir.OpView, target: Target, most_elements: int) -> Merge | None:
@@ -82,28 +88,16 @@ def choose(kernel: ir.OpView, target: Target, most_elements: int) -> Merge | Non
     if not candidates:
         raise refusals[0]
     merge, wide = min(candidates, key=lambda each: _cost(*each))
-    largest = max(
-        elements(value)
-        for op in wide
-        for value in (*op.results, *op.operands[:1])
-        if not _is_array(value)
-    )
+    values = (value for op in wide for value in (*op.results, *op.operands))
+    largest = max((elements(value) for value in values if is_tile(value)), default=1)
     shared, own = _bytes_needed(kernel, ops, merge.variation)
     fitting = min((target.ub_size - shared) // own, _limit(most_elements) // largest)
     programs = power_of_two_below(min(fitting, *_usual_lengths(merge.variation)))
-    if programs < FEWEST_PROGRAMS:
-        return None
-    work = largest / _LANES
-    fewest = math.ceil((_START + programs * work) / (_START + work))
-    return Merge(merge.variation, merge.is_inner, programs, max(fewest, 2))
+    return replace(merge, programs=programs, largest=largest) if programs >= _FEWEST else None
 
 
 def _limit(most_elements: int) -> int:
     return most_elements or _MOST_ELEMENTS
-
-
-def _is_array(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType)
 
 
 def _outside_combiners(kernel: ir.OpView) -> list[ir.OpView]:

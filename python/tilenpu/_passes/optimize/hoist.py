@@ -21,13 +21,12 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.arith import Expr
+from tilenpu._ir.room import HOISTED
 from tilenpu._ir.shapes import unpacked_bytes
 from tilenpu._targets import target_of
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 
-HOISTED = "tilenpu.hoisted"
-"""Marks a kernel that keeps more tiles on the chip than as written."""
 _SHARE_OF_UB = 6
 """What is kept through loops may take this fraction of UB, inverted."""
 
@@ -58,7 +57,8 @@ class _Hoister:
     def run(self) -> None:
         for loop in [op for op in walk(self._kernel) if name_of(op) == "scf.for"][::-1]:
             if ops := self._choose(loop):
-                self._kernel.attributes[HOISTED] = ir.UnitAttr.get()
+                if any(is_tile(value) for op in ops for value in op.results):
+                    self._kernel.attributes[HOISTED] = ir.UnitAttr.get()
                 _move_ahead(loop, ops)
 
     def _choose(self, loop: ir.OpView) -> list[ir.OpView]:
