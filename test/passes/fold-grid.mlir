@@ -39,3 +39,21 @@ func.func @programs_that_share_a_core_cannot_meet() attributes {tile.kernel} {
   tile.grid_barrier
   return
 }
+
+// -----
+
+// CHECK-LABEL: @per_block
+// CHECK: %[[BLOCK:.*]] = hivm.hir.get_block_idx
+// CHECK: %[[DONE:.*]] = arith.cmpi eq, %[[BLOCK]]
+// CHECK: %[[COUNT:.*]] = arith.select %[[DONE]], %c0_i64
+// CHECK: scf.for %{{.*}} = %[[BLOCK]] to %[[COUNT]]
+// CHECK: tile.barrier
+func.func @per_block() attributes {tile.kernel} {
+  tile.per_block {
+  ^bb0(%block: i64, %blocks: i64):
+    %is_done = arith.cmpi eq, %block, %blocks : i64
+    tile.yield %is_done : i1
+  }
+  tile.barrier
+  return
+}

@@ -65,7 +65,7 @@ class PerBlockOp(TileOp, name="per_block"):
     """
 
     body = Region()
-    format = "attr-dict $body"
+    format = "$body attr-dict"
 
     def verify_op(self) -> None:
         ops = (op for op in self.operation.block if op.operation.name != "arith.constant")

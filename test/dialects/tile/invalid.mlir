@@ -241,3 +241,26 @@ func.func @f() {
   %id = tile.program_id 3
   return
 }
+
+// -----
+
+func.func @f(%is_done: i1) attributes {tile.kernel} {
+  tile.barrier
+  // expected-error @below {{must be the first op of a kernel}}
+  tile.per_block {
+  ^bb0(%block: i64, %blocks: i64):
+    tile.yield %is_done : i1
+  }
+  return
+}
+
+// -----
+
+func.func @f() attributes {tile.kernel} {
+  // expected-error @below {{region must end in a 'tile.yield' of one i1}}
+  tile.per_block {
+  ^bb0(%block: i64, %blocks: i64):
+    tile.yield %block : i64
+  }
+  return
+}

@@ -257,3 +257,23 @@ func.func @cube(%x: memref<16x16xf32, #gm>, %a: !l1, %c: !l0c, %init: i1, %n: in
   %v = memref.load %x[%n, %n] : memref<16x16xf32, #gm>
   return
 }
+
+// A branch between barriers orders itself, so the path around it pays nothing.
+// CHECK-LABEL: @between_barriers
+// CHECK-NEXT: hir.load
+// CHECK-NEXT: scf.if
+// CHECK-NEXT: pipe_barrier[<PIPE_ALL>]
+// CHECK-NEXT: hir.vexp
+// CHECK-NEXT: pipe_barrier[<PIPE_ALL>]
+// CHECK-NEXT: }
+// CHECK-NEXT: set_flag[<PIPE_MTE2>, <PIPE_MTE3>
+func.func @between_barriers(%x: !gm, %y: !gm, %a: !ub, %seldom: i1) {
+  hivm.hir.load ins(%x : !gm) outs(%a : !ub)
+  scf.if %seldom {
+    hivm.hir.pipe_barrier[<PIPE_ALL>]
+    hivm.hir.vexp ins(%a : !ub) outs(%a : !ub)
+    hivm.hir.pipe_barrier[<PIPE_ALL>]
+  }
+  hivm.hir.store ins(%a : !ub) outs(%y : !gm)
+  return
+}

@@ -1,0 +1,70 @@
+"""Prints each kernel's estimated time over the least that its work could take on the chip."""
+
+import argparse
+import os
+import re
+import statistics
+import warnings
+from collections.abc import Sequence
+
+import torch
+
+import tilenpu
+from benchmarks import markdown
+from benchmarks.efficiency.kernels import WORKS, Work
+from tilenpu._targets.timing_figures import timing_of
+
+CHIPS = {"910B": "Ascend910B1", "950": "Ascend950PR_9589"}
+LAUNCH_MICROSECONDS = 4
+LANES = 64
+
+
+def least_microseconds(work: Work, chip: str) -> float:
+    """From the work and the chip's peak rates alone, whatever code the compiler makes."""
+    target = tilenpu.Target.of(chip)
+    timing = timing_of(target)
+    read = sum(each.nbytes for each in work.inputs)
+    written = sum(each.nbytes for each, _ in work.outputs)
+    cycles = max(
+        read / timing.memory.hbm_rate,
+        (read + written) / timing.memory.l2_rate,
+        work.operations / (LANES * target.vector_cores),
+    )
+    return LAUNCH_MICROSECONDS + cycles / timing.megahertz
+
+
+def ratio(work: Work, chip: str, keep_tiles: bool, report: bool) -> float:
+    for output, _ in work.outputs:
+        output.zero_()
+    with tilenpu.device(chip, timing=True) as device:
+        work.launch(keep_tiles=keep_tiles)
+    for output, expected in work.outputs:
+        torch.testing.assert_close(output, expected.to(output.dtype))
+    [launch] = device.launches
+    if report:
+        print(launch.report())
+    return launch.microseconds / least_microseconds(work, chip)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="only kernels whose names match")
+    parser.add_argument("--tokens", type=int, default=4096, help="scales every kernel's work")
+    parser.add_argument("--report", action="store_true", help="print the profiles too")
+    options = parser.parse_args(arguments)
+    os.environ.setdefault("TRITON_DEFAULT_BACKEND", "tilenpu")
+    warnings.filterwarnings("ignore", "the grid has more than")
+    columns = [(name, keep_tiles) for name in CHIPS for keep_tiles in (False, True)]
+    markdown.heading("Kernel", *(f"{name}, tiles kept" if kept else name for name, kept in columns))
+    rows = []
+    for make in (each for each in WORKS if re.search(options.k, each.__name__)):
+        torch.manual_seed(0)
+        work = make(options.tokens)
+        rows.append([ratio(work, CHIPS[name], kept, options.report and not kept) for name, kept in columns])
+        markdown.row(str(make.__doc__), *(f"{each:.2f}" for each in rows[-1]))
+    means = map(statistics.geometric_mean, zip(*rows, strict=True))
+    markdown.row("Geometric mean", *(f"{each:.2f}" for each in means))
+
+
+if __name__ == "__main__":
+    main()
