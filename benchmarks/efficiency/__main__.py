@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Sequence
 
 import torch
-
-import tilenpu
 from benchmarks import markdown
 from benchmarks.efficiency.kernels import WORKS, Work
+
+import tilenpu
 from tilenpu._targets.timing_figures import timing_of
 
 CHIPS = {"910B": "Ascend910B1", "950": "Ascend950PR_9589"}
@@ -60,7 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for make in (each for each in WORKS if re.search(options.k, each.__name__)):
         torch.manual_seed(0)
         work = make(options.tokens)
-        rows.append([ratio(work, CHIPS[name], kept, options.report and not kept) for name, kept in columns])
+        rows.append(
+            [ratio(work, CHIPS[name], kept, options.report and not kept) for name, kept in columns]
+        )
         markdown.row(str(make.__doc__), *(f"{each:.2f}" for each in rows[-1]))
     means = map(statistics.geometric_mean, zip(*rows, strict=True))
     markdown.row("Geometric mean", *(f"{each:.2f}" for each in means))

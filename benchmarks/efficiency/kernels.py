@@ -132,7 +132,9 @@ def bias(tokens: int) -> Work:
 @triton.jit
 def _scale_channels(x, scale, y, count, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(y + i, tl.load(x + i, i < count) * tl.load(scale + i // 784 % 96, i < count), i < count)
+    tl.store(
+        y + i, tl.load(x + i, i < count) * tl.load(scale + i // 784 % 96, i < count), i < count
+    )
 
 
 def channels(tokens: int) -> Work:
@@ -172,7 +174,10 @@ def _dequantize(q, scales, y, GROUP: tl.constexpr):
 
 def dequantize(tokens: int) -> Work:
     """int8 to bf16, a group of 64 a program"""
-    q, scales = torch.randint(-128, 128, (48 * tokens, 64), dtype=torch.int8), torch.rand(48 * tokens, 1)
+    q, scales = (
+        torch.randint(-128, 128, (48 * tokens, 64), dtype=torch.int8),
+        torch.rand(48 * tokens, 1),
+    )
     y = torch.empty_like(q, dtype=torch.bfloat16)
     return Work(
         lambda **options: _dequantize[(48 * tokens,)](q, scales, y, 64, **options),

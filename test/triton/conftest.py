@@ -36,7 +36,9 @@ def agrees(small_chip):
     def check(kernel, grid, *args, **constants):
         expected = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
         IN_NUMPY["run"](kernel.fn, grid, *expected, **constants)
-        given = [tilenpu.asarray(arg.copy()) if isinstance(arg, np.ndarray) else arg for arg in args]
+        given = [
+            tilenpu.asarray(arg.copy()) if isinstance(arg, np.ndarray) else arg for arg in args
+        ]
         with tilenpu.device(small_chip, check=True):
             compiled = kernel[grid](*given, **constants)
         for got, want in zip(given, expected, strict=True):

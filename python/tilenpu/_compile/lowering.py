@@ -89,8 +89,12 @@ def lower(
     target: Target,
     options: Options,
     instruments: Iterable[Instrument] = (),
+    has_our_tiles: bool = False,
 ) -> Iterator[Level]:
-    """Lowers the module in place, yielding the level that it starts at and each that it reaches."""
+    """Lowers the module in place, yielding the level that it starts at and each that it reaches.
+
+    If the compiler itself chose the kernel's tiles and grid, it does not merge the programs.
+    """
     options.mode_on(target)  # refuses a mode that the chip lacks, whatever the level
     start, first = level_of(module)
     if start is Level.LINALG and not any(map(_is_kernel, module.regions[0].blocks[0])):
@@ -123,7 +127,7 @@ def lower(
         steps = pipeline.finish_hivm(options, pipelined=False)
         _warn_of_unused_edits(run_standard(module, steps, options, instruments))
     else:
-        lower_until_it_fits(module, to_hivm, options.split_tiles)
+        lower_until_it_fits(module, to_hivm, options.split_tiles, Limits(merged=int(has_our_tiles)))
     verify(module, after="the pipeline; --verify-each names the pass")
     record_level(module, Level.HIVM)
     yield Level.HIVM

@@ -29,8 +29,8 @@ from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
 from tilenpu._passes.optimize.hoist import HoistInvariants
 from tilenpu._passes.optimize.nan_maxima import PropagateNan
 from tilenpu._passes.optimize.narrow_integers import NarrowIntegers
-from tilenpu._passes.optimize.tested_integers import NarrowTestedIntegers
 from tilenpu._passes.optimize.runs import CopyRuns
+from tilenpu._passes.optimize.tested_integers import NarrowTestedIntegers
 from tilenpu._passes.optimize.vector_forms import UseVectorForms
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.outline.launches import LowerSimtLaunches
@@ -70,9 +70,9 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         FitToChip(limits.ub, limits.l0c, limits.l1),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
-        *([MergePrograms(limits.merged or 0)] if _merges(options, limits) else []),
+        *([MergePrograms(limits.merged)] if _merges(options) else []),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
-        *([HoistInvariants()] if limits.hoisted else []),
+        HoistInvariants(limits.hoisted),
         *([] if options.compile_mode == "simt_only" else [CopyRuns()]),
         *([] if options.keep_tiles else [DeepenLoops()]),
         LowerDots(),
@@ -80,8 +80,8 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     ]
 
 
-def _merges(options: Options, limits: Limits) -> bool:
-    return not (options.keep_tiles or options.compile_mode == "simt_only" or limits.merged is None)
+def _merges(options: Options) -> bool:
+    return not (options.keep_tiles or options.compile_mode == "simt_only")
 
 
 def _for_vectors() -> list[Step]:

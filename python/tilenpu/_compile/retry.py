@@ -25,10 +25,12 @@ _ACCUMULATOR_BYTES = 4
 
 
 def lower_until_it_fits(
-    module: ir.Operation, lower: Callable[[ir.Operation, Limits], None], may_split: bool
+    module: ir.Operation,
+    lower: Callable[[ir.Operation, Limits], None],
+    may_split: bool,
+    limits: Limits,
 ) -> None:
     """Lowers copies of a `tile` module, first as written, and keeps the first that fits."""
-    limits = Limits()
     while True:
         attempt = ir.Module.create(module.location).operation  # a bare clone raises on `.parent`
         move_contents(module.clone(ip=False).operation, attempt)
@@ -97,7 +99,7 @@ def _tighter(limits: Limits, module: ir.Operation, overflow: OutOfMemoryError) -
     target, space = target_of(module), Space(overflow.space)
     # A larger accumulator never fits, so there is no need to wait for it to overflow.
     tighter = replace(limits, l0c=limits.l0c or target.l0c_size // _ACCUMULATOR_BYTES)
-    tighter = replace(tighter, merged=None)  # which would undo the splitting
+    tighter = replace(tighter, merged=1)  # which would undo the splitting
     if space is Space.UB and limits.ub != _SMALLEST.ub:
         # Half of what fits leaves room for double buffers.
         size = _scaled(limits.ub or _largest_tile(module, space), overflow) // 2

@@ -42,3 +42,19 @@ func.func @too_large_to_keep(%w: memref<?xf32>, %x: memref<?xf32>, %n: index) at
   }
   return
 }
+
+// -----
+
+// CHECK-LABEL: @behind_an_assertion
+// CHECK: tile.assert
+// CHECK-NEXT: memref.load
+func.func @behind_an_assertion(%w: memref<?xf32>, %x: memref<?xf32>, %n: index, %ok: i1) attributes {tile.kernel} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    tile.assert %ok, "no such row" : i1
+    %v = memref.load %w[%n] : memref<?xf32>
+    memref.store %v, %x[%i] : memref<?xf32>
+  }
+  return
+}

@@ -16,7 +16,7 @@ func.func @table(%x: memref<?xf32>, %out: memref<?xf32>, %start: i32, %n: i32) a
   %i = tile.arange %start : tensor<1024xi32>
   %divisor = tensor.splat %n : tensor<1024xi32>
   %at = arith.remsi %i, %divisor : tensor<1024xi32>
-  // expected-remark @below {{a copy for each stretch in which its quotients do not change}}
+  // expected-remark @below {{a copy for each stretch in which no quotient changes, unless}}
   %v = tile.load %x[%c0] strides[%c0] indirect(%at : tensor<1024xi32>) : memref<?xf32> -> tensor<1024xf32>
   tile.store %v, %out[%c0] strides[%c1] : tensor<1024xf32>, memref<?xf32>
   return

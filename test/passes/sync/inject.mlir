@@ -261,12 +261,13 @@ func.func @cube(%x: memref<16x16xf32, #gm>, %a: !l1, %c: !l0c, %init: i1, %n: in
 // A branch between barriers orders itself, so the path around it pays nothing.
 // CHECK-LABEL: @between_barriers
 // CHECK-NEXT: hir.load
+// CHECK-NEXT: set_flag[<PIPE_MTE2>, <PIPE_MTE3>
 // CHECK-NEXT: scf.if
 // CHECK-NEXT: pipe_barrier[<PIPE_ALL>]
 // CHECK-NEXT: hir.vexp
 // CHECK-NEXT: pipe_barrier[<PIPE_ALL>]
 // CHECK-NEXT: }
-// CHECK-NEXT: set_flag[<PIPE_MTE2>, <PIPE_MTE3>
+// CHECK-NEXT: wait_flag[<PIPE_MTE2>, <PIPE_MTE3>
 func.func @between_barriers(%x: !gm, %y: !gm, %a: !ub, %seldom: i1) {
   hivm.hir.load ins(%x : !gm) outs(%a : !ub)
   scf.if %seldom {

@@ -21,6 +21,9 @@ from tilenpu_dialects.mlir import ir
 
 Build = Callable[[], list[ir.Value]]
 
+_LONG_TILE = 128
+_FILLED = ("f16", "bf16", "f32", "i16", "i32")
+
 
 @dataclass(frozen=True)
 class Place:
@@ -202,10 +205,7 @@ def _in_parts(
             lambda: _in_parts(verb, whole, types, access, when),
             lambda: _in_parts(verb, ragged, types, access, " in a tile that is partly masked"),
         )
-    is_flat = _ir.long_axes(place.shape) == place.shape[-1:] and mask.residual == 1
-    if wrap is not None and is_flat and verb != "atomic":
-        return access(place)  # a later pass copies it in runs, however often it wraps
-    if wrap is None:
+    if wrap is None or _is_flat_run(verb, place, wrap):
         _explain(verb, place, when)
         return access(place)
     general = place.with_index(wrap=None)
@@ -217,6 +217,20 @@ def _in_parts(
         types,
         lambda: split.join([_in_parts(verb, part, types, access) for part in split.parts()]),
         lambda: _in_parts(verb, general, types, access, when),
+    )
+
+
+def _is_flat_run(verb: str, place: Place, wrap: Wrap) -> bool:
+    """Whether `tile-copy-runs` can move the tile, which it does however often the index wraps."""
+    length, element = place.shape[-1], _ir.element_type(place.pointer.base)
+    strides = (place.pointer.index.strides[wrap.axis], wrap.per_remainder)
+    step = sum(strides) if all(isinstance(each, int) for each in strides) else None
+    return (
+        _ir.long_axes(place.shape) == (length,)
+        and length >= _LONG_TILE
+        and place.mask.residual == 1
+        and (verb, step) in (("load", 0), ("load", 1), ("store", 1))
+        and str(element) in (_FILLED if step == 0 else (*_FILLED, "i8", "i64"))
     )
 
 

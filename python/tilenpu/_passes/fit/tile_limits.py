@@ -65,8 +65,8 @@ class Limits:
     l1: int = 0
     pipelined: bool = True
     """Whether there is room for the buffers that overlapping the cores takes."""
-    merged: int | None = 0
-    """The most elements of a tile that merged programs share. None keeps programs apart."""
+    merged: int = 0
+    """The most elements of a tile that merged programs share. 1 keeps programs apart."""
     hoisted: bool = True
     """Whether there is room to keep what is invariant through a loop."""
 

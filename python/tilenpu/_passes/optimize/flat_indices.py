@@ -15,6 +15,7 @@ from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.rearrangement import flatten
 from tilenpu._analysis.symbolic import Range, Symbolic
 from tilenpu._driver import Pass, remark
+from tilenpu._driver.remarks import retract
 from tilenpu._ir import (
     before,
     broadcast,
@@ -34,6 +35,8 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+BY_ELEMENTS = "one element at a time"
+"""In what a frontend remarks of a gather."""
 _MOST_AXES = 3
 """Of a copy by DMA."""
 _LEAST_ELEMENTS = 32
@@ -118,6 +121,7 @@ class _Plan:
         tests += (index_expr(lower) <= 0 for lower in op.lower)
         tests += (index_expr(upper) >= size for upper in op.upper)
         shape = "x".join(map(str, self.shape))
+        retract(op, BY_ELEMENTS)
         remark(op, f"a whole tile of this access is one copy of {shape} elements")
         if not tests:
             return self._strided()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilenpu._analysis.effects import is_ordered_in_time
 from tilenpu._analysis.hazards import Hazards, accesses_in
-from tilenpu._driver import AliasAware
+from tilenpu._driver import AliasAware, option
 from tilenpu._hivm.entry import placed_cores
 from tilenpu._ir import (
+    PROGRAM_LOOP,
     before,
     blocks_of,
     element_type,
@@ -36,40 +38,49 @@ class HoistInvariants(AliasAware, name="tile-hoist-invariants"):
     """Loads and computes once what a loop would in each iteration, the loop over programs too.
 
     Expects: `tile` kernels whose grid is folded. It leaves those with dots alone.
-    Guarantees: a load leaves a loop only if the kernel never writes its array, and runs only if
-    the loop does. Broadcasts, indices and masks stay beside their users, where they cost little.
-    What is kept on the chip takes a sixth of UB at most.
+    Guarantees: a load leaves a loop only if the kernel never writes its array and no assertion
+    comes before it, and runs only if the loop does. Broadcasts, indices and masks stay beside
+    their users, where they cost little. What is kept on the chip takes a sixth of UB at most.
     """
 
     optional = True
 
+    tiles: bool = option(True, "keep tiles on the chip, and not only scalars")
+
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if placed_cores(kernel) is hivm.FuncCoreType.AIV:
-                _Hoister(kernel).run()
+                room = target_of(kernel).ub_size // _SHARE_OF_UB if self.tiles else 0
+                _Hoister(kernel, room).run()
 
 
 class _Hoister:
-    def __init__(self, kernel: ir.OpView) -> None:
-        self._kernel, self._hazards = kernel, Hazards(kernel)
-        self._room = target_of(kernel).ub_size // _SHARE_OF_UB
+    def __init__(self, kernel: ir.OpView, room: int) -> None:
+        self._kernel, self._hazards, self._room = kernel, Hazards(kernel), room
 
     def run(self) -> None:
         for loop in [op for op in walk(self._kernel) if name_of(op) == "scf.for"][::-1]:
             if ops := self._choose(loop):
-                if any(is_tile(value) for op in ops for value in op.results):
+                if self._room and any(is_tile(value) for op in ops for value in op.results):
                     self._kernel.attributes[HOISTED] = ir.UnitAttr.get()
                 _move_ahead(loop, ops)
 
     def _choose(self, loop: ir.OpView) -> list[ir.OpView]:
         invariant: dict[ir.OpView, None] = {}
+        may_load = True
         for op in blocks_of(loop)[0].operations:
+            # An assertion may be what keeps a later load within its array.
+            may_load = may_load and not any(map(is_ordered_in_time, (op, *walk(op))))
             operands = (value for each in (op, *walk(op)) for value in each.operands)
-            if self._can_move(op) and all(
+            if self._can_move(op, may_load) and all(
                 producer(value) in invariant or not is_inside(value, loop) or is_inside(value, op)
                 for value in operands
             ):
                 invariant[op] = None
+        if PROGRAM_LOOP in loop.attributes and all(
+            each.op in invariant for each in accesses_in([loop]) if not each.writes
+        ):
+            return []  # programs that all read the same are seldom many
         chosen: set[ir.OpView] = set()
         needed: set[ir.Value] = set()
         room = self._room
@@ -82,9 +93,9 @@ class _Hoister:
                 room -= size * is_kept
         return [op for op in invariant if op in chosen] if room >= 0 else []
 
-    def _can_move(self, op: ir.OpView) -> bool:
+    def _can_move(self, op: ir.OpView, may_load: bool) -> bool:
         if isinstance(op, tile.LoadOp) or name_of(op) == "memref.load":
-            return not self._hazards.may_be_written(*accesses_in([op]))
+            return may_load and not self._hazards.may_be_written(*accesses_in([op]))
         is_pure = isinstance(op, tile.TileOp) and op.pure and not isinstance(op, tile.YieldOp)
         return is_pure or name_of(op).startswith(("arith.", "math.", "tensor."))
 

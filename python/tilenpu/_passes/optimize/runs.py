@@ -16,6 +16,7 @@ from tilenpu._builders.addresses import Axis, axes_of, is_partial
 from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_buffer, as_tile, strided_view
 from tilenpu._driver import Pass, remark
+from tilenpu._driver.remarks import retract
 from tilenpu._ir import (
     before,
     clone,
@@ -30,7 +31,7 @@ from tilenpu._ir import (
 from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value, known, to_index
 from tilenpu._ir.control import carrying_while, either, loop, loop_nest, when
 from tilenpu._ir.shapes import dense_strides
-from tilenpu._passes.optimize.flat_indices import compute_indices_where_used
+from tilenpu._passes.optimize.flat_indices import BY_ELEMENTS, compute_indices_where_used
 from tilenpu._passes.optimize.pieces import Division, Pieces, pieces_of
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -114,7 +115,10 @@ class _Runs:
 
     def build(self) -> list[ir.Value]:
         op, axes, shape = self.op, axes_of(self.op), shape_of(self.op.tile)
-        remark(op, "this access is a copy for each stretch in which its quotients do not change")
+        retract(op, BY_ELEMENTS)
+        is_long = all((cut.divisor or 0) >= _LONG_RUN for cut in self.pieces.cuts if cut.step)
+        caveat = "" if is_long else f", unless those are below {_LONG_RUN} elements and ragged"
+        remark(op, f"this access is a copy for each stretch in which no quotient changes{caveat}")
         is_load, size = isinstance(op, tile.LoadOp), [math.prod(shape)]
         flat = None if is_load else reshape(op.value, size)
         buffer = allocate(size, element_type(op.tile)) if flat is None else as_buffer(flat)
@@ -130,7 +134,7 @@ class _Runs:
                 for loaded in clone(op, {}).results:
                     hivm.CopyOp(src=as_buffer(reshape(loaded, size)), dst=buffer)
 
-        if all((cut.divisor or 0) >= _LONG_RUN for cut in self.pieces.cuts if cut.step):
+        if is_long:
             by_runs()
         else:
             either(self._has_good_runs(), by_runs, as_written)

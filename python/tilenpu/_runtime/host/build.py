@@ -83,7 +83,7 @@ def _finish(
     module: ir.Operation, target: Target, options: Options, instruments: Iterable[Instrument]
 ) -> Contents:
     with collect_budgets() as budgets:
-        for _ in lower(module, target, options, instruments):
+        for _ in lower(module, target, options, instruments, has_our_tiles=True):
             pass
     hivm = Source.from_module(module)
     return Contents(hivm, target.spelling, {}, budgets=tuple(chain(*budgets.values())))
