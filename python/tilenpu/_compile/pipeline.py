@@ -29,7 +29,9 @@ from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
 from tilenpu._passes.optimize.hoist import HoistInvariants
 from tilenpu._passes.optimize.nan_maxima import PropagateNan
 from tilenpu._passes.optimize.narrow_integers import NarrowIntegers
+from tilenpu._passes.optimize.pairs import PairAccesses
 from tilenpu._passes.optimize.runs import CopyRuns
+from tilenpu._passes.optimize.tables import GatherOnChip
 from tilenpu._passes.optimize.tested_integers import NarrowTestedIntegers
 from tilenpu._passes.optimize.vector_forms import UseVectorForms
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
@@ -86,7 +88,7 @@ def _merges(options: Options) -> bool:
 
 def _for_vectors() -> list[Step]:
     """Threads take any address and any integer as it is."""
-    return [SplitFlatIndices(), NarrowIntegers(), WidenAlternateLoads()]
+    return [SplitFlatIndices(), NarrowIntegers(), PairAccesses(), WidenAlternateLoads()]
 
 
 def _legalise(has_registers: bool) -> list[Step]:
@@ -102,6 +104,7 @@ def _legalise(has_registers: bool) -> list[Step]:
 def _to_instructions(options: Options) -> list[Step]:
     """For a vector unit that works from UB to UB."""
     return [
+        GatherOnChip(),
         ExpandAtomics(),
         KeepScalarsInTiles(),
         *_legalise(has_registers=False),

@@ -11,8 +11,10 @@ from tilenpu._analysis.control_flow import enclosing_loop
 from tilenpu._analysis.hazards import Hazards
 from tilenpu._ir import (
     constant_of,
+    is_splat,
     is_tile,
     name_of,
+    producer,
     users,
     walk,
 )
@@ -150,13 +152,13 @@ def _bytes_needed(kernel: ir.OpView, ops: list[ir.OpView], variation: Variation)
     changes: dict[bool, list[tuple[int, int]]] = {False: [], True: []}
     for op in ops:
         if isinstance(op, tile.AccessOp):
-            moved[variation.touches(op)] += 2 * unpacked_bytes(op.tile)
+            moved[variation.touches(op)] += (
+                3 * unpacked_bytes(op.tile) // 2
+            )  # some need two buffers
         elif name_of(op) in ("memref.load", "memref.store"):
             moved[True] += 64 * variation.touches(op)
         for value in op.results:
-            if isinstance(op, tile.AccessOp | tile.ReshapeOp) or not is_tile(value):
-                continue
-            if value not in generated:
+            if is_tile(value) and value not in generated and _has_own_buffer(value):
                 size = elements(value) * max(4, unpacked_bytes(value) // elements(value))
                 end = max((order.get(user, len(ops)) for user in users(value)), default=order[op])
                 changes[variation.varies(value)] += [(order[op], size), (end, -size)]
@@ -165,7 +167,14 @@ def _bytes_needed(kernel: ir.OpView, ops: list[ir.OpView], variation: Variation)
         live, most = 0, 0
         for _, change in sorted(changes[is_own]):
             most = max(most, live := live + change)
-        scratch = max((size for _, size in changes[is_own]), default=0)
-        return moved[is_own] + most + scratch
+        return moved[is_own] + most
 
     return peak(False), max(peak(True), 1)
+
+
+def _has_own_buffer(value: ir.Value) -> bool:
+    """Those of loads and stores are counted apart, and instructions broadcast their operands."""
+    is_view = isinstance(producer(value), tile.AccessOp | tile.ReshapeOp | tile.BroadcastOp)
+    return not (
+        is_view or is_splat(value) or any(isinstance(op, tile.StoreOp) for op in users(value))
+    )

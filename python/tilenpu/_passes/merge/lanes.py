@@ -106,7 +106,10 @@ class Lanes:
 
     def _repeated(self, same: ir.Value) -> ir.Value:
         if is_tile(same) and not is_splat(same):
-            return broadcast(reshape(same, self._with_lane(shape_of(same), 1)), self._shape(same))
+            narrow = op.source if isinstance(op := producer(same), tile.BroadcastOp) else same
+            return broadcast(
+                reshape(narrow, self._with_lane(shape_of(narrow), 1)), self._shape(same)
+            )
         scalar = Expr(splat_scalar(same) if is_tile(same) else same)
         scalar = scalar.cast("index_cast", "i64") if scalar.element == "index" else scalar
         return splat(scalar.value, self._shape(same))

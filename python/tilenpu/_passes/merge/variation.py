@@ -33,6 +33,7 @@ from tilenpu_dialects.tile import shape_of
 
 _CASTS = {f"arith.{name}" for name in ("extsi", "extui", "trunci", "index_cast", "index_castui")}
 _DIVISIONS = ("arith.divsi", "arith.remsi")
+_EVEN_DIVISIONS = (*_DIVISIONS, "arith.divui", "arith.remui", "arith.floordivsi")
 _CHOICES = ("arith.minsi", "arith.maxsi", "arith.select")
 _ON_TILES = (tile.ArangeOp, tile.RearrangeOp, tile.JoinOp, tile.SortOp, tile.RegionOp)
 _SHORTEST_GROUP = 4
@@ -213,14 +214,16 @@ class Variation:
         values = [value] if isinstance(other, int) else [value, other]
         if not all(map(self.is_known_ahead, values)):
             return False
-        for each in values:
+        for each in filter(self.varies, values):
             if any(self._may_have_wrapped(atom.value) for atom in symbolic(each).leaves()):
                 self.probes[Probe(Watch.ORIGIN, each)] = None
         self.probes[Probe(watch, value, other)] = None
         return True
 
     def _may_have_wrapped(self, unexplained: ir.Value) -> bool:
-        return self.varies(unexplained) and not isinstance(producer(unexplained), tile.ProgramIdOp)
+        op = producer(unexplained)
+        is_moving = self.varies(unexplained) or (op is not None and self.touches(op))
+        return is_moving and not isinstance(op, tile.ProgramIdOp)
 
     def _scalar_step(self, op: ir.OpView) -> Symbolic | None:
         name, operands = name_of(op), list(op.operands)
@@ -234,11 +237,16 @@ class Variation:
         if name in _CASTS:
             return steps[0]
         if name in ("arith.addi", "arith.subi"):
-            return steps[0] + steps[1] if name == "arith.addi" else steps[0] - steps[1]
+            total = steps[0] + steps[1] if name == "arith.addi" else steps[0] - steps[1]
+            return total if total != 0 or self._cancels(op.result) else None
         if name == "arith.muli" and 0 in steps:
             return steps[0] * _factor(operands[1]) + steps[1] * _factor(operands[0])
         if name == "arith.shli" and 0 <= (shift := constant_of(operands[1]) or -1) < 31:
             return steps[0] * (1 << int(shift))
+        share = _divided(steps[0], operands[1]) if name in _EVEN_DIVISIONS else None
+        # Rounding towards zero is only even while the sign stays.
+        if share is not None and ("floor" in name or self._watch(Watch.LESS, operands[0], 0)):
+            return _SAME if "rem" in name else share
         if name in _DIVISIONS and steps[1] == 0 and self._watch_quotient(op, steps[0]):
             return steps[0] if "rem" in name else _SAME
         if name in _CHOICES:
@@ -246,6 +254,14 @@ class Variation:
             if a == b or name == "arith.select" or self._watch(Watch.LESS, *operands):
                 return a if a == b else Symbolic.of(EitherStep(op, (a, b)))
         return None
+
+    def _cancels(self, value: ir.Value) -> bool:
+        """Whether steps that add up to zero leave the value the same, though one may wrap."""
+        if not any(self._may_have_wrapped(atom.value) for atom in symbolic(value).leaves()):
+            return True
+        if is_known := self.is_known_ahead(value):
+            self.probes[Probe(Watch.RESULT, value)] = None
+        return is_known
 
     def _watch_order(self, compare: ir.OpView) -> bool:
         predicate = predicate_of(compare)
@@ -283,6 +299,14 @@ def _is_wide_integer(value: ir.Value) -> bool:
 
 def _factor(value: ir.Value) -> Symbolic:
     return symbolic(value, is_opaque=lambda _: True)
+
+
+def _divided(step: Symbolic, divisor: ir.Value) -> Symbolic | None:
+    """The step of a quotient, if the divisor is a constant that goes into that of the dividend."""
+    number = int(constant_of(divisor) or 0)
+    if number <= 0 or step.number is None or step.number % number:
+        return None
+    return Symbolic.of(step.number // number)
 
 
 def _leaps(step: Symbolic, size: int) -> bool:

@@ -31,6 +31,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, Index, add, index_expr, index_value, known, maximum, minimum
 from tilenpu._ir.control import branch
+from tilenpu._passes.buffer_instructions import FALLBACK
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -92,6 +93,13 @@ def compute_indices_where_used(kernel: ir.OpView) -> bool:
     return True
 
 
+def as_fallback(access: ir.OpView) -> list[ir.Value]:
+    """Builds the access again, marked as one that seldom runs."""
+    copy = clone(access, {})
+    copy.attributes[FALLBACK] = ir.UnitAttr.get()
+    return list(copy.results)
+
+
 def _is_candidate(op: ir.OpView) -> bool:
     if not isinstance(op, tile.LoadOp | tile.StoreOp) or op.indirect is None or op.mask is not None:
         return False
@@ -126,9 +134,7 @@ class _Plan:
         if not tests:
             return self._strided()
         is_plain = functools.reduce(operator.and_, tests).value
-        return branch(
-            is_plain, op.results.types, self._strided, lambda: list(clone(op, {}).results)
-        )
+        return branch(is_plain, op.results.types, self._strided, lambda: as_fallback(op))
 
     def _strided(self) -> list[ir.Value]:
         op = self.op

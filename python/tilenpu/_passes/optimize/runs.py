@@ -19,7 +19,6 @@ from tilenpu._driver import Pass, remark
 from tilenpu._driver.remarks import retract
 from tilenpu._ir import (
     before,
-    clone,
     constant,
     element_type,
     erase_dead_ops,
@@ -31,7 +30,11 @@ from tilenpu._ir import (
 from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value, known, to_index
 from tilenpu._ir.control import carrying_while, either, loop, loop_nest, when
 from tilenpu._ir.shapes import dense_strides
-from tilenpu._passes.optimize.flat_indices import BY_ELEMENTS, compute_indices_where_used
+from tilenpu._passes.optimize.flat_indices import (
+    BY_ELEMENTS,
+    as_fallback,
+    compute_indices_where_used,
+)
 from tilenpu._passes.optimize.pieces import Division, Pieces, pieces_of
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -131,7 +134,7 @@ class _Runs:
 
         def as_written() -> None:
             with _apart():
-                for loaded in clone(op, {}).results:
+                for loaded in as_fallback(op):
                     hivm.CopyOp(src=as_buffer(reshape(loaded, size)), dst=buffer)
 
         if is_long:
