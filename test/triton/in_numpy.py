@@ -30,6 +30,11 @@ def store(pointer, value, mask=True):
     pointer.array[at[mask]] = value[mask]
 
 
+def atomic_add(pointer, value, mask=True):
+    at, value, mask = np.broadcast_arrays(pointer.at, value, mask)
+    np.add.at(pointer.array, at[mask], value[mask])
+
+
 def run(function, grid, *args, **constants):
     grid, ids = (*grid, 1, 1)[:3], [0, 0, 0]
     tl = types.SimpleNamespace(
@@ -37,6 +42,7 @@ def run(function, grid, *args, **constants):
         **{name: getattr(np, name) for name in ("maximum", "minimum", "sort", "where", "zeros")},
         **{name: getattr(np, name) for name in ("float32", "int32", "int64", "reshape")},
         arange=lambda start, end: np.arange(start, end, dtype=np.int32),
+        atomic_add=atomic_add,
         cast=lambda value, dtype: np.asarray(value).astype(dtype),
         gather=np.take_along_axis,
         load=load,

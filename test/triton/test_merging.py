@@ -223,3 +223,79 @@ def test_divisors_that_are_only_known_at_run_time(agrees, n, m, dtype):
     grid = (triton.cdiv(total, 256),)
     remarks = agrees(divided, grid, x, table, scale, out, total, n, m, pitch, BLOCK=256)
     assert "a copy for each stretch" in remarks
+
+
+@triton.jit
+def persistent(x, out, sums, rows, n, pitch):
+    c = tl.arange(0, 64)
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        v = tl.load(x + row * n + c, c < n, 0.0)
+        tl.store(out + row * pitch + c, tl.load(out + row * pitch + c, c < n) + v * 2, c < n)
+        if row < rows - 7:
+            tl.store(sums + row, tl.sum(v) + row)
+
+
+@pytest.mark.parametrize(("programs", "pitch"), [(1, 50), (3, 53), (1, 20), (1, 0), (200, 50)])
+def test_iterations_of_a_persistent_kernel(agrees, programs, pitch):
+    """With a short pitch, each iteration reads what the one before it wrote."""
+    arrays = numbers(300, 50), numbers(300, 53), numbers(300)
+    assert "iterations of this loop" in agrees(persistent, (programs,), *arrays, 300, 50, pitch)
+
+
+@triton.jit
+def chained(x, n):
+    for i in range(tl.program_id(0) * n, tl.program_id(0) * n + n - 1):
+        tl.store(x + i + 1, tl.load(x + i) + 1)
+
+
+def test_iterations_that_depend_on_each_other_stay_apart(agrees):
+    assert MERGED not in agrees(chained, (3,), numbers(300), 100)
+
+
+@triton.jit
+def accumulated(x, bins, count, total, columns, rows):
+    c = tl.arange(0, 32)
+    v = tl.load(x + tl.program_id(0) * 32 + c)
+    tl.atomic_add(count, 1)
+    tl.atomic_add(columns + c, v, c < 30)
+    own = tl.load(bins + tl.program_id(0))
+    if own > 2:
+        tl.atomic_add(total, tl.sum(v))
+        tl.atomic_add(rows + own * 32 + c, v)
+    tl.atomic_add(count + 1 + own, 2)
+
+
+def test_atomics_that_only_add_up(agrees):
+    bins, count = numbers(333, dtype=np.int32, below=9), np.zeros(10, np.int32)
+    sums = numbers(1), numbers(32), numbers(9, 32)
+    assert MERGED in agrees(accumulated, (333,), numbers(333, 32), bins, count, *sums)
+
+
+@triton.jit
+def rotated(x, angles):
+    d = tl.arange(0, 32)
+    even = x + tl.program_id(0) * 70 + 2 * d
+    b, a = tl.load(even + 1, d < 30), tl.load(even, d < 30)
+    tl.store(even, a * tl.load(angles + d) - b, d < 30)
+    tl.store(even + 1, a + 2 * b, d < 30)
+
+
+@pytest.mark.parametrize("programs", [2, 150])
+def test_even_and_odd_elements_in_place(agrees, programs):
+    agrees(rotated, (programs,), numbers(programs, 70), numbers(32))
+
+
+@triton.jit
+def looked_up(codes, table, out, n, shift):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    v = tl.load(table + 5 + (tl.load(codes + i, i < n, 99) - shift), i < n, -1.0)
+    tl.store(out + i, v + tl.load(table + i % 3) + tl.load(table + i // 64))
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64])
+@pytest.mark.parametrize(("span", "shift"), [(90, 5), (2048, 0), (2049, 0), (9000, 2)])
+def test_a_small_table_is_gathered_from_on_the_chip(agrees, dtype, span, shift):
+    n = 256 * 20 + 3
+    codes = numbers(n, dtype=dtype, below=span)
+    codes[:2] = 0, span - 1
+    agrees(looked_up, (22,), codes, numbers(span + 5 - shift), numbers(256 * 22), n, shift)

@@ -102,6 +102,27 @@ func.func @loaded(%slots: memref<?xi32>, %out: memref<?xf32>) attributes {tile.k
 
 // -----
 
+// Each program has its own rows, so the loop's iterations are merged, if their stores lie apart.
+// CHECK-LABEL: @persistent
+// CHECK-NOT: tile.per_block
+// CHECK: scf.if
+// CHECK: tile.store {{.*}} : tensor<16x64xf32>
+// CHECK: else
+// CHECK: tile.store {{.*}} : tensor<64xf32>
+func.func @persistent(%out: memref<?xf32>, %end: i32, %step: i32) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  %ones = arith.constant dense<1.0> : tensor<64xf32>
+  %id = tile.program_id 0
+  // expected-remark @below {{up to 16 iterations of this loop run as one}}
+  scf.for %i = %id to %end step %step : i32 {
+    %at = arith.index_cast %i : i32 to index
+    tile.store %ones, %out[%at] strides[%c1] : tensor<64xf32>, memref<?xf32>
+  }
+  return
+}
+
+// -----
+
 // CHECK-LABEL: @large_enough
 // CHECK-NOT: tile.per_block
 func.func @large_enough(%out: memref<?xf32>) attributes {tile.kernel} {

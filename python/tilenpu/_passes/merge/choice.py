@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tilenpu._analysis.axes import generated_tiles
 from tilenpu._analysis.control_flow import enclosing_loop
-from tilenpu._analysis.hazards import Hazards
 from tilenpu._ir import (
     constant_of,
     is_splat,
@@ -19,7 +18,7 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.shapes import elements, power_of_two_below, unpacked_bytes
-from tilenpu._passes.merge.variation import UnmergeableError, Variation, Watch
+from tilenpu._passes.merge.variation import Variation, Watch
 from tilenpu._targets import Target
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -73,26 +72,19 @@ def is_small(kernel: ir.OpView, most_elements: int) -> bool:
     return max(map(elements, moved), default=1) * _FEWEST <= _limit(most_elements)
 
 
-def choose(kernel: ir.OpView, target: Target, most_elements: int) -> Merge | None:
-    """None if programs are large enough. Raises UnmergeableError if no axis will do."""
-    ops, hazards = _outside_combiners(kernel), Hazards(kernel)
-    candidates, refusals = [], []
-    for axis in sorted({op.axis for op in ops if isinstance(op, tile.ProgramIdOp)}):
-        try:
-            variation = Variation(kernel, axis, hazards)
-        except UnmergeableError as refusal:
-            refusals.append(refusal)
-            continue
+def choose(variations: Sequence[Variation], target: Target, most_elements: int) -> Merge | None:
+    """The best of these ways through one body. None if its tiles are large enough."""
+    owner = variations[0].owner
+    ops, candidates = _outside_combiners(owner), []
+    for variation in variations:
         wide = list(filter(variation.touches, ops))
         candidates.append((Merge(variation, False), wide))
         if all(map(_keeps_last_axis, wide)):
             candidates.append((Merge(variation, True), wide))
-    if not candidates:
-        raise refusals[0]
     merge, wide = min(candidates, key=lambda each: _cost(*each))
     values = (value for op in wide for value in (*op.results, *op.operands))
     largest = max((elements(value) for value in values if is_tile(value)), default=1)
-    shared, own = _bytes_needed(kernel, ops, merge.variation)
+    shared, own = _bytes_needed(owner, ops, merge.variation)
     fitting = min((target.ub_size - shared) // own, _limit(most_elements) // largest)
     programs = power_of_two_below(min(fitting, *_usual_lengths(merge.variation)))
     return replace(merge, programs=programs, largest=largest) if programs >= _FEWEST else None
@@ -131,6 +123,8 @@ def _cost(merge: Merge, wide: list[ir.OpView]) -> float:
 
 def _op_cost(merge: Merge, op: ir.OpView) -> float:
     variation = merge.variation
+    if isinstance(op, tile.AtomicOp) and not is_tile(op.value):
+        return _ROW
     if name_of(op) in ("memref.load", "memref.store"):
         step = variation.step(op.operands[-1])
         return _OWN_COPY if step is None else 0 if step == 1 else _ROW

@@ -26,7 +26,7 @@ from tilenpu._ir import (
     splat,
     splat_scalar,
 )
-from tilenpu._ir.arith import Expr, Index, add, index_value, known
+from tilenpu._ir.arith import Expr, Index, add, index_expr, index_value, is_number, known
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._ir.reductions import reduce_along
 from tilenpu._passes.merge.choice import Merge
@@ -59,6 +59,19 @@ class Lanes:
         self._first = first
         """Values that are the same in the group, and the first program's of those that step."""
         self._lanes: dict[ir.Value, ir.Value] = {}
+        for counter, step in self._variation.counters.items():
+            if step != 0:
+                self._lanes[counter] = self._counting(first[counter], build_step(step, self._read))
+
+    def _counting(self, first: ir.Value, step: Index) -> ir.Value:
+        shape = [self._merge.programs]
+        if is_number(step, 1) and Expr(first).element == "i32":
+            return indices_along(shape, 0, first)
+        start = Expr(self._repeated(first))
+        steps = splat(index_expr(step).cast("index_cast", start.element).value, shape)
+        return (
+            start + Expr(indices_along(shape, 0)).cast("extsi", start.element) * Expr(steps)
+        ).value
 
     def build(self, ops: Sequence[ir.OpView], active: _Active | None = None) -> None:
         for op in ops:
@@ -72,9 +85,11 @@ class Lanes:
 
     def _build_plain(self, op: ir.OpView, active: _Active | None) -> None:
         variation = self._variation
+        if op.results and op.results[0] in variation.counters:
+            return
         is_wide = variation.varies(op.results[0]) if op.results else variation.touches(op)
         has_first = not is_wide or (op.results and variation.step(op.results[0]) is not None)
-        if has_first and not isinstance(op, tile.ProgramIdOp):
+        if has_first:
             clone(op, self._first)
         if is_wide:
             self._lanes.update(zip(op.results, self._widened(op, active), strict=True))
@@ -123,8 +138,8 @@ class Lanes:
 
     def _widened(self, op: ir.OpView, active: _Active | None) -> Sequence[ir.Value]:
         name = name_of(op)
-        if isinstance(op, tile.ProgramIdOp):
-            return [indices_along([self._merge.programs], 0, self._first[op.result])]
+        if self._variation.is_total(op):
+            return [self._add_total(op, active)]
         if is_elementwise(op):
             return self._elementwise(op)
         if name == "tensor.splat":
@@ -135,7 +150,7 @@ class Lanes:
             counts = self._repeated(indices_along(shape_of(op.result), 0))
             return [(Expr(self._spread(self._whole(op.start), op.result)) + Expr(counts)).value]
         if isinstance(op, tile.AccessOp) or name.startswith("memref."):
-            return self._access(op, active)
+            return self._access(op, active) or list(op.results)  # an atomic's is not used
         return self._on_tiles(op)
 
     def _elementwise(self, op: ir.OpView) -> list[ir.Value]:
@@ -170,8 +185,28 @@ class Lanes:
             copy.attributes["axis"] = ir.IntegerAttr.get(axis.type, op.axis + (op.axis >= at))
         return list(copy.results)
 
+    def _add_total(self, op: tile.AtomicOp, active: _Active | None) -> ir.Value:
+        """One atomic for the sum of the group's values. Its result is not used."""
+        counted = self._is_live() if active is None else self._is_live() & Expr(active.mask)
+        values, shape = Expr(self._whole(op.value)), shape_of(op.value)
+        values = Expr(self._spread(counted.value, op.value)).select(values, -0.0)
+        total = reduce_along(
+            values.value,
+            self._merge.position(len(shape)),
+            "arith.addf" if values.is_float else "arith.addi",
+        )
+        total = reshape(total, shape) if shape else only_element(total)
+        copy = clone(op, dict(self._first))
+        copy.value = total
+        return values.value
+
+    def _is_live(self) -> Expr:
+        shape, live = [self._merge.programs], Expr(self._live).cast("index_cast", "i32")
+        return Expr(indices_along(shape, 0)) < Expr(splat(live.value, shape))
+
     def _access(self, op: ir.OpView, active: _Active | None) -> list[ir.Value]:
-        is_load, place = bool(op.results), self._place(op)
+        is_atomic, place = isinstance(op, tile.AtomicOp), self._place(op)
+        is_load = bool(op.results) and not is_atomic
         accessed = op.result if is_load else op.value if is_tile_access(op) else op.operands[0]
         for bound in op.upper if is_tile_access(op) else ():
             if (condition := self._variation.split_bound(bound)[0]) is not None:
@@ -184,6 +219,9 @@ class Lanes:
             place["value"] = self._whole(accessed)
 
         def access(**changes: ir.Value) -> list[ir.Value]:
+            if is_atomic:
+                tile.AtomicOp(**place | changes, kind=op.kind, relaxed=op.relaxed)
+                return []
             return list((tile.LoadOp if is_load else tile.StoreOp)(**place | changes).results)
 
         if active is None:
@@ -250,8 +288,7 @@ class Lanes:
     def _within(self, outer: _Active | None, condition: ir.Value) -> _Active:
         mask = Expr(condition) if outer is None else Expr(condition) & Expr(outer.mask)
         shape, live = [self._merge.programs], Expr(self._live).cast("index_cast", "i32")
-        is_live = Expr(indices_along(shape, 0)) < Expr(splat(live.value, shape))
-        ones = (mask & is_live).select(Expr(constant(1, shaped(shape, "f32"))), 0)
+        ones = (mask & self._is_live()).select(Expr(constant(1, shaped(shape, "f32"))), 0)
         count = Expr(only_element(reduce_along(ones.value, 0, "arith.addf"))).cast("fptosi", "i32")
         return _Active(mask.value, (count > 0).value, count.equals(live).value)
 

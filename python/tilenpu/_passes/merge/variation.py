@@ -7,7 +7,7 @@ to the next, or is irregular. A value that only changes now and then, such as `p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -21,6 +21,7 @@ from tilenpu._ir import (
     constant_of,
     element_type,
     is_elementwise,
+    is_inside,
     is_tile,
     name_of,
     producer,
@@ -34,6 +35,7 @@ from tilenpu_dialects.tile import shape_of
 _CASTS = {f"arith.{name}" for name in ("extsi", "extui", "trunci", "index_cast", "index_castui")}
 _DIVISIONS = ("arith.divsi", "arith.remsi")
 _EVEN_DIVISIONS = (*_DIVISIONS, "arith.divui", "arith.remui", "arith.floordivsi")
+_POLYNOMIAL = ("arith.addi", "arith.subi", "arith.muli")
 _CHOICES = ("arith.minsi", "arith.maxsi", "arith.select")
 _ON_TILES = (tile.ArangeOp, tile.RearrangeOp, tile.JoinOp, tile.SortOp, tile.RegionOp)
 _SHORTEST_GROUP = 4
@@ -76,12 +78,21 @@ class EitherStep(Atom):
 class Variation:
     """Raises UnmergeableError if an op cannot run for several programs at once."""
 
-    def __init__(self, kernel: ir.OpView, axis: int, hazards: Hazards) -> None:
-        self.axis, self._kernel, self._hazards = axis, kernel, hazards
+    def __init__(
+        self,
+        owner: ir.OpView,
+        counters: Mapping[ir.Value, Symbolic],
+        hazards: Hazards,
+        axis: int = 0,
+    ) -> None:
+        """The owner is a kernel, whose counters are its program ids, or a loop with its index."""
+        self.owner, self.counters, self.axis, self._hazards = owner, counters, axis, hazards
         self._steps: dict[ir.Value, Symbolic | None] = {}
+        for counter, step in counters.items():
+            self._set(counter, step)
         self.probes: dict[Probe, None] = {}
         """In the order of the kernel's text."""
-        self._visit(blocks_of(kernel)[0])
+        self._visit(blocks_of(owner)[0])
 
     def step(self, value: ir.Value) -> Symbolic | None:
         """Zero for what is the same in a group, and None for what is irregular."""
@@ -108,23 +119,61 @@ class Variation:
         condition, chosen, _ = op.operands
         return (condition, chosen) if self.varies(condition) else (None, upper)
 
-    def is_known_ahead(self, value: ir.Value, for_launch: bool = False) -> bool:
-        """Whether it can be computed before a program runs, or before any does."""
-        for each in sources_of([value]):
+    def is_total(self, op: ir.OpView) -> bool:
+        """Whether it is an atomic with which all programs add to the same elements."""
+        if not isinstance(op, tile.AtomicOp):
+            return False
+        place = (op.offset, op.indirect, op.mask, *op.lower, *op.upper)
+        return not any(self.varies(each) for each in place if each is not None)
+
+    def is_given(self, value: ir.Value) -> bool:
+        """Whether it is there before any program runs."""
+        is_argument = value.owner == blocks_of(self.owner)[0] if producer(value) is None else False
+        return value not in self.counters and (is_argument or not is_inside(value, self.owner))
+
+    def sources_of(self, values: Iterable[ir.Value]) -> list[ir.Value]:
+        """The values and all that the body computes them from, each after its operands."""
+        found: dict[ir.Value, None] = {}
+        pending = [(value, False) for value in values][::-1]
+        while pending:
+            value, has_operands = pending.pop()
+            if has_operands or (op := producer(value)) is None or self.is_given(value):
+                found[value] = None
+            elif value not in found:
+                pending += [(value, True), *((operand, False) for operand in op.operands)]
+        return list(found)
+
+    def is_known_ahead(self, value: ir.Value, for_all: bool = False) -> bool:
+        """Whether it can be computed before a program runs, or once for all of them."""
+        for each in self.sources_of([value]):
             op = producer(each)
-            if op is None:
-                is_known = each.owner == blocks_of(self._kernel)[0]
+            if each in self.counters:
+                is_known = not for_all
+            elif op is None or self.is_given(each):
+                is_known = self.is_given(each)
             elif name_of(op) == "memref.load":
-                is_first_level = op.operation.parent == self._kernel.operation
+                is_first_level = op.operation.parent == self.owner.operation
                 is_constant = not self._hazards.may_be_written(*accesses_in([op]))
-                is_known = is_first_level and is_constant and not for_launch
-            elif isinstance(op, tile.GridOp):
-                is_known = not (for_launch and isinstance(op, tile.ProgramIdOp))
+                is_known = is_first_level and is_constant and not for_all
             else:
-                is_known = is_elementwise(op) or name_of(op) == "arith.constant"
+                is_known = isinstance(op, tile.GridOp) or name_of(op).startswith(
+                    ("arith.", "math.")
+                )
             if not is_known:
                 return False
         return True
+
+    def has_one_step(self, offset: ir.Value) -> bool:
+        """Whether it grows by the same step from each program to the next, in all groups."""
+
+        def is_linear(value: ir.Value) -> bool:
+            if value in self.counters or self.is_known_ahead(value, for_all=True):
+                return True
+            op = producer(value)
+            is_sum = self.varies(value) and name_of(op) in (*_CASTS, *_POLYNOMIAL)
+            return op is not None and is_sum and all(map(is_linear, op.operands))
+
+        return self.step(offset) is not None and is_linear(offset)
 
     def _set(self, value: ir.Value, step: Symbolic | None) -> None:
         if step == 0:
@@ -139,8 +188,9 @@ class Variation:
                 self._visit_loop(op)
             elif name == "scf.if":
                 self._visit_branch(op)
-            elif isinstance(op, tile.ProgramIdOp):
-                self._set(op.result, Symbolic.of(int(op.axis == self.axis)))
+            elif isinstance(op, tile.AtomicOp):
+                self._check_access(op)
+                self._set(op.result, None)  # it counts for each program, even if all are alike
             elif op.regions and any(map(self.touches, walk(op))):
                 raise UnmergeableError(op, "this uses a value of its own program inside")
             elif name != "scf.yield" and any(map(self.varies, op.operands)):
@@ -186,7 +236,7 @@ class Variation:
         return None
 
     def _check_access(self, op: ir.OpView) -> None:
-        if isinstance(op, tile.LoadOp | tile.StoreOp):
+        if isinstance(op, tile.AccessOp):
             fixed, place = [op.base, *op.strides], [op.offset, op.indirect]
             fixed += [op.other] if isinstance(op, tile.LoadOp) and op.other is not None else []
             uppers = [self.split_bound(bound)[1] for bound in op.upper]
@@ -199,7 +249,11 @@ class Variation:
             raise UnmergeableError(op, "each has an array of its own here")
         if any(map(self.varies, fixed)):
             raise UnmergeableError(op, "this access has another array, stride or `other` in each")
-        if not op.results and not any(self.varies(each) for each in place if each is not None):
+        if isinstance(op, tile.LoadOp) or name_of(op) == "memref.load":
+            return
+        if not any(self.varies(each) for each in place if each is not None) and not self.is_total(
+            op
+        ):
             raise UnmergeableError(op, "they all store to the same place")
 
     def _keep_steady(self, access: ir.OpView, bound: ir.Value, size: int) -> None:
@@ -223,7 +277,7 @@ class Variation:
     def _may_have_wrapped(self, unexplained: ir.Value) -> bool:
         op = producer(unexplained)
         is_moving = self.varies(unexplained) or (op is not None and self.touches(op))
-        return is_moving and not isinstance(op, tile.ProgramIdOp)
+        return is_moving and unexplained not in self.counters
 
     def _scalar_step(self, op: ir.OpView) -> Symbolic | None:
         name, operands = name_of(op), list(op.operands)
@@ -277,19 +331,6 @@ class Variation:
         if not step.number or (number is not None and number < _SHORTEST_GROUP * abs(step.number)):
             return False
         return self._watch(Watch.QUOTIENT, dividend, divisor)
-
-
-def sources_of(values: Iterable[ir.Value]) -> list[ir.Value]:
-    """The values and all that they are computed from, each after its operands."""
-    found: dict[ir.Value, None] = {}
-    pending = [(value, False) for value in values][::-1]
-    while pending:
-        value, has_operands = pending.pop()
-        if has_operands or (op := producer(value)) is None:
-            found[value] = None
-        elif value not in found:
-            pending += [(value, True), *((operand, False) for operand in op.operands)]
-    return list(found)
 
 
 def _is_wide_integer(value: ir.Value) -> bool:
