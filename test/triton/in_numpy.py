@@ -40,7 +40,7 @@ def run(function, grid, *args, **constants):
     tl = types.SimpleNamespace(
         **{name: getattr(np, name) for name in ("abs", "argmax", "cumsum", "flip", "max", "sum")},
         **{name: getattr(np, name) for name in ("maximum", "minimum", "sort", "where", "zeros")},
-        **{name: getattr(np, name) for name in ("float32", "int32", "int64", "reshape")},
+        **{name: getattr(np, name) for name in ("float32", "int32", "int64", "uint32")},
         arange=lambda start, end: np.arange(start, end, dtype=np.int32),
         atomic_add=atomic_add,
         cast=lambda value, dtype: np.asarray(value).astype(dtype),
@@ -48,6 +48,7 @@ def run(function, grid, *args, **constants):
         load=load,
         num_programs=lambda axis: np.int32(grid[axis]),
         program_id=lambda axis: np.int32(ids[axis]),
+        reshape=np.reshape,
         store=store,
         trans=np.transpose,
     )

@@ -142,6 +142,29 @@ def test_integers_wrap_as_in_each_program(agrees, step):
 
 
 @triton.jit
+def previous_row(x, out, n):
+    row, c = tl.cast(tl.program_id(0) - 1, tl.uint32), tl.arange(0, 64)
+    if row < tl.cast(n, tl.uint32):
+        tl.store(out + tl.program_id(0) * 64 + c, tl.load(x + tl.cast(row, tl.int64) * 64 + c))
+
+
+def test_an_unsigned_index_that_passes_zero(agrees):
+    assert MERGED in agrees(previous_row, (300,), numbers(290, 64), numbers(300, 64, seed=1), 290)
+
+
+@triton.jit
+def picked(x, picks, out):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(out + i, tl.gather(tl.load(x + i), tl.load(picks + i), 0))
+
+
+@pytest.mark.parametrize("programs", [1, 100])
+def test_a_gather_by_unsigned_bytes(agrees, programs):
+    x, picks = numbers(programs, 256), numbers(programs, 256, dtype=np.uint8, below=256, seed=1)
+    agrees(picked, (programs,), x, picks, np.zeros_like(x))
+
+
+@triton.jit
 def triangle(x, out):
     i = tl.arange(0, 64)
     tl.store(out + tl.program_id(0), tl.sum(tl.load(x + i, i <= tl.program_id(0))))
@@ -226,6 +249,16 @@ def test_divisors_that_are_only_known_at_run_time(agrees, n, m, dtype):
 
 
 @triton.jit
+def divided_apart(x, out, n, m):
+    rows, c = tl.arange(0, 4)[:, None] * 128, tl.arange(0, 128)[None, :]
+    tl.store(out + rows + c, tl.load(x + (rows % n + c % m)))
+
+
+def test_rows_and_columns_with_divisions_of_their_own(agrees):
+    agrees(divided_apart, (1,), numbers(1100), numbers(4, 128), 1000, 96)
+
+
+@triton.jit
 def persistent(x, out, sums, rows, n, pitch):
     c = tl.arange(0, 64)
     for row in range(tl.program_id(0), rows, tl.num_programs(0)):
@@ -240,6 +273,18 @@ def test_iterations_of_a_persistent_kernel(agrees, programs, pitch):
     """With a short pitch, each iteration reads what the one before it wrote."""
     arrays = numbers(300, 50), numbers(300, 53), numbers(300)
     assert "iterations of this loop" in agrees(persistent, (programs,), *arrays, 300, 50, pitch)
+
+
+@triton.jit
+def stepping(x, start, step):
+    for row in range(start + tl.program_id(0), 10, step):
+        tl.store(x + row * 64 + tl.arange(0, 64), 1.0)
+
+
+def test_a_loop_that_starts_beyond_its_end_never_runs(launch):
+    x = np.zeros((300, 64), np.float32)
+    launch(stepping, x, 290, -2, grid=(2,))  # Triton only counts down by a constant
+    assert not x.any()
 
 
 @triton.jit

@@ -100,6 +100,13 @@ def _histogram(op: tt.HistogramOp, source: ir.Value, mask: ir.Value | None = Non
     return tile.HistogramOp(source, mask, result=op.result.type).result
 
 
+def _gather(op: tt.GatherOp, source: ir.Value, indices: ir.Value) -> ir.Value:
+    """Triton takes short indices as unsigned, and `tile.gather` as signed."""
+    if shape_of(source)[op.axis] > 1 << Expr(indices).width - 1:
+        indices = Expr(indices).cast("extui", "i32").value
+    return tile.GatherOp(source, indices, axis=op.axis).result
+
+
 def _print(op: tt.PrintOp, *values: ir.Value) -> Sequence[ir.Value]:
     unsigned = tuple(position for position, signed in enumerate(op.is_signed) if not signed)
     unsigned = tuple(position for position in unsigned if not Expr(values[position]).is_float)
@@ -131,7 +138,7 @@ _RULES: dict[str, Rule] = {
     "tt.expand_dims": _keeping_splats(_ir.reshape),
     "tt.extern_elementwise": _call_external,
     "tt.fp_to_fp": floats.convert,
-    "tt.gather": lambda op, source, indices: tile.GatherOp(source, indices, axis=op.axis).result,
+    "tt.gather": _gather,
     "tt.get_num_programs": lambda op: tile.NumProgramsOp(axis=op.axis.value).result,
     "tt.get_program_id": lambda op: tile.ProgramIdOp(axis=op.axis.value).result,
     # Launches never overlap.

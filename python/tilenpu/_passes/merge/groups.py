@@ -60,7 +60,7 @@ class Groups(ABC):
         """Lengths that no group exceeds."""
         yield self.sizes[0].like(self.merge.programs)
         for probe in self._variation.probes:
-            if probe.watch is Watch.QUOTIENT and self._variation.is_known_ahead(probe.other, True):
+            if probe.watch is Watch.QUOTIENT:
                 step = self._variation.number_step(probe.value)
                 yield (widened(self.computed([probe.other], {})[probe.other]) + (step - 1)) / step
 

@@ -54,7 +54,8 @@ class LoopGroups(Groups):
     def __init__(self, merge: Merge, loop: ir.OpView) -> None:
         self._loop = loop
         lower, upper, step = map(widened, loop.operands[:3])
-        super().__init__(merge, [((upper - lower + step - 1) / step).maximum(0)])
+        count = (upper - lower + step - 1) / step.maximum(1)
+        super().__init__(merge, [(step > 0).select(count.maximum(0), 0)])
 
     @classmethod
     def replace(cls, merge: Merge, loop: ir.OpView) -> None:

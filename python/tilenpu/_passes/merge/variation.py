@@ -32,7 +32,8 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-_CASTS = {f"arith.{name}" for name in ("extsi", "extui", "trunci", "index_cast", "index_castui")}
+_ZERO_EXTENSIONS = ("arith.extui", "arith.index_castui")
+_CASTS = ("arith.extsi", "arith.trunci", "arith.index_cast", *_ZERO_EXTENSIONS)
 _DIVISIONS = ("arith.divsi", "arith.remsi")
 _EVEN_DIVISIONS = (*_DIVISIONS, "arith.divui", "arith.remui", "arith.floordivsi")
 _POLYNOMIAL = ("arith.addi", "arith.subi", "arith.muli")
@@ -289,7 +290,9 @@ class Variation:
         if not _is_wide_integer(op.results[0]):
             return None
         if name in _CASTS:
-            return steps[0]
+            return (
+                steps[0] if name not in _ZERO_EXTENSIONS or self._keeps_sign(operands[0]) else None
+            )
         if name in ("arith.addi", "arith.subi"):
             total = steps[0] + steps[1] if name == "arith.addi" else steps[0] - steps[1]
             return total if total != 0 or self._cancels(op.result) else None
@@ -299,7 +302,7 @@ class Variation:
             return steps[0] * (1 << int(shift))
         share = _divided(steps[0], operands[1]) if name in _EVEN_DIVISIONS else None
         # Rounding towards zero is only even while the sign stays.
-        if share is not None and ("floor" in name or self._watch(Watch.LESS, operands[0], 0)):
+        if share is not None and ("floor" in name or self._keeps_sign(operands[0])):
             return _SAME if "rem" in name else share
         if name in _DIVISIONS and steps[1] == 0 and self._watch_quotient(op, steps[0]):
             return steps[0] if "rem" in name else _SAME
@@ -308,6 +311,10 @@ class Variation:
             if a == b or name == "arith.select" or self._watch(Watch.LESS, *operands):
                 return a if a == b else Symbolic.of(EitherStep(op, (a, b)))
         return None
+
+    def _keeps_sign(self, value: ir.Value) -> bool:
+        """Whether it is negative for all programs of a group or for none."""
+        return symbolic(value).range.low >= 0 or self._watch(Watch.LESS, value, 0)
 
     def _cancels(self, value: ir.Value) -> bool:
         """Whether steps that add up to zero leave the value the same, though one may wrap."""
@@ -330,7 +337,9 @@ class Variation:
         number = constant_of(divisor)
         if not step.number or (number is not None and number < _SHORTEST_GROUP * abs(step.number)):
             return False
-        return self._watch(Watch.QUOTIENT, dividend, divisor)
+        # A divisor that the launch cannot test may leave every group with a program or two.
+        is_tested = self.is_known_ahead(divisor, for_all=True)
+        return is_tested and self._watch(Watch.QUOTIENT, dividend, divisor)
 
 
 def _is_wide_integer(value: ir.Value) -> bool:

@@ -34,6 +34,8 @@ class Cut(NamedTuple):
     """Of its dividend, within a piece."""
     divisor: float | None
     """If it is a constant."""
+    place: int
+    """Tells it from the other divisions that go into the tile, whatever the direction."""
 
 
 class Division(NamedTuple):
@@ -73,12 +75,12 @@ def pieces_of(value: ir.Value, axis: int) -> Pieces | None:
 
 class _Reader:
     def __init__(self) -> None:
-        self._budget = _MOST_OPS
+        self._visits = 0
 
     def of(self, value: ir.Value, direction: Sequence[int]) -> Pieces:
         op, name = producer(value), name_of(producer(value))
-        self._budget -= 1
-        if self._budget < 0:
+        place = self._visits = self._visits + 1
+        if place > _MOST_OPS:
             raise _IrregularError
         if is_splat(value):
             return Pieces(lambda *_: Expr(splat_scalar(value)))
@@ -91,7 +93,7 @@ class _Reader:
         if op is not None and is_moved and len(op.results) == 1 and op.source_indices():
             return self._moved(op, direction)
         if op is not None and name in (*_LINEAR, *_DIVISIONS) and _is_wide(op):
-            return _computed(op, [self.of(operand, direction) for operand in op.operands])
+            return _computed(op, [self.of(operand, direction) for operand in op.operands], place)
         if any(step and size > 1 for step, size in zip(direction, shape_of(value), strict=True)):
             raise _IrregularError
         return Pieces(lambda at, _: _stored(value, at))
@@ -119,7 +121,7 @@ def _stored(value: ir.Value, at: Sequence[Index]) -> Expr:
     return Expr(build("tensor.extract", [value, *indices], element_type(value)))
 
 
-def _computed(op: ir.OpView, operands: list[Pieces]) -> Pieces:
+def _computed(op: ir.OpView, operands: list[Pieces], place: int) -> Pieces:
     name, changing = name_of(op), [each for each in operands if not each.is_constant]
     is_cut = name in _DIVISIONS and bool(changing)
 
@@ -136,7 +138,7 @@ def _computed(op: ir.OpView, operands: list[Pieces]) -> Pieces:
     if is_cut:
         if not last.is_constant or (first.cuts and not first.is_plain):
             raise _IrregularError
-        cut = Cut(first.step, constant_of(op.operands[1]))
+        cut = Cut(first.step, constant_of(op.operands[1]), place)
         return Pieces(read, first.step if name == "arith.remsi" else 0, (*cuts, cut))
     is_plain = len(changing) == 1 and changing[0].is_plain
     if name == "arith.muli":

@@ -100,8 +100,8 @@ def _continues_over_rows(op: tile.AccessOp, along: Pieces, step: int) -> bool:
     down = pieces_of(op.indirect, len(rows) - 1) if rows else None
     if down is None or not isinstance(stride := known(op.strides[-2]), int):
         return False
-    steps = [down.step + stride, *(cut.step for cut in down.cuts)]
-    return steps == [each * length for each in (step, *(cut.step for cut in along.cuts))]
+    by_rows = tuple(cut._replace(step=cut.step * length) for cut in along.cuts)
+    return down.step + stride == step * length and down.cuts == by_rows
 
 
 @dataclass(frozen=True)
