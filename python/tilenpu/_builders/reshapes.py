@@ -6,24 +6,18 @@ import math
 
 from tilenpu._builders import memrefs
 from tilenpu._ir import (
+    before,
     build,
-    by_name,
     element_type,
+    is_used,
     producer,
-    reshape,
-    rewrite,
+    replace,
     shaped,
     walk,
 )
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
-
-
-def _merged(op: tile.ReshapeOp) -> ir.Value | None:
-    if isinstance(earlier := producer(op.source), tile.ReshapeOp):
-        return reshape(earlier.source, shape_of(op.result))
-    return op.source if op.source.type == op.result.type else None
 
 
 def _as_views(op: tile.ReshapeOp) -> ir.Value:
@@ -50,7 +44,11 @@ def _as_views(op: tile.ReshapeOp) -> ir.Value:
 
 def lower_reshapes(kernel: ir.OpView) -> None:
     """The rules reshape freely. Most of those reshapes cancel."""
-    if not any(isinstance(op, tile.ReshapeOp) for op in walk(kernel)):
-        return
-    rewrite(kernel, by_name({"tile.reshape": [_merged]}))
-    rewrite(kernel, by_name({"tile.reshape": [_as_views]}))
+    reshapes = [op for op in walk(kernel) if isinstance(op, tile.ReshapeOp)]
+    for op in reshapes:
+        if isinstance(earlier := producer(op.source), tile.ReshapeOp):
+            op.source = earlier.source
+    for op in reversed(reshapes):
+        with before(op):
+            is_needed = op.source.type != op.result.type and is_used(op.result)
+            replace(op, _as_views(op) if is_needed else op.source)

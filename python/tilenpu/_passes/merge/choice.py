@@ -10,6 +10,8 @@ from tilenpu._analysis.axes import generated_tiles
 from tilenpu._analysis.control_flow import enclosing_loop
 from tilenpu._ir import (
     constant_of,
+    element_type,
+    is_elementwise,
     is_splat,
     is_tile,
     name_of,
@@ -19,6 +21,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.shapes import elements, power_of_two_below, unpacked_bytes
 from tilenpu._passes.merge.variation import Variation, Watch
+from tilenpu._passes.optimize.pieces import pieces_of
 from tilenpu._targets import Target
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -38,6 +41,10 @@ _ROW = 6
 _OWN_COPY = 45
 _START = 30
 _LANES = 64
+_LATENCY = 250
+"""Of a load, or of the scalar unit's wait for a result, as far as two buffers do not hide it."""
+_BY_ELEMENT = 40
+_LEAST_GAIN = 1.15
 _ITERATIONS = 8
 _RAGGED = 1.2
 """For groups that end early because a mask changes."""
@@ -82,6 +89,8 @@ def choose(variations: Sequence[Variation], target: Target, most_elements: int) 
         if all(map(_keeps_last_axis, wide)):
             candidates.append((Merge(variation, True), wide))
     merge, wide = min(candidates, key=lambda each: _cost(*each))
+    if _gain(wide) < _LEAST_GAIN:
+        return None
     values = (value for op in wide for value in (*op.results, *op.operands))
     largest = max((elements(value) for value in values if is_tile(value)), default=1)
     shared, own = _bytes_needed(owner, ops, merge.variation)
@@ -119,6 +128,29 @@ def _cost(merge: Merge, wide: list[ir.OpView]) -> float:
     total = sum(_op_cost(merge, op) * (_ITERATIONS if enclosing_loop(op) else 1) for op in wide)
     is_ragged = any(probe.watch is Watch.CLAMPED for probe in variation.probes)
     return total * (_RAGGED if is_ragged else 1) * _LATER_AXIS**variation.axis
+
+
+def _gain(wide: list[ir.OpView]) -> float:
+    """A program's time over what is left of it when its fixed costs are shared."""
+    memory, work, fixed = 1.0, 0.0, float(_LATENCY)
+    for op in wide:
+        if isinstance(op, tile.AccessOp):
+            is_load = isinstance(op, tile.LoadOp)
+            memory += unpacked_bytes(op.tile) / _BYTES_A_CYCLE * is_load  # L2 keeps what is stored
+            fixed += _OWN_COPY + _ROW * math.prod(shape_of(op.tile)[:-1])
+            if not is_load and op.indirect is not None and _is_scatter(op.indirect):
+                work += _BY_ELEMENT * elements(op.tile)
+        elif name_of(op) in ("memref.load", "tensor.extract"):
+            fixed += _LATENCY
+        elif op.results and is_tile(op.results[0]):
+            is_scalar_loop = is_elementwise(op) and str(element_type(op.results[0])) == "f64"
+            work += elements(op.results[0]) * (_BY_ELEMENT if is_scalar_loop else 1 / _LANES)
+            fixed += _START
+    return max(memory, work + fixed) / max(memory, work)
+
+
+def _is_scatter(offsets: ir.Value) -> bool:
+    return shape_of(offsets)[-1] > 1 and pieces_of(offsets, len(shape_of(offsets)) - 1) is None
 
 
 def _op_cost(merge: Merge, op: ir.OpView) -> float:
