@@ -44,3 +44,18 @@ func.func @transposing_a_unit_axis_moves_nothing(%x: tensor<4x1xf32>) -> tensor<
   %t = tile.transpose %x [1, 0] : tensor<4x1xf32> -> tensor<1x4xf32>
   return %t : tensor<1x4xf32>
 }
+
+// CHECK-LABEL: @bounds_need_no_clamp
+// CHECK-NOT: arith.minsi
+// CHECK: %[[LEFT:.*]] = arith.subi %arg2, %arg1
+// CHECK: tile.store {{.*}} upper[%[[LEFT]]]
+func.func @bounds_need_no_clamp(%x: memref<?xf32>, %start: index, %n: index, %v: tensor<8xf32>) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  %whole = arith.addi %start, %c8 : index
+  %end = arith.maxsi %start, %n : index
+  %least = arith.minsi %whole, %end : index
+  %count = arith.subi %least, %start : index
+  tile.store %v, %x[%start] strides[%c1] upper[%count] : tensor<8xf32>, memref<?xf32>
+  return
+}

@@ -28,7 +28,9 @@ def pipe_accesses(op: ir.OpView) -> list[PipeAccess]:
         is_atomic = isinstance(op, hivm.StoreOp) and op.reads_outputs
         write = op.atomic_kind.value if is_atomic else WRITE
         return [PipeAccess(use.operand, write if use.writes else READ, use.pipe) for use in uses]
-    if name_of(op) == "memref.copy":
+    if (name := name_of(op)).startswith("arith."):  # as most ops are
+        return []
+    if name == "memref.copy":
         raise UnsupportedError.at(op, "use hivm.hir.load, store or copy instead of 'memref.copy'")
     return [
         PipeAccess(access.memref, WRITE if access.writes else READ, Pipe.S)

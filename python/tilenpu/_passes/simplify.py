@@ -6,10 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tilenpu.builders import broadcast, only_element, recreate, reshape, shaped, splat, splat_scalar
+from tilenpu.builders import (
+    broadcast,
+    index_value,
+    only_element,
+    recreate,
+    reshape,
+    shaped,
+    splat,
+    splat_scalar,
+    sub,
+)
 from tilenpu.dialects import ir, tile
 from tilenpu.passes import (
     Pass,
+    constant_of,
     element_type,
     erase_dead_ops,
     is_elementwise,
@@ -120,10 +131,38 @@ def _extracted_early(op: ir.OpView) -> ir.Value | None:
     return None
 
 
+def _other_operand(value: ir.Value, name: str, known: ir.Value) -> ir.Value | None:
+    op = producer(value)
+    if op is None or name_of(op) != name or known not in (operands := list(op.operands)):
+        return None
+    return operands[1 - operands.index(known)]
+
+
+def _unclamped(bound: ir.Value, size: int) -> ir.Value:
+    """`min(start + size, max(start, end)) - start` bounds a tile just as `end - start` does."""
+    if (difference := producer(bound)) is None or name_of(difference) != "arith.subi":
+        return bound
+    least, start = difference.operands
+    for whole in least.owner.operands if name_of(producer(least)) == "arith.minsi" else ():
+        length = _other_operand(whole, "arith.addi", start)
+        end = _other_operand(least, "arith.minsi", whole)
+        if length is not None and end is not None and (constant_of(length) or 0) >= size:
+            inner = _other_operand(end, "arith.maxsi", start)
+            return index_value(sub(end if inner is None else inner, start))
+    return bound
+
+
+def _without_clamps(op: tile.AccessOp) -> None:
+    for position, size in zip(op.operand_indices("upper"), shape_of(op.tile), strict=False):
+        op.operands[position] = _unclamped(op.operands[position], size)
+
+
 _SHAPE_RULES: dict[str, list[Callable[[Any], ir.Value | None]]] = {
     "tile.broadcast": [_rearranged_splat, _merged],
     "tile.reshape": [_rearranged_splat, _merged],
     "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],
     "tile.flip": [_rearranged_splat],
+    "tile.load": [_without_clamps],
+    "tile.store": [_without_clamps],
     "tensor.extract": [_extracted_early],
 }

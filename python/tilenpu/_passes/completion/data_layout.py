@@ -42,7 +42,7 @@ class InferDataLayout(Pass, name="hivm-infer-data-layout"):
                 erase(op)
         for view in reversed(views):
             erase(view.owner)
-        for op in walk(module):
+        for op in walk(module) if views else ops:
             if isinstance(op, hivm.ConvertLayoutOp):
                 _drop_conversion(op)
 

@@ -7,7 +7,7 @@ to the next, or is irregular. A value that only changes now and then, such as `p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -269,16 +269,20 @@ class Variation:
         values = [value] if isinstance(other, int) else [value, other]
         if not all(map(self.is_known_ahead, values)):
             return False
-        for each in filter(self.varies, values):
-            if any(self._may_have_wrapped(atom.value) for atom in symbolic(each).leaves()):
-                self.probes[Probe(Watch.ORIGIN, each)] = None
+        for each in self._may_have_wrapped(values):
+            self.probes[Probe(Watch.ORIGIN, each)] = None
         self.probes[Probe(watch, value, other)] = None
         return True
 
-    def _may_have_wrapped(self, unexplained: ir.Value) -> bool:
-        op = producer(unexplained)
-        is_moving = self.varies(unexplained) or (op is not None and self.touches(op))
-        return is_moving and unexplained not in self.counters
+    def _may_have_wrapped(self, values: Iterable[ir.Value]) -> Iterator[ir.Value]:
+        """The values that these come from, and whose arithmetic may overflow. Indices do not."""
+        for value in filter(self.varies, values):
+            for source in (atom.value for atom in symbolic(value).leaves()):
+                op = producer(source)
+                if op is not None and isinstance(source.type, ir.IndexType):
+                    yield from self._may_have_wrapped(op.operands)
+                elif self.varies(source) and source not in self.counters:
+                    yield source
 
     def _scalar_step(self, op: ir.OpView) -> Symbolic | None:
         name, operands = name_of(op), list(op.operands)
@@ -318,7 +322,7 @@ class Variation:
 
     def _cancels(self, value: ir.Value) -> bool:
         """Whether steps that add up to zero leave the value the same, though one may wrap."""
-        if not any(self._may_have_wrapped(atom.value) for atom in symbolic(value).leaves()):
+        if not list(self._may_have_wrapped(value.owner.operands)):
             return True
         if is_known := self.is_known_ahead(value):
             self.probes[Probe(Watch.RESULT, value)] = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tilenpu._analysis.effects import is_ordered_in_time
 from tilenpu._analysis.hazards import Hazards, accesses_in
@@ -14,7 +15,6 @@ from tilenpu._ir import (
     blocks_of,
     element_type,
     is_elementwise,
-    is_inside,
     is_tile,
     kernels,
     name_of,
@@ -56,7 +56,11 @@ class HoistInvariants(AliasAware, name="tile-hoist-invariants"):
 
 class _Hoister:
     def __init__(self, kernel: ir.OpView, room: int) -> None:
-        self._kernel, self._hazards, self._room = kernel, Hazards(kernel), room
+        self._kernel, self._room = kernel, room
+
+    @cached_property
+    def _hazards(self) -> Hazards:
+        return Hazards(self._kernel)
 
     def run(self) -> None:
         for loop in [op for op in walk(self._kernel) if name_of(op) == "scf.for"][::-1]:
@@ -67,16 +71,16 @@ class _Hoister:
 
     def _choose(self, loop: ir.OpView) -> list[ir.OpView]:
         invariant: dict[ir.OpView, None] = {}
-        may_load = True
-        for op in blocks_of(loop)[0].operations:
-            # An assertion may be what keeps a later load within its array.
-            may_load = may_load and not any(map(is_ordered_in_time, (op, *walk(op))))
+        [body] = blocks_of(loop)
+        changing, ops = set(body.arguments), list(body.operations)
+        for k, op in enumerate(ops):
             operands = (value for each in (op, *walk(op)) for value in each.operands)
-            if self._can_move(op, may_load) and all(
-                producer(value) in invariant or not is_inside(value, loop) or is_inside(value, op)
-                for value in operands
-            ):
+            if changing.isdisjoint(operands) and self._can_move(op, ops[:k]):
                 invariant[op] = None
+            else:
+                changing.update(op.results)
+        if not any(map(_is_worthwhile, invariant)):
+            return []
         if PROGRAM_LOOP in loop.attributes and all(
             each.op in invariant for each in accesses_in([loop]) if not each.writes
         ):
@@ -93,9 +97,11 @@ class _Hoister:
                 room -= size * is_kept
         return [op for op in invariant if op in chosen] if room >= 0 else []
 
-    def _can_move(self, op: ir.OpView, may_load: bool) -> bool:
+    def _can_move(self, op: ir.OpView, earlier: list[ir.OpView]) -> bool:
         if isinstance(op, tile.LoadOp) or name_of(op) == "memref.load":
-            return may_load and not self._hazards.may_be_written(*accesses_in([op]))
+            # An assertion may be what keeps a later load within its array.
+            guards = (is_ordered_in_time(each) for op in earlier for each in (op, *walk(op)))
+            return not (self._hazards.may_be_written(*accesses_in([op])) or any(guards))
         is_pure = isinstance(op, tile.TileOp) and op.pure and not isinstance(op, tile.YieldOp)
         return is_pure or name_of(op).startswith(("arith.", "math.", "tensor."))
 
