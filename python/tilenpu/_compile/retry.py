@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilenpu._analysis.control_flow import Use
-from tilenpu._driver.remarks import collect_remarks, report
+from tilenpu._driver.remarks import collect_remarks, remark, report
 from tilenpu._ir import blocks_of, is_tile, move_contents, walk
-from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS
+from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS, SCALAR_STEPS
 from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.cube.capabilities import TooWideError
 from tilenpu._passes.fit.spaces import Space, space_of_use
@@ -22,6 +22,8 @@ from tilenpu_dialects.mlir import ir
 _SMALLEST = Limits(ub=32, l0c=256, l1=1024)
 """Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
 _ACCUMULATOR_BYTES = 4
+_MOST_SCALAR_STEPS = 128
+"""Of a loop in a group of merged programs. A longer one costs more than merging saves."""
 
 
 def lower_until_it_fits(
@@ -54,11 +56,13 @@ def lower_until_it_fits(
                 raise
             limits = replace(limits, l0c=power_of_two_below(largest - 1))
         else:
-            break
-    for remark in remarks:
-        report(remark)
+            if not (fewer := _with_shorter_scalar_loops(limits, attempt)):
+                break
+            limits = fewer
+    for each in remarks:
+        report(each)
     for function in blocks_of(attempt)[0]:
-        for name in {MERGED_ELEMENTS, HOISTED}.intersection(function.attributes):
+        for name in {MERGED_ELEMENTS, HOISTED, SCALAR_STEPS}.intersection(function.attributes):
             del function.attributes[name]
     move_contents(attempt, module)
 
@@ -72,6 +76,17 @@ def _with_less_spent(
             return replace(limits, merged=merged.value // 2)
         if HOISTED in function.attributes and overflow.needed <= 2 * overflow.available:
             return replace(limits, hoisted=False)
+    return None
+
+
+def _with_shorter_scalar_loops(limits: Limits, attempt: ir.Operation) -> Limits | None:
+    """Only lowering tells which ops the vector unit lacks, and for which shapes."""
+    for function in blocks_of(attempt)[0]:
+        steps = function.attributes.get(SCALAR_STEPS)
+        if steps is not None and steps.value > _MOST_SCALAR_STEPS:
+            remark(function, "fewer programs are merged, or none, as they would run a scalar loop")
+            merged = function.attributes[MERGED_ELEMENTS].value
+            return replace(limits, merged=max(merged * _MOST_SCALAR_STEPS // steps.value, 1))
     return None
 
 

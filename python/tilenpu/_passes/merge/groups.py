@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from tilenpu._ir import PROGRAM_LOOP, blocks_of, clone
 from tilenpu._ir.arith import Expr, index_expr
 from tilenpu._ir.control import branch, carrying_loop, carrying_while, when
+from tilenpu._ir.room import GROUP_LOOP
 from tilenpu._passes.merge.choice import Merge
 from tilenpu._passes.merge.lanes import Lanes
 from tilenpu._passes.merge.variation import Probe, Watch, build_step
@@ -33,8 +34,9 @@ class Groups(ABC):
     def counters(self, ids: Sequence[Expr]) -> Values:
         """The values that tell the body where in the space it is."""
 
-    def mark(self, loop: ir.OpView) -> None:  # noqa: B027 (most loops need no mark)
+    def mark(self, loop: ir.OpView) -> None:
         """Called for the loop whose iterations are groups."""
+        loop.attributes[GROUP_LOOP] = ir.UnitAttr.get()
 
     def run(self, begin: Expr, end: Expr) -> None:
         if len(self.sizes) == 1 and not self._variation.probes:
@@ -164,6 +166,7 @@ class GridGroups(Groups):
         return {each: by_axis[each.owner.opview.axis] for each in self._variation.counters}
 
     def mark(self, loop: ir.OpView) -> None:
+        super().mark(loop)
         loop.attributes[PROGRAM_LOOP] = ir.UnitAttr.get()
 
 

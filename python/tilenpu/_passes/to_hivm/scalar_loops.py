@@ -28,6 +28,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, Index, index_expr, index_value, to_index
 from tilenpu._ir.control import loop_nest
+from tilenpu._ir.room import record_scalar_loop
 from tilenpu._passes import buffer_instructions
 from tilenpu._passes.units import VectorUnit
 from tilenpu_dialects import tile
@@ -43,9 +44,9 @@ Reader: TypeAlias = Callable[[Sequence[Index]], ir.Value]
 def explain(op: ir.OpView, reason: str) -> None:
     tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
     marks = buffer_instructions.FALLBACK, buffer_instructions.ON_SCALARS
-    if not any(mark in op.attributes for mark in marks) and any(
-        math.prod(shape_of(each)) > 1 for each in tiles
-    ):
+    steps = max((math.prod(shape_of(each)) for each in tiles), default=1)
+    if steps > 1 and not any(mark in op.attributes for mark in marks):
+        record_scalar_loop(op, steps)
         remark(op, f"this runs as a scalar loop: {reason}")
 
 
