@@ -278,3 +278,18 @@ func.func @between_barriers(%x: !gm, %y: !gm, %a: !ub, %seldom: i1) {
   hivm.hir.store ins(%a : !ub) outs(%y : !gm)
   return
 }
+
+// CHECK-LABEL: @a_scalar_store_between_barriers
+// CHECK: memref.store
+// CHECK-NEXT: set_flag[<PIPE_S>, <PIPE_V>
+// CHECK-NEXT: wait_flag[<PIPE_S>, <PIPE_V>
+// CHECK-NEXT: pipe_barrier[<PIPE_ALL>]
+func.func @a_scalar_store_between_barriers(%a: !ub, %v: f32, %n: index, %seldom: i1) {
+  scf.if %seldom {
+    hivm.hir.pipe_barrier[<PIPE_ALL>]
+    memref.store %v, %a[%n] : !ub
+    hivm.hir.pipe_barrier[<PIPE_ALL>]
+  }
+  hivm.hir.vexp ins(%a : !ub) outs(%a : !ub)
+  return
+}

@@ -57,6 +57,7 @@ class InjectSync(AliasAware, name="hivm-inject-sync"):
         rules = Rules(lambda _: scalar, events.remedy)
         solutions = solve(steps.root, rules, _given(steps, core))
         emit(steps, solutions, assign_events(steps.root, solutions, events.held_ids), events)
+        _flag_sealed_stores(steps, events, core)
 
 
 class _Events:
@@ -136,6 +137,18 @@ def _given(steps: Steps, core: str) -> Given:
                 Lane(core, SCALAR_STORES) if follows_stores else lane, event, is_set
             )
     return given
+
+
+def _flag_sealed_stores(steps: Steps, events: _Events, core: str) -> None:
+    """The vendor's manual wants a flag after a scalar store to UB, and does not name barriers."""
+    stores, vector = Lane(core, SCALAR_STORES), _lane(core, Pipe.V)
+    for body in steps.root.inside_out():
+        for k, step in reversed(list(enumerate(body.steps))) if body.is_sealed else ():
+            if any(access.lane == stores for access in step.accesses):
+                if events.remedy(stores, vector) is Remedy.FLAG:
+                    with after(steps.ops[step]):
+                        events.set_and_wait(Flag(stores, vector, k, k + 1))
+                break
 
 
 def _drain_after_each(steps: Steps) -> None:
