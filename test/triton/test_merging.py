@@ -222,6 +222,21 @@ def test_merging_pays_on_a_large_grid_and_costs_little_on_a_small_one():
     assert cycles_of_add(48) < cycles_of_add(48, keep_tiles=True) * 1.1
 
 
+@triton.jit
+def sorted_rows(x):
+    i = tl.program_id(0) * 64 + tl.arange(0, 64)
+    tl.store(x + i, tl.sort(tl.load(x + i)))
+
+
+def test_programs_with_a_long_scalar_loop_stay_apart(launch):
+    x = numbers(3, 64, dtype=np.int32)
+    expected = np.sort(x)
+    remarks = str([each.message for each in launch(sorted_rows, x, grid=(3,)).function.remarks])
+    assert "they would run a scalar loop" in remarks
+    assert MERGED not in remarks
+    np.testing.assert_array_equal(x, expected)
+
+
 def test_the_environment_can_keep_tiles(monkeypatch):
     monkeypatch.setenv("TILENPU_KEEP_TILES", "1")
     x = tilenpu.asarray(numbers(512))

@@ -11,7 +11,7 @@
 // CHECK: tile.reduce {{.*}} axis = 1 : tensor<8x128xf32> -> tensor<8x1xf32>
 // CHECK: math.sqrt {{.*}} : tensor<8xf32>
 // CHECK: tile.store {{.*}} upper[%[[LIVE]]] : tensor<8xf32>
-// CHECK: {tilenpu.program_loop}
+// CHECK: {tilenpu.group_loop, tilenpu.program_loop}
 // CHECK: tile.yield
 // CHECK: tile.program_id 0
 // CHECK: memref.store

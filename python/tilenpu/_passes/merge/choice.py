@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from tilenpu._analysis.axes import generated_tiles
 from tilenpu._analysis.control_flow import enclosing_loop
+from tilenpu._analysis.hazards import accesses_in
 from tilenpu._ir import (
     constant_of,
     element_type,
@@ -61,12 +62,14 @@ class Merge:
     """The most that run as one."""
     largest: int = 0
     """The elements of one program's largest tile."""
+    start: float = _START
+    """The cycles that an average op takes before its first element."""
 
     @property
     def fewest(self) -> int:
         """How many programs a group needs to be faster than they are in turn."""
-        work = self.largest / _LANES
-        return max(2, math.ceil((_START + self.programs * work) / (_START + work)))
+        work = math.ceil(self.largest / _LANES) if self.largest > 1 else 1 / _LANES
+        return max(2, math.ceil((self.start + self.programs * work) / (self.start + work)))
 
     def position(self, rank: int) -> int:
         """Of the new axis, among those of a tile of this rank."""
@@ -96,7 +99,17 @@ def choose(variations: Sequence[Variation], target: Target, most_elements: int) 
     shared, own = _bytes_needed(owner, ops, merge.variation)
     fitting = min((target.ub_size - shared) // own, _limit(most_elements) // largest)
     programs = power_of_two_below(min(fitting, *_usual_lengths(merge.variation)))
-    return replace(merge, programs=programs, largest=largest) if programs >= _FEWEST else None
+    merge = replace(merge, programs=programs, largest=largest, start=_start(wide, target))
+    return merge if programs >= _FEWEST else None
+
+
+def _start(wide: list[ir.OpView], target: Target) -> float:
+    """A sort or a scan makes many passes, and ops on registers share the start of a function."""
+    if any(isinstance(op, tile.SortOp | tile.ScanOp) for op in wide):
+        return _START / 4
+    tiled = [op for op in wide if any(map(is_tile, op.operands))]
+    copies = len(accesses_in(wide))
+    return _START * min(1, 2 * copies / max(len(tiled), 1)) if target.registers else _START
 
 
 def _limit(most_elements: int) -> int:
