@@ -17,12 +17,14 @@ from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_buffer, as_tile, strided_view
 from tilenpu._driver import Pass, remark
 from tilenpu._driver.remarks import retract
+from tilenpu._hivm.entry import placed_cores
 from tilenpu._ir import (
     before,
     constant,
     element_type,
     erase_dead_ops,
     kernels,
+    long_axes,
     replace,
     reshape,
     walk,
@@ -63,6 +65,9 @@ class CopyRuns(Pass, name="tile-copy-runs"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             gathers = [op for op in walk(kernel) if _is_candidate(op)]
+            if placed_cores(kernel) is not hivm.FuncCoreType.AIV:
+                # A product's operand that wraps has two copies already, and is seldom gathered.
+                gathers = [op for op in gathers if len(long_axes(shape_of(op.tile))) == 1]
             plans = [plan for op in gathers if (plan := _plan(op))]
             for plan in plans:
                 with before(plan.op):
