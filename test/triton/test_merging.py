@@ -237,6 +237,21 @@ def test_programs_with_a_long_scalar_loop_stay_apart(launch):
     np.testing.assert_array_equal(x, expected)
 
 
+@triton.jit
+def paged(x, cache, slots):
+    slot, i = tl.load(slots + tl.program_id(0)), tl.arange(0, 512)
+    tl.store(
+        cache + (slot * 128 + i // 128 * 8192 + i % 128), tl.load(x + tl.program_id(0) * 512 + i)
+    )
+
+
+def test_a_scalar_loop_over_addresses_does_not_keep_programs_apart(agrees):
+    slots = np.random.default_rng(0).permutation(64)
+    remarks = agrees(paged, (64,), numbers(64, 512), numbers(4, 64, 128, seed=1), slots)
+    assert MERGED in remarks
+    assert "fewer programs" not in remarks
+
+
 def test_the_environment_can_keep_tiles(monkeypatch):
     monkeypatch.setenv("TILENPU_KEEP_TILES", "1")
     x = tilenpu.asarray(numbers(512))

@@ -41,12 +41,13 @@ Reader: TypeAlias = Callable[[Sequence[Index]], ir.Value]
 """Builds the element at some indices. It is made ahead of a loop, and called inside."""
 
 
-def explain(op: ir.OpView, reason: str) -> None:
+def explain(op: ir.OpView, reason: str, has_own_loop: bool = True) -> None:
     tiles = [value for value in (*op.operands, *op.results) if is_tile(value)]
     marks = buffer_instructions.FALLBACK, buffer_instructions.ON_SCALARS
     steps = max((math.prod(shape_of(each)) for each in tiles), default=1)
     if steps > 1 and not any(mark in op.attributes for mark in marks):
-        record_scalar_loop(op, steps)
+        if has_own_loop:
+            record_scalar_loop(op, steps)
         remark(op, f"this runs as a scalar loop: {reason}")
 
 
@@ -110,7 +111,7 @@ def reader(unit: VectorUnit, value: ir.Value, repeatedly: bool = False) -> Reade
     op = producer(value)
     if op is not None and _is_absorbed(unit, op, repeatedly):
         if is_elementwise(op):
-            explain(op, missing_instruction(op))
+            explain(op, missing_instruction(op), has_own_loop=False)
         return computed(unit, op)
     if stored_bytes(value) is not None:
         read_byte = stored(mask_to_bytes(value))
