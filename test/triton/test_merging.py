@@ -306,6 +306,17 @@ def test_iterations_of_a_persistent_kernel(agrees, programs, pitch):
 
 
 @triton.jit
+def later_rows(x, rows, skipped):
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        if row * 3 >= skipped:
+            tl.store(x + row * 64 + tl.arange(0, 64), row + 0.0)
+
+
+def test_a_test_of_the_row_in_a_persistent_kernel(agrees):
+    assert MERGED in agrees(later_rows, (3,), numbers(300, 64), 300, 200)
+
+
+@triton.jit
 def stepping(x, start, step):
     for row in range(start + tl.program_id(0), 10, step):
         tl.store(x + row * 64 + tl.arange(0, 64), 1.0)

@@ -138,7 +138,8 @@ class Groups(ABC):
             case Watch.ORIGIN:
                 step = self._variation.step(probe.value)
                 assert step is not None
-                size = index_expr(build_step(step, first.__getitem__))
+                # A loop's step is part of it, though no value is computed from that.
+                size = index_expr(build_step(step, lambda each: first.get(each, each)))
                 return widened(value.value) - lane * widened(size.value)
         return value
 
