@@ -317,6 +317,19 @@ def test_a_test_of_the_row_in_a_persistent_kernel(agrees):
 
 
 @triton.jit
+def striding(x, out, n):
+    for start in range(tl.program_id(0) * 128, n, tl.num_programs(0) * 128):
+        i = start + tl.arange(0, 128)
+        tl.store(out + i, tl.load(x + i, i < n) + start, i < n)
+
+
+@pytest.mark.parametrize("programs", [1, 3])
+def test_a_loop_that_strides_over_the_grid(agrees, programs):
+    n = 128 * 200 + 5
+    assert MERGED in agrees(striding, (programs,), numbers(n), numbers(n, seed=1), n)
+
+
+@triton.jit
 def stepping(x, start, step):
     for row in range(start + tl.program_id(0), 10, step):
         tl.store(x + row * 64 + tl.arange(0, 64), 1.0)

@@ -367,7 +367,7 @@ def _leaps(step: Symbolic, size: int) -> bool:
     """Whether a bound crosses an axis within a program or two, so that few groups end early."""
     if step.number is not None:
         return abs(step.number) >= size
-    return all(isinstance(atom, EitherStep) for atom in step.atoms)
+    return all(isinstance(atom, EitherStep) for atom in step.atoms) or step.factor >= size
 
 
 def build_step(step: Symbolic, read: Callable[[ir.Value], ir.Value]) -> Index:
