@@ -328,3 +328,15 @@ def test_masked_tails_of_long_rows(run, how):
             v = v + v.sum(1, keepdims=True) + 2 * 8192 - least - 1
         assert_allclose(out[:, :n], v, rtol=1e-5, atol=1e-7)
         assert not out[:, n:].any()
+
+
+@triton.jit
+def tiny_products(x, out):
+    i = tl.arange(0, 1024)[:, None, None]
+    tl.store(out + i, tl.dot(tl.load(x + i), tl.load(x + i)))
+
+
+def test_a_large_batch_of_tiny_products_fits(run):
+    x, out = (np.arange(1024) % 30).astype(np.float16), np.zeros(1024, np.float32)
+    run(tiny_products, x, out)
+    assert_array_equal(out, x * x)

@@ -21,6 +21,8 @@ from tilenpu_dialects.mlir import ir
 
 _SMALLEST = Limits(ub=32, l0c=256, l1=1024)
 """Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
+_SMALLEST_BATCH = 4
+"""But each matrix of a batch takes a fractal of its own, however few elements it has."""
 _ACCUMULATOR_BYTES = 4
 _MOST_SCALAR_STEPS = 128
 """Of a loop in a group of merged programs. A longer one costs more than merging saves."""
@@ -122,6 +124,6 @@ def _tighter(limits: Limits, module: ir.Operation, overflow: OutOfMemoryError) -
     if space is Space.L1 and limits.l1 != _SMALLEST.l1:
         # Two operands, each with two buffers.
         return replace(tighter, l1=limits.l1 // 2 or target.l1_size // 4)
-    if space is Space.L0C and limits.l0c != _SMALLEST.l0c:
+    if space is Space.L0C and limits.l0c != _SMALLEST_BATCH:
         return replace(tighter, l0c=limits.l0c // 2 or tighter.l0c)
     raise overflow

@@ -23,3 +23,17 @@ func.func @addresses_are_left_alone(%x: memref<?xf32>, %a: !wide) -> tensor<64xf
   %y = tile.load %x[%c0] strides[%c0] indirect(%p : !wide) : memref<?xf32> -> tensor<64xf32>
   return %y : tensor<64xf32>
 }
+
+// The test branches on all elements, so the masked ones must have a value.
+// CHECK-LABEL: @masked
+// CHECK: tile.load {{.*}} other(%c0_i64
+// CHECK: scf.if
+func.func @masked(%x: memref<?xi64>, %n: index) attributes {tile.kernel} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %v = tile.load %x[%c0] strides[%c1] upper[%n] : memref<?xi64> -> tensor<256xi64>
+  %square = arith.muli %v, %v : tensor<256xi64>
+  %sum = arith.addi %square, %v : tensor<256xi64>
+  tile.store %sum, %x[%c0] strides[%c1] upper[%n] : tensor<256xi64>, memref<?xi64>
+  return
+}

@@ -24,6 +24,7 @@ from tilenpu._ir import (
     name_of,
     producer,
     recreate,
+    replace,
     splat,
     splat_scalar,
     walk,
@@ -76,7 +77,17 @@ class NarrowTestedIntegers(Pass, name="tile-narrow-tested-integers"):
             for op in reversed(roots):
                 _narrow(op)
             if roots:
+                _define_masked_elements(kernel)
                 erase_dead_ops(kernel)
+
+
+def _define_masked_elements(kernel: ir.OpView) -> None:
+    """The test branches on every element, also on those that a select or a mask drops later."""
+    for op in [op for op in walk(kernel) if isinstance(op, tile.LoadOp) and op.other is None]:
+        if op.mask is not None or op.lower or op.upper:
+            with before(op):
+                zero = constant(0, element_type(op.result))
+                replace(op, op.rebuild(other=zero, result=op.result.type).result)
 
 
 def _is_wide(value: ir.Value) -> bool:
