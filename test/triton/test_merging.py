@@ -398,3 +398,16 @@ def test_a_small_table_is_gathered_from_on_the_chip(agrees, dtype, span, shift):
     codes = numbers(n, dtype=dtype, below=span)
     codes[:2] = 0, span - 1
     agrees(looked_up, (22,), codes, numbers(span + 5 - shift), numbers(256 * 22), n, shift)
+
+
+@triton.jit
+def picked_in_a_loop(x, picks, n):
+    c = tl.arange(0, 64)
+    v, at, total = tl.load(x + c), tl.load(picks + c), tl.zeros([64], tl.float32)
+    for _ in range(n):
+        total = total * total + tl.gather(v, at, 0) * 2
+    tl.store(x + c, total)
+
+
+def test_a_gather_does_not_leave_a_loop_that_never_runs(agrees):
+    agrees(picked_in_a_loop, (1,), numbers(64), np.full(64, -999, np.int32), 0)

@@ -120,7 +120,8 @@ def _is_worthwhile(op: ir.OpView) -> bool:
 
 def _move_ahead(loop: ir.OpView, ops: list[ir.OpView]) -> None:
     lower, upper = map(Expr, loop.operands[:2])
-    if not accesses_in(ops):
+    may_fault = any(isinstance(op, tile.GatherOp | tile.MapOp) for op in ops)
+    if not (may_fault or accesses_in(ops)):
         for op in ops:
             op.move_before(loop)
         return
