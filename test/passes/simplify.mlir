@@ -47,9 +47,11 @@ func.func @transposing_a_unit_axis_moves_nothing(%x: tensor<4x1xf32>) -> tensor<
 
 // CHECK-LABEL: @bounds_need_no_clamp
 // CHECK-NOT: arith.minsi
-// CHECK: %[[LEFT:.*]] = arith.subi %arg2, %arg1
+// CHECK: %[[N:.*]] = arith.index_cast %arg2
+// CHECK: %[[LEFT:.*]] = arith.subi %[[N]], %arg1
 // CHECK: tile.store {{.*}} upper[%[[LEFT]]]
-func.func @bounds_need_no_clamp(%x: memref<?xf32>, %start: index, %n: index, %v: tensor<8xf32>) attributes {tile.kernel} {
+func.func @bounds_need_no_clamp(%x: memref<?xf32>, %start: index, %length: i32, %v: tensor<8xf32>) attributes {tile.kernel} {
+  %n = arith.index_cast %length : i32 to index
   %c1 = arith.constant 1 : index
   %c8 = arith.constant 8 : index
   %whole = arith.addi %start, %c8 : index

@@ -19,7 +19,7 @@ from tilenpu._support.diagnostics import note
 from tilenpu._targets import target_of
 from tilenpu_dialects.mlir import ir
 
-_SMALLEST = Limits(ub=32, l0c=256, l1=1024)
+_SMALLEST = Limits(ub=32, l0c=256)
 """Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
 _SMALLEST_BATCH = 4
 """But each matrix of a batch takes a fractal of its own, however few elements it has."""
@@ -121,7 +121,7 @@ def _tighter(limits: Limits, module: ir.Operation, overflow: OutOfMemoryError) -
         # Half of what fits leaves room for double buffers.
         size = _scaled(limits.ub or _largest_tile(module, space), overflow) // 2
         return replace(tighter, ub=max(size, _SMALLEST.ub))
-    if space is Space.L1 and limits.l1 != _SMALLEST.l1:
+    if space is Space.L1 and limits.l1 != _SMALLEST_BATCH:
         # Two operands, each with two buffers.
         return replace(tighter, l1=limits.l1 // 2 or target.l1_size // 4)
     if space is Space.L0C and limits.l0c != _SMALLEST_BATCH:

@@ -58,7 +58,7 @@ class Simplify(Pass, name="tile-simplify"):
         erase_dead_ops(module)
         run_passes(module, "cse")
 
-    def _simplify(self, op: ir.OpView) -> ir.Value | None:
+    def _simplify(self, op: ir.OpView) -> ir.Value | list[ir.Value] | None:
         if not is_elementwise(op):
             found = (rule(op) for rule in _SHAPE_RULES.get(name_of(op), ()))
             return next((value for value in found if value is not None), None)
@@ -138,6 +138,12 @@ def _other_operand(value: ir.Value, name: str, known: ir.Value) -> ir.Value | No
     return operands[1 - operands.index(known)]
 
 
+def _is_narrow(index: ir.Value) -> bool:
+    """Whether subtracting an offset from it cannot overflow."""
+    is_cast = name_of(producer(index)) == "arith.index_cast"
+    return index.owner.operands[0].type.width <= 32 if is_cast else constant_of(index) is not None
+
+
 def _unclamped(bound: ir.Value, size: int) -> ir.Value:
     """`min(start + size, max(start, end)) - start` bounds a tile just as `end - start` does."""
     if (difference := producer(bound)) is None or name_of(difference) != "arith.subi":
@@ -148,16 +154,21 @@ def _unclamped(bound: ir.Value, size: int) -> ir.Value:
         end = _other_operand(least, "arith.minsi", whole)
         if length is not None and end is not None and (constant_of(length) or 0) >= size:
             inner = _other_operand(end, "arith.maxsi", start)
-            return index_value(sub(end if inner is None else inner, start))
+            return index_value(
+                sub(inner if inner is not None and _is_narrow(inner) else end, start)
+            )
     return bound
 
 
-def _without_clamps(op: tile.AccessOp) -> None:
-    for position, size in zip(op.operand_indices("upper"), shape_of(op.tile), strict=False):
-        op.operands[position] = _unclamped(op.operands[position], size)
+def _without_clamps(op: tile.AccessOp) -> list[ir.Value] | None:
+    upper = list(map(_unclamped, op.upper, shape_of(op.tile)))
+    if upper == op.upper:
+        return None
+    results = {"result": op.result.type} if isinstance(op, tile.LoadOp) else {}
+    return list(op.rebuild(upper=upper, **results).results)
 
 
-_SHAPE_RULES: dict[str, list[Callable[[Any], ir.Value | None]]] = {
+_SHAPE_RULES: dict[str, list[Callable[[Any], ir.Value | list[ir.Value] | None]]] = {
     "tile.broadcast": [_rearranged_splat, _merged],
     "tile.reshape": [_rearranged_splat, _merged],
     "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],

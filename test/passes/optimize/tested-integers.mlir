@@ -28,12 +28,21 @@ func.func @addresses_are_left_alone(%x: memref<?xf32>, %a: !wide) -> tensor<64xf
 // CHECK-LABEL: @masked
 // CHECK: tile.load {{.*}} other(%c0_i64
 // CHECK: scf.if
-func.func @masked(%x: memref<?xi64>, %n: index) attributes {tile.kernel} {
+func.func @masked(%x: memref<?xi64>, %n: index) -> tensor<64xi1> attributes {tile.kernel} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %v = tile.load %x[%c0] strides[%c1] upper[%n] : memref<?xi64> -> tensor<256xi64>
-  %square = arith.muli %v, %v : tensor<256xi64>
-  %sum = arith.addi %square, %v : tensor<256xi64>
-  tile.store %sum, %x[%c0] strides[%c1] upper[%n] : tensor<256xi64>, memref<?xi64>
-  return
+  %v = tile.load %x[%c0] strides[%c1] upper[%n] : memref<?xi64> -> !wide
+  %p = arith.muli %v, %v : !wide
+  %m = arith.cmpi slt, %p, %v : !wide
+  return %m : tensor<64xi1>
+}
+
+// CHECK-LABEL: @masked_atomic
+// CHECK-NOT: scf.if
+func.func @masked_atomic(%x: memref<?xi64>, %n: index, %a: !wide) -> tensor<64xi1> attributes {tile.kernel} {
+  %c0 = arith.constant 0 : index
+  %v = tile.atomic <xor> %a, %x[%c0] strides[%n] upper[%n] : !wide, memref<?xi64>
+  %p = arith.muli %v, %v : !wide
+  %m = arith.cmpi slt, %p, %v : !wide
+  return %m : tensor<64xi1>
 }

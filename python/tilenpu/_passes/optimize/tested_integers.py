@@ -20,6 +20,7 @@ from tilenpu._ir import (
     is_elementwise,
     is_splat,
     is_tile,
+    is_used,
     kernels,
     name_of,
     producer,
@@ -74,6 +75,8 @@ class NarrowTestedIntegers(Pass, name="tile-narrow-tested-integers"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             roots = [op for op in walk(kernel) if _is_root(op)]
+            if roots and any(map(_gives_undefined_elements, walk(kernel))):
+                continue
             for op in reversed(roots):
                 _narrow(op)
             if roots:
@@ -81,10 +84,18 @@ class NarrowTestedIntegers(Pass, name="tile-narrow-tested-integers"):
                 erase_dead_ops(kernel)
 
 
+def _is_partial(op: tile.AccessOp) -> bool:
+    return op.mask is not None or bool(op.lower or op.upper)
+
+
+def _gives_undefined_elements(op: ir.OpView) -> bool:
+    return isinstance(op, tile.AtomicOp) and is_used(op.result) and _is_partial(op)
+
+
 def _define_masked_elements(kernel: ir.OpView) -> None:
     """The test branches on every element, also on those that a select or a mask drops later."""
     for op in [op for op in walk(kernel) if isinstance(op, tile.LoadOp) and op.other is None]:
-        if op.mask is not None or op.lower or op.upper:
+        if _is_partial(op):
             with before(op):
                 zero = constant(0, element_type(op.result))
                 replace(op, op.rebuild(other=zero, result=op.result.type).result)
@@ -140,7 +151,7 @@ def _narrow(root: ir.OpView) -> None:
     _collect(root, steps, inputs)
     if all(executes(op) or not is_elementwise(op) for op in steps.values()):
         return
-    if not all(map(_can_be_tested, inputs)):
+    if any(abs(constant_of(value) or 0) >= _LIMIT for value in inputs):
         return
 
     def in_lanes() -> list[ir.Value]:
@@ -169,13 +180,6 @@ def _narrow(root: ir.OpView) -> None:
         is_small = reduce(Expr.maximum, bounds.values()) < _LIMIT
         [result] = branch(is_small.value, [root.result.type], in_lanes, in_loop)
     root.result.replace_all_uses_with(result)
-
-
-def _can_be_tested(value: ir.Value) -> bool:
-    """A branch must not depend on what a load leaves undefined."""
-    if isinstance(op := producer(value), tile.LoadOp):
-        return op.other is not None or not (op.lower or op.upper or op.mask is not None)
-    return abs(constant_of(value) or 0) < _LIMIT
 
 
 def _extended(value: ir.Value) -> ir.Value | None:
