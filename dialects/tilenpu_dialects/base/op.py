@@ -287,10 +287,11 @@ class _Verifier:
 class _EffectsModel(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
     @staticmethod
     def get_effects(op: Op, effects: Any) -> None:
+        operands, uses = list(op.operands), op.op_operands
         for effect, value in op.effects():
             target = value
             if value is not None and effect is not Effect.ALLOCATE:
-                target = op.op_operands[list(op.operands).index(value)]
+                target = uses[operands.index(value)]
             effects.append(_EFFECTS[effect], target)
 
 

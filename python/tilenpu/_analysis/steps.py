@@ -184,6 +184,8 @@ class Steps:
 
     def _steps(self, block: ir.Block) -> Iterator[Step]:
         for op in block.operations:
+            if name_of(op).startswith("arith."):  # as most ops are
+                continue
             require_structured(op)
             step = Step(tuple(self._accesses(op)), self._bodies(op) if len(op.regions) else ())
             if step.own or step.bodies or name_of(op).startswith("hivm."):

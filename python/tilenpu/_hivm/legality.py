@@ -20,7 +20,11 @@ def require_legal(module: ir.Operation, entries: Entries) -> None:
     """Raises CompileError at the first op that the module's chip cannot run."""
     target, functions = target_of(module), {function_name(f): f for f in functions_of(module)}
     for entry in entries.functions:
-        for op in walk(entry):
+        for op in (
+            op
+            for op in walk(entry)
+            if isinstance(op, hivm.StructuredOp) or name_of(op) in (LAUNCH, "func.call")
+        ):
             if lack := next(_lacks(op, target, functions), None):
                 raise CompileError.at(op, f"'{name_of(op)}' cannot run: {target.name} {lack}")
             if path := _direct_path(op):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 from tilenpu_dialects import erase, tile
@@ -259,18 +259,29 @@ def erase_dead_ops(root: ir.Operation | ir.OpView) -> None:
                 erase_dead_ops(op)
 
 
-@contextmanager
-def before(op: ir.OpView) -> Iterator[None]:
+class _Building:
+    """A class, as a generator would take longer than most of the ops that are built inside."""
+
+    def __init__(self, place: ir.InsertionPoint, location: ir.Location) -> None:
+        self._place, self._location = place, location
+
+    def __enter__(self) -> None:
+        self._place.__enter__()
+        self._location.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        self._location.__exit__(None, None, None)
+        self._place.__exit__(None, None, None)
+
+
+def before(op: ir.OpView) -> AbstractContextManager[None]:
     """New ops go ahead of `op`, and take its location."""
-    with ir.InsertionPoint(op), op.location:
-        yield
+    return _Building(ir.InsertionPoint(op), op.location)
 
 
-@contextmanager
-def after(op: ir.OpView) -> Iterator[None]:
+def after(op: ir.OpView) -> AbstractContextManager[None]:
     """New ops go right behind `op`, and take its location."""
-    with ir.InsertionPoint.after(op), op.location:
-        yield
+    return _Building(ir.InsertionPoint.after(op), op.location)
 
 
 def after_definition(value: ir.Value) -> ir.InsertionPoint:

@@ -87,7 +87,8 @@ def restored(regions: list[Region]) -> Iterator[None]:
         yield
     finally:
         for start, data in saved:
-            if ctypes.string_at(start, len(data)) != data:  # a tensor may map a read-only file
+            now = (ctypes.c_char * len(data)).from_address(start)
+            if not data.startswith(now):  # a tensor may map a read-only file
                 ctypes.memmove(start, data, len(data))
 
 

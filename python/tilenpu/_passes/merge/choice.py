@@ -45,6 +45,8 @@ _LANES = 64
 _LATENCY = 250
 """Of a load, or of the scalar unit's wait for a result, as far as two buffers do not hide it."""
 _BY_ELEMENT = 40
+_TRANSPOSED = 8
+"""High, as a third axis makes a transposition slower."""
 _LEAST_GAIN = 1.15
 _ITERATIONS = 8
 _RAGGED = 1.2
@@ -92,7 +94,7 @@ def choose(variations: Sequence[Variation], target: Target, most_elements: int) 
         if all(map(_keeps_last_axis, wide)):
             candidates.append((Merge(variation, True), wide))
     merge, wide = min(candidates, key=lambda each: _cost(*each))
-    if _gain(wide) < _LEAST_GAIN:
+    if _gain(wide, target) < _LEAST_GAIN:
         return None
     values = (value for op in wide for value in (*op.results, *op.operands))
     largest = max((elements(value) for value in values if is_tile(value)), default=1)
@@ -143,7 +145,7 @@ def _cost(merge: Merge, wide: list[ir.OpView]) -> float:
     return total * (_RAGGED if is_ragged else 1) * _LATER_AXIS**variation.axis
 
 
-def _gain(wide: list[ir.OpView]) -> float:
+def _gain(wide: list[ir.OpView], target: Target) -> float:
     """A program's time over what is left of it when its fixed costs are shared."""
     memory, work, fixed = 1.0, 0.0, float(_LATENCY)
     for op in wide:
@@ -151,19 +153,47 @@ def _gain(wide: list[ir.OpView]) -> float:
             is_load = isinstance(op, tile.LoadOp)
             memory += unpacked_bytes(op.tile) / _BYTES_A_CYCLE * is_load  # L2 keeps what is stored
             fixed += _OWN_COPY + _ROW * math.prod(shape_of(op.tile)[:-1])
-            if not is_load and op.indirect is not None and _is_scatter(op.indirect):
+            if _is_scattered(op) and not (is_load and (target.simt or _reads_a_table(op))):
                 work += _BY_ELEMENT * elements(op.tile)
         elif name_of(op) in ("memref.load", "tensor.extract"):
             fixed += _LATENCY
         elif op.results and is_tile(op.results[0]):
-            is_scalar_loop = is_elementwise(op) and str(element_type(op.results[0])) == "f64"
-            work += elements(op.results[0]) * (_BY_ELEMENT if is_scalar_loop else 1 / _LANES)
+            work += elements(op.results[0]) * _cycles_an_element(op, target)
             fixed += _START
     return max(memory, work + fixed) / max(memory, work)
 
 
-def _is_scatter(offsets: ir.Value) -> bool:
-    return shape_of(offsets)[-1] > 1 and pieces_of(offsets, len(shape_of(offsets)) - 1) is None
+def _cycles_an_element(op: ir.OpView, target: Target) -> float:
+    if isinstance(op, tile.TransposeOp):
+        return _TRANSPOSED
+    element = str(element_type(op.results[0]))
+    is_stored = any(
+        isinstance(user, tile.StoreOp) and user.value == op.results[0]
+        for user in users(op.results[0])
+    )
+    is_scalar_loop = element == "f64" or (element == "i64" and is_stored and not target.registers)
+    return (
+        _BY_ELEMENT
+        if is_scalar_loop and len(op.operands) > 1 and is_elementwise(op)
+        else 1 / _LANES
+    )
+
+
+def _is_scattered(op: tile.AccessOp) -> bool:
+    if op.indirect is None or (shape := shape_of(op.indirect))[-1] == 1:
+        return False
+    pieces = pieces_of(op.indirect, len(shape) - 1)
+    return pieces is None or pieces.step < 0
+
+
+def _reads_a_table(load: tile.AccessOp) -> bool:
+    """Whether its offsets look as if they were small: bytes or bit fields."""
+    maker = producer(load.indirect)
+    while maker is not None and name_of(maker) in ("arith.extsi", "arith.extui"):
+        if element_type(maker.operands[0]).width <= 16:
+            return True
+        maker = producer(maker.operands[0])
+    return name_of(maker) in ("arith.andi", "arith.shrui", "arith.shrsi")
 
 
 def _op_cost(merge: Merge, op: ir.OpView) -> float:
