@@ -127,26 +127,19 @@ class StructuredOp(HIVMOp):
         for field, positions in self.operand_layout.items():
             for position in positions:
                 if isinstance((operand := operands[position]).type, ir.ShapedType):
-                    reads, writes = self._mode_of(field)
+                    is_output = field == self.output_field
+                    writes = is_output or field == "temp_buffer"
+                    reads = self.reads_outputs if is_output else not writes
                     found.append(OperandUse(operand, position, reads, writes, self.pipe_of(field)))
         return found
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
-        operands = self.operands
-        for field, positions in self.operand_layout.items():
-            for position in positions:
-                if isinstance((operand := operands[position]).type, ir.MemRefType):
-                    reads, writes = self._mode_of(field)
-                    if reads:
-                        yield Effect.READ, operand
-                    if writes:
-                        yield Effect.WRITE, operand
-
-    def _mode_of(self, field: str) -> tuple[bool, bool]:
-        """Whether the op reads the operands of a field, and whether it writes them."""
-        if field == self.output_field:
-            return self.reads_outputs, True
-        return field != "temp_buffer", field == "temp_buffer"
+        for access in self.accesses():
+            if isinstance(access.operand.type, ir.MemRefType):
+                if access.reads:
+                    yield Effect.READ, access.operand
+                if access.writes:
+                    yield Effect.WRITE, access.operand
 
     @classmethod
     def infer_results(cls, given: Mapping[str, Any]) -> list[ir.Type]:
