@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -81,8 +82,8 @@ class Sites:
         except ValueError as error:
             raise UnsupportedError.at(op, f"cannot execute '{name}': {error}") from None
         sizes = [operand.buffer_size if isinstance(operand, View) else 0 for _, operand in operands]
-        if any(sizes):
-            self.kernel.set_buffer_sizes(index, sizes)
+        if any(sizes):  # a buffer beyond any memory is refused at launch
+            self.kernel.set_buffer_sizes(index, [min(size, sys.maxsize) for size in sizes])
         self.locations.append(op.location)
         self.operations.add(operation)
         return index
