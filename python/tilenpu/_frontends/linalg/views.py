@@ -34,8 +34,10 @@ def unsupported(message: str) -> UnsupportedError:
 
 def upper_bound(size: Index) -> float:
     """The most that a size can be. Infinite if no tile could hold that."""
+    if isinstance(number := known(size), int):
+        return number
     most = symbolic(size).range.high
-    return most if isinstance(known(size), int) or most <= limits.TILE_ELEMENTS else math.inf
+    return most if most <= limits.TILE_ELEMENTS else math.inf
 
 
 class Frame(NamedTuple):

@@ -180,6 +180,9 @@ def _cycles_an_element(op: ir.OpView, target: Target) -> float:
 
 
 def _is_scattered(op: tile.AccessOp) -> bool:
+    is_rare = name_of(op.parent) == "scf.if"  # mostly the slow path of a copy
+    if op.mask is not None and shape_of(op.mask)[-1] > 1 and not is_rare:
+        return True
     if op.indirect is None or (shape := shape_of(op.indirect))[-1] == 1:
         return False
     pieces = pieces_of(op.indirect, len(shape) - 1)
@@ -188,7 +191,7 @@ def _is_scattered(op: tile.AccessOp) -> bool:
 
 def _reads_a_table(load: tile.AccessOp) -> bool:
     """Whether its offsets look as if they were small: bytes or bit fields."""
-    maker = producer(load.indirect)
+    maker = None if load.indirect is None else producer(load.indirect)
     while maker is not None and name_of(maker) in ("arith.extsi", "arith.extui"):
         if element_type(maker.operands[0]).width <= 16:
             return True
