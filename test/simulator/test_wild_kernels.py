@@ -116,8 +116,10 @@ def test_a_tile_that_poses_as_an_array_reaches_no_memory(kernel):
     %g = memref.memory_space_cast %u : !tile to !far
     %chosen = arith.select %which, %f, %g : !far
     memref.store %one, %chosen[%zero] : !far"""
+    bystanders = [tilenpu.asarray(np.zeros(64, np.float32)) for _ in range(4)]
     with pytest.raises(tilenpu.DeviceError, match="not in device memory"):
         kernel("%which: i1", body, types=ALIASES).launch(1, False)
+    assert not np.any(bystanders)
 
 
 @pytest.mark.parametrize("name", ["abort", '"größe 核"', '"a\\00b"'])

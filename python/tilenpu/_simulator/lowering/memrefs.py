@@ -92,6 +92,10 @@ def _table(lowering: FunctionLowering, op: ir.OpView) -> None:
 
 @rule("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
 def _cast(lowering: FunctionLowering, op: ir.OpView) -> None:
+    is_global = hivm.space_of(op.results[0].type) in (None, hivm.AddressSpace.GM)
+    if is_global and lowering.views[op.operands[0]].space is not Space.GM:
+        # On the chip a region stands for a core. In GM it would name some array.
+        return _derive(lowering, op, region=ANY_REGION)
     if "fold_offset_into_ptr" not in op.attributes:
         return _derive(lowering, op)
     # The vendor's mark on a cast that moves the pointer, for a callee that expects no offset.
