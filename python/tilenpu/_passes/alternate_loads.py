@@ -34,19 +34,21 @@ class WidenAlternateLoads(AliasAware, name="tile-widen-alternate-loads"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            if not (loads := list(filter(_is_alternate, walk(kernel, tile.LoadOp)))):
+            if not (loads := list(filter(is_alternate, walk(kernel, tile.LoadOp)))):
                 continue
             for load in list(filter(Hazards(kernel).is_read_only, loads)):
                 with before(load):
                     replace(load, _from_whole_rows(load))
 
 
-def _is_alternate(op: tile.LoadOp) -> bool:
+def is_alternate(op: ir.OpView) -> bool:
+    """Whether it loads or stores every other element of rows that could be moved whole."""
     return (
-        element_type(op.result).width in (16, 32)
+        isinstance(op, tile.LoadOp | tile.StoreOp)
+        and element_type(op.tile).width in (16, 32)
         and bool(op.strides)
         and constant_of(op.strides[-1]) == 2
-        and shape_of(op.result)[-1] >= _LEAST_ROW
+        and shape_of(op.tile)[-1] >= _LEAST_ROW
         and all(each is None or shape_of(each)[-1] == 1 for each in (op.indirect, op.mask))
     )
 

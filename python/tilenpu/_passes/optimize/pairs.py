@@ -10,7 +10,6 @@ from tilenpu._analysis.integers import symbolic
 from tilenpu._driver import AliasAware
 from tilenpu._ir import (
     before,
-    constant_of,
     element_type,
     kernels,
     ops_after,
@@ -20,11 +19,11 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.arith import index_value, known, maximum, minimum, mul, sub
+from tilenpu._passes.alternate_loads import is_alternate
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
-_LEAST_ROW = 8
 _FARTHEST = 64
 """How many ops ahead a partner is looked for."""
 
@@ -42,22 +41,12 @@ class PairAccesses(AliasAware, name="tile-pair-accesses"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            pending = list(filter(_is_alternate, walk(kernel)))
+            pending = list(filter(is_alternate, walk(kernel)))
             while len(pending) > 1:
                 first = pending.pop(0)
                 if found := _partner(first, Hazards(kernel)):
                     pending.remove(found[0])
                     _combine(first, *found)
-
-
-def _is_alternate(op: ir.OpView) -> bool:
-    return (
-        isinstance(op, tile.LoadOp | tile.StoreOp)
-        and constant_of(op.strides[-1]) == 2
-        and element_type(op.tile).width in (16, 32)
-        and shape_of(op.tile)[-1] >= _LEAST_ROW
-        and all(each is None or shape_of(each)[-1] == 1 for each in (op.indirect, op.mask))
-    )
 
 
 def _pattern(op: tile.AccessOp) -> list[object]:
@@ -77,15 +66,13 @@ def _partner(first: tile.AccessOp, hazards: Hazards) -> tuple[tile.AccessOp, boo
     """A later access to the other elements, and whether those are the even ones."""
     between: list[ir.OpView] = []
     for op in itertools.islice(ops_after(first), _FARTHEST):
-        if _is_alternate(op) and _pattern(op) == _pattern(first):
+        if is_alternate(op) and _pattern(op) == _pattern(first):
             distance = symbolic(op.offset, wraps=False) - symbolic(first.offset, wraps=False)
             [moved] = accesses_in([op if isinstance(op, tile.LoadOp) else first])
             if distance.number in (1, -1):
                 is_free = not any(hazards.conflict(moved, each) for each in accesses_in(between))
                 return (op, distance == -1) if is_free else None
-        if isinstance(op, tile.AssertOp) or any(
-            isinstance(each, tile.AssertOp) for each in walk(op)
-        ):
+        if any(isinstance(each, tile.AssertOp) for each in (op, *walk(op))):
             return None
         between.append(op)
     return None

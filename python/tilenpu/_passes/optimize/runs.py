@@ -38,12 +38,12 @@ from tilenpu._passes.optimize.flat_indices import (
     compute_indices_where_used,
 )
 from tilenpu._passes.optimize.pieces import Division, Pieces, pieces_of
+from tilenpu._passes.to_hivm.movement import SHUFFLED
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _ELEMENTS = ("f16", "bf16", "f32", "i8", "i16", "i32", "i64")
-_FILLED = ("f16", "bf16", "f32", "i16", "i32")
 _LEAST_ELEMENTS = 32
 _LONG_RUN = 64
 """Elements for which it pays to start a run, even if it begins within a block."""
@@ -90,7 +90,7 @@ def _plan(op: tile.AccessOp) -> _Runs | None:
     if along is None or not along.cuts or not isinstance(stride, int):
         return None
     step, element = along.step + stride, element_type(op.tile)
-    can_fill = isinstance(op, tile.LoadOp) and str(element) in _FILLED
+    can_fill = isinstance(op, tile.LoadOp) and str(element) in SHUFFLED
     if step not in (1, 0 if can_fill else 1) or any(cut.step not in (0, 1) for cut in along.cuts):
         return None
     divisors = [cut.divisor for cut in along.cuts if cut.step and cut.divisor is not None]
