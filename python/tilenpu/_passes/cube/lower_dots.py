@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
-from tilenpu._analysis.layout import block_elements
 from tilenpu._builders.addresses import Axis, axes_of, global_view, is_partial
 from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_tile, flat_view, window
@@ -22,18 +17,13 @@ from tilenpu._ir import (
     constant,
     constant_of,
     element_type,
-    is_tile,
     kernels,
     name_of,
     reshape,
     walk,
 )
 from tilenpu._ir.arith import (
-    Expr,
     Index,
-    add,
-    div,
-    index_expr,
     index_value,
     known,
     maximum,
@@ -44,14 +34,13 @@ from tilenpu._ir.arith import (
 from tilenpu._ir.control import loop, when
 from tilenpu._passes.cube.capabilities import (
     TooWideError,
-    is_contiguous_along,
-    is_fp8,
     longest_side,
 )
-from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, take_marked_plan
+from tilenpu._passes.cube.deep_loops import DeepLoop, take_marked_plan
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
+from tilenpu._passes.cube.fractals import Fractals, as_stored
+from tilenpu._passes.cube.operands import each_matrix, fetch, load_deep
 from tilenpu._passes.cube.row_strides import move_rows
-from tilenpu._passes.legalize.movement import reinterpreted
 from tilenpu._passes.memory.multi_buffer import mark_copies
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, tile
@@ -96,53 +85,6 @@ def _require_room_in_l0(kernel: ir.OpView) -> None:
 
 
 @dataclass(frozen=True)
-class Fractals:
-    """A batch of matrices, one after the other, each as [column blocks, row blocks, 16, c0]."""
-
-    buffer: ir.Value
-    batch: int
-    element: ir.Type
-    """That of the matrices. The buffer holds fp8 as bytes."""
-    transposed: bool = False
-
-    @classmethod
-    def allocate(cls, shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace) -> Fractals:
-        *batch, rows, columns = shape
-        c0 = FRACTAL_ROWS if space is hivm.AddressSpace.L0C else block_elements(element)
-        # Bytes are transposed in squares of 32, which may be taller than one fractal.
-        row_blocks = round_up(rows, max(c0, FRACTAL_ROWS)) // FRACTAL_ROWS
-        blocks = math.prod(batch) * round_up(columns, c0) // c0
-        stored = ir.Type.parse("i8") if is_fp8(element) else element
-        buffer = allocate([blocks, row_blocks, FRACTAL_ROWS, c0], stored, space)
-        return cls(buffer, math.prod(batch), element)
-
-    @property
-    def height(self) -> int:
-        """The rows of a matrix, with their padding."""
-        return shape_of(self.buffer)[1] * FRACTAL_ROWS
-
-    def as_factor(self) -> Fractals:
-        """With the buffer seen in the type of the matrices."""
-        if not is_fp8(self.element):
-            return self
-        type = self.buffer.type
-        typed = ir.MemRefType.get(type.shape, self.element, memory_space=type.memory_space)
-        return replace(self, buffer=hivm.BitcastOp(self.buffer, result=typed).result)
-
-    def matrix(self, index: Index, extent: Sequence[Index] | None = None) -> ir.Value:
-        """One matrix of the batch, or the fractals that hold its first rows and columns."""
-        blocks, row_blocks, height, c0 = shape_of(self.buffer)
-        sizes: list[Index] = [blocks // self.batch, row_blocks]
-        first = mul(index, sizes[0])
-        if extent:
-            sizes = [div(add(extent[1], c0 - 1), c0), div(add(extent[0], height - 1), height)]
-        return window(self.buffer, [first, 0, 0, 0], [*sizes, height, c0])
-
-    def clear(self) -> None:
-        hivm.VBrcOp(src=constant(0, element_type(self.buffer)), dst=flat_view(self.buffer))
-
-
-@dataclass(frozen=True)
 class _Accumulator:
     fractals: Fractals
     shape: list[int]
@@ -150,53 +92,6 @@ class _Accumulator:
     is_fresh: ir.Value
     """True until the first product, which overwrites the buffer instead of adding to it."""
     relu: bool = False
-
-
-@contextmanager
-def _matrices(
-    op: tile.AccessOp, axes: list[Axis], shift: Index = 0
-) -> Iterator[tuple[Index, ir.Value, list[Index]]]:
-    """Runs for each matrix that is accessed, given its index, its view and its extent."""
-    *batch, rows, columns = axes
-    base = _as_stored(op.base)
-    with loop(0, batch[0].upper if batch else 1) as index:
-        offset = add(add(known(op.offset), shift), mul(index, batch[0].stride) if batch else 0)
-        yield index, global_view(base, offset, [rows, columns]), [rows.upper, columns.upper]
-
-
-def _fetch(
-    op: tile.LoadOp, axes: list[Axis], needs_padding: ir.Value | None, shift: Index = 0
-) -> Fractals:
-    transposed = not is_contiguous_along(op, -1)
-    if transposed:
-        axes = [*axes[:-2], axes[-1], axes[-2]]
-    shape = [axis.size for axis in axes]
-    fractals = Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
-    if needs_padding is not None:
-        with when(needs_padding):
-            fractals.clear()
-    with _matrices(op, axes, shift) as (index, source, extent):
-        move_rows(
-            source,
-            fractals.matrix(index, extent),
-            lambda rows, tiles: hivm.ND2NZOp(rows, tiles, dst_continuous=True),
-        )
-    return replace(fractals, transposed=transposed)
-
-
-def _load_deep(factor: Factor, start: int, size: int, depth: Index) -> Fractals:
-    """`depth` elements along k from `start` on, in a buffer with room for `size`."""
-    op, k = factor.load, factor.k
-    axes, count = axes_of(op), depth
-    tests = [is_partial([axes[1 - k]])]
-    if factor.is_bounded:
-        count = minimum(maximum(sub(known(op.upper[k]), start), 0), depth)
-        tests.append((index_expr(count) < index_expr(depth)).value)
-    axes[k] = replace(axes[k], size=size, upper=count)
-    known_tests = [Expr(test) for test in tests if test is not None]
-    needs_padding = functools.reduce(operator.or_, known_tests).value if known_tests else None
-    fractals = _fetch(op, axes, needs_padding, mul(start, axes[k].stride))
-    return replace(fractals, transposed=fractals.transposed != factor.is_swapped)
 
 
 class _Lowering:
@@ -264,11 +159,11 @@ class _Lowering:
         if crossing := self._crossing(op):
             fractals = Fractals.allocate(shape_of(op.result), element, hivm.AddressSpace.L1)
             send_to_cube(
-                crossing, _as_stored(crossing.access.tile), fractals.buffer, fractals.height
+                crossing, as_stored(crossing.access.tile), fractals.buffer, fractals.height
             )
             return fractals
         axes = axes_of(op)
-        return _fetch(op, axes, is_partial(axes))
+        return fetch(op, axes, is_partial(axes))
 
     def _load_row(self, op: tile.LoadOp) -> ir.Value:
         row, element = axes_of(op)[-1], element_type(op.result)
@@ -335,11 +230,11 @@ class _Lowering:
             # The first product need not wait for the second half, which is loaded last.
             for factor in sorted(deep.factors, key=lambda factor: factor is deep.halved):
                 if factor is deep.halved:
-                    loaded[factor] = [_load_deep(factor, i * size, size, depths[i]) for i in (0, 1)]
+                    loaded[factor] = [load_deep(factor, i * size, size, depths[i]) for i in (0, 1)]
                     for half in loaded[factor]:
                         mark_copies(half.buffer, 1)
                 else:
-                    whole = replace(_load_deep(factor, 0, deep.depth, depth), batch=parts)
+                    whole = replace(load_deep(factor, 0, deep.depth, depth), batch=parts)
                     loaded[factor] = [
                         replace(whole, buffer=whole.matrix(i), batch=1) for i in range(parts)
                     ]
@@ -359,7 +254,7 @@ class _Lowering:
             received = crossing.access.tile
             received.replace_all_uses_with(_send_to_vector(total, received, crossing.split))
             return
-        with _matrices(op, axes_of(op)) as (index, destination, extent):
+        with each_matrix(op, axes_of(op)) as (index, destination, extent):
             move_rows(
                 destination,
                 total.fractals.matrix(index, extent),
@@ -390,13 +285,6 @@ def _fixpipe(
         pre_quant=hivm.NARROWINGS.get(str(element_type(destination))),
         pre_relu=hivm.PreRelu.NORMAL_RELU if total.relu else None,
     )
-
-
-def _as_stored(value: ir.Value) -> ir.Value:
-    """A tile or a base, with fp8 as bytes. Only the product itself needs to know better."""
-    if not is_fp8(element_type(value)):
-        return value
-    return Expr(value).cast("bitcast", "i8").value if is_tile(value) else reinterpreted(value, "i8")
 
 
 def _mmad(lhs: Fractals, rhs: Fractals, depth: Index, total: _Accumulator) -> None:
