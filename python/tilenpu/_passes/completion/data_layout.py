@@ -12,7 +12,7 @@ from tilenpu._driver import Pass
 from tilenpu._ir import before, element_type, name_of, producer, replace, users, walk
 from tilenpu._ir.arith import Index, is_number, known
 from tilenpu._ir.control import loop
-from tilenpu._passes.cube.lower_dots import Fractals
+from tilenpu._passes.cube.fractals import Fractals
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
