@@ -9,6 +9,7 @@ from tilenpu._frontends.triton.descriptors import LowerDescriptors
 from tilenpu._frontends.triton.float_atomics import JoinFloatAtomics
 from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
+from tilenpu._frontends.triton.spare_lanes import KeepUnitModuli, MaskSpareLanes
 from tilenpu._frontends.triton.standard_calls import RecognizeStandardCalls
 
 
@@ -23,10 +24,12 @@ class ConvertTritonToTile(Pipeline, name="convert-triton-to-tile"):
     def steps(self) -> list[Step]:
         return [
             RecognizeStandardCalls(),  # before inlining loses the names
+            KeepUnitModuli(),  # before anything is folded
             LiftReturns(),  # only a function of one block can be inlined into a loop
             Inline(),
             JoinFloatAtomics(),
             LowerDescriptors(),
+            MaskSpareLanes(),
             LowerPointers(),
             DropDeadTiles(),
             "canonicalize,cse",  # index tiles that only fed addresses are dead now
