@@ -96,3 +96,184 @@ def test_negative_indices_and_moduli(run):
         c, rows = np.zeros((32, 16), np.float32), start + np.arange(32)
         run(shifted, (1,), a, b, c, start, m)
         assert_array_equal(c, product(a[64 + np.fmod(rows, m)], b) * (rows < m)[:, None])
+
+
+@triton.jit
+def blocks(a, b, c, M, N, K, by, MOVED: tl.constexpr):
+    m, n = tl.program_id(0) * 32, tl.program_id(1) * 32
+    if MOVED == "tiles":
+        m, n = m + by * 32, n + by * 32
+    k, row = by if MOVED == "elements" else 0, m + by if MOVED == "rows" else m
+    left = tl.make_tensor_descriptor(a, [M, K], [K, 1], [32, 32])
+    right = tl.make_tensor_descriptor(b, [K, N], [N, 1], [32, 32])
+    total = tl.zeros((32, 32), tl.float32)
+    for _ in range(tl.cdiv(K - k, 32)):
+        total = tl.dot(left.load([row, k]), right.load([k, n]), total)
+        k += 32
+    tl.make_tensor_descriptor(c, [M, N], [N, 1], [32, 32]).store([m, n], total)
+
+
+@triton.jit
+def described(a, b, c, M, N, K):
+    m, n = tl.program_id(0) * 32, tl.program_id(1) * 32
+    left = tl.make_tensor_descriptor(a, [M, K], [K, 1], [32, 32])
+    right = tl.make_tensor_descriptor(b, [N, K], [K, 1], [32, 32])
+    total = tl.zeros((32, 32), tl.float32)
+    for k in range(0, K, 32):
+        total = tl.dot(left.load([m, k]), right.load([n, k]).T, total)
+    tl.make_tensor_descriptor(c, [M, N], [N, 1], [32, 32]).store([m, n], total)
+
+
+def is_deep(compiled):
+    return "memref<4x2x16x16xf16" in compiled.asm["hivm"]
+
+
+@pytest.mark.parametrize("moved", ["tiles", "rows", "elements"])
+def test_blocks_that_start_before_the_matrix(run, moved):
+    a, b, c = small(40, 104), small(104, 56), np.zeros((40, 56), np.float32)
+    compiled = run(blocks, (4, 4), a, b, c, 40, 56, 104, -2, moved)
+    expected = product(a, b)
+    if moved == "rows":
+        expected = np.concatenate([np.zeros((2, 56)), expected[:-2]])
+    assert_array_equal(c, expected)
+    assert moved == "elements" or (is_cube_only(compiled) and is_deep(compiled))
+
+
+def test_descriptors(run):
+    a, b, c = small(40, 104), small(52, 104), np.zeros((40, 52), np.float32)
+    compiled = run(described, (2, 2), a, b, c, 40, 52, 104)
+    assert_array_equal(c, product(a, b.T))
+    assert is_cube_only(compiled)
+    assert is_deep(compiled)
+
+
+@triton.jit
+def experts(x, w, out, order, tokens, n, k, TOP: tl.constexpr, T: tl.constexpr):
+    """As vLLM's fused MoE: each token is in `order` once for each of its experts."""
+    slots = tl.load(order + tl.program_id(0) * T + tl.arange(0, T)).to(tl.int64)
+    live, columns, depth = slots < tokens, tl.arange(0, T) % n, tl.arange(0, 32)
+    left = x + slots[:, None] // TOP * k + depth[None, :]
+    right = w + tl.program_id(0) * n * k + columns[None, :] * k + depth[:, None]
+    total = tl.zeros((T, T), tl.float32)
+    for done in range(0, k, 32):
+        rows = tl.load(left, live[:, None] & (depth[None, :] < k - done), 0.0)
+        total += tl.dot(rows, tl.load(right, depth[:, None] < k - done, 0.0))
+        left += 32
+        right += 32
+    columns = tl.arange(0, T)[None, :]
+    tl.store(out + slots[:, None] * n + columns, total, live[:, None] & (columns < n))
+
+
+def cube_gathers(compiled):
+    remarks = " ".join(compiled.metadata.remarks)
+    return "the cube copies this itself" in remarks and "vector core loads" not in remarks
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_tokens_of_experts(run, dtype):
+    order = np.random.default_rng(0).permutation(64).astype(np.int32)
+    for k in 40, 1100:
+        x, w = small(25, k, dtype=dtype), small(2, 21, k, dtype=dtype)
+        out = np.zeros((50, 21), np.float32)
+        compiled = run(experts, (2,), x, w, out, order, 50, 21, k, 2, 32)
+        owners = np.argsort(order)[:50] // 32
+        assert_array_equal(out, [product(x[i // 2], w[e].T) for i, e in enumerate(owners)])
+        assert cube_gathers(compiled)
+
+
+@triton.jit
+def paged(q, keys, values, table, out, begin, length, page, pitch, PAGE: tl.constexpr):
+    first = 0 if begin is None else begin
+    size, i, d = page if PAGE is None else PAGE, tl.arange(0, 16)[:, None], tl.arange(0, 32)
+    query, total = tl.load(q + i * 32 + d[None, :]), tl.zeros((16, 32), tl.float32)
+    for start in range(first, length, 64):
+        t = start + tl.arange(0, 64)
+        slots = tl.load(table + t // size, t < length, 0).to(tl.int64) * size + t % size
+        k = tl.load(keys + slots[None, :] * pitch + d[:, None], (t < length)[None, :], 0.0)
+        v = tl.load(values + slots[:, None] * pitch + d[None, :], (t < length)[:, None], 0.0)
+        total += tl.dot(tl.dot(query, k).to(tl.float16), v)
+    tl.store(out + i * 32 + d[None, :], total)
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize("page", [1, 16, 24, 128])
+def test_pages(run, page, is_constant):
+    table = np.random.default_rng(0).permutation(384 // page).astype(np.int32)
+    q, keys, values = small(16, 32), small(384, 48), small(384, 48)[::-1].copy()
+    for first, length in (None, 200), (37, 131), (5, 5):
+        out, t = np.full((16, 32), 7, np.float32), np.arange(first or 0, length)
+        arrays = q, keys, values, table, out
+        compiled = run(paged, (1,), *arrays, first, length, page, 48, page if is_constant else None)
+        slots = table[t // page] * page + t % page
+        assert_array_equal(out, product(product(q, keys[slots, :32].T), values[slots, :32]))
+        assert cube_gathers(compiled)
+        assert "dcci" not in compiled.asm["hivm"]
+
+
+@triton.jit
+def chosen(a, b, c, ids, n, step, INDEX: tl.constexpr, OTHER: tl.constexpr):
+    r, i = tl.arange(0, 64), tl.arange(0, 32)
+    rows, live = INDEX(r, ids, n, step)
+    x = tl.load(a + (256 + rows[:, None]) * 32 + i[None, :], live[:, None], OTHER)
+    tl.store(c + r[:, None] * 32 + i[None, :], tl.dot(x, tl.load(b + i[:, None] * 32 + i[None, :])))
+
+
+@triton.jit
+def bits(r, ids, n, step):
+    return ((r + n) >> 3) * 20 + ((r + n) & 7) * step, r != n
+
+
+@triton.jit
+def clamped(r, ids, n, step):
+    return tl.maximum(tl.minimum(r - 9, n), 2) * step, (r < 50) | (r > 55)
+
+
+@triton.jit
+def two_levels(r, ids, n, step):
+    pages = tl.load(ids + tl.load(ids + r // 8, r >= n, 3))
+    return tl.where(r < n + 20, pages + r % 8, -r), pages % 3 != 0
+
+
+@triton.jit
+def square(r, ids, n, step):
+    return r * r // 32 * step, r >= n
+
+
+@triton.jit
+def window(r, ids, n, step):
+    return r * step, (r >= n) & (r < 60)
+
+
+@pytest.mark.parametrize("index", [bits, clamped, two_levels, square, window])
+@pytest.mark.parametrize("other", [0.0, 2.0])
+def test_runs_end_where_an_index_stops_being_linear(run, index, other):
+    a, b, r = small(512, 32), small(32, 32), np.arange(64)
+    ids = np.random.default_rng(0).permutation(64).astype(np.int32)
+    for n, step in (13, 2), (29, -1), (5, 0):
+        pages = ids[np.where(r >= n, ids[r // 8], 3)]
+        rows, live = {
+            bits: ((r + n) // 8 * 20 + (r + n) % 8 * step, r != n),
+            clamped: (np.clip(r - 9, 2, n) * step, (r < 50) | (r > 55)),
+            two_levels: (np.where(r < n + 20, pages + r % 8, -r), pages % 3 != 0),
+            square: (r * r // 32 * step, r >= n),
+            window: (r * step, (r >= n) & (r < 60)),
+        }[index]
+        c = np.zeros((64, 32), np.float32)
+        compiled = run(chosen, (1,), a, b, c, ids, n, step, index, other)
+        assert_array_equal(c, product(np.where(live[:, None], a[256 + rows], other), b))
+        assert is_cube_only(compiled)
+
+
+@triton.jit
+def overwrites_indices(a, c, ids):
+    i = tl.arange(0, 16)
+    rows = tl.load(ids + i)
+    tl.store(ids + i, i)
+    x = tl.load(a + rows[:, None] * 16 + i[None, :])
+    tl.store(c + i[:, None] * 16 + i[None, :], tl.dot(x, x))
+
+
+def test_indices_that_the_kernel_overwrites(run):
+    a, c, ids = small(16, 16), np.zeros((16, 16), np.float32), np.arange(16)[::-1].copy()
+    run(overwrites_indices, (1,), a, c, ids)
+    assert_array_equal(c, product(a[::-1], a[::-1]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilenpu._analysis.control_flow import slots_of
+from tilenpu._analysis.control_flow import Use, slots_of, uses_of
 from tilenpu._ir import block_of, constant_of, name_of, producer
 from tilenpu_dialects.mlir import ir
 
@@ -30,6 +30,8 @@ def _sources(value: ir.Value, divisors_are_positive: bool) -> list[ir.Value] | N
     """The value is natural if all of these are."""
     if (number := constant_of(value)) is not None:
         return [] if number >= 0 else None
+    if divisors_are_positive and any(map(_divides_program_id, uses_of(value))):
+        return []
     op = producer(value) or block_of(value).owner.opview
     name = name_of(op)
     if name in _COUNTS or name == "arith.extui":
@@ -46,3 +48,8 @@ def _sources(value: ir.Value, divisors_are_positive: bool) -> list[ir.Value] | N
         return None if "unsignedCmp" in op.attributes else [op.operands[0]]
     slot = next((slot for slot in slots_of(op) if value in slot.targets), None)
     return slot and [use.value for use in slot.sources]
+
+
+def _divides_program_id(use: Use) -> bool:
+    is_divisor = name_of(use.op) == "arith.divsi" and use.position == 1
+    return is_divisor and name_of(producer(use.op.operands[0])) in _COUNTS

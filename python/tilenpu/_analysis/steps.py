@@ -23,6 +23,7 @@ from tilenpu._analysis.effects import effects_of, is_allocated
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
 from tilenpu._analysis.pipes import pipe_accesses
 from tilenpu._ir import (
+    APART,
     PROGRAM_LOOP,
     blocks_of,
     constant_of,
@@ -165,7 +166,9 @@ class Steps:
         for number, block in enumerate(blocks_of(loop)):
             body.exit = len(body.steps) if number else None
             body.steps += self._steps(block)
-        if name_of(loop) == "scf.for":
+        if APART in loop.attributes:
+            body.unshared = self._footprints.everything
+        elif name_of(loop) == "scf.for":
             body.unshared |= self._cells_by_row(loop)
         return body
 

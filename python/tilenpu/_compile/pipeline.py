@@ -9,6 +9,7 @@ from tilenpu._passes.completion.decompose import Decompose
 from tilenpu._passes.completion.matmul import TileMatmul
 from tilenpu._passes.completion.transfers import InsertTransfers
 from tilenpu._passes.cube.deep_loops import DeepenLoops
+from tilenpu._passes.cube.lower_bounds import DropLowerBounds
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
 from tilenpu._passes.expand_atomics import ExpandAtomics
@@ -67,6 +68,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
     """Tiles are fitted to the chip, and become the ops that it has."""
     return [
         Simplify(),
+        DropLowerBounds(),
         PropagateNan(),  # while each reduction is still whole
         *([] if options.compile_mode == "simt_only" else _for_vectors()),
         FitToChip(limits.ub, limits.l0c, limits.l1),

@@ -16,6 +16,8 @@ Rule: TypeAlias = Callable[[ir.OpView], "ir.Value | Sequence[ir.Value] | None"]
 
 PROGRAM_LOOP = "tilenpu.program_loop"
 """Marks the loop in which a block runs its share of the grid's programs."""
+APART = "tilenpu.apart"
+"""Marks a loop in which no iteration reads or writes what another one writes."""
 EXACT = "tile.exact"
 """Marks a division that the kernel asked to be correctly rounded."""
 

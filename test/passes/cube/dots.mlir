@@ -81,7 +81,7 @@ func.func @ragged_edges_and_bias(%x: memref<?xf32>, %n: index) attributes {tile.
 !tile = tensor<16x16xf32>
 
 func.func @unknown_strides(%x: memref<?xf32>, %n: index, %c: !tile) attributes {tile.kernel} {
-  // expected-remark @below {{the vector core loads this for the cube, which needs a plain strided tile}}
+  // expected-remark @below {{the vector core loads this for the cube, which needs contiguous rows}}
   %a = tile.load %x[%n] strides[%n, %n] : memref<?xf32> -> !tile
   %y = tile.dot %a, %a, %c : !tile, !tile -> !tile
   tile.print "" (%y : !tile)

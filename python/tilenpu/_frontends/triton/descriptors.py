@@ -13,6 +13,7 @@ from tilenpu import _ir
 from tilenpu._driver import Pass
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.forms import Form, Slot, choose
+from tilenpu._frontends.triton.masks import NEAR
 from tilenpu._frontends.triton.translator import (
     Translator,
     argument_name,
@@ -98,7 +99,10 @@ class _Array(Form):
             offsets = index * Expr(_splat(self.strides[axis], line))
             pointers = tt.AddPtrOp(pointers, _broadcast(offsets.value, shape)).result
             if axis in checked:
-                is_inside = (index >= 0) & (index < Expr(_splat(self.shape[axis], line)))
+                tests = index >= 0, index < Expr(_splat(self.shape[axis], line))
+                for test in tests:
+                    test.value.owner.attributes[NEAR] = ir.UnitAttr.get()
+                is_inside = tests[0] & tests[1]
                 conditions.append(Expr(_broadcast(is_inside.value, shape)))
         return pointers, reduce(and_, conditions).value if conditions else None
 

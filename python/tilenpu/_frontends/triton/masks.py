@@ -15,6 +15,9 @@ from tilenpu._ir import arith
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+NEAR = "tt.near"
+"""Marks a comparison of an index with the size of an array, whose difference cannot overflow."""
+
 
 @dataclass(frozen=True)
 class Mask(Form):
@@ -52,7 +55,9 @@ class Mask(Form):
             return cls.opaque(result, reason)
         lhs, rhs = lhs.converted(indices().type), rhs.converted(indices().type)
         # The comparison is now sum(i[k] * steps[k]) < room.
-        room = arith.add(distance(lhs.offset, rhs.offset), int(or_equal))
+        is_near = NEAR in result.owner.attributes
+        gap = arith.sub(rhs.offset, lhs.offset) if is_near else distance(lhs.offset, rhs.offset)
+        room = arith.add(gap, int(or_equal))
         steps = list(map(arith.sub, lhs.strides, rhs.strides))
         everything = cls.uniform(1, lhs.shape)
         match [(axis, step) for axis, step in enumerate(steps) if step != 0]:

@@ -1,10 +1,12 @@
 """Translates Triton's loads, stores and atomics."""
 
+from collections.abc import Iterator
 from math import prod
 
 from tilenpu import _ir
+from tilenpu._analysis.control_flow import slots_of, uses_of
 from tilenpu._frontends.triton import accesses
-from tilenpu._frontends.triton.analysis import Known
+from tilenpu._frontends.triton.analysis import Known, rule_for
 from tilenpu._frontends.triton.masks import Mask
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile, tt
@@ -30,7 +32,10 @@ def translate(known: Known, op: tt.MemoryOp) -> list[ir.Value]:
                 tile.BarrierOp()
             # Kernels rely on zeros where there is no `other`, although Triton promises nothing.
             other = access.zeros() if op.other is None else access.stored(op.other)
-            read = accesses.load(access.place, other, op.mask and known.value(op.mask))
+            place = access.place
+            if place.pointer.index.wrap and _cube_finds_runs(op, place):
+                place = place.with_index(wrap=None)
+            read = accesses.load(place, other, op.mask and known.value(op.mask))
         case tt.AtomicRMWOp():
             read = access.update(op.kind.name, access.stored(op.value))
         case tt.AtomicCASOp():
@@ -39,6 +44,36 @@ def translate(known: Known, op: tt.MemoryOp) -> list[ir.Value]:
             read = access.read_atomically()
     is_bool = str(_ir.element_type(op.results[0])) == "i1"
     return [Expr(read).differs(0).value if is_bool else read]
+
+
+def _cube_finds_runs(op: tt.LoadOp, place: accesses.Place) -> bool:
+    """Whether it loads whole rows for a dot, or integers that lead to the addresses of such."""
+    axes = [axis for axis, size in enumerate(place.shape) if size > 1]
+    if len(axes) == 1:
+        is_index = isinstance(_ir.element_type(op.result), ir.IntegerType)
+        return is_index and any(map(_feeds_dot, _loads_through(op.result)))
+    return len(place.shape) == 2 and bool(place.axes_with_stride((1).__eq__)) and _feeds_dot(op)
+
+
+def _feeds_dot(op: ir.OpView) -> bool:
+    return any(
+        isinstance(user, tt.DotOp) or (isinstance(user, tt.TransOp) and _feeds_dot(user))
+        for user in _ir.users(op.result)
+    )
+
+
+def _loads_through(indices: ir.Value) -> Iterator[tt.LoadOp]:
+    """The loads whose operands are computed from a tile."""
+    pending, seen = [indices], {indices}
+    while pending:
+        for use in uses_of(pending.pop()):
+            if is_load := isinstance(use.op, tt.LoadOp):
+                yield use.op
+            carried = [slot.targets for slot in slots_of(use.op) if use in slot.sources]
+            is_followed = is_load or _ir.is_elementwise(use.op) or rule_for(use.op)
+            reached = carried[0] if carried else use.op.results if is_followed else ()
+            pending += (value for value in reached if value not in seen)
+            seen.update(reached)
 
 
 class _MaskedPointers:

@@ -6,9 +6,21 @@ from itertools import islice
 from typing import TypeGuard
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
+from tilenpu._analysis.hazards import Hazards, accesses_in
 from tilenpu._analysis.layout import block_elements
-from tilenpu._ir import block_of, blocks_of, constant_of, element_type, name_of, producer, users
+from tilenpu._ir import (
+    ancestors,
+    block_of,
+    blocks_of,
+    constant_of,
+    element_type,
+    name_of,
+    producer,
+    users,
+    walk,
+)
 from tilenpu._ir.arith import predicate_of
+from tilenpu._passes.cube.row_indices import recipe_of
 from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import tile
@@ -18,6 +30,8 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _ACCUMULATOR_BYTES = 4
+_FILLED = ("f16", "bf16", "f32")
+"""The types of which L1 can be filled with any value."""
 
 
 class TooWideError(CompileError):
@@ -59,17 +73,68 @@ def _is_plain(op: tile.AccessOp) -> bool:
     return op.mask is None and op.indirect is None and starts_at_zero
 
 
+def choosers_of(op: tile.AccessOp) -> list[ir.Value]:
+    """The tiles that say which elements it reaches."""
+    return [each for each in (op.indirect, op.mask) if each is not None]
+
+
 def is_contiguous_along(op: tile.AccessOp, axis: int) -> bool:
-    return constant_of(op.strides[axis]) == 1
+    """Whether the elements along the axis are one stretch of memory, from the first on."""
+    return (
+        constant_of(op.strides[axis]) == 1
+        and (not op.lower or is_zero(op.lower[axis]))
+        and all(shape_of(each)[axis] == 1 for each in choosers_of(op))
+    )
 
 
 def loads_directly(op: ir.OpView | None) -> TypeGuard[tile.LoadOp]:
-    """`nd2nz` takes rows or columns that are contiguous, and pads them with zeros."""
+    """`nd2nz` takes rows or columns that are contiguous."""
+    return isinstance(op, tile.LoadOp) and _is_plain(op) and _fits_nd2nz(op)
+
+
+def gathers_directly(op: ir.OpView | None) -> TypeGuard[tile.LoadOp]:
+    """Whether it is a matrix whose rows or columns the cube's scalar unit can find.
+
+    That unit reads the indices anew, so nothing may write them.
+    """
+    if not isinstance(op, tile.LoadOp) or _is_plain(op) or len(op.strides) != 2:
+        return False
+    if not _fits_nd2nz(op) or (recipe := recipe_of(choosers_of(op))) is None:
+        return False
+    if not (reads := accesses_in(recipe)):
+        return True
+    kernel = next(each for each in ancestors(op) if tile.KERNEL in each.attributes)
+    return not any(map(Hazards(kernel).may_be_written, reads))
+
+
+def indices_of_operands(kernel: ir.OpView) -> set[ir.OpView]:
+    """The ops that lead to the rows which the cube can gather."""
+    found: set[ir.OpView] = set()
+    for dot in filter(is_cube_dot, walk(kernel)):
+        for op in map(producer, (dot.lhs, dot.rhs)):
+            while swaps_rows_and_columns(op):
+                op = producer(op.source)
+            if gathers_directly(op):
+                found.update(recipe_of(choosers_of(op)) or ())
+    return found
+
+
+def reaches_l1(op: ir.OpView | None) -> TypeGuard[tile.LoadOp]:
+    """Whether it is a load that the cube can do, in one copy or in several."""
+    return loads_directly(op) or gathers_directly(op)
+
+
+def _fits_nd2nz(op: tile.LoadOp) -> bool:
+    """It pads a ragged row with zeros, so any other padding is only for whole rows."""
+    shape = shape_of(op.result)
+    along = [axis for axis in range(len(shape))[-2:] if is_contiguous_along(op, axis)]
+    if not along or op.other is None or is_zero(op.other):
+        return bool(along)
     return (
-        isinstance(op, tile.LoadOp)
-        and _is_plain(op)
-        and (op.other is None or is_zero(op.other))
-        and any(is_contiguous_along(op, axis) for axis in range(len(op.strides))[-2:])
+        len(shape) > 1
+        and str(op.other.type) in _FILLED
+        and all(size % FRACTAL_ROWS == 0 for size in shape[-2:])
+        and (not op.upper or (constant_of(op.upper[along[-1]]) or 0) >= shape[along[-1]])
     )
 
 

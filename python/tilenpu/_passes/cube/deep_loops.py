@@ -38,6 +38,7 @@ from tilenpu_dialects.tile import shape_of
 
 _ITERATIONS = "tile.iterations_at_once"
 _IN_HALVES = "tile.in_halves"
+_LONG_ROW = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +162,9 @@ def _plans(loop: ir.OpView) -> list[DeepLoop]:
     ):
         return []
     # Much deeper tiles than they are wide would gain little, and are slow to start.
-    most = min(2 * max(rows, columns) // depth, changes.trips)
+    # Gathered rows are a copy each, however short they are.
+    is_gathered = any(cube.choosers_of(factor.load) for factor in factors)
+    most = min((_LONG_ROW if is_gathered else 2 * max(rows, columns)) // depth, changes.trips)
     # The other is cut between its rows' fractals, so its rows must run along k.
     halved = max(factors, key=lambda f: (not f.has_rows_along_k, unpacked_bytes(f.load.result)))
     choices = [None] if cube.is_fp8(element_type(dot.lhs)) else [None, halved]
@@ -182,7 +185,9 @@ def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
     is_swapped = False
     if cube.swaps_rows_and_columns(op) and cube.only_use(operand):
         operand, op, k, is_swapped = op.source, producer(op.source), 1 - k, True
-    if not cube.loads_directly(op) or not cube.only_use(operand):
+    if not cube.reaches_l1(op) or not cube.only_use(operand):
+        return None
+    if not cube.loads_directly(op) and not _has_same_rows(op, k, changes):
         return None
     if not is_inside(operand, changes.loop) or is_inside(op.base, changes.loop):
         return None
@@ -195,6 +200,16 @@ def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
     ):
         return None
     return Factor(op, k, is_swapped, is_bounded)
+
+
+def _has_same_rows(op: tile.LoadOp, k: int, changes: _Changes) -> bool:
+    """Whether a gather goes on along the rows that it had in the last iteration."""
+    return (
+        cube.is_contiguous_along(op, k)
+        and (k == 1 or not cube.is_contiguous_along(op, 1))
+        and not any(is_inside(each, changes.loop) for each in cube.choosers_of(op))
+        and all(changes.of(bound) == 0 for bound in op.lower)
+    )
 
 
 class _Changes:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tilenpu._analysis.layout import block_elements
 from tilenpu._builders.memrefs import allocate
-from tilenpu._builders.views import flat_view, window
+from tilenpu._builders.views import flat_view, strided_view, window
 from tilenpu._ir import (
     constant,
     element_type,
@@ -74,8 +74,16 @@ class Fractals:
             sizes = [div(add(extent[1], c0 - 1), c0), div(add(extent[0], height - 1), height)]
         return window(self.buffer, [first, 0, 0, 0], [*sizes, height, c0])
 
-    def clear(self) -> None:
-        hivm.VBrcOp(src=constant(0, element_type(self.buffer)), dst=flat_view(self.buffer))
+    def rows(self, first: Index, count: Index) -> ir.Value:
+        """Some rows of the first matrix, as one tall fractal for each block of their columns."""
+        blocks, _, _, c0 = shape_of(self.buffer)
+        sizes = [blocks, 1, count, c0]
+        strides = [self.height * c0, FRACTAL_ROWS * c0, c0, 1]
+        return strided_view(self.buffer, mul(first, c0), sizes, strides)
+
+    def clear(self, value: ir.Value | None = None) -> None:
+        value = constant(0, element_type(self.buffer)) if value is None else value
+        hivm.VBrcOp(src=value, dst=flat_view(self.buffer))
 
 
 def as_stored(value: ir.Value) -> ir.Value:

@@ -17,6 +17,7 @@ from tilenpu._ir import (
     constant,
     constant_of,
     element_type,
+    erase_dead_ops,
     kernels,
     name_of,
     reshape,
@@ -32,6 +33,7 @@ from tilenpu._ir.arith import (
     sub,
 )
 from tilenpu._ir.control import loop, when
+from tilenpu._passes.buffer_instructions import ON_SCALARS
 from tilenpu._passes.cube.capabilities import (
     TooWideError,
     longest_side,
@@ -71,6 +73,8 @@ class LowerDots(Pass, name="convert-dots-to-hivm"):
                     erase(op)
                 for workspace in lowering.bypassed:
                     erase(workspace)
+                if lowering.has_indices:
+                    erase_dead_ops(kernel)
                 for carried in lowering.flags:
                     carried.set_type(ir.IntegerType.get_signless(1))
 
@@ -100,6 +104,7 @@ class _Lowering:
         self.replaced: list[ir.OpView] = []
         self.bypassed: list[ir.OpView] = []
         self.flags: list[ir.Value] = []
+        self.has_indices = False
         self._matrices: dict[ir.Value, Fractals] = {}
         self._rows: dict[ir.Value, ir.Value] = {}
         self._accumulators: dict[ir.Value, _Accumulator] = {}
@@ -108,7 +113,9 @@ class _Lowering:
     def lower_nested(self, parent: ir.OpView) -> None:
         for block in blocks_of(parent):
             for op in list(block.operations):
-                if tile.CUBE in op.attributes:
+                if ON_SCALARS in op.attributes:
+                    self.has_indices = True
+                elif tile.CUBE in op.attributes:
                     with before(op):
                         self._lower(op)
                     self.replaced.append(op)

@@ -17,6 +17,7 @@ from tilenpu._ir.arith import (
     Index,
     add,
     index_expr,
+    is_number,
     known,
     maximum,
     minimum,
@@ -25,10 +26,13 @@ from tilenpu._ir.arith import (
 )
 from tilenpu._ir.control import loop, when
 from tilenpu._passes.cube.capabilities import (
+    choosers_of,
     is_contiguous_along,
+    is_zero,
 )
 from tilenpu._passes.cube.deep_loops import Factor
 from tilenpu._passes.cube.fractals import Fractals, as_stored
+from tilenpu._passes.cube.gathers import move_runs
 from tilenpu._passes.cube.row_strides import move_rows
 from tilenpu_dialects import hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -54,16 +58,19 @@ def fetch(
         axes = [*axes[:-2], axes[-1], axes[-2]]
     shape = [axis.size for axis in axes]
     fractals = Fractals.allocate(shape, element_type(op.result), hivm.AddressSpace.L1)
-    if needs_padding is not None:
-        with when(needs_padding):
-            fractals.clear()
-    with each_matrix(op, axes, shift) as (index, source, extent):
-        move_rows(
-            source,
-            fractals.matrix(index, extent),
-            lambda rows, tiles: hivm.ND2NZOp(rows, tiles, dst_continuous=True),
-        )
+    if op.mask is not None or needs_padding is not None:
+        with when(needs_padding if op.mask is None else None):
+            fractals.clear(None if op.other is None or is_zero(op.other) else op.other)
+    if choosers_of(op) or not is_number(axes[-2].lower, 0):
+        move_runs(op, axes[0], axes[1], shift, fractals, _to_fractals)
+    else:
+        with each_matrix(op, axes, shift) as (index, source, extent):
+            move_rows(source, fractals.matrix(index, extent), _to_fractals)
     return replace(fractals, transposed=transposed)
+
+
+def _to_fractals(rows: ir.Value, fractals: ir.Value) -> None:
+    hivm.ND2NZOp(rows, fractals, dst_continuous=True)
 
 
 def load_deep(factor: Factor, start: int, size: int, depth: Index) -> Fractals:

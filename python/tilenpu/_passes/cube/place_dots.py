@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass, remark
+from tilenpu._driver import AliasAware, remark
+from tilenpu._driver.remarks import retract
 from tilenpu._ir import (
     after_definition,
+    ancestors,
     before,
     by_name,
     clone,
     constant,
     element_type,
     erase_dead_ops,
+    is_inside,
     is_tile,
     kernels,
     name_of,
@@ -24,24 +27,33 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.shapes import dense_strides
+from tilenpu._passes.buffer_instructions import ON_SCALARS
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu._passes.cube.direct_paths import CROSSING
+from tilenpu._passes.cube.row_indices import recipe_of
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.hivm.cube import ACCUMULATORS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+_BY_PARTS = "this load moves one"
+_LOADED_BY_VECTOR = (
+    "the vector core loads this for the cube, which needs contiguous rows, zeros as padding, and "
+    "indices that are plain arithmetic on arrays that the kernel never writes"
+)
+
 
 @dataclass(frozen=True)
-class PlaceDots(Pass, name="tile-place-dots"):
+class PlaceDots(AliasAware, name="tile-place-dots"):
     """Gives the cube core each dot, with the loads, accumulation and stores that it can do itself.
 
     Expects: `tile` kernels.
     Guarantees: the cube's ops are marked `tile.cube`, and tiles pass between them and other ops
     only through `tile.workspace`, marked `tile.crossing` if the chip has paths that can bypass it.
     A kernel with dots is marked `tile.mixed`, or `tile.cube` if the vector cores have nothing to
-    do. Dots of types that the cube lacks stay unmarked.
+    do. The indices of rows that the cube gathers are marked `tile.on_scalars` too. Dots of types
+    that the cube lacks stay unmarked.
     """
 
     def run(self, module: ir.Operation) -> None:
@@ -73,6 +85,24 @@ def _copy_to_cube(op: ir.OpView, operands: dict[ir.Value, ir.Value]) -> ir.Value
     """The original stays for as long as the vector core needs it."""
     with before(op):
         return _on_cube(clone(op, operands)).result
+
+
+def _gather_on_cube(op: tile.LoadOp) -> ir.Value:
+    """The cube gets tiles of indices of its own, outside the loops that do not change them."""
+    copies: dict[ir.Value, ir.Value] = {}
+    for step in recipe_of(cube.choosers_of(op)) or ():
+        place, operands = op, [copies.get(value, value) for value in step.operands]
+        for outer in ancestors(op)[1:]:
+            if name_of(outer) != "scf.for" or any(is_inside(value, outer) for value in operands):
+                break
+            place = outer
+        with before(place):
+            _on_cube(clone(step, copies)).attributes[ON_SCALARS] = ir.UnitAttr.get()
+        if isinstance(step, tile.LoadOp):
+            retract(step, _BY_PARTS)
+    retract(op, _BY_PARTS)
+    remark(op, "the cube copies this itself, one copy for each run of evenly spaced rows")
+    return _copy_to_cube(op, copies)
 
 
 def _needs_vector_core(op: ir.OpView) -> bool:
@@ -195,12 +225,14 @@ class _Placer:
             return _copy_to_cube(op, {op.source: self._operand(op.source, user)})
         if is_matrix and cube.loads_directly(op):
             return _copy_to_cube(op, {})
+        if is_matrix and cube.gathers_directly(op):
+            return _gather_on_cube(op)
         if not is_matrix and isinstance(op, tile.ReshapeOp):
             row = producer(op.source)
             if cube.loads_directly(row) and len(row.strides) == 1:
                 return _copy_to_cube(op, {op.source: _copy_to_cube(row, {})})
         if isinstance(op, tile.LoadOp):
-            remark(op, "the vector core loads this for the cube, which needs a plain strided tile")
+            remark(op, _LOADED_BY_VECTOR)
         with after_definition(value), user.location:
             return _on_cube(_through_workspace(value)[1]).result
 

@@ -53,7 +53,7 @@ def is_loadable(value: ir.Value) -> bool:
     op = producer(value)
     if op is not None and cube.swaps_rows_and_columns(op):
         return is_loadable(op.source)
-    return cube.loads_directly(op)
+    return cube.reaches_l1(op)
 
 
 def is_bias(value: ir.Value) -> bool:

@@ -32,6 +32,7 @@ from tilenpu._ir import (
 from tilenpu._ir.arith import Expr, Index, add, index_expr, index_value, known, maximum, minimum
 from tilenpu._ir.control import branch
 from tilenpu._passes.buffer_instructions import FALLBACK
+from tilenpu._passes.cube.capabilities import indices_of_operands
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -51,7 +52,7 @@ class SplitFlatIndices(Pass, name="tile-split-flat-indices"):
     Guarantees: such a load or store has an axis for each constant divisor, and a load repeats on
     the chip what it would read repeatedly. The old access stays for a tile that is partly masked,
     or whose index is negative or overflows. Offsets that only such a branch needs are computed
-    in it.
+    in it. Indices that the cube will read itself are left alone.
     """
 
     optional = True
@@ -59,8 +60,9 @@ class SplitFlatIndices(Pass, name="tile-split-flat-indices"):
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             accesses = [op for op in walk(kernel) if _is_candidate(op)]
+            for_cube = indices_of_operands(kernel) if accesses else ()
             for op in accesses:
-                if plan := _plan(op):
+                if op not in for_cube and (plan := _plan(op)):
                     with before(op):
                         replace(op, plan.build())
             if compute_indices_where_used(kernel) or accesses:
