@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 import triton
 import triton.language as tl
 from numpy.testing import assert_array_equal
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilenpu
 
@@ -277,3 +279,40 @@ def test_indices_that_the_kernel_overwrites(run):
     a, c, ids = small(16, 16), np.zeros((16, 16), np.float32), np.arange(16)[::-1].copy()
     run(overwrites_indices, (1,), a, c, ids)
     assert_array_equal(c, product(a[::-1], a[::-1]))
+
+
+@triton.jit
+def from_host(a, b, c):
+    c.store([0, 0], tl.dot(a.load([0, 0]), b.load([0, 0])))
+
+
+def test_descriptors_from_the_host(run):
+    a, b = small(32, 24), small(24, 32)
+    for padding in "zero", "nan", "zero":
+        c = np.zeros((32, 32), np.float32)
+        described = [
+            TensorDescriptor(torch.from_numpy(x), x.shape, [x.shape[1], 1], [32, 32], padding)
+            for x in (a, b, c)
+        ]
+        assert is_cube_only(run(from_host, (1,), *described))
+        assert_array_equal(c, product(a, b) * (np.nan if padding == "nan" else 1))
+
+
+@triton.jit
+def persistent(a, b, c, n):
+    """As in Triton's tutorial, the store counts the tiles for itself."""
+    i, lagging = tl.arange(0, 32), tl.program_id(0) - 2
+    is_head = tl.where(i < 20, 1, 0).to(tl.int1)
+    for number in range(tl.program_id(0), tl.cdiv(n, 32), 2):
+        columns = tl.where(number * 32 + i < n, number * 32 + i, 0)
+        x = tl.load(a + i[:, None] * 20 + i[None, :], is_head[None, :], 0.0)
+        total = tl.dot(x, tl.load(b + i[:, None] * n + columns[None, :], is_head[:, None], 0.0))
+        lagging += 2
+        columns = lagging * 32 + i[None, :]
+        tl.store(c + i[:, None] * n + columns, total, columns < n)
+
+
+def test_counters_and_masks_in_other_spellings(run):
+    a, b, c = small(32, 20), small(20, 150), np.zeros((32, 150), np.float32)
+    assert is_cube_only(run(persistent, (2,), a, b, c, 150))
+    assert_array_equal(c, product(a, b))

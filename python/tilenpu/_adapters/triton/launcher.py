@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def launches_diverted() -> Iterator[Diverted]:
 class Launcher:
     def __init__(self, source: Any, metadata: object) -> None:
         self._signature = tuple(source.signature.values())
+        self._for_any_descriptor = getattr(metadata, "for_any_descriptor", None)
         self._is_passed = [kind != "constexpr" for kind in self._signature]
         self._is_flat = all(
             isinstance(kind, str) and not kind.startswith("tensordesc") for kind in self._signature
@@ -53,6 +55,8 @@ class Launcher:
         exit_hook: Hook,
         *args: Any,
     ) -> None:
+        if self._for_any_descriptor and not all(map(_is_plain, args)):
+            program = self._general_program
         if (diverted := _diverted.get()) is not None:
             diverted.append((program, (x, y, z), list(self._arguments(args))))
             return
@@ -63,10 +67,31 @@ class Launcher:
         if exit_hook:
             exit_hook(launch_metadata)
 
+    @cached_property
+    def _general_program(self) -> Program:
+        """The kernel, compiled for descriptors that pad with NaN or round to tf32 too."""
+        from tilenpu._compile.options import Options
+        from tilenpu._driver.source import Source
+        from tilenpu._runtime.program import compile_cached
+        from tilenpu._targets import Target
+
+        assert self._for_any_descriptor is not None
+        text, chip, options = self._for_any_descriptor
+        return compile_cached(Source.from_text(text), Target.of(chip), Options.restore(options))
+
     def _arguments(self, args: Sequence[Any]) -> Iterator[Any]:
         if self._is_flat and len(args) == len(self._signature):
             return itertools.compress(args, self._is_passed)
         return _flatten(self._signature, args)
+
+
+def _is_plain(arg: Any) -> bool:
+    if isinstance(arg, tuple):
+        return all(map(_is_plain, arg))
+    if not hasattr(arg, "block_shape"):
+        return True
+    rounds = getattr(arg, "round_f32_to_tf32", False)
+    return not (rounds or arg.padding == "nan" or arg.strides[-1] != 1)
 
 
 def _note_portability(programs: int) -> None:

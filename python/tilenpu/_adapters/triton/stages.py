@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 import warnings
 from contextvars import ContextVar
@@ -21,6 +22,7 @@ from tilenpu._support.budget import OutOfMemoryError
 from tilenpu._support.errors import UnsupportedError
 
 _TEXTS = ("ttir", "tile", "hivm")
+_DESCRIPTOR_ARGUMENT = re.compile(r"tt\.func public .*!tt\.tensordesc")
 _overridable: ContextVar[Stages | None] = ContextVar("tilenpu.stages", default=None)
 
 
@@ -39,7 +41,12 @@ class Stages:
 
     def tile(self, module: Any, metadata: dict[str, Any]) -> str:
         self._expect_overrides(module, metadata)  # a .ttir file starts here
-        self._program = self._unedited = self._compile(str(module))
+        text = str(module)
+        if "tt.dot" in text and _DESCRIPTOR_ARGUMENT.search(text):
+            # Only zeros can pad what the cube loads. The launcher sees to any other descriptor.
+            metadata.update(for_any_descriptor=[text, self._chip, self._options])
+            text = text.replace("module {", "module attributes {tt.plain_descriptors} {", 1)
+        self._program = self._unedited = self._compile(text)
         metadata.update(name=module.get_entry_func_name(), shared=0)
         return self._program.ir("tile")
 

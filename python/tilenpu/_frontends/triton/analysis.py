@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from tilenpu import _ir
 from tilenpu._analysis.control_flow import slots_of
@@ -136,11 +136,22 @@ def _compare(known: Known, op: ir.OpView) -> Form | None:
             return Mask.below(lhs, rhs, predicate == "sle", result)
         case "sgt" | "sge" as predicate:
             return Mask.below(rhs, lhs, predicate == "sge", result)
+        case "ne" if _ir.constant_of(op.operands[1]) == 0:
+            choice = _ir.producer(op.operands[0])  # as in `tl.where(flags, 1, 0).to(tl.int1)`
+            if choice is not None and _is_flag_as_number(choice):
+                return cast(Mask, known.form(choice.operands[0]))
         case "eq":
             at_most = Mask.below(lhs, rhs, True, result)
             if at_most.residual == 1:
                 return at_most.both(Mask.below(rhs, lhs, True, result))
     return None
+
+
+def _is_flag_as_number(select: ir.OpView) -> bool:
+    if _ir.name_of(select) != "arith.select":
+        return False
+    flag, chosen, otherwise = select.operands
+    return _ir.is_tile(flag) and bool(_ir.constant_of(chosen)) and _ir.constant_of(otherwise) == 0
 
 
 def _and(known: Known, op: ir.OpView) -> Any:

@@ -26,6 +26,8 @@ from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tt
 from tilenpu_dialects.mlir import ir
 
+PLAIN_DESCRIPTORS = "tt.plain_descriptors"
+
 
 @dataclass(frozen=True)
 class LowerDescriptors(Pass, name="tt-lower-descriptors"):
@@ -34,14 +36,17 @@ class LowerDescriptors(Pass, name="tt-lower-descriptors"):
     Expects: functions of one block, with no calls.
     Guarantees: neither type is left. As on a GPU without TMA, a descriptor argument becomes a
     pointer, the shape and the strides as i64, whether to pad with NaN, and whether to round
-    to tf32.
+    to tf32. In a module marked `tt.plain_descriptors` those two are taken to be false, and the
+    last stride to be 1.
     """
 
     def run(self, module: ir.Operation) -> None:
+        if are_plain := PLAIN_DESCRIPTORS in module.attributes:
+            del module.attributes[PLAIN_DESCRIPTORS]
         for function in functions_of(module).values():
             values = [result for op in _ir.walk(function) for result in op.results]
             if any(map(_is_array, [*kernel_body(function).arguments, *values])):
-                _Function().translate(function)
+                _Function().translate(function, are_plain)
                 erase(function)
 
 
@@ -157,7 +162,7 @@ def _atomic_kind(op: tt.DescriptorReduceOp) -> tt.AtomicKind:
 
 
 class _Function(Translator):
-    def translate(self, function: ir.OpView) -> None:
+    def translate(self, function: ir.OpView, are_plain: bool) -> None:
         old = kernel_body(function)
         expanded = list(map(_expand_argument, old.arguments))
         entry = start_function(function, [field for fields in expanded for field in fields])
@@ -167,6 +172,8 @@ class _Function(Translator):
                 values = [next(remaining) for _ in fields]
                 if _is_array(argument):
                     origin = [_ir.constant(0, "i64")] * _block_type(argument).rank
+                    if are_plain:
+                        values[-3:] = _ir.constant(1, "i64"), *[_ir.constant(False, "i1")] * 2
                     self.forms[argument] = _Array.of([*values, *origin])
                 else:
                     self.values[argument] = values[0]

@@ -49,7 +49,12 @@ class MaskSpareLanes(Pass, name="tt-mask-spare-lanes"):
         names = {_ir.name_of(op) for op in _ir.walk(module) if _is_dot_or_limiter(op)}
         if "tt.dot" not in names or len(names) == 1:
             return
-        run_pipeline(module, ["cse"])  # the store's mask may compute the index anew
+        # The store's mask may compute the index anew, and from a counter of its own.
+        run_pipeline(module, ["cse"])
+        if sum(
+            map(_count_by_index, [op for op in _ir.walk(module) if _ir.name_of(op) == "scf.for"])
+        ):
+            run_pipeline(module, ["canonicalize,cse"])
         for op in [op for op in _ir.walk(module) if _is_limiter(op)]:
             _unwrap(op)
 
@@ -71,6 +76,23 @@ class KeepUnitModuli(Pass, name="tt-keep-unit-moduli"):
                 with _ir.before(op):
                     one = _ir.constant(1, _ir.element_type(op.result))
                     op.operands[1] = tt.SplatOp(one, result=op.result.type).result
+
+
+def _count_by_index(loop: ir.OpView) -> int:
+    """Replaces the counters that keep their distance from the loop's index. Returns how many."""
+    index, replaced = _ir.blocks_of(loop)[0].arguments[0], 0
+    for (first, following), (counter, _) in slots_of(loop):
+        if counter.type != index.type:
+            continue
+        lower, step, start, now, then = (
+            symbolic(value, wraps=False)
+            for value in (*loop.operands[0:3:2], first.value, counter, following.value)
+        )
+        if then - now == step and (distance := (start - lower).number) is not None:
+            with _ir.after_definition(counter), loop.location:
+                counter.replace_all_uses_with((Expr(index) + distance).value)
+            replaced += 1
+    return replaced
 
 
 def _is_dot_or_limiter(op: ir.OpView) -> bool:
