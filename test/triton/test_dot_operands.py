@@ -1,5 +1,7 @@
 """The operands of a dot are right however they are addressed, and the cube loads them itself."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -127,7 +129,8 @@ def described(a, b, c, M, N, K):
 
 
 def is_deep(compiled):
-    return "memref<4x2x16x16xf16" in compiled.asm["hivm"]
+    """Whether no operand has only one step's two blocks of columns."""
+    return "memref<2x" not in "".join(re.findall(r"memref<\w+x16x16xf16", compiled.asm["hivm"]))
 
 
 @pytest.mark.parametrize("moved", ["tiles", "rows", "elements"])

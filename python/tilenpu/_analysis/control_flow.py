@@ -5,7 +5,15 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import NamedTuple
 
-from tilenpu._ir import PROGRAM_LOOP, ancestors, blocks_of, is_inside, name_of, producer
+from tilenpu._ir import (
+    NEVER_WAITS,
+    PROGRAM_LOOP,
+    ancestors,
+    blocks_of,
+    is_inside,
+    name_of,
+    producer,
+)
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
 
@@ -91,7 +99,8 @@ def enclosing_loop(op: ir.OpView) -> ir.OpView | None:
 def may_poll(load: ir.OpView) -> bool:
     """Whether its program runs it in a `while` loop that may be waiting for a value in memory."""
     own = takewhile(lambda op: PROGRAM_LOOP not in op.attributes, ancestors(load))
-    return any(name_of(op) == "scf.while" and not _only_counts(op) for op in own)
+    loops = (op for op in own if name_of(op) == "scf.while" and NEVER_WAITS not in op.attributes)
+    return not all(map(_only_counts, loops))
 
 
 def _only_counts(loop: ir.OpView) -> bool:

@@ -127,7 +127,8 @@ def lower(
         steps = pipeline.finish_hivm(options, pipelined=False)
         _warn_of_unused_edits(run_standard(module, steps, options, instruments))
     else:
-        lower_until_it_fits(module, to_hivm, options.split_tiles, Limits(merged=int(has_our_tiles)))
+        first_try = Limits(merged=int(has_our_tiles), products=not has_our_tiles)
+        lower_until_it_fits(module, to_hivm, options.split_tiles, first_try)
     verify(module, after="the pipeline; --verify-each names the pass")
     record_level(module, Level.HIVM)
     yield Level.HIVM

@@ -26,6 +26,7 @@ from tilenpu._passes.memory.plan import PlanMemory
 from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.merge import MergePrograms
+from tilenpu._passes.merge_products import MergeProducts
 from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
 from tilenpu._passes.optimize.hoist import HoistInvariants
 from tilenpu._passes.optimize.nan_maxima import PropagateNan
@@ -75,6 +76,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
         *([MergePrograms(limits.merged)] if _merges(options) else []),
+        *([MergeProducts()] if limits.products and not options.keep_tiles else []),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need
         HoistInvariants(limits.hoisted),
         *([] if options.compile_mode == "simt_only" else [CopyRuns()]),

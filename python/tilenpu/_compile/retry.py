@@ -8,7 +8,7 @@ from dataclasses import replace
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver.remarks import collect_remarks, remark, report
 from tilenpu._ir import blocks_of, is_tile, move_contents, walk
-from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS, SCALAR_STEPS
+from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS, MERGED_PRODUCTS, SCALAR_STEPS
 from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.cube.capabilities import TooWideError
 from tilenpu._passes.fit.spaces import Space, space_of_use
@@ -24,6 +24,7 @@ _SMALLEST = Limits(ub=32, l0c=256)
 _SMALLEST_BATCH = 4
 """But each matrix of a batch takes a fractal of its own, however few elements it has."""
 _ACCUMULATOR_BYTES = 4
+_RECORDS = {MERGED_ELEMENTS, MERGED_PRODUCTS, HOISTED, SCALAR_STEPS}
 _MOST_SCALAR_STEPS = 128
 """Of a loop in a group of merged programs. A longer one costs more than merging saves."""
 
@@ -64,7 +65,7 @@ def lower_until_it_fits(
     for each in remarks:
         report(each)
     for function in blocks_of(attempt)[0]:
-        for name in {MERGED_ELEMENTS, HOISTED, SCALAR_STEPS}.intersection(function.attributes):
+        for name in _RECORDS.intersection(function.attributes):
             del function.attributes[name]
     move_contents(attempt, module)
 
@@ -72,8 +73,10 @@ def lower_until_it_fits(
 def _with_less_spent(
     limits: Limits, attempt: ir.Operation, overflow: OutOfMemoryError
 ) -> Limits | None:
-    """Limits under which optional passes use less of UB, if that may be enough."""
+    """Limits under which optional passes use less memory, if that may be enough."""
     for function in blocks_of(attempt)[0]:
+        if MERGED_PRODUCTS in function.attributes and Space(overflow.space) is not Space.UB:
+            return replace(limits, products=False)
         if (merged := function.attributes.get(MERGED_ELEMENTS)) is not None:
             return replace(limits, merged=merged.value // 2)
         if HOISTED in function.attributes and overflow.needed <= 2 * overflow.available:

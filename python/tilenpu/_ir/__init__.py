@@ -18,6 +18,8 @@ PROGRAM_LOOP = "tilenpu.program_loop"
 """Marks the loop in which a block runs its share of the grid's programs."""
 APART = "tilenpu.apart"
 """Marks a loop in which no iteration reads or writes what another one writes."""
+NEVER_WAITS = "tilenpu.never_waits"
+"""Marks a `while` loop that ends whatever others write to memory."""
 EXACT = "tile.exact"
 """Marks a division that the kernel asked to be correctly rounded."""
 

@@ -5,6 +5,8 @@ from tilenpu_dialects.mlir import ir
 
 MERGED_ELEMENTS = "tilenpu.merged_elements"
 """On a kernel that merges programs: the size of their largest tile together."""
+MERGED_PRODUCTS = "tilenpu.merged_products"
+"""On a kernel whose programs share their products."""
 HOISTED = "tilenpu.hoisted"
 """On a kernel that keeps tiles through loops which would have made them again."""
 GROUP_LOOP = "tilenpu.group_loop"

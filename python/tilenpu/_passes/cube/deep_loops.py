@@ -43,7 +43,7 @@ _LONG_ROW = 1024
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """An operand of the loop's dot."""
+    """An operand of the loop's dots."""
 
     load: tile.LoadOp
     k: int
@@ -61,22 +61,22 @@ class Factor:
 @dataclass(frozen=True)
 class DeepLoop:
     loop: ir.OpView
-    dot: tile.DotOp
-    factors: list[Factor]
+    dots: list[tile.DotOp]
+    factors: dict[ir.Value, Factor]
+    """By the operand, which several dots may share."""
     iterations: int
     """How many become one."""
-    halved: Factor | None
-    """If L1 has no room for two copies of both, this one is loaded in halves that take turns."""
+    halved: tuple[Factor, ...]
+    """If L1 has no room for two copies of all, these are loaded in halves that take turns."""
 
     @property
     def depth(self) -> int:
-        return self.iterations * shape_of(self.dot.lhs)[1]
+        return self.iterations * shape_of(self.dots[0].lhs)[1]
 
     @property
     def l1_bytes(self) -> int:
-        copies = (
-            (1 if f is self.halved else 2) * unpacked_bytes(f.load.result) for f in self.factors
-        )
+        factors = self.factors.values()
+        copies = ((1 if f in self.halved else 2) * unpacked_bytes(f.load.result) for f in factors)
         return self.iterations * sum(copies)
 
     def lengthen_steps(self) -> Index:
@@ -90,9 +90,9 @@ class DeepLoop:
                 if not is_tile(old.value):
                     change = Expr(last.operands[position]) - old
                     last.operands[position] = (old + change * self.iterations).value
-        with before(self.dot):
+        with before(self.dots[-1]):
             left = to_index(((end - index - 1) / step + 1).value)
-            return mul(minimum(left, self.iterations), shape_of(self.dot.lhs)[1])
+            return mul(minimum(left, self.iterations), self.depth // self.iterations)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class DeepenLoops(Pass, name="tile-deepen-loops"):
 
     Expects: `tile` kernels after `tile-place-dots`.
     Guarantees: such a loop is marked `tile.iterations_at_once`, and `tile.in_halves` if L1 has no
-    room for two copies of both operands. All the marked loops fit L1 together.
+    room for two copies of all operands. All the marked loops fit L1 together.
     `convert-dots-to-hivm` follows the marks.
     """
 
@@ -139,37 +139,51 @@ def take_marked_plan(loop: ir.OpView) -> DeepLoop | None:
     marked = getattr(loop.attributes[_ITERATIONS], "value", None), _IN_HALVES in loop.attributes
     for mark in filter(loop.attributes.__contains__, (_ITERATIONS, _IN_HALVES)):
         del loop.attributes[mark]
-    return next((p for p in _plans(loop) if (p.iterations, p.halved is not None) == marked), None)
+    return next((p for p in _plans(loop) if (p.iterations, bool(p.halved)) == marked), None)
 
 
 def _plans(loop: ir.OpView) -> list[DeepLoop]:
     """The ways to deepen the loop, the best first."""
     *ops, _ = blocks_of(loop)[0].operations
     work = [op for op in ops if not _is_scalar_arithmetic(op)]
-    if not work or not isinstance(dot := work[-1], tile.DotOp) or len(shape_of(dot.lhs)) != 2:
+    dots = [op for op in work if isinstance(op, tile.DotOp)]
+    if not dots or not all(tile.CUBE in op.attributes for op in work):
         return []
-    (rows, depth), columns = shape_of(dot.lhs), shape_of(dot.rhs)[1]
+    depths = {tuple(shape_of(dot.lhs)[1:]) for dot in dots}
     changes = _Changes(loop)
-    factors = list(filter(None, (_factor(dot.lhs, 1, changes), _factor(dot.rhs, 0, changes))))
-    swaps = sum(map(cube.swaps_rows_and_columns, work))
+    operands = {(dot.operands[side], 1 - side) for dot in dots for side in (0, 1)}
+    found = {
+        dot.operands[side]: _factor(dot.operands[side], 1 - side, changes)
+        for dot in dots
+        for side in (0, 1)
+        if len(shape_of(dot.lhs)) == 2
+    }
+    factors = {operand: factor for operand, factor in found.items() if factor}
+    swaps, [depth, *_] = sum(map(cube.swaps_rows_and_columns, work)), min(depths)
     if (
-        len(factors) != 2
-        or len(work) != 3 + swaps
-        or not all(tile.CUBE in op.attributes for op in work)
-        or not any(factor.has_rows_along_k for factor in factors)
+        len(depths) != 1
+        or len(factors) != len(operands)
+        or len(work) != len(dots) + len(factors) + swaps
         or not changes.are_regular()
-        or depth % max(FRACTAL_ROWS, block_elements(element_type(dot.lhs)))
+        or any(depth % max(FRACTAL_ROWS, block_elements(element_type(dot.lhs))) for dot in dots)
     ):
         return []
     # Much deeper tiles than they are wide would gain little, and are slow to start.
     # Gathered rows are a copy each, however short they are.
-    is_gathered = any(cube.choosers_of(factor.load) for factor in factors)
-    most = min((_LONG_ROW if is_gathered else 2 * max(rows, columns)) // depth, changes.trips)
-    # The other is cut between its rows' fractals, so its rows must run along k.
-    halved = max(factors, key=lambda f: (not f.has_rows_along_k, unpacked_bytes(f.load.result)))
-    choices = [None] if cube.is_fp8(element_type(dot.lhs)) else [None, halved]
+    is_gathered = any(cube.choosers_of(factor.load) for factor in factors.values())
+    side = max(size for dot in dots for size in shape_of(dot.result))
+    deepest = (_LONG_ROW if is_gathered else 2 * side) * (
+        2 if element_type(dots[0].lhs).width == 8 else 1
+    )
+    most = min(deepest // depth, changes.trips)
+    choices: list[tuple[Factor, ...]] = [()]
+    # One stays whole, and is cut between its rows' fractals, so its rows must run along k.
+    along = [factor for factor in factors.values() if factor.has_rows_along_k]
+    if along and not any(cube.is_fp8(element_type(dot.lhs)) for dot in dots):
+        whole = min(reversed(along), key=lambda factor: unpacked_bytes(factor.load.result))
+        choices.append(tuple(factor for factor in factors.values() if factor is not whole))
     return [
-        DeepLoop(loop, dot, factors, 2**power, choice)
+        DeepLoop(loop, dots, factors, 2**power, choice)
         for power in range(most.bit_length() - 1, 0, -1)
         for choice in choices
     ]
@@ -183,9 +197,9 @@ def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
     """If each iteration loads the tile that follows the last one's along k."""
     op = producer(operand)
     is_swapped = False
-    if cube.swaps_rows_and_columns(op) and cube.only_use(operand):
+    if cube.swaps_rows_and_columns(op) and cube.only_use(op.source):
         operand, op, k, is_swapped = op.source, producer(op.source), 1 - k, True
-    if not cube.reaches_l1(op) or not cube.only_use(operand):
+    if not cube.reaches_l1(op):
         return None
     if not cube.loads_directly(op) and not _has_same_rows(op, k, changes):
         return None
@@ -237,10 +251,10 @@ class _Changes:
         return math.ceil((end - start) / step)
 
     def are_regular(self) -> bool:
-        """Whether it carries only the sum, and such integers that nothing reads afterwards."""
+        """Whether it carries only sums, and such integers that nothing reads afterwards."""
         pairs = zip(blocks_of(self.loop)[0].arguments[1:], self.loop.results, strict=True)
         others = [value for value, result in pairs if value not in self._steps or is_used(result)]
-        return len(others) == 1 and is_tile(others[0])
+        return all(cube.accumulates_into(cube.only_use(value)) is not None for value in others)
 
     def of(self, value: ir.Value) -> Symbolic | None:
         """None unless it is the same in every iteration."""

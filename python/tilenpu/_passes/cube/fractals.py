@@ -19,6 +19,9 @@ from tilenpu._ir.arith import (
     Index,
     add,
     div,
+    is_number,
+    maximum,
+    minimum,
     mul,
 )
 from tilenpu._passes.cube.capabilities import (
@@ -30,6 +33,9 @@ from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+GRANULE = 2 * FRACTAL_ROWS
+"""So many rows or columns are whole fractals in any type."""
+
 
 @dataclass(frozen=True)
 class Fractals:
@@ -40,6 +46,10 @@ class Fractals:
     element: ir.Type
     """That of the matrices. The buffer holds fp8 as bytes."""
     transposed: bool = False
+    used_rows: Index | None = None
+    """If only so many rows of the room are used, they are packed as in a matrix of that height."""
+    only: int | None = None
+    """The one matrix of the batch that it stands for, if it is not all."""
 
     @classmethod
     def allocate(cls, shape: Sequence[int], element: ir.Type, space: hivm.AddressSpace) -> Fractals:
@@ -54,8 +64,14 @@ class Fractals:
 
     @property
     def height(self) -> int:
-        """The rows of a matrix, with their padding."""
+        """The rows that a matrix has room for, with their padding."""
         return shape_of(self.buffer)[1] * FRACTAL_ROWS
+
+    def packed(self, rows: Index | None) -> Fractals:
+        if rows is None or self.height <= GRANULE:
+            return self
+        used = minimum(whole_granules(rows), self.height)
+        return self if is_number(used, self.height) else replace(self, used_rows=used)
 
     def as_factor(self) -> Fractals:
         """With the buffer seen in the type of the matrices."""
@@ -69,21 +85,41 @@ class Fractals:
         """One matrix of the batch, or the fractals that hold its first rows and columns."""
         blocks, row_blocks, height, c0 = shape_of(self.buffer)
         sizes: list[Index] = [blocks // self.batch, row_blocks]
-        first = mul(index, sizes[0])
+        first = mul(index if self.only is None else self.only, sizes[0])
+        if self.used_rows is not None:
+            sizes[1] = div(self.used_rows, height)
         if extent:
             sizes = [div(add(extent[1], c0 - 1), c0), div(add(extent[0], height - 1), height)]
-        return window(self.buffer, [first, 0, 0, 0], [*sizes, height, c0])
+        if self.used_rows is None:
+            return window(self.buffer, [first, 0, 0, 0], [*sizes, height, c0])
+        return self._view(mul(first, self._pitch), [*sizes, height, c0])
 
     def rows(self, first: Index, count: Index) -> ir.Value:
         """Some rows of the first matrix, as one tall fractal for each block of their columns."""
         blocks, _, _, c0 = shape_of(self.buffer)
-        sizes = [blocks, 1, count, c0]
-        strides = [self.height * c0, FRACTAL_ROWS * c0, c0, 1]
-        return strided_view(self.buffer, mul(first, c0), sizes, strides)
+        return self._view(mul(first, c0), [blocks, 1, count, c0])
 
-    def clear(self, value: ir.Value | None = None) -> None:
+    def clear(self, value: ir.Value | None = None, columns: Index | None = None) -> None:
+        """All of it, or the first columns of the first matrix."""
         value = constant(0, element_type(self.buffer)) if value is None else value
-        hivm.VBrcOp(src=value, dst=flat_view(self.buffer))
+        blocks, _, _, c0 = shape_of(self.buffer)
+        used = blocks if columns is None else minimum(div(whole_granules(columns), c0), blocks)
+        hivm.VBrcOp(src=value, dst=window(flat_view(self.buffer), [0], [mul(used, self._pitch)]))
+
+    @property
+    def _pitch(self) -> Index:
+        """From one block of columns to the next."""
+        rows = self.height if self.used_rows is None else self.used_rows
+        return mul(rows, shape_of(self.buffer)[-1])
+
+    def _view(self, offset: Index, sizes: list[Index]) -> ir.Value:
+        c0 = shape_of(self.buffer)[-1]
+        return strided_view(self.buffer, offset, sizes, [self._pitch, FRACTAL_ROWS * c0, c0, 1])
+
+
+def whole_granules(count: Index) -> Index:
+    """At least one."""
+    return mul(div(add(maximum(count, 1), GRANULE - 1), GRANULE), GRANULE)
 
 
 def as_stored(value: ir.Value) -> ir.Value:

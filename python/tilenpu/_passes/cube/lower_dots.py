@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
-from tilenpu._builders.addresses import Axis, axes_of, global_view, is_partial
+from tilenpu._builders.addresses import Axis, axes_of, global_view
 from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_tile, flat_view, window
 from tilenpu._driver import Pass
@@ -38,10 +39,11 @@ from tilenpu._passes.cube.capabilities import (
     TooWideError,
     longest_side,
 )
-from tilenpu._passes.cube.deep_loops import DeepLoop, take_marked_plan
+from tilenpu._passes.cube.deep_loops import DeepLoop, Factor, take_marked_plan
 from tilenpu._passes.cube.direct_paths import Crossing, crossing_of, send_to_cube
-from tilenpu._passes.cube.fractals import Fractals, as_stored
-from tilenpu._passes.cube.operands import each_matrix, fetch, load_deep
+from tilenpu._passes.cube.extents import StoredParts
+from tilenpu._passes.cube.fractals import GRANULE, Fractals, as_stored, whole_granules
+from tilenpu._passes.cube.operands import bounded_depth, each_matrix, fetch, load_deep
 from tilenpu._passes.cube.row_strides import move_rows
 from tilenpu._passes.memory.multi_buffer import mark_copies
 from tilenpu._targets import target_of
@@ -91,7 +93,8 @@ def _require_room_in_l0(kernel: ir.OpView) -> None:
 @dataclass(frozen=True)
 class _Accumulator:
     fractals: Fractals
-    shape: list[int]
+    shape: list[Index]
+    """Of the part that is computed."""
     bias: ir.Value | None
     is_fresh: ir.Value
     """True until the first product, which overwrites the buffer instead of adding to it."""
@@ -101,6 +104,7 @@ class _Accumulator:
 class _Lowering:
     def __init__(self, kernel: ir.OpView) -> None:
         self._is_shared = tile.SHARED_VECTOR_WORK in kernel.attributes
+        self._stored = StoredParts(kernel)
         self.replaced: list[ir.OpView] = []
         self.bypassed: list[ir.OpView] = []
         self.flags: list[ir.Value] = []
@@ -169,8 +173,7 @@ class _Lowering:
                 crossing, as_stored(crossing.access.tile), fractals.buffer, fractals.height
             )
             return fractals
-        axes = axes_of(op)
-        return fetch(op, axes, is_partial(axes))
+        return fetch(op, axes_of(op), self._stored.of_operand(op, op))
 
     def _load_row(self, op: tile.LoadOp) -> ir.Value:
         row, element = axes_of(op)[-1], element_type(op.result)
@@ -185,15 +188,22 @@ class _Lowering:
         hivm.LoadOp(source, destination, pad_mode=hivm.PadMode.VALUE, pad_value=zero)
         return buffer
 
-    def _accumulator(self, value: ir.Value) -> _Accumulator:
-        """What a dot or a loop is about to add to. Each use of a start is a new buffer."""
+    def _accumulator(self, value: ir.Value, total: ir.Value) -> _Accumulator:
+        """What a dot or a loop adds to, to give `total`. Each use of a start is a new buffer."""
         if value not in self._starts:
             return self._accumulators[value]
+        shape: list[Index] = [*shape_of(value)]
         fractals = Fractals.allocate(shape_of(value), element_type(value), hivm.AddressSpace.L0C)
-        return _Accumulator(fractals, shape_of(value), self._starts[value], constant(1, "i1"))
+        stored = self._stored.of_accumulator(total, total.owner)
+        fractals = fractals.packed(stored.get(0))
+        if fractals.used_rows is not None:
+            shape[0] = fractals.used_rows
+        if 1 in stored and shape_of(value)[1] > GRANULE:
+            shape[1] = minimum(whole_granules(stored[1]), shape[1])
+        return _Accumulator(fractals, shape, self._starts[value], constant(1, "i1"))
 
     def _multiply(self, op: tile.DotOp) -> _Accumulator:
-        total = self._accumulator(op.acc)
+        total = self._accumulator(op.acc, op.result)
         _mmad(self._matrices[op.lhs], self._matrices[op.rhs], shape_of(op.lhs)[-1], total)
         return replace(total, is_fresh=constant(0, "i1"))
 
@@ -207,7 +217,7 @@ class _Lowering:
         ]
         for position in carried:
             with before(op):
-                total = self._accumulator(op.operands[FOR_BOUNDS + position])
+                total = self._accumulator(op.operands[FOR_BOUNDS + position], op.results[position])
             op.operands[FOR_BOUNDS + position] = total.is_fresh
             argument = body.arguments[1 + position]
             self._accumulators[argument] = replace(total, is_fresh=argument)
@@ -228,28 +238,25 @@ class _Lowering:
             self._accumulators[result] = replace(total, is_fresh=is_fresh)
 
     def _lower_deep(self, deep: DeepLoop) -> None:
-        depth, dot = deep.lengthen_steps(), deep.dot
-        parts = 2 if deep.halved else 1
+        depth, parts = deep.lengthen_steps(), 2 if deep.halved else 1
         size = deep.depth // parts
-        with before(dot):
+        with before(deep.dots[-1]):
+            depth = bounded_depth(deep.factors.values(), depth)
             depths = [minimum(maximum(sub(depth, i * size), 0), size) for i in range(parts)]
-            loaded = {}
-            # The first product need not wait for the second half, which is loaded last.
-            for factor in sorted(deep.factors, key=lambda factor: factor is deep.halved):
-                if factor is deep.halved:
-                    loaded[factor] = [load_deep(factor, i * size, size, depths[i]) for i in (0, 1)]
-                    for half in loaded[factor]:
-                        mark_copies(half.buffer, 1)
-                else:
-                    whole = replace(load_deep(factor, 0, deep.depth, depth), batch=parts)
-                    loaded[factor] = [
-                        replace(whole, buffer=whole.matrix(i), batch=1) for i in range(parts)
-                    ]
-            total = self._accumulator(dot.acc)
-            for lhs, rhs, part in zip(*map(loaded.__getitem__, deep.factors), depths, strict=True):
-                _mmad(lhs, rhs, part, total)
-                total = replace(total, is_fresh=constant(0, "i1"))
-        self._accumulators[dot.result] = total
+            loaded: dict[Factor, list[Fractals]] = {factor: [] for factor in deep.factors.values()}
+            needed = {each: self._stored.of_operand(each.load, deep.loop) for each in loaded}
+            for factor in (each for each in loaded if each not in deep.halved):
+                whole = load_deep(factor, 0, deep.depth, depth, needed[factor])
+                loaded[factor] = [replace(whole, batch=parts, only=i) for i in range(parts)]
+            # The first products need not wait for the second halves, which are loaded last.
+            for i, factor in itertools.product(range(parts), deep.halved):
+                loaded[factor].append(load_deep(factor, i * size, size, depths[i], needed[factor]))
+                mark_copies(loaded[factor][i].buffer, 1)
+            for i, dot in itertools.product(range(parts), deep.dots):
+                lhs, rhs = (loaded[deep.factors[operand]][i] for operand in (dot.lhs, dot.rhs))
+                total = self._accumulators[dot.result if i else dot.acc]
+                _mmad(lhs, rhs, depths[i], total)
+                self._accumulators[dot.result] = replace(total, is_fresh=constant(0, "i1"))
         self.replaced += (op for op in walk(deep.loop) if tile.CUBE in op.attributes)
 
     def _store(self, op: tile.StoreOp) -> None:
@@ -297,7 +304,7 @@ def _fixpipe(
 def _mmad(lhs: Fractals, rhs: Fractals, depth: Index, total: _Accumulator) -> None:
     *_, rows, columns = total.shape
     lhs, rhs = lhs.as_factor(), rhs.as_factor()
-    with loop(0, lhs.batch) as index:
+    with loop(0, total.fractals.batch) as index:
         hivm.MmadL1Op(
             a=lhs.matrix(index),
             b=rhs.matrix(index),
@@ -314,7 +321,9 @@ def _mmad(lhs: Fractals, rhs: Fractals, depth: Index, total: _Accumulator) -> No
 
 def _initialize(total: _Accumulator) -> None:
     """After a loop that never ran, only a product of zeros can give L0C its starting value."""
-    *batch, rows, columns = total.shape
+    blocks, row_blocks, height, width = shape_of(total.fractals.buffer)
+    batch, rows = [total.fractals.batch], row_blocks * height
+    columns = blocks // total.fractals.batch * width
     is_float = isinstance(element_type(total.fractals.buffer), ir.FloatType)
     element = ir.Type.parse("f16" if is_float else "i8")
     lhs, rhs = (

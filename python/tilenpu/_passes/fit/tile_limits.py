@@ -67,6 +67,8 @@ class Limits:
     """Whether there is room for the buffers that overlapping the cores takes."""
     merged: int = 0
     """The most elements of a tile that merged programs share. 1 keeps programs apart."""
+    products: bool = True
+    """Whether there is room for programs to share their products."""
     hoisted: bool = True
     """Whether there is room to keep what is invariant through a loop."""
 
