@@ -20,6 +20,11 @@ Form::Form(const char* name, Pipe pipe, std::initializer_list<Role> roles)
   operation.shape = nullptr;
 }
 
+Form::Form(const Form& other, const char* name) : Form(other.operation, other.pipe, {}) {
+  roles = other.roles;
+  operation.name = name;
+}
+
 const Site& Origin::add(const Form& form) const {
   std::lock_guard lock(mutex);
   if (const Site* known = byForm[form.id])

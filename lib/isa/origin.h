@@ -16,6 +16,8 @@ struct Form {
   Form(const Operation& operation, Pipe pipe, std::initializer_list<Role> roles = {});
   /// Runs an operation of the built-in library, on operands that already have their exact shapes.
   Form(const char* operation, Pipe pipe, std::initializer_list<Role> roles = {});
+  /// Does the same as `other`, and has the price of `name`.
+  Form(const Form& other, const char* name);
 
   Operation operation;
   Pipe pipe;

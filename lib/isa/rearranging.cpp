@@ -104,6 +104,13 @@ bool isRegular(const BlockList& list) {
   return true;
 }
 
+int mostInAGroup(const BlockList& list) {
+  int uses[kBankGroups] = {};
+  for (int64_t address : list.addresses)
+    ++uses[address / kBlock & (kBankGroups - 1)];
+  return std::ranges::max(uses);
+}
+
 } // namespace
 
 void broadcastBlocks(Type type, Strided to, int64_t from, int64_t repeats) {
@@ -125,6 +132,7 @@ void compress(Type type, int64_t to, Strided from, int64_t pattern, Strided bits
                             .propagate = propagateCompress,
                             .readsBeforeWriting = true},
                            Pipe::V, {Read, Read, Write, Write});
+  static const Form byPattern(moveInUB(), "compress");
   Emitter e("vreducev2");
   e.requireType(type, kOf16Bits | kOf32Bits);
   e.requireRange("a pattern", pattern, 0, 7);
@@ -151,20 +159,22 @@ void compress(Type type, int64_t to, Strided from, int64_t pattern, Strided bits
   int64_t first = pattern == 7 ? 0 : pattern - (pattern < 3 ? 1 : 3);
   Operand kept = operandAt(inUB(from.address), type,
                            {outer, blocks, {ceilDiv(row - first, step), step}}, first);
-  e.emit(moveInUB(), {kept, operandAt(inUB(to), type, {{kept.count(), 1}})});
+  e.emit(byPattern, {kept, operandAt(inUB(to), type, {{kept.count(), 1}})});
   e.emit(moveInUB(), {immediate({kept.count()}, Type::I64), number});
 }
 
 void transposeBlocks(Type type, const BlockList& to, const BlockList& from, int64_t repeats) {
+  static const Form form(moveInUB(), "vtranspose");
   Emitter e("vnchwconv");
   e.requireType(type, kOf8Bits | kOf16Bits | kOf32Bits);
-  e.requireRange("a number of repeats", e.repeats = repeats, 0, kMaxRepeats);
+  e.requireRange("a number of repeats", repeats, 0, kMaxRepeats);
   for (const BlockList* list : {&to, &from}) {
     e.requireRange("a repeat stride", list->repeatStride, 0, 65535);
     for (int64_t address : list->addresses)
       e.requireAligned(inUB(address));
   }
   int64_t size = width(type), perBlock = kBlock / size;
+  e.repeats = repeats * std::max({size == 1 ? 1 : 2, mostInAGroup(to), mostInAGroup(from)});
   auto start = [&](const BlockList& list, int block) {
     // A single repeat starts one stride on.
     return inUB(list.addresses[block] + (repeats == 1 ? list.repeatStride * kBlock : 0) +
@@ -177,9 +187,9 @@ void transposeBlocks(Type type, const BlockList& to, const BlockList& from, int6
   if (!isRegular(to) || !isRegular(from)) {
     for (int i = 0; i < 16; ++i) {
       for (int j = 0; j < 16 >> wide; ++j)
-        e.emit(moveInUB(), {operandAt(start(from, i), type, {fromRepeats}, j),
-                            operandAt(start(to, wide ? 2 * j + i / 8 : j), type, {toRepeats},
-                                      wide ? i % 8 : i)});
+        e.emit(form, {operandAt(start(from, i), type, {fromRepeats}, j),
+                      operandAt(start(to, wide ? 2 * j + i / 8 : j), type, {toRepeats},
+                                wide ? i % 8 : i)});
     }
     return;
   }
@@ -197,7 +207,7 @@ void transposeBlocks(Type type, const BlockList& to, const BlockList& from, int6
   for (int bit = 3; bit >= 0; --bit)
     addBit(strideOf(from, bit), wide && bit == 3 ? strideOf(to, 0) : 1 << bit);
   joinAxes(both);
-  e.emit(moveInUB(), both);
+  e.emit(form, both);
 }
 
 void sort32(Type type, int64_t to, int64_t scores, int64_t indices, int64_t repeats) {

@@ -134,7 +134,8 @@ Operation folding(const char* name) { return {name, foldLanes, nullptr, propagat
 
 void reduce(Reduction op, Fold fold, Type type, int64_t to, int64_t toStride, Strided from,
             int64_t repeats) {
-  static const Form inParts(folding("fold_parts"), Pipe::V, {Read, Write});
+  static const Form inBlocks(folding("fold_blocks"), Pipe::V, {Read, Write});
+  static const Form inPairs(folding("fold_pairs"), Pipe::V, {Read, Write});
   static const Form sums(folding("fold_repeats"), Pipe::V, {Read, Write});
   static const Form firstExtremes(folding("fold_repeats"), Pipe::V, {Read, Write, Write});
   static const Form moreExtremes(folding("fold_repeats"), Pipe::V, {Read, Write, Update});
@@ -174,7 +175,7 @@ void reduce(Reduction op, Fold fold, Type type, int64_t to, int64_t toStride, St
     else if (kind == 0 && !isSum)
       e.emit(part.first ? moreExtremes : firstExtremes, {in, out, held}, parameters);
     else
-      e.emit(kind == 0 ? sums : inParts, {in, out}, parameters);
+      e.emit(kind == 0 ? sums : kind == 1 ? inBlocks : inPairs, {in, out}, parameters);
   }
 }
 

@@ -79,8 +79,12 @@ bool CoreClock::issueNext() {
   } else {
     PipeState& state = stateOf(step.pipe);
     time = std::max(worked, state.queue.roomAt(costs.queueDepth));
+    if (step.holdsScalar > 0 && state.queue.size() > 0 && !isUnlimited)
+      return false;
     if (!issueTo(state, step, time))
       return false;
+    if (step.holdsScalar > 0)
+      time = std::max(time, state.free - step.cycles + step.holdsScalar);
   }
   uses[static_cast<int>(Pipe::S)].busy += next->scalarCycles;
   ++next;

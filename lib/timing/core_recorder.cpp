@@ -1,6 +1,7 @@
 #include "timing/core_recorder.h"
 
 #include "timing/pricing.h"
+#include "timing/vector_pricing.h"
 
 #include <cstring>
 #include <string_view>

@@ -21,6 +21,8 @@ public:
 
   struct VectorOp {
     double narrow, wide, steps;
+
+    double perRepeat(int64_t elementBytes) const { return elementBytes < 4 ? narrow : wide; }
   };
 
   /// Of an operation of the library, or of the family that its name starts with.
@@ -62,7 +64,9 @@ public:
 
   const double vectorStartUp = at("vector.start_up"), vectorLatency = at("vector.latency"),
                bankConflict = at("vector.bank_conflict"), rowReduction = at("vector.row_reduction"),
+               blockConflicts = at("vector.block_conflicts"),
                stridedElement = at("vector.strided_element");
+  const bool hasRoutines = at("vector.has_routines");
 
   const std::array<double, kWorkKinds> perRegister = work("functions.per_register"),
                                        perWarp = work("functions.per_warp");

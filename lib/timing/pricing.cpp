@@ -1,96 +1,9 @@
 #include "timing/pricing.h"
 
 #include <algorithm>
-#include <bit>
-#include <string_view>
 
 namespace tilenpu {
 namespace {
-
-constexpr int64_t kBlocksPerRepeat = kRepeatBytes / kBlockBytes;
-constexpr int64_t kBankGroups = 16;
-constexpr int kBankShift = 16;
-
-bool isBuffer(const Operand& operand) {
-  return isOnChip(operand.space) && operand.role != Role::Scratch && operand.rank > 0;
-}
-
-/// How a vector instruction walks its operands: over rows that are contiguous in all of them.
-struct Walk {
-  int64_t length = 1;
-  int64_t rows = 1;
-  int64_t elementBytes = 1;
-  bool isStrided = false;    ///< Neighbours within a row are apart in some operand.
-  bool repeatsInRow = false; ///< Some operand has one element for each row.
-  bool reducesRow = false;
-
-  int64_t repeats() const {
-    int64_t bytes = length * elementBytes;
-    return bytes <= kBlockBytes ? ceilDiv(rows, kBlocksPerRepeat)
-                                : rows * ceilDiv(bytes, kRepeatBytes);
-  }
-  /// An instruction strides either along a row or from row to row.
-  int64_t instructions() const {
-    return std::min(rows, ceilDiv(length * elementBytes, kRepeatBytes));
-  }
-};
-
-int64_t strideAlong(const Operand& operand, int axis) {
-  return operand.axes[axis].size == 1 ? 0 : operand.axes[axis].stride;
-}
-
-Walk walkOf(const Instruction& instruction) {
-  const Operand* shape = &instruction.out();
-  for (const Operand& input : instruction.inputs())
-    shape = isBuffer(input) && input.count() > shape->count() ? &input : shape;
-  Walk walk;
-  for (const Operand& operand : instruction.operands()) {
-    if (isBuffer(operand))
-      walk.elementBytes = std::max(walk.elementBytes, width(operand.type));
-  }
-  int innermost = -1;
-  for (int axis = shape->rank - 1; axis >= 0; --axis) {
-    if (shape->axes[axis].size == 1)
-      continue;
-    innermost = std::max(innermost, axis);
-    bool continuesRow = walk.rows == 1;
-    for (const Operand& operand : instruction.operands()) {
-      if (!isBuffer(operand) || operand.rank != shape->rank)
-        continue;
-      int64_t stride = strideAlong(operand, axis);
-      continuesRow &= stride == strideAlong(operand, innermost) * walk.length;
-      if (axis == innermost) {
-        walk.isStrided |= stride != 0 && stride != 1;
-        (writes(operand.role) ? walk.reducesRow : walk.repeatsInRow) |= stride == 0;
-      }
-    }
-    (continuesRow ? walk.length : walk.rows) *= shape->axes[axis].size;
-  }
-  return walk;
-}
-
-int64_t firstByte(const Operand& operand) {
-  return operand.address + operand.offset * width(operand.type);
-}
-
-/// A repeat takes eight of the sixteen groups of banks. Two sources clash unless they take opposite
-/// halves, and a result clashes with a source in the same banks that it is out of step with.
-bool hasBankConflict(const Instruction& instruction) {
-  const Operand* other = nullptr;
-  int64_t result = firstByte(instruction.out());
-  for (const Operand& input : instruction.inputs()) {
-    if (!isBuffer(input) || input.type == Type::I1 || input.last().stride == 0)
-      continue;
-    int64_t source = firstByte(input);
-    if (source >> kBankShift == result >> kBankShift && (source - result) % kRepeatBytes != 0)
-      return true;
-    int64_t apart = other ? (source - firstByte(*other)) / kBlockBytes : 0;
-    if (apart != 0 && (apart & (kBankGroups - 1)) != kBlocksPerRepeat)
-      return true;
-    other = &input;
-  }
-  return false;
-}
 
 Rows rowsOf(const View& view) {
   int64_t bytes = width(view.type);
@@ -167,46 +80,6 @@ private:
 };
 
 } // namespace
-
-void priceVectorOp(Step& step, const Instruction& instruction, const Costs& costs,
-                   Costs::VectorOp op) {
-  Walk walk = walkOf(instruction);
-  int64_t elements = walk.rows * walk.length;
-  double perRepeat = walk.elementBytes < 4 ? op.narrow : op.wide;
-  if (hasBankConflict(instruction))
-    perRepeat = std::max(perRepeat, costs.bankConflict);
-  double cycles = walk.repeats() * perRepeat, steps = op.steps;
-  if (walk.isStrided)
-    cycles = std::max(cycles, elements * costs.stridedElement);
-  if (walk.repeatsInRow && walk.rows > 1) {
-    // Each row's element is first spread over a block.
-    cycles += ceilDiv(walk.rows, kBlocksPerRepeat);
-    steps += 1;
-  }
-  if (int64_t factor = elements / instruction.out().count(); factor > 1) {
-    // A reduction halves its input until a row fits one repeat, and then folds that.
-    int64_t halved = walk.reducesRow ? ceilDiv(factor * walk.elementBytes, kRepeatBytes) : factor;
-    steps += std::bit_width<uint64_t>(halved - 1);
-    cycles += walk.reducesRow ? walk.rows * costs.rowReduction : 0;
-  }
-  step.cycles = cycles + walk.instructions() * costs.vectorStartUp +
-                (steps - 1) * (costs.vectorStartUp + costs.vectorLatency);
-  step.latency = costs.vectorLatency;
-  step.operations = elements;
-}
-
-void priceVectorInstruction(Step& step, const Instruction& instruction, const Costs& costs,
-                            Costs::VectorOp op) {
-  int64_t bytes = std::max(width(instruction.in().type), width(instruction.out().type));
-  double perRepeat = bytes < 4 ? op.narrow : op.wide;
-  if (instruction.site->operation->name == std::string_view("fold_repeats"))
-    perRepeat = costs.rowReduction;
-  if (hasBankConflict(instruction))
-    perRepeat = std::max(perRepeat, costs.bankConflict);
-  step.cycles = instruction.repeats * perRepeat + costs.vectorStartUp;
-  step.latency = costs.vectorLatency;
-  step.operations = instruction.repeats * (kRepeatBytes / bytes);
-}
 
 void priceCubeInstruction(Step& step, const Instruction& instruction, const Costs& costs) {
   const Operand& out = instruction.out();

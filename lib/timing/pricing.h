@@ -6,14 +6,6 @@
 
 namespace tilenpu {
 
-/// An instruction from UB to UB.
-void priceVectorOp(Step& step, const Instruction& instruction, const Costs& costs,
-                   Costs::VectorOp op);
-
-/// One of the chip's own vector instructions, whose repeats are known.
-void priceVectorInstruction(Step& step, const Instruction& instruction, const Costs& costs,
-                            Costs::VectorOp op);
-
 /// One of the chip's own instructions on MTE1 or M.
 void priceCubeInstruction(Step& step, const Instruction& instruction, const Costs& costs);
 

@@ -56,7 +56,8 @@ struct Step {
   float latency;       ///< From then until its result is there.
   float waiting;       ///< The part of `cycles` for which all of its threads wait for GM.
   float operations;
-  int64_t runs;
+  float holdsScalar; ///< For so many of its cycles, if any, and until then, nothing else is issued.
+  int32_t runs;
   Touches touches;
   Rows rows;
 };

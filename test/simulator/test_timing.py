@@ -186,3 +186,14 @@ def test_a_launch_is_timed_only_on_request(kernel, monkeypatch):
         _ = program.launch(1).cycles
     monkeypatch.setenv("TILENPU_TIMING", "1")
     assert program.launch(1).cycles > 0
+
+
+def test_a_row_reduction_holds_up_the_loads_behind_it(timed):
+    """The library's routine makes the scalar unit wait for the vector pipe."""
+    sums = "memref<1xf32, #ub>"
+    reduce = f"""%sum = hivm.hir.pointer_cast(%a0) : {sums}
+        hivm.hir.vreduce <sum> ins(%y : !ub) outs(%sum : {sums}) reduce_dims = [0]"""
+    adds, loads = repeat(20, ADD), repeat(20, load("%c0"))
+    assert timed(adds + loads).cycles == pytest.approx(timed(loads).cycles, abs=300)
+    in_turn = timed(adds).cycles + timed(loads).cycles
+    assert timed(adds + reduce + "\n" + loads).cycles == pytest.approx(in_turn, abs=50)

@@ -125,10 +125,14 @@ class VectorCosts:
     latency: float
     bank_conflict: float
     """The least cycles of a repeat whose operands meet in a bank."""
+    block_conflicts: float
+    """The share of such repeats, where one source is a single block that is read eight times."""
     row_reduction: float
     """To fold the last 256 bytes of a row."""
     strided_element: float
     """For each element whose neighbours in a row are apart."""
+    has_routines: bool
+    """Whether an op costs the instructions that the 910B's library issues for it."""
     ops: Mapping[str, VectorOp]
     """By the simulator's operation, or what precedes an underscore in its name; else "other"."""
 

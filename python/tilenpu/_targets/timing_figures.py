@@ -8,6 +8,7 @@ DOCS   cannmirror/asc-devkit@0da921b, docs/zh: the guides to architectures 2201 
        tables of theoretical performance in the API's appendix
 COPY   The same repository's example 05_best_practices/04_memory_access/data_copy
 BANK   Its example 04_memory_access/bank_conflict_ub
+LIB    What the vendor's device library issues, as `python -m benchmarks.library costs` shows
 KPP    Ascend/mskpp@065b75c, csrc/prof_data/resource910b.cpp
 PTO    hw-native-sys/pto-isa@3186c38, include/pto/costmodel
 TA     triton-lang/triton-ascend, third_party/ascend/costmodel/profiles/microbench, at 255edea
@@ -95,18 +96,28 @@ _FIX_ROW = 2  # estimate
 
 _VECTOR_OPS = {
     "other": VectorOp(1, 1),  # DOCS
-    # DOCS, PTO
-    **dict.fromkeys(("vexp", "vln", "vsqrt"), VectorOp(4, 2)),
-    "vdiv": VectorOp(4, 4),
-    # Estimates of the routines in the vendor's library.
-    **dict.fromkeys(("vsel", "vcmp", "vtranspose", "vinterleave"), VectorOp(2, 2)),
-    **dict.fromkeys(("vxor", "vmulext", "varange"), VectorOp(3, 3, steps=3)),
+    **dict.fromkeys(("vexp", "vln", "vsqrt"), VectorOp(4, 2)),  # DOCS, PTO
+    "vdiv": VectorOp(4, 4),  # DOCS, PTO
+    "vgather": VectorOp(25.6, 12.8),  # DOCS
+    "vsort": VectorOp(64, 32),  # DOCS
+    "fold_blocks": VectorOp(7, 1),  # DOCS
+    **dict.fromkeys(("compress", "vgathermask", "vdeinterleave"), VectorOp(2, 2)),  # DOCS
+    "vxor": VectorOp(7, 7, steps=4),  # LIB
+    # Estimates. The vendor's compiler makes other ops of most of these.
+    "vmulext": VectorOp(3, 3, steps=3),
     **dict.fromkeys(("vsin", "vcos", "vtanh", "verf", "vmod"), VectorOp(30, 20, steps=16)),
+    "vpow": VectorOp(40, 30, steps=24),
+}
+
+# Estimates, as the 950's library cannot be read.
+_VECTOR_OPS_OF_950 = {
+    "other": VectorOp(1.5, 1.5),
+    **dict.fromkeys(("vexp", "vln", "vsqrt", "vdiv"), VectorOp(8, 4)),  # DOCS
+    **dict.fromkeys(("vsel", "vcmp", "vtranspose", "vinterleave", "vreduce"), VectorOp(2, 2)),
+    **dict.fromkeys(("vxor", "varange"), VectorOp(3, 3, steps=3)),
     **dict.fromkeys(("vcumsum", "vcumprod"), VectorOp(16, 16, steps=8)),
     **dict.fromkeys(("vgather", "vgathermask", "vflip"), VectorOp(16, 8, steps=2)),
     **dict.fromkeys(("vreduce_max_with", "vreduce_min_with"), VectorOp(7, 7, steps=3)),
-    "vreduce": VectorOp(2, 2),
-    "vpow": VectorOp(40, 30, steps=24),
     "vsort": VectorOp(256, 128, steps=8),
 }
 
@@ -212,8 +223,10 @@ def _910b(part: _Part, target: Target) -> Timing:
             start_up=22,  # BANK
             latency=2,  # PTO: a lone instruction takes 24 cycles more than its repeats
             bank_conflict=2,  # BANK
+            block_conflicts=0.7,  # BANK
             row_reduction=7,  # DOCS
             strided_element=1,  # estimate
+            has_routines=True,
             ops=_VECTOR_OPS,
         ),
         functions=_FUNCTIONS,
@@ -223,7 +236,6 @@ def _910b(part: _Part, target: Target) -> Timing:
 def _950(part: _Part, target: Target) -> Timing:
     base = _910b(part, target)
     start_up = 39  # COPY
-    long_ops = dict.fromkeys(("vexp", "vln", "vsqrt", "vdiv"), VectorOp(8, 4))  # DOCS
     return replace(
         base,
         scalar=replace(_SCALAR, load=10, store=5),  # fitted
@@ -253,7 +265,8 @@ def _950(part: _Part, target: Target) -> Timing:
             latency=_FUNCTIONS.vector_latency,
             bank_conflict=1,
             row_reduction=2,
-            ops=_VECTOR_OPS | long_ops | {"other": VectorOp(1.5, 1.5)},
+            has_routines=False,
+            ops=_VECTOR_OPS | _VECTOR_OPS_OF_950,
         ),
     )
 
