@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import statistics
 import tempfile
 import time
 from collections import Counter
@@ -14,6 +15,7 @@ import tilenpu
 
 from ..markdown import heading, row
 from ..speed.workloads import FULL_ROWS, LEAST_ROWS, WORKLOADS
+from .costs import Case, cases
 from .forms import FAMILIES, form_of
 from .judge import VERDICTS, verdict
 
@@ -30,6 +32,29 @@ def sweep(families: Sequence[str], count: int) -> bool:
         differing += [f"{form.line()}: {why}" for form, kind, why in found if kind == "differs"]
     print(*differing, sep="\n")
     return not differing
+
+
+def costs(chosen: Sequence[Case]) -> None:
+    heading("Op", "Built-in, cycles", "Vendor's, cycles", "Difference", "Holds the scalar unit")
+    differences = []
+    for case in chosen:
+        built_in, vendors = case.cycles("builtin"), case.cycles("vendor")
+        differences.append(abs(difference := built_in / vendors - 1))
+        holds = " and ".join(filter(case.holds_scalar_unit, ("builtin", "vendor")))
+        row(case.name, f"{built_in:,.0f}", f"{vendors:,.0f}", f"{difference:+.0%}", holds)
+    median, worst = statistics.median(differences), max(differences)
+    print(f"\n{len(chosen)} ops: median difference {median:.0%}, worst {worst:.0%}.")
+
+
+def estimates(names: Sequence[str], rows: int) -> None:
+    heading("Kernel", "Built-in, us", "Vendor's, us", "Difference")
+    for name in names:
+        workload, times = WORKLOADS[name](rows), []
+        for library in ("builtin", "vendor"):
+            with tilenpu.device("Ascend910B1", timing=True, library=library) as device:
+                workload.launch()
+            times.append(sum(launch.microseconds for launch in device.launches))
+        row(name, *(f"{time:,.1f}" for time in times), f"{times[0] / times[1] - 1:+.0%}")
 
 
 def speed(names: Sequence[str], rows: int) -> None:
@@ -63,17 +88,25 @@ def _times(name: str, rows: int) -> list[tuple[float, float]]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.library", description=__doc__)
-    parser.add_argument("section", choices=["sweep", "speed"])
-    parser.add_argument("-k", default="", metavar="REGEX", help="only these families or kernels")
+    parser.add_argument("section", choices=["sweep", "costs", "estimates", "speed"])
+    parser.add_argument(
+        "-k", default="", metavar="REGEX", help="only these families, ops or kernels"
+    )
     parser.add_argument("--forms", type=int, default=100, help="how many of each family to sweep")
     parser.add_argument("--small", action="store_true", help="an eighth of the kernels' sizes")
     flags = parser.parse_args(argv)
+    if flags.section == "costs":
+        if not (chosen := [case for case in cases() if re.search(flags.k, case.name)]):
+            parser.error(f"no op matches {flags.k!r}")
+        costs(chosen)
+        return 0
     every = FAMILIES if flags.section == "sweep" else WORKLOADS
     if not (names := [name for name in every if re.search(flags.k, name)]):
         parser.error(f"none of {', '.join(every)} matches {flags.k!r}")
     if flags.section == "sweep":
         return 0 if sweep(names, flags.forms) else 1
-    speed(names, LEAST_ROWS if flags.small else FULL_ROWS)
+    section = speed if flags.section == "speed" else estimates
+    section(names, LEAST_ROWS if flags.small else FULL_ROWS)
     return 0
 
 

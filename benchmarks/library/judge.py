@@ -78,6 +78,9 @@ class Scalar:
     def spelled(self) -> str:
         return self.type
 
+    def constant(self, name: str) -> str:
+        return f"{name} = arith.constant {self.value}{'.0' * ('f' in self.type)} : {self.type}"
+
 
 @dataclass(frozen=True)
 class Form:
@@ -206,39 +209,41 @@ class Trial:
         near, far = (f"memref<{size}xi8, #hivm.address_space<{at}>>" for at in ("ub", "gm"))
         kept, result = (type.replace(str(size), str(size - 2 * SLOT)) for type in (near, far))
         parameters = [f"%image: {far}", f"%result: {result}"]
-        lines = [_buffer("%all", 0, near), f"hivm.hir.load ins(%image : {far}) outs(%all : {near})"]
-        lines += [BARRIER, _buffer("%temp", len(operands) * SLOT + MARGIN, scratch or near)]
+        lines = [
+            buffer_at("%all", 0, near),
+            f"hivm.hir.load ins(%image : {far}) outs(%all : {near})",
+        ]
+        lines += [BARRIER, buffer_at("%temp", len(operands) * SLOT + MARGIN, scratch or near)]
         for i, operand in enumerate(operands):
             if isinstance(operand, Scalar):
-                value = f"{operand.value}{'.0' if 'f' in operand.type else ''}"
-                lines.append(f"%v{i} = arith.constant {value} : {operand.type}")
+                lines.append(operand.constant(f"%v{i}"))
                 continue
             count = operand.buffer_bytes() * 8 // operand.bits if operand.space == "ub" else "?"
             whole = f"memref<{count}x{operand.type}, #hivm.address_space<{operand.space}>>"
             if operand.space == "gm":
                 parameters.append(f"%b{i}: {whole}")
             else:
-                lines.append(_buffer(f"%b{i}", i * SLOT + MARGIN, whole))
-            lines += _view(i, operand, whole)
+                lines.append(buffer_at(f"%b{i}", i * SLOT + MARGIN, whole))
+            lines += view_of(i, operand, whole)
             if guarded and operand.space == "ub":
                 lines += _guard(f"%before{i}", i * SLOT, far)
                 lines += _guard(f"%after{i}", i * SLOT + MARGIN + operand.buffer_bytes(), far)
         if scratch and self._scratch_bytes <= SLOT:
             lines += _guard("%after", len(operands) * SLOT + MARGIN + self._scratch_bytes, far)
         lines += [self._form.line(scratch), BARRIER]
-        lines.append(_buffer("%kept", 0, kept))
+        lines.append(buffer_at("%kept", 0, kept))
         lines.append(f"hivm.hir.store ins(%kept : {kept}) outs(%result : {result})")
         attributes = "hacc.entry, hivm.func_core_type = #hivm.func_core_type<AIV>"
         head = f"func.func @trial({', '.join(parameters)}) attributes {{{attributes}}} {{"
         return "\n".join([head, *lines, "return }"])
 
 
-def _buffer(name: str, address: int, type: str) -> str:
+def buffer_at(name: str, address: int, type: str) -> str:
     at = f"{name}_at = arith.constant {address} : i64"
     return f"{at} {name} = hivm.hir.pointer_cast({name}_at) : {type}"
 
 
-def _view(i: int, tile: Tile, whole: str) -> list[str]:
+def view_of(i: int, tile: Tile, whole: str) -> list[str]:
     is_open = "?" in tile.spelled()
     lines = [f"%s{i}_{n} = arith.constant {s} : index" for n, s in enumerate(tile.strides)]
     strides = [f"%s{i}_{n}" if is_open and s != 1 else str(s) for n, s in enumerate(tile.strides)]
@@ -253,7 +258,7 @@ def _guard(name: str, address: int, image: str) -> list[str]:
     near = f"memref<{MARGIN}xi8, #hivm.address_space<ub>>"
     far = f"memref<{MARGIN}xi8, strided<[1], offset: {address}>, #hivm.address_space<gm>>"
     return [
-        _buffer(name, address, near),
+        buffer_at(name, address, near),
         f"{name}_from = memref.subview %image[{address}] [{MARGIN}] [1] : {image} to {far}",
         f"hivm.hir.load ins({name}_from : {far}) outs({name} : {near})",
     ]

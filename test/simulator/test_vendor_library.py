@@ -204,6 +204,16 @@ def test_the_checker_reports_every_form_that_the_library_gets_wrong(benchmark):
     assert kinds.count("reported") > 5
 
 
+def test_built_in_ops_cost_what_the_library_issues_for_them(benchmark):
+    sampled = list(benchmark("costs").cases())[::9]
+    for ask in ("cycles", "holds_scalar_unit"):
+        built_in, vendors = (
+            {case.name: float(getattr(case, ask)(library)) for case in sampled}
+            for library in ("builtin", "vendor")
+        )
+        assert built_in == pytest.approx(vendors, rel=0.2)
+
+
 @pytest.mark.parametrize(("kind", "type"), [("sum", "i32"), ("prod", "f16"), ("xori", "i16")])
 @pytest.mark.parametrize("length", [3, 9, 17])
 def test_short_reductions_stay_within_their_scratch(benchmark, kind, type, length):
