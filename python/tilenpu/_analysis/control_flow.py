@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tilenpu._ir import (
     is_inside,
     name_of,
     producer,
+    walk,
 )
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import ir
@@ -36,6 +38,30 @@ class Use(NamedTuple):
 
 def uses_of(value: ir.Value) -> list[Use]:
     return [Use(use.owner.opview, use.operand_number) for use in value.uses]
+
+
+def inputs_of(op: ir.OpView) -> Iterator[ir.Value]:
+    """The operands of the op, and of those nested in it."""
+    return (operand for nested in (op, *walk(op)) for operand in nested.operands)
+
+
+def needed_for(ops: Iterable[ir.OpView], values: Iterable[ir.Value]) -> list[ir.OpView]:
+    """Those of the ops that the values are computed by, in their order."""
+    wanted, found = set(values), []
+    for op in reversed(list(ops)):
+        if not wanted.isdisjoint(op.results):
+            wanted.update(inputs_of(op))
+            found.append(op)
+    return found[::-1]
+
+
+def dependent_on(ops: Iterable[ir.OpView], values: Iterable[ir.Value]) -> set[ir.Value]:
+    """The values, and all that these ops compute from them."""
+    reached = set(values)
+    for op in ops:
+        if not reached.isdisjoint(inputs_of(op)):
+            reached.update(op.results)
+    return reached
 
 
 class Slot(NamedTuple):

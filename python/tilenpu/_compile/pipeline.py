@@ -3,6 +3,9 @@
 from tilenpu._compile.options import Options
 from tilenpu._driver import Step
 from tilenpu._passes.alternate_loads import WidenAlternateLoads
+from tilenpu._passes.attention.exponentials import CheapenExponentials
+from tilenpu._passes.attention.merge_steps import MergeSteps
+from tilenpu._passes.attention.row_chunks import ChunkScores
 from tilenpu._passes.completion.core_type import InferCoreType
 from tilenpu._passes.completion.data_layout import InferDataLayout
 from tilenpu._passes.completion.decompose import Decompose
@@ -71,10 +74,13 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         Simplify(),
         DropLowerBounds(),
         PropagateNan(),  # while each reduction is still whole
+        CheapenExponentials(),
+        *([MergeSteps(limits.steps)] if _merges(options) else []),
         *([] if options.compile_mode == "simt_only" else _for_vectors()),
         FitToChip(limits.ub, limits.l0c, limits.l1),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
+        *([ChunkScores()] if _merges(options) else []),
         *([MergePrograms(limits.merged)] if _merges(options) else []),
         *([MergeProducts()] if limits.products and not options.keep_tiles else []),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver.remarks import collect_remarks, remark, report
 from tilenpu._ir import blocks_of, is_tile, move_contents, walk
-from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS, MERGED_PRODUCTS, SCALAR_STEPS
+from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS, MERGED_PRODUCTS, MERGED_STEPS, SCALAR_STEPS
 from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.cube.capabilities import TooWideError
 from tilenpu._passes.fit.spaces import Space, space_of_use
@@ -19,6 +19,7 @@ from tilenpu._support.diagnostics import note
 from tilenpu._targets import target_of
 from tilenpu_dialects.mlir import ir
 
+_RECORDS = {MERGED_ELEMENTS, MERGED_STEPS, HOISTED, SCALAR_STEPS}
 _SMALLEST = Limits(ub=32, l0c=256)
 """Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
 _SMALLEST_BATCH = 4
@@ -43,6 +44,9 @@ def lower_until_it_fits(
             with collect_remarks() as remarks:
                 lower(attempt, limits)
         except OutOfMemoryError as overflow:
+            if steps := _merged_steps(attempt):
+                limits = replace(limits, steps=steps * 2 // 3)
+                continue
             if any(SKEWED in op.attributes for op in walk(attempt)):
                 limits = replace(limits, pipelined=False)
                 continue
@@ -68,6 +72,11 @@ def lower_until_it_fits(
         for name in _RECORDS.intersection(function.attributes):
             del function.attributes[name]
     move_contents(attempt, module)
+
+
+def _merged_steps(attempt: ir.Operation) -> int:
+    counts = (function.attributes.get(MERGED_STEPS) for function in blocks_of(attempt)[0])
+    return max((count.value for count in counts if count is not None), default=0)
 
 
 def _with_less_spent(

@@ -149,6 +149,12 @@ def narrowed_copy(dimension: Dimension, window: Window, inputs: Sequence[ir.Valu
     return copy
 
 
+def counterpart(dimension: Dimension, copy: ir.OpView) -> Dimension:
+    """The same dimension in a copy of its op."""
+    ends = [(each.inputs, each.outputs) for each in dimensions(dimension.op)]
+    return dimensions(copy)[ends.index((dimension.inputs, dimension.outputs))]
+
+
 def narrow_together(
     found: Sequence[Dimension], window: Window, recompute: Callable[[ir.Value], bool]
 ) -> None:

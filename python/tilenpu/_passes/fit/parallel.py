@@ -9,10 +9,8 @@ from itertools import chain
 from tilenpu._analysis.access_index import suspect_pairs
 from tilenpu._analysis.axes import (
     AxisClass,
-    Dimension,
     Role,
     axis_classes,
-    dimensions,
     generated_tiles,
     is_control,
 )
@@ -30,7 +28,7 @@ from tilenpu._passes.fit.chunks import (
     initial_totals,
     scan_totals,
 )
-from tilenpu._passes.fit.narrowing import Step, Window, narrow_together, recipe
+from tilenpu._passes.fit.narrowing import Step, Window, counterpart, narrow_together, recipe
 from tilenpu._passes.fit.spaces import Space
 from tilenpu._passes.fit.spilling import is_spill
 from tilenpu._passes.fit.tile_limits import Excess, Limits, chunk_size
@@ -243,18 +241,13 @@ def _build_chunk(split: _Split, window: Window, totals: Tiles) -> Tiles:
         for old, new in zip(op.results, copy.results, strict=True)
         if old in split.scope.generated
     }
-    found = [_counterpart(each, copies[each.op]) for each in split.axis_class.dimensions]
+    found = [counterpart(each, copies[each.op]) for each in split.axis_class.dimensions]
     narrow_together(found, own, lambda value: value in generated or split.recomputes(value))
     remaining, updated = iter(totals), []
     for scan in map(copies.__getitem__, split.scans):
         with after(scan):
             updated += _continue_scan(scan, [next(remaining) for _ in scan.outputs], window)
     return updated
-
-
-def _counterpart(dimension: Dimension, copy: ir.OpView) -> Dimension:
-    ends = [(each.inputs, each.outputs) for each in dimensions(dimension.op)]
-    return dimensions(copy)[ends.index((dimension.inputs, dimension.outputs))]
 
 
 def _continue_scan(scan: tile.ScanOp, totals: Tiles, window: Window) -> Tiles:

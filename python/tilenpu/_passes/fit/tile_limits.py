@@ -69,6 +69,8 @@ class Limits:
     """The most elements of a tile that merged programs share. 1 keeps programs apart."""
     products: bool = True
     """Whether there is room for programs to share their products."""
+    steps: int = 0
+    """The most steps of a softmax that are taken at once."""
     hoisted: bool = True
     """Whether there is room to keep what is invariant through a loop."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import ALTERNATES, Aliases
-from tilenpu._analysis.control_flow import terminator
+from tilenpu._analysis.control_flow import inputs_of, terminator
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import mixed_functions
 from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, name_of, replace, walk
@@ -15,7 +15,7 @@ from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu._passes.memory.multi_buffer import mark_copies
-from tilenpu._passes.pipelining.stages import Work, inputs_of, stage_work
+from tilenpu._passes.pipelining.stages import Work, stage_work
 from tilenpu_dialects.mlir import ir
 
 SKEWED = "tilenpu.skewed"

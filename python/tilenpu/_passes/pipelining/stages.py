@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from tilenpu._analysis.aliases import Aliases
+from tilenpu._analysis.control_flow import inputs_of
 from tilenpu._analysis.dependences import READ
 from tilenpu._analysis.effects import is_ordered_in_time
 from tilenpu._analysis.pipes import home_cores, pipe_accesses
@@ -70,10 +71,6 @@ def _before_crossing(middle: Work, last: Work) -> Iterator[Work]:
                 yield earlier
             else:
                 pending.append(earlier)
-
-
-def inputs_of(op: ir.OpView) -> Iterator[ir.Value]:
-    return (operand for nested in (op, *walk(op)) for operand in nested.operands)
 
 
 class _Body:
