@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 from tilenpu._analysis.control_flow import slots_of
@@ -82,6 +83,20 @@ def alternation_of(memref: ir.Value) -> ir.OpView | None:
 
 def strip_reshapes(memref: ir.Value) -> ir.Value:
     """The earliest memref that has the same bytes in the same order."""
-    while (op := producer(memref)) is not None and name_of(op) in _RESHAPES:
+    while (op := producer(memref)) is not None and (name_of(op) in _RESHAPES or _recasts(op)):
         memref = op.operands[0]
     return memref
+
+
+def _recasts(op: ir.OpView) -> bool:
+    """Whether it sees a whole allocation in another shape."""
+    if (
+        name_of(op) != "memref.reinterpret_cast"
+        or name_of(producer(op.operands[0])) != "memref.alloc"
+    ):
+        return False
+    old, new = op.operands[0].type, op.result.type
+    if not (old.has_static_shape and new.has_static_shape):
+        return False
+    is_dense = not any(isinstance(each.layout, ir.StridedLayoutAttr) for each in (old, new))
+    return is_dense and math.prod(old.shape) == math.prod(new.shape)

@@ -136,9 +136,13 @@ _ROLE_ALONG_AXIS = {
 }
 
 
+def _is_uniform(op: ir.OpView) -> bool:
+    return name_of(op) == "tensor.empty" or (len(op.results) == 1 and is_splat(op.result))
+
+
 def _dimensions_by_kind(op: ir.OpView, uses: list[Use]) -> list[Dimension]:
     results = list(op.results)
-    if isinstance(op, _ALIGNED) or is_elementwise(op) or (results and is_splat(results[0])):
+    if isinstance(op, _ALIGNED) or is_elementwise(op) or _is_uniform(op):
         return _aligned(op, uses, results)
     if type(op) in _ROLE_ALONG_AXIS:
         return _with_role(_aligned(op, uses, results), op.axis, _ROLE_ALONG_AXIS[type(op)])
@@ -209,7 +213,7 @@ def is_pointwise(op: ir.OpView) -> bool:
     return (
         isinstance(op, tile.ArangeOp | tile.BroadcastOp | tile.TransposeOp)
         or is_elementwise(op)
-        or (len(op.results) == 1 and is_splat(op.result))
+        or _is_uniform(op)
     )
 
 

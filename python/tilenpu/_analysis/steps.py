@@ -20,6 +20,7 @@ from tilenpu._analysis.dependences import (
     Step,
 )
 from tilenpu._analysis.effects import effects_of, is_allocated
+from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.layout import byte_size, is_dense, slice_of
 from tilenpu._analysis.pipes import pipe_accesses
 from tilenpu._ir import (
@@ -111,6 +112,25 @@ def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
     )
 
 
+def _is_slab(view: ir.OpView, loop: ir.OpView) -> bool:
+    """Whether it is a part of a workspace that lies beyond those of the earlier iterations."""
+    if name_of(view) != "memref.reinterpret_cast" or is_inside(view.operands[0], loop):
+        return False
+    base = view.operands[0]
+    if producer(base) is None or hivm.space_of(base.type) is not hivm.AddressSpace.GM:
+        return False
+    [offset], sizes, strides = slice_of(view)
+    reaches = [(symbolic(n) - 1) * symbolic(step) for n, step in zip(sizes, strides, strict=True)]
+    if any(each.number is None or each.number < 0 for each in reaches):
+        return False
+    span = 1 + sum(each.constant for each in reaches)
+    index = blocks_of(loop)[0].arguments[0]
+    start = symbolic(offset, is_opaque=lambda value: not is_inside(value, loop))
+    moving = {atom for atom in start.leaves() if is_inside(atom.value, loop)}
+    rate = start.coefficient(*moving) if [atom.value for atom in moving] == [index] else None
+    return rate is not None and (rate.number or 0) >= span
+
+
 class Steps:
     """The steps of a function, and the way back from them to its ops.
 
@@ -175,7 +195,9 @@ class Steps:
     def _cells_by_row(self, loop: ir.OpView) -> Cells:
         """Of the buffers that only one op of the loop accesses, and that in a new row each time."""
         index = blocks_of(loop)[0].arguments[0]
-        if not (rows := {view.result for view in users(index) if _is_row(view, loop)}):
+        rows = {view.result for view in users(index) if _is_row(view, loop)}
+        rows |= {op.result for op in blocks_of(loop)[0].operations if _is_slab(op, loop)}
+        if not rows:
             return frozenset()
         accessors: defaultdict[int, list[ir.Value]] = defaultdict(list)
         for memref, _, _ in (effect for op in walk(loop) for effect in pipe_accesses(op)):

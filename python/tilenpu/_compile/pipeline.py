@@ -4,6 +4,7 @@ from tilenpu._compile.options import Options
 from tilenpu._driver import Step
 from tilenpu._passes.alternate_loads import WidenAlternateLoads
 from tilenpu._passes.attention.exponentials import CheapenExponentials
+from tilenpu._passes.attention.masks import SkipMasks
 from tilenpu._passes.attention.merge_steps import MergeSteps
 from tilenpu._passes.attention.row_chunks import ChunkScores
 from tilenpu._passes.completion.core_type import InferCoreType
@@ -81,6 +82,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
         *([ChunkScores()] if _merges(options) else []),
+        *([] if options.compile_mode == "simt_only" else [SkipMasks()]),
         *([MergePrograms(limits.merged)] if _merges(options) else []),
         *([MergeProducts()] if limits.products and not options.keep_tiles else []),
         FoldGrid(),  # onto the kind of core that the kernel turned out to need

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from tilenpu._analysis.axes import Axis
 from tilenpu._analysis.control_flow import FOR_BOUNDS, dependent_on, inputs_of, needed_for
 from tilenpu._analysis.integers import symbolic
+from tilenpu._builders.views import empty
 from tilenpu._driver import Pass, option, remark, run_pipeline
 from tilenpu._ir import (
     before,
@@ -54,7 +55,7 @@ from tilenpu_dialects.tile import shape_of
 _MOST_STEPS = 16
 _MOST_COLUMNS = 512
 """Of a group. More save little, and leave a short loop with no groups to overlap."""
-_TEMPORARIES = 5
+_TEMPORARIES = 3
 """About how many tiles like a chunk of one step's scores are live at once."""
 
 _Values: TypeAlias = dict[ir.Value, ir.Value]
@@ -170,7 +171,7 @@ class _Plan:
         lower, upper, step = (symbolic(each, wraps=False) for each in found.loop.operands[:3])
         span = (upper - lower).number
         return min(
-            spare // (2 * sum(map(unpacked_bytes, self.scores)) // share),
+            spare * share // sum(map(unpacked_bytes, [*self.scores, *self.scores, *self.weighted])),
             _MOST_COLUMNS // shape_of(scores)[found.maximum.axis],
             math.ceil(span / step.number) if span is not None and step.number else _MOST_STEPS,
         )
@@ -208,17 +209,21 @@ class _Stack:
         with self._value.location:
             return tile.LoadOp(result=self._value.type, **self._place(step)).result
 
+    def _first(self, count: ir.Value) -> dict[str, Any]:
+        strides = list(map(index_value, dense_strides(self._shape)))
+        upper = [count, *map(index_value, self._shape[1:])]
+        return {"base": self._base, "offset": index_value(0), "strides": strides, "upper": upper}
+
     def load_first(self, count: ir.Value) -> ir.Value:
         with self._value.location:
-            load = tile.LoadOp(
-                base=self._base,
-                offset=index_value(0),
-                strides=list(map(index_value, dense_strides(self._shape))),
-                upper=[count, *map(index_value, self._shape[1:])],
-                result=shaped(self._shape, element_type(self._value)),
-            )
+            type = shaped(self._shape, element_type(self._value))
+            load = tile.LoadOp(result=type, **self._first(count))
         load.attributes[SCORES] = ir.UnitAttr.get()
         return load.result
+
+    def store_first(self, values: ir.Value, count: ir.Value) -> None:
+        with self._value.location:
+            tile.StoreOp(value=values, **self._first(count))
 
 
 class _Groups:
@@ -307,6 +312,10 @@ class _Groups:
         part = extract_window(Axis(stack, 0), Window(step, 1, self._steps))
         return reshape(part, shape_of(stack)[1:])
 
+    def _with_part(self, stack: ir.Value, step: ir.Value, value: ir.Value) -> ir.Value:
+        part = reshape(value, [1, *shape_of(value)])
+        return insert_window(part, Axis(stack, 0), Window(step, 1, self._steps))
+
     def _find_maximum(self, scores: _Values) -> None:
         """What the maximum is taken of replaces scores that nothing else needs."""
         plan, op = self._plan, self._found.maximum
@@ -320,16 +329,10 @@ class _Groups:
         def body(step: ir.Value, known: _Values, carried: list[ir.Value]) -> list[ir.Value]:
             stacks = scores | dict(zip(replaced, carried[1:], strict=True))
             known |= {each: self._part(stack, step) for each, stack in stacks.items()}
-            [value], updated = self._copy([final], known), []
+            [value] = self._copy([final], known)
             with op.location:
-                for stack in carried[1:]:
-                    part, window = (
-                        reshape(value, [1, *shape_of(value)]),
-                        Window(step, 1, self._steps),
-                    )
-                    updated.append(insert_window(part, Axis(stack, 0), window))
-                    value = self._part(updated[0], step)
-                return [Expr(carried[0]).apply(str(op.combiner), Expr(value)).value, *updated]
+                higher = Expr(carried[0]).apply(str(op.combiner), Expr(value)).value
+                return [higher, *(self._with_part(each, step, value) for each in carried[1:])]
 
         lowest = constant(math.nan if op.combiner == "arith.maxnumf" else -math.inf, final.type)
         highest, *updated = self._sweep([lowest, *map(scores.__getitem__, replaced)], body)
@@ -342,17 +345,23 @@ class _Groups:
         plan = self._plan
         summed = [op.inputs[0] for op in plan.sums]
 
-        def body(step: ir.Value, known: _Values, totals: list[ir.Value]) -> list[ir.Value]:
+        def body(step: ir.Value, known: _Values, carried: list[ir.Value]) -> list[ir.Value]:
             known |= {each: self._part(stack, step) for each, stack in scores.items()}
-            self._store_all(plan.weighted, [], step, known, None)
-            sums = []
-            for op, total, term in zip(plan.sums, totals, self._copy(summed, known), strict=True):
-                with op.location:
-                    sums.append((Expr(total) + Expr(term)).value)
-            return sums
+            following = []
+            for old, kept in zip([*plan.weighted, *summed], carried, strict=True):
+                [value] = self._copy([old], known)
+                with old.location:
+                    if kept.type == value.type:
+                        following.append((Expr(kept) + Expr(value)).value)
+                    else:
+                        following.append(self._with_part(kept, step, value))
+            return following
 
-        totals = self._sweep([constant(0, each.type) for each in summed], body)
-        for op, total in zip(plan.sums, totals, strict=True):
+        stacks = [empty([self._steps, *shape_of(v)], element_type(v)) for v in plan.weighted]
+        results = self._sweep([*stacks, *(constant(0, each.type) for each in summed)], body)
+        for value, stack in zip(plan.weighted, results, strict=False):
+            self._stacks[value].store_first(stack, self._count)
+        for op, total in zip(plan.sums, results[len(stacks) :], strict=True):
             self._known[op.result] = clone(op, {op.inputs[0]: total}).result
 
     def _add_products(self) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
+from tilenpu._analysis.aliases import strip_reshapes
 from tilenpu._analysis.control_flow import slots_of
 from tilenpu._analysis.layout import Layout, extents, is_aligned, is_dense, slice_of
 from tilenpu._builders import memrefs
 from tilenpu._builders.pruning import prune
+from tilenpu._builders.views import flat_view
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import (
@@ -26,6 +28,7 @@ from tilenpu._ir import (
     walk,
 )
 from tilenpu._ir.control import branch
+from tilenpu._passes.memory.in_place import repeat_fills
 from tilenpu._passes.memory.parallel_copy import Move, sequence
 from tilenpu._passes.memory.sharing import destinations, keeps_destination, plan_sharing
 from tilenpu._passes.memory.spaces import (
@@ -62,6 +65,7 @@ class Bufferize(Pass, name="hivm-bufferize"):
             infer_spaces(function)
             bufferize_signature(function)
             _branch_instead_of_select(function)
+            repeat_fills(function)
             _Rewriter(function).run()
 
 
@@ -85,6 +89,7 @@ class _Rewriter:
         self._becomes: dict[ir.Value, ir.Value] = {}
         self._passes: defaultdict[ir.OpView, list[tuple[ir.Value, ir.Value]]] = defaultdict(list)
         """The tensors that an op passes along a loop or a branch, each with its new name."""
+        self._inserted: set[ir.OpView] = set()
 
     def run(self) -> None:
         replaced = []
@@ -115,9 +120,22 @@ class _Rewriter:
             type = group[0].type
             if not type.has_static_shape:
                 raise UnsupportedError.at(op, f"a tile needs a static shape, but this is {type}")
+            if (part := self._slice_for(group)) is not None:
+                self._becomes |= {each: _unflattened(part, each.type.shape) for each in group}
+                continue
             buffer = memrefs.allocate(type.shape, type.element_type, space_for(group))
             for tensor in group:
                 self._becomes[tensor] = memrefs.reinterpret(buffer, tensor.type.shape)
+
+    def _slice_for(self, group: list[ir.Value]) -> ir.Value | None:
+        """The slice that the group's last tensor is inserted into, if it can be made there."""
+        if (insertion := self._sharing.slices.get(group[0])) is None:
+            return None
+        part = _subview(self._becomes[insertion.operands[1]], insertion, insertion.operands[0].type)
+        if not (Layout.of(part).is_contiguous and is_aligned(part, self._alignment)):
+            return None
+        self._inserted.add(insertion)
+        return flat_view(part)
 
     def _pass_carried(self, op: ir.OpView) -> None:
         """Makes the copies that are left when a loop is entered, or a block ends."""
@@ -163,7 +181,7 @@ class _Rewriter:
             case "tensor.insert", _:
                 ir.Operation.create("memref.store", operands=operands)
             case "tensor.insert_slice", [source, target, *_]:
-                if not _is_slice(source, target, op):
+                if op not in self._inserted and not _is_slice(source, target, op):
                     self._copy(source, _subview(target, op, op.operands[0].type))
             case "tensor.extract", _:
                 return build("memref.load", operands, op.result.type)
@@ -178,6 +196,8 @@ class _Rewriter:
                 return memrefs.expand(source, _groups(op), shape)
             case "hivm.hir.bitcast", [source]:
                 return memrefs.bitcast(source, op.result.type.element_type)
+            case "bufferization.to_tensor", [source] if op.result in self._becomes:
+                source.replace_all_uses_with(self._becomes[op.result])
             case "bufferization.to_tensor" | "tensor.cast", [source]:
                 return source
             case "bufferization.to_buffer", [source]:
@@ -242,6 +262,10 @@ def _subview(whole: ir.Value, op: ir.OpView, part: ir.ShapedType) -> ir.Value:
     return memrefs.subview(whole, offsets, sizes, steps, part.rank, extents(part.shape))
 
 
+def _unflattened(flat: ir.Value, shape: list[int]) -> ir.Value:
+    return flat if len(shape) == 1 else memrefs.expand(flat, [range(len(shape))], shape)
+
+
 def _is_slice(view: ir.Value, whole: ir.Value, op: ir.OpView) -> bool:
     """Whether the view is already the slice that `op` names, having been written in place."""
     maker = producer(view)
@@ -275,4 +299,5 @@ def _root_of(view: ir.Value) -> ir.Value:
 def _same_bytes(a: ir.Value, b: ir.Value) -> bool:
     """For two views of one shape."""
     dense = not any(isinstance(view.type.layout, ir.StridedLayoutAttr) for view in (a, b))
-    return dense and _root_of(a) == _root_of(b)
+    origin = _root_of if dense else strip_reshapes
+    return bool(origin(a) == origin(b))

@@ -3,7 +3,7 @@
 import heapq
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 
@@ -48,11 +48,12 @@ def _largest_first(request: Request) -> tuple[int, int]:
     return -request.size, request.start
 
 
-def apart_by_pipe(requests: Sequence[Request]) -> list[int]:
+def apart_by_pipe(requests: Sequence[Request], crowded: Set[str] = frozenset()) -> list[int]:
     """A roomy layout, in which reusing an address seldom makes one pipe wait for another.
 
     Buffers share addresses only with those that the same DMA pipes move, and not with the next
-    such buffer, whose transfer can then overlap the work on this one.
+    such buffer, whose transfer can then overlap the work on this one. Those of the `crowded` pipes
+    may share with the next.
     """
     arenas = defaultdict(list)
     for index in sorted(range(len(requests)), key=lambda index: requests[index].start):
@@ -61,7 +62,9 @@ def apart_by_pipe(requests: Sequence[Request]) -> list[int]:
     base = 0
     for movers, indices in arenas.items():
         members = [requests[index] for index in indices]
-        placed = _first_fit(_outlasting_next(members) if movers else members, _largest_first)
+        placed = _first_fit(
+            _outlasting_next(members) if movers - crowded else members, _largest_first
+        )
         base += -base % max(member.alignment for member in members)
         for index, offset in zip(indices, placed, strict=True):
             offsets[index] = base + offset

@@ -148,6 +148,8 @@ class _Layout(NamedTuple):
     doubled: set[Buffer]
     halves: dict[Buffer, int]
     is_roomy: bool
+    stores_in_turn: bool = False
+    """Whether a roomy layout lets one stored buffer take the address of the one before."""
 
 
 def _layouts(memory: _Memory, doubled: set[Buffer], halves: dict[Buffer, int]) -> Iterator[_Layout]:
@@ -158,6 +160,7 @@ def _layouts(memory: _Memory, doubled: set[Buffer], halves: dict[Buffer, int]) -
         worked_on = {buffer for buffer in doubled if not _is_staging(buffer)}
         if worked_on != doubled:
             yield _Layout(worked_on, halves, is_roomy=True)
+        yield _Layout(doubled, halves, is_roomy=True, stores_in_turn=True)
     if halves:
         yield _Layout(doubled, halves, is_roomy=False)
     yield _Layout(doubled, {}, is_roomy=False)
@@ -192,9 +195,10 @@ def _lay_out(
                 buffers, entries, shifts, alignments, strict=True
             )
         ]
-        offsets = (
-            apart_by_pipe(requests) if layout.is_roomy else place(requests, memory.capacity - base)
-        )
+        if layout.is_roomy:
+            offsets = apart_by_pipe(requests, {"MTE3"} if layout.stores_in_turn else set())
+        else:
+            offsets = place(requests, memory.capacity - base)
     placed = (
         dataclasses.replace(entry, address=base + offset + shift)
         for entry, offset, shift in zip(entries, offsets, shifts, strict=True)

@@ -7,6 +7,7 @@ buffer, and the copy vanishes, unless that would overwrite something that is rea
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import Use, slots_of
@@ -14,10 +15,10 @@ from tilenpu._analysis.liveness import Interval, Timeline
 from tilenpu._analysis.pipes import reusable_sources
 from tilenpu._ir import is_tile, name_of
 from tilenpu._passes.memory.coalescing import Groups
+from tilenpu._passes.memory.in_place import RESHAPES, allocation_behind, may_write_slice
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
-_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
 _UPDATES = ("tensor.insert", "tensor.insert_slice")
 
 
@@ -27,6 +28,8 @@ class Sharing:
     """The tensors of each buffer, under the op that the buffer must precede."""
     undefined: set[ir.Value]
     """Tensors whose contents need not be copied."""
+    slices: dict[ir.Value, ir.OpView]
+    """The first tensor of each group that may lie in the slice which that op inserts it into."""
 
 
 def destinations(op: ir.OpView) -> list[int]:
@@ -66,6 +69,7 @@ class _Planner:
         self._passed: set[Use] = set()
         self._apart: list[tuple[ir.Value, ir.Value]] = []
         """Operands, each with a result that may not overwrite it although another result may."""
+        self._overwritable: dict[ir.Value, list[ir.Value]] = {}
 
     def visit(self, op: ir.OpView) -> None:
         for slot in slots_of(op):
@@ -91,9 +95,14 @@ class _Planner:
         source = next((v for v in op.operands if isinstance(v.type, ir.ShapedType)), None)
         if source is None:
             self._define(result, op)
+        elif allocation := allocation_behind(op, self.timeline.places):
+            self._define(result, allocation)
+            if result in self._lives:
+                birth = self.timeline.birth(allocation.result)
+                self._lives[result] = self._lives[result].hull(Interval(birth, birth))
         elif source in self._owner:
             self._owner[result] = self._owner[source]
-            if source in self._whole and name_of(op) in _RESHAPES:
+            if source in self._whole and name_of(op) in RESHAPES:
                 self._whole.add(result)
         if name_of(op) == "tensor.empty" or source in self._undefined:
             self._undefined.add(result)
@@ -114,6 +123,8 @@ class _Planner:
         keeps = bool(replaced) and keeps_destination(op)
         by_result = [] if keeps else [reusable_sources(op, k) for k in range(len(replaced))]
         reusable = {value for sources in by_result for value in sources}
+        for result, sources in zip(op.results, by_result, strict=False):
+            self._overwritable[result] = [self._owner[v] for v in sources if v in self._whole]
         self._apart += [
             (self._owner[value], result)
             for result, sources in zip(op.results, by_result, strict=False)
@@ -141,10 +152,43 @@ class _Planner:
             source = use.value
             if source in self._whole and source not in self._undefined and target in self._lives:
                 groups.merge(self._owner[source], target)
+        self._update_carried_in_place(groups)
         members: dict[ir.Value, list[ir.Value]] = {}
         for value in self._lives:
             members.setdefault(groups.leader(value), []).append(value)
         by_op: dict[ir.OpView, list[list[ir.Value]]] = {}
         for group in members.values():
             by_op.setdefault(self._makers[group[0]], []).append(group)
-        return Sharing(by_op, self._undefined)
+        return Sharing(by_op, self._undefined, dict(self._in_slices(groups, members)))
+
+    def _update_carried_in_place(self, groups: Groups[ir.Value]) -> None:
+        """In `x = x * a + b`, the product takes the buffer that the loop carries."""
+        carried = {groups.leader(slot[0]) for slot in self._slots}
+        for result, temporaries in self._overwritable.items():
+            if result in self._lives and groups.leader(result) in carried:
+                for each in temporaries:
+                    leader = groups.leader(result)
+                    if leader in map(groups.leader, self._overwritable.get(each, ())):
+                        groups.merge(each, result)
+                        carried.add(groups.leader(result))
+
+    def _in_slices(
+        self, groups: Groups[ir.Value], members: dict[ir.Value, list[ir.Value]]
+    ) -> Iterator[tuple[ir.Value, ir.OpView]]:
+        places = self.timeline.places
+        for (op, _), result in self._flows:
+            if name_of(op) != "tensor.insert_slice":
+                continue
+            source, destination = op.operands[:2]
+            if source not in self._whole or not {destination, result} <= self._owner.keys():
+                continue
+            leaders = {value: groups.leader(owner) for value, owner in self._owner.items()}
+            views = {value for value, leader in leaders.items() if leader == leaders[result]}
+            part = members[leaders[source]]
+            if (
+                destination in views
+                and source not in views
+                and all(self._lives[each].end <= places[op].end for each in part)
+                and may_write_slice(op, self._makers[part[0]], places, views)
+            ):
+                yield part[0], op

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu._passes.memory.multi_buffer import mark_copies
+from tilenpu._passes.pipelining.schedule import schedule, single_buffers
 from tilenpu._passes.pipelining.stages import Work, stage_work
 from tilenpu_dialects.mlir import ir
 
@@ -60,17 +61,20 @@ class _Skewer:
 
     def build(self) -> list[ir.Value]:
         self._hoist_buffers()
+        parts = schedule(self._work)
         lower, upper, step, *initial = self._loop.operands
         span = Expr(upper) - Expr(lower)
         trips = (span.maximum(0) + Expr(step) - 1).apply("arith.divui", Expr(step))
         trips = _as_type(trips, "index")
 
         def run_stages(time: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
-            # Last stage first: it frees the copies that the earlier ones are about to fill.
-            results = {
-                stage: self._run_stage(stage, Expr(time), trips, carried[stage :: self._stages])
-                for stage in reversed(range(self._stages))
-            }
+            results = [carried[stage :: self._stages] for stage in range(self._stages)]
+            last_parts = {part[0].stage: part for part in parts}
+            shared = {op.result: clone(op, {}).result for op in self._allocations_across(parts)}
+            for part in parts:
+                stage = part[0].stage
+                own, is_last = carried[stage :: self._stages], part is last_parts[stage]
+                results[stage] = self._run(part, Expr(time), trips, shared, own, is_last)
             time.owner.owner.attributes[SKEWED] = ir.UnitAttr.get()
             return [results[s][i] for i in range(len(initial)) for s in range(self._stages)]
 
@@ -83,38 +87,55 @@ class _Skewer:
         for each in self._work:
             for place in each.reads | each.writes:
                 stages[place].append(each.stage)
+        single = single_buffers(self._work)
         for op in filter(is_allocation, self._body.operations):
             if (used := stages[op.result]) and (distance := max(used) - min(used)):
                 # With one copy, the writer would have to wait for the reader in the same iteration.
-                copies = [clone(op, {}).result for _ in range(max(distance, 2))]
+                count = 1 if op.result in single and distance == 1 else max(distance, 2)
+                copies = [clone(op, {}).result for _ in range(count)]
                 for copy in copies:
                     mark_copies(copy, 1)
                 self._rings[op.result] = copies
 
-    def _run_stage(
-        self, stage: int, time: Expr, trips: Expr, carried: list[ir.Value]
+    def _run(
+        self,
+        part: list[Work],
+        time: Expr,
+        trips: Expr,
+        shared: dict[ir.Value, ir.Value],
+        carried: list[ir.Value],
+        is_last: bool,
     ) -> list[ir.Value]:
-        iteration = time - stage
+        """The last part of a stage passes its scalars on."""
+        stage = part[0].stage
+        iteration, passed = time - stage, list(self._end.operands) if is_last else []
 
         def run() -> list[ir.Value]:
             lower, _, step = map(Expr, self._loop.operands[:3])
             index = lower + _as_type(iteration, lower.element) * step
-            mapping = dict(zip(self._body.arguments, [index.value, *carried], strict=True))
-            own = [each.op for each in self._work if each.stage == stage]
-            for op in self._with_inputs([*own, self._end])[:-1]:
+            mapping = shared | dict(zip(self._body.arguments, [index.value, *carried], strict=True))
+            for op in self._with_inputs([each.op for each in part], passed):
                 if is_allocation(op) and op.result in self._rings:
                     mapping[op.result] = _copy_for(self._rings[op.result], time, stage)
-                else:
+                elif not (is_allocation(op) and op.result in shared):
                     clone(op, mapping)
-            return [mapping.get(value, value) for value in self._end.operands]
+            return [mapping.get(value, value) for value in passed]
 
         is_active = iteration.compare("ult", trips).value
-        return branch(is_active, [value.type for value in carried], run, lambda: carried)
+        return branch(is_active, [v.type for v in passed], run, lambda: carried[: len(passed)])
 
-    def _with_inputs(self, ops: Iterable[ir.OpView]) -> list[ir.OpView]:
+    def _allocations_across(self, parts: list[list[Work]]) -> list[ir.OpView]:
+        """Those that several parts of one stage use."""
+        counts = Counter(
+            place for part in parts for place in set().union(*(w.reads | w.writes for w in part))
+        )
+        allocations = filter(is_allocation, self._body.operations)
+        return [op for op in allocations if counts[op.result] > 1 and op.result not in self._rings]
+
+    def _with_inputs(self, ops: Iterable[ir.OpView], passed: list[ir.Value]) -> list[ir.OpView]:
         """With the ops of the body that compute their operands, in the body's order."""
         wanted, found = set(ops), []
-        values: set[ir.Value] = set()
+        values = set(passed)
         for op in reversed(list(self._body.operations)):
             if op in wanted or not values.isdisjoint(op.results):
                 values.update(inputs_of(op))

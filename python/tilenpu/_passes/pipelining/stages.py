@@ -11,7 +11,7 @@ from tilenpu._analysis.control_flow import inputs_of
 from tilenpu._analysis.dependences import READ
 from tilenpu._analysis.effects import is_ordered_in_time
 from tilenpu._analysis.pipes import home_cores, pipe_accesses
-from tilenpu._ir import blocks_of, is_memref, producer, walk
+from tilenpu._ir import blocks_of, is_memref, is_used, name_of, producer, walk
 from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu_dialects import hivm
@@ -35,9 +35,11 @@ class Work:
     writes: set[Hashable]
     after: set[Work] = field(default_factory=set)
     stage: int = 0
+    is_early: bool = False
+    """Whether it is a load that runs a stage ahead of the work on what it brings."""
 
     def gap_to(self, later: Work) -> int:
-        return int(self.core is not later.core)
+        return int(self.is_early or self.core is not later.core)
 
 
 def stage_work(loop: ir.OpView, aliases: Aliases) -> list[Work] | None:
@@ -47,6 +49,7 @@ def stage_work(loop: ir.OpView, aliases: Aliases) -> list[Work] | None:
         if len({each.core for each in body.work}) < 2:
             return None
         groups = body.inseparable()
+        _mark_early_loads(body.work, groups)
         _place_early(body.work, groups)
     except _SerialError:
         return None
@@ -60,9 +63,30 @@ def stage_work(loop: ir.OpView, aliases: Aliases) -> list[Work] | None:
     return body.work if waits_for_itself else None
 
 
+def _mark_early_loads(work: list[Work], groups: list[list[Work]]) -> None:
+    """Loops outlast the vector pipe's queue, so a load that is issued behind them starts late."""
+    vector = [each for each in work if each.core is hivm.CoreType.VECTOR]
+    if any(is_used(value) for each in vector for value in each.op.results):
+        return  # the parts of a stage cannot pass scalars to each other
+    loads = [
+        each
+        for each in vector
+        if {type(op) for op in (each.op, *walk(each.op)) if pipe_accesses(op)} == {hivm.LoadOp}
+        and each.after
+        and all(earlier.core is not each.core for earlier in each.after)
+        and len(each.writes) == 1
+        and any(each.writes & other.reads for other in vector)
+        and not any(each in group for group in groups)
+    ]
+    filled = {place for each in loads for place in each.writes}
+    if any(name_of(each.op) == "scf.for" and filled & each.reads for each in vector):
+        for each in loads:
+            each.is_early = True
+
+
 def _before_crossing(middle: Work, last: Work) -> Iterator[Work]:
     """The work on `last`'s core that it waits for by way of the other core."""
-    pending = [middle] if middle.gap_to(last) else []
+    pending = [middle] if middle.core is not last.core else []
     seen: set[Work] = set()
     while pending:
         for earlier in pending.pop().after - seen:
