@@ -27,6 +27,7 @@ from tilenpu._ir import (
 from tilenpu._ir.arith import Expr, predicate_of
 from tilenpu._passes.attention.weights import UnknownWeightError, Weight, weigh
 from tilenpu._passes.cube import capabilities as cube
+from tilenpu._passes.optimize.nan_maxima import NAN_IS_MASKED
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
@@ -133,7 +134,8 @@ def _origin(
     scales: list[ir.Value] = []
     while (op := producer(value)) is not None and cube.only_use(value):
         if isinstance(op, tile.ReduceOp) and op.combiner in MAXIMA:
-            if name_of(update) == MAXIMA[1] and op.combiner == MAXIMA[0]:
+            is_mixed = (op.combiner, name_of(update)) == MAXIMA
+            if is_mixed and NAN_IS_MASKED not in op.attributes:
                 break  # one NaN would hide the other steps' maxima
             return op, new, scales
         if isinstance(op, tile.ReshapeOp):

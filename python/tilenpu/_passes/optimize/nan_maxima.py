@@ -33,6 +33,9 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+NAN_IS_MASKED = "tile.nan_is_masked"
+"""Marks a reduction whose result does not matter for a row with a NaN in it."""
+
 _MOVES = ("tile.reshape", "tile.broadcast", "tensor.splat", "tensor.extract")
 _KEEP_NAN = {
     *PROPAGATING.values(),
@@ -73,7 +76,10 @@ def _free_to_propagate(op: ir.OpView) -> list[ir.Value]:
         return [op.result] if all(map(_is_number, op.operands)) else []
     if _is_number(parent.inputs[0]):
         return [op.result]
-    return [op.result, *_running_extremes(parent.outputs[0])] if _is_masked_by_nan(parent) else []
+    if not _is_masked_by_nan(parent):
+        return []
+    parent.attributes[NAN_IS_MASKED] = ir.UnitAttr.get()
+    return [op.result, *_running_extremes(parent.outputs[0])]
 
 
 def _is_number(value: ir.Value, depth: int = _DEEPEST) -> bool:
