@@ -76,9 +76,9 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         DropLowerBounds(),
         PropagateNan(),  # while each reduction is still whole
         CheapenExponentials(),
-        *([MergeSteps(limits.steps)] if _merges(options) else []),
         *([] if options.compile_mode == "simt_only" else _for_vectors()),
         FitToChip(limits.ub, limits.l0c, limits.l1),
+        *([MergeSteps(limits.steps)] if _merges(options) else []),
         PlaceDots(),  # before legalisation, which only the vector core's work needs
         ShareVectorWork(),
         *([ChunkScores()] if _merges(options) else []),

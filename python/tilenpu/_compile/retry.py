@@ -44,10 +44,11 @@ def lower_until_it_fits(
             with collect_remarks() as remarks:
                 lower(attempt, limits)
         except OutOfMemoryError as overflow:
-            if steps := _merged_steps(attempt):
+            if (steps := _merged_steps(attempt)) and overflow.space == Space.UB.value:
                 limits = replace(limits, steps=steps * 2 // 3)
                 continue
-            if any(SKEWED in op.attributes for op in walk(attempt)):
+            is_skewed = any(SKEWED in op.attributes for op in walk(attempt))
+            if is_skewed and overflow.space != Space.L0C.value:
                 limits = replace(limits, pipelined=False)
                 continue
             if thriftier := _with_less_spent(limits, attempt, overflow):

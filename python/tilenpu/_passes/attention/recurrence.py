@@ -1,16 +1,17 @@
-"""Recognises the loop of an online softmax.
+"""Recognises loops that only sum up their steps, plainly or as an online softmax does.
 
-It keeps a maximum for each row, and sums whose terms are all divided by the exponential of that
-maximum. When the maximum grows the sums are rescaled, so they end the same if it grows less often.
+That keeps a maximum for each row, and sums whose terms are all divided by the exponential of it.
+When the maximum grows the sums are rescaled, so they end the same if it grows less often.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from tilenpu._analysis.control_flow import Slot, dependent_on, slots_of
-from tilenpu._analysis.effects import accesses, is_ordered_in_time
+from tilenpu._analysis.effects import is_ordered_in_time, own_accesses
 from tilenpu._ir import (
     blocks_of,
     constant_of,
@@ -42,54 +43,71 @@ class NoRecurrenceError(Exception):
         self.op, self.reason = op, reason
 
 
-@dataclass
-class Recurrence:
-    loop: ir.OpView
-    maximum: tile.ReduceOp
+class Maximum(NamedTuple):
+    reduction: tile.ReduceOp
     """Of one step's scores."""
     peak: ir.Value
     """The running maximum, after a step."""
     scales: list[ir.Value]
-    """Uniform tiles that multiply `maximum`. It keeps its order only if none is negative."""
-    terms: list[ir.OpView] = field(default_factory=list)
-    """The dots and reductions that give what a step adds to each sum."""
-    counters: dict[ir.Value, ir.Value] = field(default_factory=dict)
+    """Uniform tiles that multiply the reduction. It keeps its order only if none is negative."""
+
+
+class Sum(NamedTuple):
+    slot: Slot
+    term: ir.OpView
+    """The dot or the reduction that gives what a step adds."""
+    weight: Weight | None
+    """None unless it is rescaled."""
+
+
+@dataclass
+class Recurrence:
+    loop: ir.OpView
+    maximum: Maximum | None
+    sums: list[Sum]
+    counters: dict[ir.Value, ir.Value]
     """Carried integers, each with what a step adds to it."""
 
 
 def recurrence_of(loop: ir.OpView) -> Recurrence:
     """Expects that no dot of the loop adds to anything but zero or another dot."""
     for op in walk(loop):
-        if is_ordered_in_time(op) or any(each.writes for each in accesses(op)):
+        if is_ordered_in_time(op) or any(each.writes for each in own_accesses(op)):
             raise NoRecurrenceError(op, "the loop has an effect here")
     counters = {
         slot.targets[0]: step for slot in slots_of(loop) if (step := _step_of(slot)) is not None
     }
     slots = [slot for slot in slots_of(loop) if slot.targets[0] not in counters]
     maxima = [(slot, update) for slot in slots if (update := _update_of_maximum(slot))]
-    if len(maxima) != 1 or len(long_axes(shape_of(maxima[0][0].targets[0]))) != 1:
-        raise NoRecurrenceError(loop, "it does not keep one running maximum for each row")
-    [(running, update)] = maxima
-    sums = [slot for slot in slots if slot is not running]
+    try:
+        if not maxima:
+            return Recurrence(loop, None, [_sum_in(slot, {}) for slot in slots], counters)
+        slots.remove(maxima[0][0])
+        return Recurrence(loop, *_rescaled(loop, *maxima[0], slots), counters)
+    except UnknownWeightError as unknown:
+        raise NoRecurrenceError(unknown.op, "this is not in proportion to exp(-maximum)") from None
+
+
+def _rescaled(
+    loop: ir.OpView, running: Slot, update: ir.OpView, others: list[Slot]
+) -> tuple[Maximum, list[Sum]]:
     old, new = running.targets[0], running.sources[1].value
-    found = Recurrence(loop, *_origin(update, old, new), counters=counters)
-    chain = {update, *_guard_of(new)}
-    if len(chain) > 1 and (len(users(update.result)) != 2 or is_used(running.targets[1])):
+    if len(long_axes(shape_of(old))) != 1:
+        raise NoRecurrenceError(update, "this is not a maximum for each of several rows")
+    maximum, guard = _origin(update, old, new), _guard_of(new)
+    *ops, _ = blocks_of(loop)[0].operations
+    if maximum.reduction.inputs[0] in dependent_on(ops, [old]):
+        raise NoRecurrenceError(maximum.reduction, "the scores depend on the running maximum")
+    if guard and (set(users(update.result)) != set(guard) or is_used(running.targets[1])):
         raise NoRecurrenceError(update, "this maximum is used without its guard, or after the loop")
     axis = shape_of(old).index(max(shape_of(old)))
     given = {old: Weight(1, 0, False, axis), new: Weight(0, 1, False, axis)}
-    *ops, _ = blocks_of(loop)[0].operations
-    updates = {op for slot in sums for op in _updates_of_sum(slot)}
-    try:
-        weights = weigh((op for op in ops if op not in chain | updates), given)
-        totals = {slot.targets[1]: _check_sum(slot, weights, found) for slot in sums}
-        if len(chain) > 1:  # a guard moves the maximum, so no later value may tell where it is
-            weigh(ops_after(loop), {total: each for total, each in totals.items() if each})
-    except UnknownWeightError as unknown:
-        raise NoRecurrenceError(unknown.op, "this is not in proportion to exp(-maximum)") from None
-    if found.maximum.inputs[0] in dependent_on(ops, [old]):
-        raise NoRecurrenceError(found.maximum, "the scores depend on the running maximum")
-    return found
+    updates = {update, *guard, *(op for slot in others for op in _updates_of_sum(slot))}
+    weights = weigh((op for op in ops if op not in updates), given)
+    sums = [_sum_in(slot, weights) for slot in others]
+    if guard:  # which moves the maximum, so no later value may tell where it is
+        weigh(ops_after(loop), {each.slot.targets[1]: each.weight for each in sums if each.weight})
+    return maximum, sums
 
 
 def _step_of(slot: Slot) -> ir.Value | None:
@@ -127,9 +145,7 @@ def _update_of_maximum(slot: Slot) -> ir.OpView | None:
     return op if is_update else None
 
 
-def _origin(
-    update: ir.OpView, old: ir.Value, new: ir.Value
-) -> tuple[tile.ReduceOp, ir.Value, list[ir.Value]]:
+def _origin(update: ir.OpView, old: ir.Value, new: ir.Value) -> Maximum:
     value = _other(update, old)
     scales: list[ir.Value] = []
     while (op := producer(value)) is not None and cube.only_use(value):
@@ -137,7 +153,7 @@ def _origin(
             is_mixed = (op.combiner, name_of(update)) == MAXIMA
             if is_mixed and NAN_IS_MASKED not in op.attributes:
                 break  # one NaN would hide the other steps' maxima
-            return op, new, scales
+            return Maximum(op, new, scales)
         if isinstance(op, tile.ReshapeOp):
             value = op.source
         elif name_of(op) == "arith.mulf" and (uniform := list(filter(is_splat, op.operands))):
@@ -160,8 +176,7 @@ def _updates_of_sum(slot: Slot) -> list[ir.OpView]:
     return ops
 
 
-def _check_sum(slot: Slot, weights: dict[ir.Value, Weight], found: Recurrence) -> Weight | None:
-    """Notes its term, and returns its weight."""
+def _sum_in(slot: Slot, weights: dict[ir.Value, Weight]) -> Sum:
     *rescaling, addition = _updates_of_sum(slot)
     term = _other(addition, rescaling[0].result if rescaling else slot.targets[0])
     weight = weights.get(term)
@@ -178,7 +193,6 @@ def _check_sum(slot: Slot, weights: dict[ir.Value, Weight], found: Recurrence) -
     is_total = cube.is_cube_dot(op) or getattr(op, "combiner", None) == "arith.addf"
     if not (is_total and isinstance(op, tile.DotOp | tile.ReduceOp) and cube.only_use(term)):
         raise NoRecurrenceError(addition, "this adds neither a product nor a reduction")
-    if not is_inside(op, found.loop) or Expr(term).element != "f32":
+    if not is_inside(op, slot.sources[0].op) or Expr(term).element != "f32":
         raise NoRecurrenceError(addition, "this adds no f32 term of its own step")
-    found.terms.append(op)
-    return weight
+    return Sum(slot, op, weight)

@@ -7,7 +7,8 @@ import math
 from dataclasses import dataclass, replace
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
-from tilenpu._builders.addresses import Axis, axes_of, global_view
+from tilenpu._analysis.integers import symbolic
+from tilenpu._builders.addresses import Axis, axes_of, global_view, is_partial
 from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_tile, flat_view, window
 from tilenpu._driver import Pass
@@ -225,8 +226,8 @@ class _Lowering:
             self._lower_deep(deep)
         else:
             self.lower_nested(op)
-        lower, upper = map(constant_of, op.operands[:2])
-        always_runs = lower is not None and upper is not None and lower < upper
+        lower, upper = op.operands[:2]
+        always_runs = bool(carried) and symbolic(lower).range.high < symbolic(upper).range.low
         end = body.operations[-1]
         for position in carried:
             total, result = self._accumulators[end.operands[position]], op.results[position]
