@@ -4,6 +4,7 @@ from tilenpu._compile.options import Options
 from tilenpu._driver import Step
 from tilenpu._passes.alternate_loads import WidenAlternateLoads
 from tilenpu._passes.attention.exponentials import CheapenExponentials
+from tilenpu._passes.attention.load_ahead import LoadAhead
 from tilenpu._passes.attention.masks import SkipMasks
 from tilenpu._passes.attention.merge_steps import MergeSteps
 from tilenpu._passes.attention.row_chunks import ChunkScores
@@ -90,6 +91,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         *([] if options.compile_mode == "simt_only" else [CopyRuns()]),
         *([] if options.keep_tiles else [DeepenLoops()]),
         LowerDots(),
+        *([LoadAhead()] if _merges(options) else []),
         *(_to_functions(options, target) if target.registers else _to_instructions(options)),
     ]
 

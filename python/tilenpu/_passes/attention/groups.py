@@ -32,6 +32,9 @@ from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
+STEPS = "tile.steps"
+"""On a loop over the steps of a group: the most that there are."""
+
 _Values: TypeAlias = dict[ir.Value, ir.Value]
 
 
@@ -121,6 +124,8 @@ class Groups:
         body: Callable[[ir.Value, _Values, list[ir.Value]], list[ir.Value]],
     ) -> list[ir.Value]:
         def run(step: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
+            most = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), self._steps)
+            step.owner.owner.attributes[STEPS] = most
             return body(step, self._known | self._counters(self._first + Expr(step)), carried)
 
         return carrying_loop(0, self._count, list(initial), run)

@@ -23,19 +23,11 @@ _CHUNK_ELEMENTS = 2048
 """Of one step. An instruction on fewer would spend most of its time starting."""
 _FEWEST_ROWS = 8
 """A value for each of these fills a block."""
-_MOST_CHUNKS = 4
 
 
 def chunks_of(rows: int, columns: int) -> int:
     """Into how many chunks the scores that a vector core has of one step are cut."""
-    chunks = 1
-    while (
-        rows * columns > chunks * _CHUNK_ELEMENTS
-        and rows % (2 * chunks * _FEWEST_ROWS) == 0
-        and chunks < _MOST_CHUNKS
-    ):
-        chunks *= 2
-    return chunks
+    return 2 if rows * columns > _CHUNK_ELEMENTS and rows % (2 * _FEWEST_ROWS) == 0 else 1
 
 
 @dataclass(frozen=True)

@@ -161,6 +161,10 @@ def _layouts(memory: _Memory, doubled: set[Buffer], halves: dict[Buffer, int]) -
         if worked_on != doubled:
             yield _Layout(worked_on, halves, is_roomy=True)
         yield _Layout(doubled, halves, is_roomy=True, stores_in_turn=True)
+    elif memory.name == "L0C" and len(depths := {len(each.loops) for each in doubled}) > 1:
+        # Two copies are of no use to a buffer that shares them with those of an inner loop.
+        yield _Layout(doubled, halves, is_roomy=True)
+        yield _Layout({b for b in doubled if len(b.loops) == max(depths)}, halves, is_roomy=True)
     if halves:
         yield _Layout(doubled, halves, is_roomy=False)
     yield _Layout(doubled, {}, is_roomy=False)

@@ -14,7 +14,7 @@ from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, name_of, replace
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.memory.buffers import is_allocation
-from tilenpu._passes.memory.multi_buffer import mark_copies
+from tilenpu._passes.memory.multi_buffer import mark_copies, marks_of
 from tilenpu._passes.pipelining.schedule import schedule, single_buffers
 from tilenpu._passes.pipelining.stages import Work, stage_work
 from tilenpu_dialects.mlir import ir
@@ -118,7 +118,8 @@ class _Skewer:
                 if is_allocation(op) and op.result in self._rings:
                     mapping[op.result] = _copy_for(self._rings[op.result], time, stage)
                 elif not (is_allocation(op) and op.result in shared):
-                    clone(op, mapping)
+                    for each in (op, *(marks_of(op) if is_allocation(op) else ())):
+                        clone(each, mapping)
             return [mapping.get(value, value) for value in passed]
 
         is_active = iteration.compare("ult", trips).value
