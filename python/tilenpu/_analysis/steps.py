@@ -41,7 +41,6 @@ from tilenpu_dialects.base import Effect
 from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
 
-_INNER_VIEWS = ("memref.subview", "memref.collapse_shape")
 _WORKSPACE = "workspace"
 _WHOLE_SPACE = range(-1 << 62, 1 << 62)
 
@@ -114,17 +113,12 @@ def _is_row(view: ir.OpView, loop: ir.OpView) -> bool:
 
 
 def _is_slab(view: ir.OpView, loop: ir.OpView) -> bool:
-    """Whether it is a part of a workspace, or of L1, beyond those of the earlier iterations."""
-    if name_of(view) not in ("memref.reinterpret_cast", "memref.subview"):
+    """Whether it is a part of a workspace that lies beyond those of the earlier iterations."""
+    if name_of(view) != "memref.reinterpret_cast" or is_inside(base := view.operands[0], loop):
         return False
-    base, space = view.operands[0], hivm.space_of(view.result.type)
-    if producer(base) is None or is_inside(base, loop):
+    if producer(base) is None or hivm.space_of(base.type) is not hivm.AddressSpace.GM:
         return False
-    (offset, *_), sizes, strides = slice_of(view)
-    if space is hivm.AddressSpace.L1 and name_of(view) == "memref.subview" and is_dense(base.type):
-        sizes, strides = sizes[:1], strides[:1]
-    elif space is not hivm.AddressSpace.GM or name_of(view) == "memref.subview":
-        return False
+    [offset], sizes, strides = slice_of(view)
     reaches = [(symbolic(n) - 1) * symbolic(step) for n, step in zip(sizes, strides, strict=True)]
     if any(each.number is None or each.number < 0 for each in reaches):
         return False
@@ -134,15 +128,6 @@ def _is_slab(view: ir.OpView, loop: ir.OpView) -> bool:
         return False
     rate = start.coefficient(*moving)
     return rate is not None and (rate.number or 0) > sum(each.constant for each in reaches)
-
-
-def _lies_in(memref: ir.Value, parts: set[ir.Value]) -> ir.Value | None:
-    """The one of these that it is a view of."""
-    while memref not in parts:
-        if name_of(op := producer(memref)) not in _INNER_VIEWS or op is None:
-            return None
-        memref = op.operands[0]
-    return memref
 
 
 class Steps:
@@ -207,21 +192,18 @@ class Steps:
         return body
 
     def _cells_by_row(self, loop: ir.OpView) -> Cells:
-        """Of the buffers in which each iteration has a row for one op, or a slab, to itself."""
+        """Of the buffers that only one op of the loop accesses, and in a new part each time."""
         index = blocks_of(loop)[0].arguments[0]
         rows = {view.result for view in users(index) if _is_row(view, loop)}
-        slabs = {op.result for op in blocks_of(loop)[0].operations if _is_slab(op, loop)}
-        if not rows and not slabs:
+        rows |= {op.result for op in blocks_of(loop)[0].operations if _is_slab(op, loop)}
+        if not rows:
             return frozenset()
         accessors: defaultdict[int, list[ir.Value]] = defaultdict(list)
         for memref, _, _ in (effect for op in walk(loop) for effect in pipe_accesses(op)):
             for cell in {c for copies, _ in self._copies(memref) for copy in copies for c in copy}:
                 accessors[cell].append(memref)
-        homes = {cell: {_lies_in(each, slabs) for each in all_} for cell, all_ in accessors.items()}
         return frozenset(
-            cell
-            for cell, (first, *others) in accessors.items()
-            if (first in rows and not others) or (len(homes[cell]) == 1 and all(homes[cell]))
+            cell for cell, (first, *others) in accessors.items() if first in rows and not others
         )
 
     def _steps(self, block: ir.Block) -> Iterator[Step]:

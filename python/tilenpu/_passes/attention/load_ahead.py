@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from tilenpu._analysis.control_flow import inputs_of, needed_for
 from tilenpu._analysis.layout import byte_size, slice_of
 from tilenpu._builders import memrefs
-from tilenpu._builders.views import flat_view, window
+from tilenpu._builders.views import flat_view, strided_view, window
 from tilenpu._driver import Pass
 from tilenpu._ir import (
+    APART,
     before,
     blocks_of,
     clone,
@@ -19,8 +20,9 @@ from tilenpu._ir import (
     users,
     walk,
 )
-from tilenpu._ir.arith import mul
+from tilenpu._ir.arith import add, index_value, mul
 from tilenpu._ir.control import loop
+from tilenpu._ir.shapes import elements
 from tilenpu._passes.attention.groups import STEPS
 from tilenpu._passes.memory.multi_buffer import mark_copies
 from tilenpu._targets import target_of
@@ -85,11 +87,20 @@ def _split(sweep: ir.OpView, steps: int) -> bool:
             )
             mark_copies(whole, 1)
         with before(op):
+            start = mul(index, elements(op.result))
+            for view in users(op.result):
+                if name_of(view) == "memref.reinterpret_cast":  # which counts from the allocation
+                    [offset], sizes, strides = slice_of(view)
+                    with before(view):
+                        _replace_view(
+                            view.result, strided_view(whole, add(start, offset), sizes, strides)
+                        )
             _replace_view(op.result, window(whole, [mul(index, blocks), 0, 0, 0], [blocks, *rest]))
     ops = list(body.operations)
     needed = {*needed_for(ops, (value for op in fills for value in inputs_of(op))), *fills}
     with before(sweep), loop(*sweep.operands[:3]) as step:
         mapping = {index: step}
+        index_value(step).owner.owner.attributes[APART] = ir.UnitAttr.get()
         for op in filter(needed.__contains__, ops):
             clone(op, mapping)
     for op in fills:
