@@ -15,18 +15,18 @@
 
 // The cube makes a group's scores, their maximum is reduced once, and the cube sums the products.
 // CHECK-LABEL: @online
-// CHECK:      scf.for %{{.*}} step %c8
-// CHECK:        %[[S:.*]] = tile.workspace : memref<65536xf32>
+// CHECK:      scf.for %{{.*}} step %c6
+// CHECK:        %[[S:.*]] = tile.workspace : memref<49152xf32>
 // CHECK:        scf.for %{{.*}} to %[[COUNT:.*]] step
 // CHECK:          tile.dot
 // CHECK:          tile.store %{{.*}}, %[[S]]
-// CHECK:        tile.load %[[S]]{{.*}} upper[%[[COUNT]], {{.*}} -> tensor<8x128x64xf32>
+// CHECK:        tile.load %[[S]]{{.*}} upper[%[[COUNT]], {{.*}} -> tensor<6x128x64xf32>
 // CHECK:        scf.for
 // CHECK:          arith.maximumf {{.*}} : tensor<128x64xf32>
 // CHECK:        tile.reduce
 // CHECK:        scf.for
 // CHECK:          math.exp
-// CHECK:        tile.store {{.*}} : tensor<8x128x64xf16>
+// CHECK:        tile.store {{.*}} : tensor<6x128x64xf16>
 // CHECK:        %[[SUM:.*]] = scf.for {{.*}} iter_args(%[[SO_FAR:.*]] = %cst
 // CHECK:          tile.dot %{{.*}}, %{{.*}}, %[[SO_FAR]]
 // CHECK:        arith.mulf
@@ -34,15 +34,15 @@
 
 // Both halves of a vector core's rows are loaded before the first is worked on.
 // CHUNKS-LABEL: @online
-// CHUNKS:       tile.load {{.*}} -> tensor<8x32x64xf32>
+// CHUNKS:       tile.load {{.*}} -> tensor<6x32x64xf32>
 // CHUNKS-NOT:   scf.for
-// CHUNKS:       tile.load {{.*}} -> tensor<8x32x64xf32>
-// CHUNKS:       tile.store {{.*}} : tensor<8x32x64xf16>
-// CHUNKS:       tile.store {{.*}} : tensor<8x32x64xf16>
+// CHUNKS:       tile.load {{.*}} -> tensor<6x32x64xf32>
+// CHUNKS:       tile.store {{.*}} : tensor<6x32x64xf16>
+// CHUNKS:       tile.store {{.*}} : tensor<6x32x64xf16>
 // CHUNKS:       tensor.insert_slice {{.*}} into tensor<64x1xf32>
 
 // AHEAD-LABEL: @online
-// AHEAD:       %[[KEYS:.*]] = memref.alloc() : memref<32x4x16x16xf16
+// AHEAD:       %[[KEYS:.*]] = memref.alloc() : memref<24x4x16x16xf16
 // AHEAD:       scf.for
 // AHEAD:         memref.subview %[[KEYS]]
 // AHEAD:         hivm.hir.nd2nz
@@ -58,7 +58,7 @@ func.func @online(%q: memref<?xf16>, %kv: memref<?xf16>, %out: memref<?xf32>, %n
   %zeros = arith.constant dense<0.0> : !scores
   %lowest = arith.constant dense<0xFF800000> : !column
   %query = tile.load %q[%c0] strides[%c64, %c1] : memref<?xf16> -> !half
-  // expected-remark @below {{up to 8 steps of this loop are taken at once}}
+  // expected-remark @below {{up to 6 steps of this loop are taken at once}}
   %results:2 = scf.for %at = %c0 to %n step %c4096 iter_args(%old = %lowest, %sum = %zeros) -> (!column, !scores) {
     %keys = tile.load %kv[%at] strides[%c64, %c1] : memref<?xf16> -> !square
     %s = tile.dot %query, %keys, %zeros : !half, !square -> !scores

@@ -186,3 +186,58 @@ func.func @tensor_arguments_are_in_gm(%x: !t, %y: !t) -> !t {
   %r = hivm.hir.store ins(%a : !t) outs(%y : !t) -> !t
   return %r : !t
 }
+
+// CHECK-LABEL: @a_carried_tile_is_updated_in_place
+// CHECK:      hir.vbrc {{.*}} outs(%[[SUM:.*]] : memref
+// CHECK-NEXT: scf.for
+// CHECK-NEXT:   hir.vmul ins(%[[SUM]], {{.*}} outs(%[[SUM]] :
+// CHECK-NEXT:   hir.vadd ins(%[[SUM]], {{.*}} outs(%[[SUM]] :
+// CHECK:      hir.vbrc
+// CHECK-NEXT: scf.for
+func.func @a_carried_tile_is_updated_in_place(%x: !gm, %v: f32, %n: index) {
+  %e = tensor.empty() : !t
+  %fill = hivm.hir.vbrc ins(%v : f32) outs(%e : !t) -> !t
+  %a = scf.for %i = %n to %n step %n iter_args(%sum = %fill) -> !t {
+    %product = hivm.hir.vmul ins(%sum, %v : !t, f32) outs(%e : !t) -> !t
+    %next = hivm.hir.vadd ins(%product, %v : !t, f32) outs(%e : !t) -> !t
+    scf.yield %next : !t
+  }
+  %b = scf.for %i = %n to %n step %n iter_args(%sum = %fill) -> !t {
+    %next = hivm.hir.vadd ins(%sum, %a : !t, !t) outs(%e : !t) -> !t
+    scf.yield %next : !t
+  }
+  hivm.hir.store ins(%b : !t) outs(%x : !gm)
+  return
+}
+
+!half = tensor<8xf32>
+
+// CHECK-LABEL: @a_slice_is_computed_where_it_is_inserted
+// CHECK-NOT: hir.copy
+// CHECK:     hir.store
+func.func @a_slice_is_computed_where_it_is_inserted(%x: !gm) {
+  %e = tensor.empty() : !t
+  %f = tensor.empty() : !half
+  %a = hivm.hir.load ins(%x : !gm) outs(%e : !t) -> !t
+  %part = tensor.extract_slice %a[8] [8] [1] : !t to !half
+  %new = hivm.hir.vexp ins(%part : !half) outs(%f : !half) -> !half
+  %b = tensor.insert_slice %new into %a[8] [8] [1] : !half into !t
+  hivm.hir.store ins(%b : !t) outs(%x : !gm)
+  return
+}
+
+// CHECK-LABEL: @but_not_while_the_old_slice_is_needed
+// CHECK:     hir.vadd
+// CHECK:     hir.copy
+func.func @but_not_while_the_old_slice_is_needed(%x: !gm, %y: memref<8xf32, #gm>) {
+  %e = tensor.empty() : !t
+  %f = tensor.empty() : !half
+  %a = hivm.hir.load ins(%x : !gm) outs(%e : !t) -> !t
+  %part = tensor.extract_slice %a[8] [8] [1] : !t to !half
+  %new = hivm.hir.vexp ins(%part : !half) outs(%f : !half) -> !half
+  %both = hivm.hir.vadd ins(%part, %new : !half, !half) outs(%f : !half) -> !half
+  %b = tensor.insert_slice %new into %a[8] [8] [1] : !half into !t
+  hivm.hir.store ins(%b : !t) outs(%x : !gm)
+  hivm.hir.store ins(%both : !half) outs(%y : memref<8xf32, #gm>)
+  return
+}

@@ -78,3 +78,50 @@ func.func @recurrence(%n: index) attributes {hivm.func_core_type = #hivm.func_co
   }
   return
 }
+
+// -----
+
+!gm = memref<16x16xf32, #hivm.address_space<gm>>
+!ub = memref<16x16xf32, #hivm.address_space<ub>>
+!l1 = memref<2x1x16x8xf32, #hivm.address_space<cbuf>>
+!l0c = memref<1x1x16x16xf32, #hivm.address_space<cc>>
+
+// What a loop works on is loaded a stage early, as soon as the loop has freed its buffer.
+// CHECK-LABEL: @early_loads
+// CHECK:      hir.vexp ins(%[[A:[a-z_0-9]*]] :
+// CHECK:      scf.if
+// CHECK:        hir.load {{.*}} outs(%[[A]] :
+// CHECK:      scf.if
+// CHECK:        hir.vln ins(%[[B:[a-z_0-9]*]] :
+// CHECK:      scf.if
+// CHECK:        hir.load {{.*}} outs(%[[B]] :
+func.func @early_loads(%x: !gm, %n: index) attributes {hivm.func_core_type = #hivm.func_core_type<MIX>} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c16 = arith.constant 16 : index
+  %true = arith.constant true
+  scf.for %i = %c0 to %n step %c1 {
+    %scores = memref_ext.alloc_workspace() : !gm
+    %weights = memref_ext.alloc_workspace() : !gm
+    %l1 = memref.alloc() : !l1
+    %c = memref.alloc() : !l0c
+    hivm.hir.nd2nz {dst_continuous} ins(%x : !gm) outs(%l1 : !l1)
+    hivm.hir.mmadL1 ins(%l1, %l1, %true, %c16, %c16, %c16 : !l1, !l1, i1, index, index, index) outs(%c : !l0c)
+    hivm.hir.fixpipe {enable_nz2nd} ins(%c : !l0c) outs(%scores : !gm)
+    %a = memref.alloc() : !ub
+    %b = memref.alloc() : !ub
+    %t = memref.alloc() : !ub
+    hivm.hir.load ins(%scores : !gm) outs(%a : !ub)
+    hivm.hir.load ins(%scores : !gm) outs(%b : !ub)
+    scf.for %j = %c0 to %n step %c1 {
+      hivm.hir.vexp ins(%a : !ub) outs(%t : !ub)
+    }
+    scf.for %j = %c0 to %n step %c1 {
+      hivm.hir.vln ins(%b : !ub) outs(%t : !ub)
+    }
+    hivm.hir.store ins(%t : !ub) outs(%weights : !gm)
+    %next = memref.alloc() : !l1
+    hivm.hir.nd2nz {dst_continuous} ins(%weights : !gm) outs(%next : !l1)
+  }
+  return
+}
