@@ -19,13 +19,12 @@ from tilenpu._support.diagnostics import note
 from tilenpu._targets import target_of
 from tilenpu_dialects.mlir import ir
 
-_RECORDS = {MERGED_ELEMENTS, MERGED_STEPS, HOISTED, SCALAR_STEPS}
 _SMALLEST = Limits(ub=32, l0c=256)
 """Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
 _SMALLEST_BATCH = 4
 """But each matrix of a batch takes a fractal of its own, however few elements it has."""
 _ACCUMULATOR_BYTES = 4
-_RECORDS = {MERGED_ELEMENTS, MERGED_PRODUCTS, HOISTED, SCALAR_STEPS}
+_RECORDS = {MERGED_ELEMENTS, MERGED_PRODUCTS, MERGED_STEPS, HOISTED, SCALAR_STEPS}
 _MOST_SCALAR_STEPS = 128
 """Of a loop in a group of merged programs. A longer one costs more than merging saves."""
 

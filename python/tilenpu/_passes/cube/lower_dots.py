@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tilenpu._analysis.control_flow import FOR_BOUNDS
 from tilenpu._analysis.integers import symbolic
-from tilenpu._builders.addresses import Axis, axes_of, global_view, is_partial
+from tilenpu._builders.addresses import Axis, axes_of, global_view
 from tilenpu._builders.memrefs import allocate
 from tilenpu._builders.views import as_tile, flat_view, window
 from tilenpu._driver import Pass
