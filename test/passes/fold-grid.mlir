@@ -1,4 +1,5 @@
 // RUN: tilenpu-opt %s --tile-fold-grid --split-input-file | FileCheck %s
+// RUN: tilenpu-opt %s --tile-fold-grid=reorder=1 --split-input-file | FileCheck %s --check-prefix=ORDER
 
 // CHECK-LABEL: @vector_kernel
 // CHECK-SAME: ffts_base_address{{.*}}sync_block_lock{{.*}}workspace
@@ -55,5 +56,37 @@ func.func @per_block() attributes {tile.kernel} {
     tile.yield %is_done : i1
   }
   tile.barrier
+  return
+}
+
+// -----
+
+// ORDER-NOT: tilenpu.carries_program
+// ORDER-LABEL: @of_unequal_length
+// ORDER: scf.for {{.*}} iter_args(%[[PROGRAM:.*]] = %{{.*}}) -> (i64)
+// ORDER: arith.divsi %[[PROGRAM]]
+// ORDER: } {tilenpu.carries_program, tilenpu.program_loop}
+// CHECK-LABEL: @of_unequal_length
+// CHECK-NOT: tilenpu.carries_program
+func.func @of_unequal_length(%out: memref<?xi32>) attributes {tile.kernel} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %id = tile.program_id 1
+  scf.for %k = %c0 to %id step %c1 : i32 {
+    tile.barrier
+  }
+  return
+}
+
+// -----
+
+// ORDER-LABEL: @taking_turns
+// ORDER-NOT: tilenpu.carries_program
+func.func @taking_turns(%n: i32) attributes {tile.kernel} {
+  %id = tile.program_id 0
+  %count = tile.num_programs 0
+  scf.for %k = %id to %n step %count : i32 {
+    tile.barrier
+  }
   return
 }

@@ -86,7 +86,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         *([] if options.compile_mode == "simt_only" else [SkipMasks()]),
         *([MergePrograms(limits.merged)] if _merges(options) else []),
         *([MergeProducts()] if limits.products and not options.keep_tiles else []),
-        FoldGrid(),  # onto the kind of core that the kernel turned out to need
+        FoldGrid(not options.keep_tiles),  # onto the kind of core that the kernel needs
         HoistInvariants(limits.hoisted),
         *([] if options.compile_mode == "simt_only" else [CopyRuns()]),
         *([] if options.keep_tiles else [DeepenLoops()]),

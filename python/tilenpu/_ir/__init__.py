@@ -16,6 +16,8 @@ Rule: TypeAlias = Callable[[ir.OpView], "ir.Value | Sequence[ir.Value] | None"]
 
 PROGRAM_LOOP = "tilenpu.program_loop"
 """Marks the loop in which a block runs its share of the grid's programs."""
+CARRIES_PROGRAM = "tilenpu.carries_program"
+"""Marks such a loop if the program's number is not its index, but the one value that it carries."""
 APART = "tilenpu.apart"
 """Marks a loop in which no iteration reads or writes what another one writes."""
 NEVER_WAITS = "tilenpu.never_waits"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilenpu._driver import Pass
+from tilenpu._driver import Pass, option
 from tilenpu._hivm.entry import add_launch_arguments, placed_cores
-from tilenpu._ir import PROGRAM_LOOP, blocks_of, kernels, replace, walk
+from tilenpu._ir import CARRIES_PROGRAM, PROGRAM_LOOP, blocks_of, kernels, replace, walk
 from tilenpu._ir.arith import Expr
-from tilenpu._ir.control import loop
+from tilenpu._ir.control import branch, carrying_loop
+from tilenpu._passes.program_order import Order, choose_order, place_of
 from tilenpu._targets import target_of
 from tilenpu_dialects import erase, hivm, tile
 from tilenpu_dialects.mlir import ir
@@ -23,13 +24,17 @@ class FoldGrid(Pass, name="tile-fold-grid"):
     marked `tilenpu.program_loop`, on at most `tilenpu.max_blocks` blocks. Nothing asks for a
     program id or the grid's size. Programs that meet at a grid barrier cannot take turns on a
     core, so such a kernel keeps one block for each. A `tile.per_block` runs ahead of the loop.
+    A loop that is marked `tilenpu.carries_program` too deals the programs in another order.
     """
+
+    reorder: bool = option(False, "balance programs of unequal length, and order them for L2")
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
             if not any(isinstance(op, tile.GridBarrierOp) for op in walk(kernel)):
                 _limit_blocks(kernel)
-            _loop_over_programs(kernel, add_launch_arguments(kernel))
+            order = choose_order(kernel) if self.reorder else None
+            _loop_over_programs(kernel, add_launch_arguments(kernel), order)
 
 
 def _limit_blocks(kernel: ir.OpView) -> None:
@@ -40,7 +45,7 @@ def _limit_blocks(kernel: ir.OpView) -> None:
     kernel.attributes["tilenpu.max_blocks"] = ir.IntegerAttr.get(i64, cores)
 
 
-def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
+def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value], order: Order | None) -> None:
     *body, end = blocks_of(kernel)[0].operations
     with ir.InsertionPoint(end), kernel.location:
         x, y, z = (Expr(size).cast("extsi", "i64") for size in grid)
@@ -51,19 +56,49 @@ def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value]) -> None:
                 count = Expr(_run_once(op, [first, blocks], end)).select(count.like(0), count)
                 body = body[k + 1 :]
                 break
-        with loop(first, count.value, blocks) as index:
-            program = Expr(index)
-            # The vendor's order: z runs fastest.
-            ids = [program / (y * z), (program / z).apply("arith.remsi", y)]
-            ids.append(program.apply("arith.remsi", z))
-            ids = [each.cast("trunci", "i32") for each in ids]
-    programs = program.value.owner
-    programs.owner.attributes[PROGRAM_LOOP] = ir.UnitAttr.get()
+        programs = _loop(Expr(first), count, Expr(blocks), [x, y, z], order)
+    program = Expr(programs.arguments[-1])
+    with ir.InsertionPoint.at_block_begin(programs), kernel.location:
+        # The vendor's order: z runs fastest.
+        ids = [program / (y * z), (program / z).apply("arith.remsi", y)]
+        ids.append(program.apply("arith.remsi", z))
+        ids = [each.cast("trunci", "i32") for each in ids]
     next_program = programs.operations[-1]
     for op in body:
         op.move_before(next_program)
     for op in [op for op in walk(kernel) if isinstance(op, tile.GridOp)]:
         replace(op, ids[op.axis].value if isinstance(op, tile.ProgramIdOp) else grid[op.axis])
+
+
+def _loop(
+    first: Expr, count: Expr, blocks: Expr, sizes: list[Expr], order: Order | None
+) -> ir.Block:
+    """Its body, whose last argument is the program's number."""
+    bodies = []
+
+    def at(turn: Expr) -> list[ir.Value]:
+        if order is None:
+            return []
+        return branch(
+            (count > blocks).value,
+            [turn.value.type],
+            lambda: [order.program(turn, sizes, blocks).value],
+            lambda: [turn.value],
+        )
+
+    def advance(turn: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+        bodies.append(turn.owner)
+        return at(Expr(turn) + blocks) if order else []
+
+    end = count
+    if order:
+        last = count / blocks * blocks + first
+        end = (place_of(last, blocks) < count).select(last + 1, last)
+    carrying_loop(first.value, end.value, at(first), advance, blocks.value)
+    [body] = bodies
+    for mark in (PROGRAM_LOOP, CARRIES_PROGRAM) if order else (PROGRAM_LOOP,):
+        body.owner.attributes[mark] = ir.UnitAttr.get()
+    return body
 
 
 def _run_once(op: tile.PerBlockOp, arguments: list[ir.Value], end: ir.OpView) -> ir.Value:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import static_layout
-from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, name_of
+from tilenpu._ir import CARRIES_PROGRAM, PROGRAM_LOOP, before, blocks_of, name_of
 from tilenpu._native import NO_PROGRAM, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View, type_and_space
@@ -122,7 +122,8 @@ def _for(lowering: FunctionLowering, op: ir.OpView) -> None:
         carried.receive(arguments)
         sites.call("iterate_for", site)
         if PROGRAM_LOOP in op.attributes:
-            sites.call("enter_program", word_of(index))
+            is_carried = CARRIES_PROGRAM in op.attributes and arguments
+            sites.call("enter_program", word_of(arguments[0] if is_carried else index))
     lowering.lower(body)
     carried.send(terminator)
     carried.receive_results(op)
