@@ -102,6 +102,23 @@ def test_options_are_checked_and_keep_kernels_apart(launch):
 
 
 @triton.jit
+def in_stages(out):
+    for k in tl.range(0, 8, num_stages=3):
+        tl.store(out + k, 1.0)
+
+
+def test_num_stages_names_the_options_that_do_its_job(launch):
+    out = np.zeros(8, np.float32)
+    usual, deep = (launch(in_stages, out, **options) for options in ({}, {"num_stages": 5}))
+    assert usual.asm["hivm"] == deep.asm["hivm"]
+    [of_loop], [of_launch, _] = usual.metadata.remarks, deep.metadata.remarks
+    assert "num_stages=3 changes nothing" in of_loop
+    assert "tl.range" in of_loop
+    assert "num_stages=5 changes nothing" in of_launch
+    assert "multibuffer=False" in of_launch
+
+
+@triton.jit
 def with_ptx(out):
     tl.store(out, tl.inline_asm_elementwise("mov.b32 $0, 1;", "=r", [], tl.int32, True, 1))
 

@@ -21,6 +21,7 @@ from tilenpu._runtime.program import Program, compile
 from tilenpu._support.budget import OutOfMemoryError
 from tilenpu._support.errors import UnsupportedError
 
+_DOUBLE_BUFFERS = 2
 _TEXTS = ("ttir", "tile", "hivm")
 _DESCRIPTOR_ARGUMENT = re.compile(r"tt\.func public .*!tt\.tensordesc")
 _overridable: ContextVar[Stages | None] = ContextVar("tilenpu.stages", default=None)
@@ -41,11 +42,15 @@ class Stages:
 
     def tile(self, module: Any, metadata: dict[str, Any]) -> str:
         self._expect_overrides(module, metadata)  # a .ttir file starts here
-        text = str(module)
+        text, marks = str(module), []
         if "tt.dot" in text and _DESCRIPTOR_ARGUMENT.search(text):
             # Only zeros can pad what the cube loads. The launcher sees to any other descriptor.
             metadata.update(for_any_descriptor=[text, self._chip, self._options])
-            text = text.replace("module {", "module attributes {tt.plain_descriptors} {", 1)
+            marks.append("tt.plain_descriptors")
+        if metadata["num_stages"] != _DOUBLE_BUFFERS:
+            marks.append(f"tt.num_stages = {int(metadata['num_stages'])}")
+        if marks:
+            text = text.replace("module {", f"module attributes {{{', '.join(marks)}}} {{", 1)
         self._program = self._unedited = self._compile(text)
         metadata.update(name=module.get_entry_func_name(), shared=0)
         return self._program.ir("tile")

@@ -7,6 +7,7 @@ from tilenpu._frontends.triton.calls import Inline
 from tilenpu._frontends.triton.dead_tiles import DropDeadTiles
 from tilenpu._frontends.triton.descriptors import LowerDescriptors
 from tilenpu._frontends.triton.float_atomics import JoinFloatAtomics
+from tilenpu._frontends.triton.num_stages import ExplainStages
 from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
 from tilenpu._frontends.triton.spare_lanes import KeepUnitModuli, MaskSpareLanes
@@ -23,6 +24,7 @@ class ConvertTritonToTile(Pipeline, name="convert-triton-to-tile"):
 
     def steps(self) -> list[Step]:
         return [
+            ExplainStages(),
             RecognizeStandardCalls(),  # before inlining loses the names
             KeepUnitModuli(),  # before anything is folded
             LiftReturns(),  # only a function of one block can be inlined into a loop
