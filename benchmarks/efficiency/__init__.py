@@ -1,1 +1,1 @@
-"""How near the chip's limit vector kernels run that were written for a GPU."""
+"""How near the chip's limit kernels run that were written for a GPU."""

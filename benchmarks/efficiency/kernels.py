@@ -3,29 +3,11 @@
 Each function without a decorator makes a Work for a number of tokens.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
-
-
-@dataclass(frozen=True)
-class Work:
-    launch: Callable[..., object]
-    """Takes the compiler's options."""
-    inputs: list[torch.Tensor]
-    """What must be read."""
-    outputs: list[tuple[torch.Tensor, torch.Tensor]]
-    """What must be written, each with its right value."""
-    operations: int = 0
-    """On single elements, as the formula has them, counting conversions."""
-
-
-def _halves(*shape: int) -> torch.Tensor:
-    return torch.randn(*shape).bfloat16()
+from benchmarks.efficiency.work import Work, halves
 
 
 @triton.jit
@@ -40,7 +22,7 @@ def _layer_norm(x, gain, bias, y, width, BLOCK: tl.constexpr):
 
 def layer_norm(tokens: int) -> Work:
     """layer norm, a row of 768 a program"""
-    x, y, gain, bias = _halves(tokens, 768), _halves(tokens, 768), torch.rand(768), torch.rand(768)
+    x, y, gain, bias = halves(tokens, 768), halves(tokens, 768), torch.rand(768), torch.rand(768)
     return Work(
         lambda **options: _layer_norm[(tokens,)](x, gain, bias, y, 768, 1024, **options),
         [x],
@@ -80,7 +62,7 @@ def _rotary(q, cosines, sines, y, heads, HALF: tl.constexpr):
 
 def rotary(tokens: int) -> Work:
     """rotary embedding, one of 28 heads a program"""
-    q, y, angles = _halves(tokens, 28, 128), _halves(tokens, 28, 128), torch.rand(tokens, 1, 64)
+    q, y, angles = halves(tokens, 28, 128), halves(tokens, 28, 128), torch.rand(tokens, 1, 64)
     cos, sin, (low, high) = angles.cos(), angles.sin(), q.float().chunk(2, -1)
     return Work(
         lambda **options: _rotary[(tokens * 28,)](q, cos, sin, y, 28, 64, **options),
@@ -100,7 +82,7 @@ def _gated(x, y, width, BLOCK: tl.constexpr):
 
 def swiglu(tokens: int) -> Work:
     """SwiGLU, a grid of rows by blocks of 512"""
-    x, y = _halves(tokens, 2 * 2816), _halves(tokens, 2816)
+    x, y = halves(tokens, 2 * 2816), halves(tokens, 2816)
     gate, up = x.float().chunk(2, -1)
     return Work(
         lambda **options: _gated[(tokens, 6)](x, y, 2816, 512, **options),
@@ -157,7 +139,7 @@ def _look_up(table, ids, y, WIDTH: tl.constexpr):
 
 def embedding(tokens: int) -> Work:
     """embedding, a row of 512 a program"""
-    table, ids = _halves(4 * tokens, 512), torch.randperm(4 * tokens)
+    table, ids = halves(4 * tokens, 512), torch.randperm(4 * tokens)
     y = torch.empty_like(table)
     return Work(
         lambda **options: _look_up[(4 * tokens,)](table, ids, y, 512, **options),
@@ -200,7 +182,7 @@ def _log_sum_exp(x, y, width, BLOCK: tl.constexpr):
 
 def log_sum_exp(tokens: int) -> Work:
     """log-sum-exp over 32,000, in steps of 1,024"""
-    x, y = _halves(tokens // 8, 32000), torch.empty(tokens // 8)
+    x, y = halves(tokens // 8, 32000), torch.empty(tokens // 8)
     return Work(
         lambda **options: _log_sum_exp[(tokens // 8,)](x, y, 32000, 1024, **options),
         [x],
