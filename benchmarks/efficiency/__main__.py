@@ -43,7 +43,9 @@ def ratio(work: Work, chip: str, keep_tiles: bool, report: bool) -> float:
     with tilenpu.device(chip, timing=True) as device:
         work.launch(keep_tiles=keep_tiles)
     for output, expected in work.outputs:
-        torch.testing.assert_close(output, expected.to(output.dtype), rtol=work.tolerance, atol=work.tolerance)
+        torch.testing.assert_close(
+            output, expected.to(output.dtype), rtol=work.tolerance, atol=work.tolerance
+        )
     [launch] = device.launches
     if report:
         print(launch.report())
@@ -71,9 +73,7 @@ def print_table(works: Sequence[Callable[[int], Work]], tokens: int, report: boo
     for make in works:
         torch.manual_seed(0)
         work = make(tokens)
-        rows.append(
-            [ratio(work, CHIPS[name], kept, report and not kept) for name, kept in columns]
-        )
+        rows.append([ratio(work, CHIPS[name], kept, report and not kept) for name, kept in columns])
         markdown.row(str(make.__doc__), *(f"{each:.2f}" for each in rows[-1]))
     means = map(statistics.geometric_mean, zip(*rows, strict=True))
     markdown.row("Geometric mean", *(f"{each:.2f}" for each in means))

@@ -17,7 +17,9 @@ TOLERANCE = 2e-2
 def _linear(x, w, y, scales, tokens, outputs, inputs, BM: tl.constexpr, BN: tl.constexpr):
     """Eight rows of tiles go together, as in Triton's tutorial."""
     down, across = tl.cdiv(tokens, BM), tl.cdiv(outputs, BN)
-    row, column = tl.swizzle2d(tl.program_id(0) // across, tl.program_id(0) % across, down, across, 8)
+    row, column = tl.swizzle2d(
+        tl.program_id(0) // across, tl.program_id(0) % across, down, across, 8
+    )
     t, o, i = row * BM + tl.arange(0, BM), column * BN + tl.arange(0, BN), tl.arange(0, 64)
     left = x + (t % tokens)[:, None] * inputs + i[None, :]
     right = w + (o % outputs)[None, :] * inputs + i[:, None]
@@ -35,7 +37,9 @@ def _layer(x, w, scales, block) -> Work:
     (tokens, inputs), outputs = x.shape, len(w)
     y, grid = halves(tokens, outputs), (triton.cdiv(tokens, block[0]) * outputs // block[1],)
     return Work(
-        lambda **options: _linear[grid](x, w, y, scales, tokens, outputs, inputs, *block, **options),
+        lambda **options: _linear[grid](
+            x, w, y, scales, tokens, outputs, inputs, *block, **options
+        ),
         [x, w],
         [(y, x.float() @ w.float().T * (1 if scales is None else scales))],
         products=y.numel() * inputs * x.itemsize // 2,
@@ -76,14 +80,21 @@ def experts(tokens: int) -> Work:
     """16 experts on gathered tokens, tiles of 64 x 64"""
     tokens, outputs = tokens // 2, 1024
     x, w = halves(tokens, WIDTH), halves(16, outputs, WIDTH, scale=WIDTH**-0.5)
-    y, expected, choices = halves(tokens, outputs), torch.empty(tokens, outputs), torch.randint(16, (tokens,))
+    y, expected, choices = (
+        halves(tokens, outputs),
+        torch.empty(tokens, outputs),
+        torch.randint(16, (tokens,)),
+    )
     blocks, owners = [], []
     for expert in range(16):
         [own] = torch.where(choices == expert)
         expected[own] = x[own].float() @ w[expert].float().T
         blocks.append(F.pad(own, (0, -len(own) % 64), value=tokens))
         owners += [expert] * triton.cdiv(len(own), 64)
-    tables, grid = (torch.cat(blocks).int(), torch.tensor(owners).int()), (outputs // 64, len(owners))
+    tables, grid = (
+        (torch.cat(blocks).int(), torch.tensor(owners).int()),
+        (outputs // 64, len(owners)),
+    )
     return Work(
         lambda **options: _experts[grid](x, w, y, *tables, tokens, outputs, WIDTH, **options),
         [x, w],
