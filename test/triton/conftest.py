@@ -46,3 +46,15 @@ def agrees(small_chip):
         return "\n".join(remark.message for remark in compiled.function.remarks)
 
     return check
+
+
+@pytest.fixture(params=["Ascend910B1", "Ascend950"])
+def run(request):
+    """Launches on each kind of chip under the checker, and returns the compiled kernel."""
+
+    def launch(kernel, grid, *args, **constants):
+        args = [tilenpu.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+        with tilenpu.device(request.param, check=True):
+            return kernel[grid](*args, **constants)
+
+    return launch

@@ -201,3 +201,47 @@ def test_wrapped_atomic_returns_old_values_in_order(launch):
     launch(rotate_counting, x, old, 9, 13)
     assert_array_equal(old, np.roll(np.arange(100, 113), -9))
     assert_array_equal(x, np.arange(100, 113) + np.roll(np.arange(13), 9))
+
+
+@triton.jit
+def in_groups(x, ids, out, first, last, n, N: tl.constexpr, ALONG_ROWS: tl.constexpr):
+    size = n if N is None else N
+    i, j = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None], tl.arange(0, 16)[None, :]
+    at = i // size * 160 + j if ALONG_ROWS else i // size + tl.load(ids + j) * 160
+    tile = tl.load(x + at, (i >= first) & (i < last) & (j < 13), -1)
+    if not ALONG_ROWS:
+        tile = tl.load(x + tl.trans(at), tl.trans((i >= first) & (i < last) & (j < 13)), -1).T
+    tl.store(out + i * 16 + j, tile)
+
+
+@pytest.mark.parametrize("along_rows", [True, False])
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(2, "i1"), (8, "i4"), (64, "f2"), (None, "i4"), (None, "f4")]
+)
+def test_neighbours_that_read_one_element(run, size, dtype, along_rows):
+    x, ids = (np.arange(8000) % 101).astype(dtype), np.arange(16, dtype=np.int32)[::-1].copy()
+    i, j = np.arange(96)[:, None], np.arange(16)
+    for n in [size] if size else [4, 8, 5, 48]:
+        for first, last in (0, 96), (7, 77):
+            out = np.zeros((96, 16), dtype)
+            run(in_groups, (3,), x, ids, out, first, last, n, size, along_rows)
+            at = i // n * 160 + j if along_rows else i // n + ids * 160
+            assert_array_equal(out, np.where((i >= first) & (i < last) & (j < 13), x[at], -1))
+
+
+@triton.jit
+def scatter_rows(x, starts, out):
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 128)[None, :]
+    at = tl.load(starts + i)
+    tl.store(out + at + j, tl.load(x + i * 128 + j), at >= 0)
+
+
+def test_scattered_rows_that_overlap_keep_their_order(run):
+    x = np.arange(64 * 128, dtype=np.int32).reshape(64, 128)
+    for reach in 300, 5000, 100_000:
+        starts = np.random.default_rng(0).integers(-reach // 9, reach, 64, dtype=np.int32)
+        out, expected = np.zeros((2, reach + 128), np.int32)
+        run(scatter_rows, (1,), x, starts, out, compile_mode="simd")
+        for start, row in zip(starts[starts >= 0], x[starts >= 0], strict=True):
+            expected[start : start + 128] = row
+        assert_array_equal(out, expected)

@@ -10,20 +10,6 @@ import triton.language as tl
 from numpy.testing import assert_array_equal
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-import tilenpu
-
-
-@pytest.fixture(params=["Ascend910B1", "Ascend950"])
-def run(request):
-    """Launches under the checker, and returns the compiled kernel."""
-
-    def launch(kernel, grid, *args, **constants):
-        args = [tilenpu.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
-        with tilenpu.device(request.param, check=True):
-            return kernel[grid](*args, **constants)
-
-    return launch
-
 
 def small(*shape, dtype=np.float16):
     return np.random.default_rng(shape).integers(-3, 4, shape).astype(dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 _POLYNOMIAL = {"arith.addi": operator.add, "arith.subi": operator.sub, "arith.muli": operator.mul}
+_DEEPEST = 12
 _MOST_OPS = 128
 """Bounds the search, which sees a shared operand once for each use."""
 
@@ -94,3 +96,24 @@ def range_of_elements(value: ir.Value) -> Range:
     formula, whole = Formula(), Range.signed(element_type(value).width)
     found = formula.at(value, lanes_of(shape_of(value)))
     return found.range if found and not formula.conditions and found.range.within(whole) else whole
+
+
+def greatest_magnitude(value: ir.Value, depth: int = _DEEPEST) -> float:
+    """A bound on a tile of integers that needs no sign, as for the remainder of any index."""
+    op, name = producer(value), name_of(producer(value))
+    if (number := constant_of(value)) is not None:
+        return abs(number)
+    if op is None or not depth:
+        return math.inf
+    if isinstance(op, tile.ArangeOp):
+        return greatest_magnitude(op.start, depth - 1) + shape_of(value)[0] - 1
+    if isinstance(op, tile.BroadcastOp | tile.ReshapeOp) or name in ("arith.extsi", "arith.trunci"):
+        return greatest_magnitude(op.operands[0], depth - 1)
+    if name == "arith.remsi":
+        return greatest_magnitude(op.operands[1], depth - 1) - 1
+    if name == "arith.andi" and (constant_of(op.operands[1]) or 0) > 0:
+        return greatest_magnitude(op.operands[1])
+    if name not in _POLYNOMIAL:
+        return math.inf
+    a, b = (greatest_magnitude(operand, depth - 1) for operand in op.operands)
+    return a + b if name != "arith.muli" else a * b if a and b else 0

@@ -9,6 +9,7 @@ from tilenpu._builders import memrefs
 from tilenpu._ir import broadcast, build, constant, element_type, reshape, shaped
 from tilenpu._ir.arith import Index, index_value
 from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
@@ -62,6 +63,25 @@ def indices_along(shape: Sequence[int], axis: int, start: ir.Value | None = None
     first = constant(0, "i32") if start is None else start
     line = tile.ArangeOp(first, result=shaped([shape[axis]], "i32")).result
     return broadcast(reshape(line, [n if k == axis else 1 for k, n in enumerate(shape)]), shape)
+
+
+def transposed(matrix: ir.Value) -> ir.Value:
+    shape = shape_of(matrix)
+    if 1 in shape:
+        return reshape(matrix, shape[::-1])
+    return tile.TransposeOp(matrix, permutation=[1, 0]).result
+
+
+def repeat(matrix: ir.Value, axis: int, count: int) -> ir.Value:
+    """With each row or column so many times. The vector unit repeats only whole blocks."""
+    shape = shape_of(matrix)
+    whole = [size * count if k == axis else size for k, size in enumerate(shape)]
+    if shape[axis] == 1 or count == 1:
+        return broadcast(matrix, whole)
+    if axis == 1 and shape[0] > 1 and count * element_type(matrix).width < BLOCK_BITS:
+        return transposed(repeat(transposed(matrix), 0, count))
+    apart, repeated = ([*shape[: axis + 1], n, *shape[axis + 1 :]] for n in (1, count))
+    return reshape(broadcast(reshape(matrix, apart), repeated), whole)
 
 
 def flat_view(buffer: ir.Value) -> ir.Value:

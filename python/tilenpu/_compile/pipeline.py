@@ -45,6 +45,8 @@ from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.outline.launches import LowerSimtLaunches
 from tilenpu._passes.pad_rows import PadRows
 from tilenpu._passes.pipelining.skew import PipelineCores
+from tilenpu._passes.prepared.unpacking import UnpackOperands
+from tilenpu._passes.prepared.wide_steps import WidenSteps
 from tilenpu._passes.prologue import InitEntryKernel
 from tilenpu._passes.restrict import RestrictToVendor
 from tilenpu._passes.row_addresses import ComputeRowsOnScalars
@@ -78,6 +80,8 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         PropagateNan(),  # while each reduction is still whole
         CheapenExponentials(),
         *([] if options.compile_mode == "simt_only" else _for_vectors()),
+        UnpackOperands(),
+        *([WidenSteps(limits.steps)] if _merges(options) else []),
         FitToChip(limits.ub, limits.l0c, limits.l1),
         *([MergeSteps(limits.steps)] if _merges(options) else []),
         PlaceDots(),  # before legalisation, which only the vector core's work needs

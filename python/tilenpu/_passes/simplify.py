@@ -109,6 +109,17 @@ def _merged(op: tile.BroadcastOp | tile.ReshapeOp) -> ir.Value | None:
     return op.source if op.source.type == op.result.type else None
 
 
+def _reshaped_before_broadcast(op: tile.ReshapeOp) -> ir.Value | None:
+    """Dropping axes of size 1 first lets an instruction repeat the source as it reads."""
+    shape, repeated = shape_of(op.result), producer(op.source)
+    if not isinstance(repeated, tile.BroadcastOp):
+        return None
+    kept = [k for k, size in enumerate(shape_of(op.source)) if size > 1]
+    if [shape_of(op.source)[k] for k in kept] != shape:
+        return None
+    return broadcast(reshape(repeated.source, [shape_of(repeated.source)[k] for k in kept]), shape)
+
+
 def _transpose_of_unit_axes(op: tile.TransposeOp) -> ir.Value | None:
     shape = shape_of(op.source)
     moved = [axis for axis in op.permutation if shape[axis] > 1]
@@ -170,7 +181,7 @@ def _without_clamps(op: tile.AccessOp) -> list[ir.Value] | None:
 
 _SHAPE_RULES: dict[str, list[Callable[[Any], ir.Value | list[ir.Value] | None]]] = {
     "tile.broadcast": [_rearranged_splat, _merged],
-    "tile.reshape": [_rearranged_splat, _merged],
+    "tile.reshape": [_rearranged_splat, _merged, _reshaped_before_broadcast],
     "tile.transpose": [_rearranged_splat, _transpose_of_unit_axes, _merged_transposes],
     "tile.flip": [_rearranged_splat],
     "tile.load": [_without_clamps],

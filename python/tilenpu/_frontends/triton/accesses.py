@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tilenpu import _ir
+from tilenpu._analysis.integers import symbolic
+from tilenpu._builders.views import repeat
 from tilenpu._driver import remark
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Pointer, Wrap
@@ -17,6 +20,7 @@ from tilenpu._ir import arith
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.control import branch
 from tilenpu_dialects import tile
+from tilenpu_dialects.hivm.granules import BLOCK_BITS
 from tilenpu_dialects.mlir import ir
 
 Build = Callable[[], list[ir.Value]]
@@ -113,6 +117,13 @@ def load(place: Place, other: ir.Value, flags: ir.Value | None) -> ir.Value:
             lambda: [_ir.build("memref.load", address, other.type)],
             lambda: [other],
         )[0]
+    wrap = place.pointer.index.wrap
+    if wrap and _reads_in_groups(place, wrap) and _ir.is_splat(other):
+        return _load_groups(place, wrap, other, flags)
+    return _load_tile(place, other, flags)
+
+
+def _load_tile(place: Place, other: ir.Value, flags: ir.Value | None) -> ir.Value:
     element = _ir.element_type(other)
     repeated = place.axes_with_stride(lambda stride: stride == 0)
     can_pad = _ir.is_splat(other) and not any(map(place.mask.is_bounded, repeated))
@@ -130,6 +141,92 @@ def load(place: Place, other: ir.Value, flags: ir.Value | None) -> ir.Value:
     if can_pad or flags is None:
         return loaded
     return Expr(flags).select(Expr(loaded), Expr(other)).value
+
+
+def _reads_in_groups(place: Place, wrap: Wrap) -> bool:
+    """Whether neighbours along an axis of a matrix read one element, as for packed weights."""
+    return (
+        len(place.shape) == 2
+        and wrap.per_remainder == 0
+        and place.pointer.index.strides[wrap.axis] == 0
+        and not tiles.varies(place.mask.residual, wrap.axis)
+    )
+
+
+def _load_groups(place: Place, wrap: Wrap, other: ir.Value, flags: ir.Value | None) -> ir.Value:
+    """Reads the element of each group once, if the tile starts where a group does."""
+    size, modulus = place.shape[wrap.axis], wrap.modulus
+    if isinstance(modulus, int) and modulus > 0 and wrap.is_natural:
+        count = min(modulus, size)
+        is_aligned = math.gcd(modulus, size, symbolic(wrap.start, wraps=False).factor) == count
+        if is_aligned and _can_repeat(place, wrap.axis, count):
+            return _repeated(place, wrap, count, other, flags)
+    element = _ir.element_type(other)
+    counts = [size] if place.shape[1 - wrap.axis] > 1 else []
+    if isinstance(modulus, int):
+        counts = [min(modulus, size)] if modulus >= size or size % max(modulus, 1) == 0 else []
+    elif isinstance(element, ir.IntegerType):  # which may hold fields of 4 or 8 bits
+        counts = [n for n in (element.width // 4, element.width // 8) if size % max(n, 1) == 0]
+        counts = counts or [size]
+    start, modulus = map(indices().convert, (wrap.start, modulus))
+    room = arith.sub(modulus, arith.rem(start, arith.maximum(modulus, 1)))
+
+    def by_first_that_holds(counts: list[int]) -> list[ir.Value]:
+        if not counts:
+            return [_load_tile(place, other, flags)]
+        count, *others = counts
+        is_exact = 1 if count == size else less(modulus, count + 1)
+        return _either(
+            all_of(less(-1, start), less(count - 1, room), is_exact),
+            [other.type],
+            lambda: [_repeated(place, wrap, count, other, flags)],
+            lambda: by_first_that_holds(others),
+        )
+
+    return by_first_that_holds([n for n in counts if n > 1 and _can_repeat(place, wrap.axis, n)])[0]
+
+
+def _can_repeat(place: Place, axis: int, count: int) -> bool:
+    """The vector unit repeats whole blocks, or else the rows of the transposed tile."""
+    bits = _ir.element_type(place.pointer.base).width
+    return count == place.shape[axis] or count * bits >= BLOCK_BITS or place.shape[1 - axis] > 1
+
+
+def _repeated(
+    place: Place, wrap: Wrap, count: int, other: ir.Value, flags: ir.Value | None
+) -> ir.Value:
+    axis, index, mask = wrap.axis, place.pointer.index, place.mask
+    shape = _set(place.shape, axis, place.shape[axis] // count)
+    start, modulus = map(indices().convert, (wrap.start, wrap.modulus))
+    offset = arith.dot([arith.div(start, modulus)], [wrap.per_quotient], index.offset)
+    lower = arith.maximum(mask.lower[axis], 0)
+    upper = arith.minimum(mask.upper[axis], place.shape[axis])
+    groups = replace(
+        mask,
+        shape=shape,
+        lower=_set(mask.lower, axis, arith.div(lower, count)),
+        upper=_set(mask.upper, axis, arith.div(arith.add(upper, count - 1), count)),
+    )
+    if shape[axis] == 1 or lower != 0:
+        groups = replace(groups, condition=all_of(mask.condition, less(lower, upper)))
+    if shape[axis] == 1:
+        groups = replace(groups, lower=_set(mask.lower, axis, 0), upper=_set(mask.upper, axis, 1))
+    distinct = replace(place, mask=groups).with_index(
+        shape=shape,
+        offset=offset,
+        strides=_set(index.strides, axis, wrap.per_quotient if shape[axis] > 1 else 0),
+        indirect=wrap.rest.indirect if wrap.rest else 0,
+        reason=wrap.rest.reason if wrap.rest else None,
+        wrap=None,
+    )
+    is_exact = not mask.is_bounded(axis) and not any(
+        map(mask.is_bounded, distinct.axes_with_stride(lambda stride: stride == 0))
+    )
+    padding = _ir.splat(_ir.splat_scalar(other), shape)
+    whole = repeat(_load_tile(distinct, padding, None), axis, count)
+    return (
+        whole if is_exact or flags is None else Expr(flags).select(Expr(whole), Expr(other)).value
+    )
 
 
 def store(place: Place, value: ir.Value) -> None:
@@ -205,7 +302,7 @@ def _in_parts(
             lambda: _in_parts(verb, whole, types, access, when),
             lambda: _in_parts(verb, ragged, types, access, " in a tile that is partly masked"),
         )
-    if wrap is None or _is_flat_run(verb, place, wrap):
+    if wrap is None or wrap.rest or _is_flat_run(verb, place, wrap):
         _explain(verb, place, when)
         return access(place)
     general = place.with_index(wrap=None)

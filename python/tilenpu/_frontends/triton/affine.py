@@ -6,7 +6,7 @@ assumed that the lanes of one tile do not lie on both sides of the wrap.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -24,30 +24,46 @@ from tilenpu_dialects.tile import shape_of
 
 @dataclass(frozen=True)
 class Wrap:
-    """`per_remainder * (x % modulus) + per_quotient * (x // modulus)`, for x = start + i[axis]."""
+    """`per_remainder * (x % modulus) + per_quotient * (x // modulus)`, for x = start + i[axis].
+
+    `rest` is added to that. It does not vary along the axis.
+    """
 
     axis: int
     start: Slot
     modulus: Slot
+    is_natural: bool
+    """Whether x is known not to be negative."""
     per_remainder: Slot = 0
     per_quotient: Slot = 0
+    rest: Affine | None = None
 
     def scaled(self, factor: Slot) -> Wrap:
-        factor = indices().convert(factor)
+        rest, factor = self.rest and self.rest.times(factor), indices().convert(factor)
         return replace(
             self,
+            rest=rest,
             per_remainder=arith.mul(self.per_remainder, factor),
             per_quotient=arith.mul(self.per_quotient, factor),
         )
 
-    def plus(self, other: Wrap | None) -> Wrap | None:
-        if other is None or other.source != self.source:
-            return None
+    def plus(self, other: Affine) -> Wrap | None:
+        """With the `indirect` of another form added."""
+        wrap, rest = other.wrap, self.rest
+        if wrap is None or wrap.source != self.source:
+            if tiles.varies(other.indirect, self.axis):
+                return None
+            more = replace(other, offset=0, strides=(0,) * len(other.shape), wrap=None)
+            return replace(self, rest=rest.plus(more) if rest else more)
         return replace(
             self,
-            per_remainder=arith.add(self.per_remainder, other.per_remainder),
-            per_quotient=arith.add(self.per_quotient, other.per_quotient),
+            per_remainder=arith.add(self.per_remainder, wrap.per_remainder),
+            per_quotient=arith.add(self.per_quotient, wrap.per_quotient),
+            rest=rest.plus(wrap.rest) if rest and wrap.rest else rest or wrap.rest,
         )
+
+    def with_rest(self, change: Callable[[Affine], Affine]) -> Wrap:
+        return replace(self, rest=self.rest and change(self.rest))
 
     @property
     def source(self) -> tuple[int, Slot, Slot]:
@@ -130,7 +146,7 @@ class Affine(Form):
         add = self.arithmetic.add
         wrap = other.wrap if self.indirect == 0 else self.wrap
         if self.indirect != 0 and other.indirect != 0:
-            wrap = self.wrap and self.wrap.plus(other.wrap)
+            wrap = self.wrap.plus(other) if self.wrap else other.wrap and other.wrap.plus(self)
         return replace(
             self,
             offset=add(self.offset, other.offset),
@@ -164,6 +180,7 @@ class Affine(Form):
             type=type,
             offset=target.convert(self.offset),
             strides=tuple(map(target.convert, self.strides)),
+            wrap=self.wrap and self.wrap.with_rest(lambda rest: rest.converted(type)),
             indirect=indirect,
         )
 
@@ -192,12 +209,13 @@ class Affine(Form):
         return _ir.broadcast(whole.indirect, self.shape)
 
     def remapped(self, axes: tiles.AxisMap) -> Affine:
+        wrap = self.wrap and self.wrap.with_rest(lambda rest: rest.remapped(axes))
         return replace(
             self,
             shape=tiles.remap(self.shape, axes, 1),
             strides=tiles.remap(self.strides, axes, 0),
             indirect=tiles.remap_tile(self.indirect, axes),
-            wrap=self.wrap and replace(self.wrap, axis=axes.index(self.wrap.axis)),
+            wrap=wrap and replace(wrap, axis=axes.index(wrap.axis)),
         )
 
     def broadcast(self, shape: Sequence[int]) -> Affine:

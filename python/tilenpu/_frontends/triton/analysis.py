@@ -11,6 +11,7 @@ from typing import Any, Protocol, cast
 
 from tilenpu import _ir
 from tilenpu._analysis.control_flow import slots_of
+from tilenpu._analysis.signs import is_natural
 from tilenpu._frontends.triton import tiles
 from tilenpu._frontends.triton.affine import Affine, Pointer, Wrap, base_type
 from tilenpu._frontends.triton.forms import Form, as_value, choose
@@ -21,6 +22,11 @@ from tilenpu_dialects import tile, tt
 from tilenpu_dialects.base.types import element_of
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
+
+_KEEP_SIGNS = (
+    *("arith.addi", "arith.muli", "arith.extsi"),
+    *("tt.splat", "tt.expand_dims", "tt.reshape", "tt.broadcast"),
+)
 
 
 class Known(Protocol):
@@ -105,11 +111,22 @@ def _divide(known: Known, op: ir.OpView) -> Form | None:
     axis, *others = source.moving_axes
     if others or source.strides[axis] != 1:
         return None
-    part = "per_remainder" if _ir.name_of(op) == "arith.remsi" else "per_quotient"
-    wrap = Wrap(axis, source.offset, divisor.offset, **{part: 1})
+    wrap = Wrap(axis, source.offset, divisor.offset, is_natural_ramp(op.operands[0]))
+    is_remainder = _ir.name_of(op) == "arith.remsi"
+    wrap = replace(wrap, per_remainder=int(is_remainder), per_quotient=int(not is_remainder))
     form = Affine.opaque(known.value(op.result), Reason.of(op))
     is_narrow = all(size == 1 for k, size in enumerate(form.shape) if k != axis)
     return replace(form, wrap=wrap) if is_narrow else None
+
+
+def is_natural_ramp(ramp: ir.Value) -> bool:
+    """Whether a tile of the old function is sums and products of what cannot be negative."""
+    op = _ir.producer(ramp)
+    if not _ir.is_tile(ramp) or _ir.is_splat(ramp):
+        return is_natural(ramp, divisors_are_positive=True)
+    if isinstance(op, tt.MakeRangeOp):
+        return bool(op.start >= 0)
+    return op is not None and op.name in _KEEP_SIGNS and all(map(is_natural_ramp, op.operands))
 
 
 def _on_scalars(known: Known, op: ir.OpView) -> Form:

@@ -1,4 +1,4 @@
-"""Index tiles that a `while` loop only hands to its next iteration. MLIR drops those of a `for`."""
+"""Index tiles that a loop only advances and hands to its next iteration, which MLIR keeps."""
 
 from dataclasses import dataclass
 
@@ -15,14 +15,21 @@ class DropDeadTiles(Pass, name="tt-drop-dead-tiles"):
     """Stops carrying tiles that feed only themselves.
 
     Expects: `tile` kernels.
-    Guarantees: each tile that a `scf.while` carries reaches more than arithmetic and shape ops.
+    Guarantees: each index tile that a loop carries reaches more than arithmetic and shape ops.
     """
 
     def run(self, module: ir.Operation) -> None:
         for kernel in _ir.kernels(module):
             ops = list(_ir.walk(kernel))
-            if any(_ir.name_of(op) == "scf.while" for op in ops):
+            if any(map(_may_carry_dead_tiles, ops)):
                 _drop_dead_tiles(kernel, ops)
+
+
+def _may_carry_dead_tiles(op: ir.OpView) -> bool:
+    if _ir.name_of(op) != "scf.for":
+        return _ir.name_of(op) == "scf.while"
+    tiles = filter(_ir.is_tile, op.results)
+    return any(isinstance(_ir.element_type(each), ir.IntegerType) for each in tiles)
 
 
 def _drop_dead_tiles(kernel: ir.OpView, ops: list[ir.OpView]) -> None:

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from tilenpu import _ir
 from tilenpu._analysis.control_flow import Use, slots_of, uses_of
 from tilenpu._analysis.integers import symbolic
-from tilenpu._analysis.signs import is_natural
 from tilenpu._analysis.symbolic import Atom, Symbolic
 from tilenpu._driver import Pass, run_pipeline
 from tilenpu._frontends.triton import tiles
+from tilenpu._frontends.triton.analysis import is_natural_ramp
 from tilenpu._ir.arith import Expr, predicate_of
 from tilenpu_dialects import tt
 from tilenpu_dialects.mlir import ir
@@ -135,7 +135,7 @@ def _plain_index(op: ir.OpView, axis: int) -> tuple[ir.Value, Symbolic] | None:
         return None
     if _ir.name_of(op) == "arith.minsi":
         return index, last - first + 1
-    return (index, last - first) if _is_natural(index) else None
+    return (index, last - first) if is_natural_ramp(index) else None
 
 
 def _is_inside(op: ir.OpView, index: ir.Value) -> ir.Value:
@@ -149,15 +149,6 @@ def _spread(flags: ir.Value, axis: int, shape: list[int]) -> ir.Value:
     line = [size if k == axis else 1 for k, size in enumerate(shape)]
     reshaped = tt.ReshapeOp(flags, result=_ir.shaped(line, "i1")).result
     return tt.BroadcastOp(reshaped, result=_ir.shaped(shape, "i1")).result
-
-
-def _is_natural(ramp: ir.Value) -> bool:
-    op = _ir.producer(ramp)
-    if not _ir.is_tile(ramp) or _ir.is_splat(ramp):
-        return is_natural(ramp, divisors_are_positive=True)
-    if isinstance(op, tt.MakeRangeOp):
-        return bool(op.start >= 0)
-    return op is not None and _ir.name_of(op) != "arith.subi" and all(map(_is_natural, op.operands))
 
 
 def _source_axis(op: ir.OpView, axis: int | None) -> tuple[ir.Value, int | None] | None:

@@ -29,6 +29,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr, Index, minimum, mul, to_index
 from tilenpu._ir.shapes import unpacked_bytes
+from tilenpu._passes.buffer_instructions import ON_SCALARS
 from tilenpu._passes.cube import capabilities as cube
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
@@ -122,7 +123,10 @@ class DeepenLoops(Pass, name="tile-deepen-loops"):
 
 def _bytes_loaded(parent: ir.OpView) -> int:
     loads = (op for op in walk(parent) if isinstance(op, tile.LoadOp))
-    return sum(unpacked_bytes(op.result) for op in loads if tile.CUBE in op.attributes)
+    operands = (
+        op for op in loads if tile.CUBE in op.attributes and ON_SCALARS not in op.attributes
+    )
+    return sum(unpacked_bytes(op.result) for op in operands)
 
 
 def _mark(plan: DeepLoop) -> None:
@@ -180,6 +184,7 @@ def _plans(loop: ir.OpView) -> list[DeepLoop]:
     # One stays whole, and is cut between its rows' fractals, so its rows must run along k.
     along = [factor for factor in factors.values() if factor.has_rows_along_k]
     if along and not any(cube.is_fp8(element_type(dot.lhs)) for dot in dots):
+        along = [factor for factor in along if cube.choosers_of(factor.load)] or along
         whole = min(reversed(along), key=lambda factor: unpacked_bytes(factor.load.result))
         choices.append(tuple(factor for factor in factors.values() if factor is not whole))
     return [

@@ -10,13 +10,15 @@ from tilenpu._analysis.access_index import suspect_pairs
 from tilenpu._analysis.axes import AxisClass, Dimension, Role, axis_classes, generated_tiles
 from tilenpu._analysis.control_flow import Use
 from tilenpu._analysis.hazards import Hazards, accesses_in, cut_axes
+from tilenpu._analysis.layout import fills_blocks
 from tilenpu._driver import AliasAware, remark, run_pipeline
-from tilenpu._ir import ancestors, blocks_of, kernels, name_of, walk
+from tilenpu._ir import ancestors, blocks_of, element_type, kernels, name_of, producer, walk
 from tilenpu._ir.arith import to_index
 from tilenpu._passes.fit.narrowing import Window, narrow_together
 from tilenpu._targets import target_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import shape_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def _require_no_single_effects(ops: list[ir.OpView]) -> None:
 
 
 def _choose_classes(ops: list[ir.OpView], classes: list[AxisClass], parts: int) -> list[AxisClass]:
-    """For each store, the class of its outermost axis that can be cut."""
+    """For each store, the class of its outermost axis that can be cut, and into whole blocks."""
     of_store: defaultdict[ir.OpView, dict[int, AxisClass]] = defaultdict(dict)
     for each in classes:
         for access, axis in cut_axes(each.dimensions).items():
@@ -85,7 +87,7 @@ def _choose_classes(ops: list[ir.OpView], classes: list[AxisClass], parts: int) 
         if any(each in chosen for each in candidates):
             continue
         refusals = []
-        for candidate in candidates:
+        for candidate in sorted(candidates, key=lambda each: _splits_blocks(each, parts)):
             refusal = _obstacle(candidate, cut, parts)
             if refusal is None:
                 chosen[candidate] = None
@@ -95,6 +97,16 @@ def _choose_classes(ops: list[ir.OpView], classes: list[AxisClass], parts: int) 
         else:
             raise refusals[0] if refusals else _CannotShareError(store, "this stores one element")
     return list(chosen)
+
+
+def _splits_blocks(candidate: AxisClass, parts: int) -> bool:
+    """Whether it would leave a load, such as one of packed weights, with rows that are ragged."""
+    loaded = (axis for axis in candidate.axes if isinstance(producer(axis.value), tile.LoadOp))
+    return any(
+        0 < axis.number == len(shape_of(axis.value)) - 1
+        and not fills_blocks(axis.size // parts, element_type(axis.value))
+        for axis in loaded
+    )
 
 
 def _obstacle(

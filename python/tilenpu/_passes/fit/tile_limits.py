@@ -70,7 +70,7 @@ class Limits:
     products: bool = True
     """Whether there is room for programs to share their products."""
     steps: int = 0
-    """The most steps of a softmax that are taken at once."""
+    """The most steps of a loop with dots that are taken at once."""
     hoisted: bool = True
     """Whether there is room to keep what is invariant through a loop."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tilenpu._analysis.layout import block_elements
 from tilenpu._ir import element_type, name_of, producer, users
 from tilenpu._passes.buffer_instructions import ON_SCALARS
-from tilenpu._passes.cube.capabilities import longest_side
+from tilenpu._passes.cube.capabilities import choosers_of, longest_side
 from tilenpu._passes.merge_products.cube_work import RESULT, CubeWork, Side, Sides, owner_of
 from tilenpu._targets import Target
 from tilenpu._targets.timing_figures import timing_of
@@ -21,6 +21,8 @@ from tilenpu_dialects.tile import shape_of
 
 _LONGEST = 256
 """A longer side would leave L1 too little room for long rows along k."""
+_LONGEST_GATHERED = 128
+"""Each gathered row is a copy of its own, so these have to be longer still."""
 _MOST_PROGRAMS = 16
 """Along one side."""
 _ROW_COSTS = 1.4
@@ -94,6 +96,9 @@ def _most(work: CubeWork, dots: list[tile.DotOp], side: Side, target: Target) ->
     starts = map(producer, _starts(work))
     if side is Side.COLUMNS and any(isinstance(op, tile.BroadcastOp) for op in starts):
         longest = min(longest, target.bias_table_size // 4)
+    gathers = (way for op, way in work.accesses() if choosers_of(op) and len(way) == 2)
+    if any(side in way for way in gathers):
+        longest = min(longest, _LONGEST_GATHERED)
     return min(longest // max(shape_of(dot.result)[side] for dot in dots), _MOST_PROGRAMS)
 
 

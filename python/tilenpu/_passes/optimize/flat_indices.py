@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilenpu._analysis.axes import generated_tiles
+from tilenpu._analysis.axes import generated_tiles, is_pointwise
 from tilenpu._analysis.elements import Formula, Lane, lanes_of
 from tilenpu._analysis.integers import symbolic
 from tilenpu._analysis.rearrangement import flatten
@@ -17,16 +17,21 @@ from tilenpu._analysis.symbolic import Range, Symbolic
 from tilenpu._driver import Pass, remark
 from tilenpu._driver.remarks import retract
 from tilenpu._ir import (
+    ancestors,
     before,
     broadcast,
     clone,
     element_type,
     erase_dead_ops,
+    is_inside,
+    is_tile,
     kernels,
     name_of,
+    producer,
     replace,
     reshape,
     shaped,
+    users,
     walk,
 )
 from tilenpu._ir.arith import Expr, Index, add, index_expr, index_value, known, maximum, minimum
@@ -81,6 +86,7 @@ def compute_indices_where_used(kernel: ir.OpView) -> bool:
     generated = generated_tiles(kernel)
     order = {op.results[0]: k for k, op in enumerate(walk(kernel)) if generated & set(op.results)}
     for op in gathers:
+        _sink_arithmetic(op.indirect, op)
         needed, pending = set(), [op.indirect]
         while pending:
             if (value := pending.pop()) in order and value not in needed:
@@ -93,6 +99,18 @@ def compute_indices_where_used(kernel: ir.OpView) -> bool:
         if copies:
             op.operands[op.operand_indices("indirect").start] = copies[op.indirect]
     return True
+
+
+def _sink_arithmetic(value: ir.Value, user: ir.OpView) -> None:
+    """Moves what computes a tile into the branch that alone needs it, but into no loop."""
+    op = producer(value)
+    if op is None or not is_tile(value) or not is_pointwise(op) or users(value) != [user]:
+        return
+    around = itertools.takewhile(lambda each: not is_inside(op, each), ancestors(user)[1:])
+    if all(name_of(each) == "scf.if" for each in around):
+        op.move_before(user)
+        for operand in op.operands:
+            _sink_arithmetic(operand, op)
 
 
 def as_fallback(access: ir.OpView) -> list[ir.Value]:

@@ -11,7 +11,7 @@ from tilenpu._analysis.elements import range_of_elements
 from tilenpu._analysis.layout import block_elements, fills_blocks
 from tilenpu._analysis.symbolic import Range
 from tilenpu._builders.memrefs import sliced
-from tilenpu._builders.views import empty, indices_along, part_of
+from tilenpu._builders.views import empty, indices_along, part_of, transposed
 from tilenpu._driver import Pass
 from tilenpu._ir import (
     Rule,
@@ -136,10 +136,6 @@ def _scan_like(op: tile.ScanOp, value: ir.Value, axis: int) -> ir.Value:
     return copy.results[0]
 
 
-def _transposed(matrix: ir.Value) -> ir.Value:
-    return tile.TransposeOp(matrix, permutation=[1, 0]).result
-
-
 def _scan(op: tile.ScanOp) -> ir.Value | None:
     """The unit scans down columns, so each row is cut into pieces, and each piece made a column."""
     source, element = op.inputs[0], element_type(op.inputs[0])
@@ -158,7 +154,7 @@ def _scan(op: tile.ScanOp) -> ir.Value | None:
     ):
         return None
     height, width = length // pieces, rows * pieces
-    scanned = _scan_like(op, _transposed(reshape(source, [width, height])), axis=0)
+    scanned = _scan_like(op, transposed(reshape(source, [width, height])), axis=0)
     if pieces > 1:
         totals = reshape(part_of(scanned, [height - 1, 0], [1, width]), [rows, pieces])
         so_far = reshape(_scan_like(op, totals, axis=1), [width])
@@ -167,7 +163,7 @@ def _scan(op: tile.ScanOp) -> ir.Value | None:
         start = (piece & pieces - 1).differs(0).select(earlier, _identity(combiner, element))
         starts = broadcast(reshape(start.value, [1, width]), [height, width])
         scanned = Expr(starts).apply(combiner, Expr(scanned)).value
-    return reshape(_transposed(scanned), shape)
+    return reshape(transposed(scanned), shape)
 
 
 def _identity(combiner: str, element: ir.Type) -> float:

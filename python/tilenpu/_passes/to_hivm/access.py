@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -242,11 +243,11 @@ def _store_blocks(
         value = padded.finish()
     buffer, atomic = as_buffer(value), _DMA_ATOMICS.get(kind)
 
-    def store_apart(axes: list[Axis]) -> None:
+    def store_apart(offset: Index, axes: list[Axis]) -> None:
         with spread.pieces(buffer, axes, offset) as piece:
             spread.store(unit, piece, op.base, atomic)
 
-    def store_rows(axes: list[Axis]) -> None:
+    def store_rows(offset: Index, axes: list[Axis]) -> None:
         *rows, row = axes
         if not is_number(row.lower, 0):
             # DMA reads from the start of a block, so what comes before the first goes apart.
@@ -259,9 +260,13 @@ def _store_blocks(
             destination = global_view(op.base, offset, axes)
             hivm.StoreOp(src=_part(buffer, axes), dst=destination, atomic_kind=atomic)
 
+    moves = store_rows, store_apart
+    if kind is None and addressing.scatters_rows:
+        addressing.write_rows(store_rows)
+        return
     with addressing.blocks() as (axes, offset):
         if not _is_empty(axes):
-            _by_last_stride(unit, axes, store_rows, store_apart)
+            _by_last_stride(unit, axes, *(functools.partial(f, offset) for f in moves))
 
 
 def has_atomic_dma(op: tile.AtomicOp) -> bool:

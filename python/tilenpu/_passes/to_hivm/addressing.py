@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from tilenpu._builders.addresses import Axis, axes_of, merge_contiguous, without_unit_axes
+from tilenpu._ir import APART, constant
 from tilenpu._ir.arith import (
+    Expr,
     Index,
     add,
     div,
     dot,
     index_expr,
+    is_number,
     known,
     rem,
     to_index,
 )
-from tilenpu._ir.control import loop_nest, when
+from tilenpu._ir.control import carrying_loop, loop_nest, when
 from tilenpu._passes.to_hivm.scalar_loops import broadcast_reader
 from tilenpu._passes.units import VectorUnit
-from tilenpu_dialects import tile
+from tilenpu_dialects import hivm, tile
+from tilenpu_dialects.mlir import ir
+
+_GOLDEN = 0x61C8864680B583EB
+"""2 ** 64 over the square of the golden ratio."""
 
 
 class Addressing:
@@ -84,6 +91,44 @@ class Addressing:
                     ],
                     offset,
                 )
+
+    @property
+    def scatters_rows(self) -> bool:
+        """Whether each block is one contiguous row, whose place an index chooses."""
+        if self._indirect is None or len(self.block_axes) != 2:
+            return False
+        rows, row = self.block_axes
+        return rows.irregular and is_number(row.stride, 1) and is_number(row.lower, 0)
+
+    def write_rows(self, write: Callable[[Index, list[Axis]], None]) -> None:
+        """As `blocks`, but a row waits for the earlier ones only if it may overlap one of them.
+
+        A word has a bit for the hash of each stretch of memory written since the last wait.
+        """
+        rows, row = self.block_axes
+
+        def write_row(index: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
+            assert self._indirect is not None
+            index.owner.owner.attributes[APART] = ir.UnitAttr.get()
+            indices = [index if axis.irregular else 0 for axis in self._axes]
+            moved = to_index(self._indirect(indices))
+            first = index_expr(dot([index], [rows.stride], moved)).cast("index_cast", "i64")
+            stretch = (row.size - 1).bit_length()
+            bits = _hashed(first >> stretch) | _hashed(first + (row.size - 1) >> stretch)
+            written = Expr(carried[0])
+            may_overlap = (written & bits).differs(0)
+            with when(may_overlap.value):
+                hivm.PipeBarrierOp(pipe=hivm.Pipe.MTE3)
+            with when(self._mask(indices) if self._mask else None):
+                write(add(self._offset, moved), [_only(rows, index), row])
+            return [may_overlap.select(bits, written | bits).value]
+
+        carrying_loop(rows.lower, rows.upper, [constant(0, "i64")], write_row)
+
+
+def _hashed(number: Expr) -> Expr:
+    """One of 64 bits. Evenly spaced numbers get different ones for as long as can be."""
+    return number.like(1).apply("arith.shli", (number * _GOLDEN).apply("arith.shrui", 58))
 
 
 @dataclass(frozen=True)
