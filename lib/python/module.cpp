@@ -79,11 +79,12 @@ void raiseIfInterrupted() {
 }
 
 /// Appends what the kernel prints to `printed`, however it ends. Returns its fault if it has one,
-/// else its estimate if it has `costs`, else None.
+/// else its estimate if it has `costs` and `l2`, else None.
 nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64_t, 3> grid,
                         int64_t blocks, std::vector<int64_t> arguments,
                         const std::vector<RegionTuple>& regions, bool check, int threads,
-                        nb::list printed, const Costs* costs) {
+                        nb::list printed, const Costs* costs, L2Cache* l2,
+                        std::map<int64_t, L2Cache::Array*> residents) {
   Launch launch{kernel, chip, grid, blocks, std::move(arguments), {}};
   for (const auto& [name, pointer, begin, end, kind] : regions)
     launch.memory.regions.push_back({name, pointer, {begin, end}, kind});
@@ -92,7 +93,8 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
   try {
     nb::gil_scoped_release noGil;
     auto runOn = [&](int threads) {
-      auto recording = costs ? std::make_unique<Recording>(launch, *costs) : nullptr;
+      auto recording =
+          costs ? std::make_unique<Recording>(launch, *costs, Residence{*l2, residents}) : nullptr;
       run(launch, recording.get(), threads, raiseIfInterrupted);
       if (recording)
         estimate = recording->finish();
@@ -170,7 +172,8 @@ NB_MODULE(_native, module) {
       .def("set_library_call", setLibraryCall)
       .def("set_code", setCode)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
-           "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none());
+           "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none(), "l2"_a = nb::none(),
+           "residents"_a = nb::dict());
   bindSimt(module);
   bindTiming(module);
 }

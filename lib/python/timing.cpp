@@ -43,6 +43,8 @@ void bindTimeline(nb::module_& module) {
 void bindTiming(nb::module_& module) {
   bindTimeline(module);
   nb::class_<Costs>(module, "Costs").def(nb::init<std::map<std::string, double>>());
+  nb::class_<L2Cache>(module, "L2Cache").def(nb::init<int64_t>());
+  nb::class_<L2Cache::Array>(module, "Resident").def(nb::init<>());
   nb::class_<PipeUse>(module, "PipeUse")
       .def_ro("busy", &PipeUse::busy)
       .def_ro("work", &PipeUse::work)

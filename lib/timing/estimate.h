@@ -54,6 +54,6 @@ struct Estimate {
 };
 
 /// Replays `trace` on a chip that runs `slots` blocks at once. Consumes its meetings.
-Estimate replay(Trace& trace, int64_t slots, const Costs& costs);
+Estimate replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs);
 
 } // namespace tilenpu

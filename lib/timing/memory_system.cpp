@@ -1,78 +1,8 @@
 #include "timing/memory_system.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace tilenpu {
-namespace {
-
-/// So many ages fill the cache.
-constexpr int64_t kAges = 256;
-constexpr int64_t kSectorsAtOnce = 64;
-
-} // namespace
-
-L2Cache::L2Cache(const std::vector<int64_t>& arraySizes, int64_t size)
-    : arraySizes(arraySizes), population(4), capacity(size / kSectorBytes) {
-  for (size_t array = 0; array < arraySizes.size(); ++array)
-    stamps.emplace_back(nullptr, std::free);
-}
-
-inline L2Cache::Stamp* L2Cache::stampsOf(int64_t array) {
-  if (!stamps[array]) {
-    // The pages of what is never touched cost nothing. A run may end a line past its array.
-    void* zeros = std::calloc(arraySizes[array] / kSectorBytes + kSectorsAtOnce, sizeof(Stamp));
-    if (!zeros)
-      throw std::bad_alloc();
-    stamps[array].reset(static_cast<Stamp*>(zeros));
-  }
-  return stamps[array].get();
-}
-
-inline int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
-  int64_t offset = first & ((Address{1} << kArrayShift) - 1);
-  int64_t missing = 0;
-  Stamp* all = stampsOf(first >> kArrayShift);
-  Stamp* sector = all + static_cast<uint64_t>(offset) / kSectorBytes;
-  Stamp* end = all + static_cast<uint64_t>(offset + bytes + kSectorBytes - 1) / kSectorBytes;
-  int64_t* counts = population.data();
-  Stamp now = population.size() - 2;
-  while (sector != end) {
-    // Most often the sectors of a row were last used together.
-    Stamp old = *sector, differences = 0;
-    Stamp* stop = std::min(end, sector + kSectorsAtOnce);
-    for (Stamp* other = sector; other != stop; ++other)
-      differences |= *other ^ old;
-    if (differences != 0)
-      stop = std::find_if(sector, stop, [&](Stamp other) { return other != old; });
-    bool hit = old >= oldest;
-    Stamp renewed = now | writes | (hit & old);
-    int64_t count = stop - sector;
-    if (renewed != old)
-      std::fill(sector, stop, renewed);
-    sector = stop;
-    counts[renewed] += count;
-    if (hit)
-      counts[old] -= count;
-    else
-      missing += count;
-  }
-  held += missing;
-  if (counts[now] + counts[now + 1] > capacity / kAges) {
-    population.resize(population.size() + 2);
-    evict();
-  }
-  return missing;
-}
-
-void L2Cache::evict() {
-  for (; held > capacity; oldest += 2) {
-    held -= population[oldest] + population[oldest + 1];
-    evictedWrites += population[oldest + 1];
-  }
-}
-
-int64_t L2Cache::takeEvictedWrites() { return std::exchange(evictedWrites, 0); }
 
 Demand MemorySystem::lookUp(Address first, const Rows& rows, bool writes) {
   Count count;

@@ -3,39 +3,9 @@
 
 #include "timing/calendar.h"
 #include "timing/costs.h"
-#include "timing/trace.h"
-
-#include <cstdlib>
-#include <memory>
+#include "timing/l2_cache.h"
 
 namespace tilenpu {
-
-/// Which sectors L2 holds. It is empty at first, keeps what is written until that is evicted, and
-/// evicts what was used longest ago. Sectors that were used at about the same time go together.
-class L2Cache {
-public:
-  L2Cache(const std::vector<int64_t>& arraySizes, int64_t size);
-
-  /// Uses `bytes` from `first` on, and returns how many of their sectors it did not hold.
-  int64_t use(Address first, int64_t bytes, bool writes);
-  /// How many written sectors it has evicted since the last call.
-  int64_t takeEvictedWrites();
-
-private:
-  /// Twice the age in which a sector was last used, plus one if it holds a write.
-  using Stamp = uint32_t;
-
-  Stamp* stampsOf(int64_t array);
-  void evict();
-
-  const std::vector<int64_t>& arraySizes;
-  std::vector<std::unique_ptr<Stamp[], decltype(&std::free)>> stamps;
-  std::vector<int64_t> population; ///< By stamp. Its last two are the present age.
-  int64_t capacity;
-  int64_t held = 0;
-  Stamp oldest = 2; ///< Sectors with a lower stamp are gone.
-  int64_t evictedWrites = 0;
-};
 
 /// The bytes that have moved.
 struct Traffic {
@@ -57,8 +27,7 @@ struct Demand {
 
 class MemorySystem {
 public:
-  MemorySystem(const std::vector<int64_t>& arraySizes, const Costs& costs)
-      : costs(costs), l2(arraySizes, costs.l2Size) {}
+  MemorySystem(L2Cache& l2, const Costs& costs) : costs(costs), l2(l2) {}
 
   /// Passes a transfer through L2.
   Demand lookUp(Address first, const Rows& rows, bool writes);
@@ -80,7 +49,7 @@ private:
   Demand demandOf(const Count& count);
 
   const Costs& costs;
-  L2Cache l2;
+  L2Cache& l2;
   Calendar l2Time, hbmTime;
   Traffic moved;
 };

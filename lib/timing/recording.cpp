@@ -23,16 +23,20 @@ int64_t MeetingBook::enter(Signal signal, bool arrives) {
   return steps[step];
 }
 
-Recording::Recording(const Launch& launch, const Costs& costs) : launch(launch), costs(costs) {
+Recording::Recording(const Launch& launch, const Costs& costs, const Residence& residence)
+    : launch(launch), costs(costs), l2(residence.l2) {
   trace.blocks.resize(launch.blocks);
   // Views of one storage are one array, which is as well aligned as device memory would be.
-  std::map<int64_t, int64_t> arrays;
+  std::map<int64_t, int64_t> numbers;
+  std::lock_guard lock(l2.inUse);
   for (const Region& region : launch.memory.regions) {
-    auto [entry, isNew] = arrays.try_emplace(region.onHost(region.storage).begin, arrays.size());
-    if (isNew)
-      trace.arraySizes.push_back(0);
-    int64_t& size = trace.arraySizes[entry->second];
-    size = std::max(size, region.storage.size());
+    auto [entry, isNew] = numbers.try_emplace(region.onHost(region.storage).begin, numbers.size());
+    if (auto known = residence.arrays.find(entry->first); isNew)
+      arrays.push_back(known != residence.arrays.end() ? known->second : &ownArrays.emplace_back());
+    if (L2Cache::Array& array = *arrays[entry->second]; array.size < region.storage.size()) {
+      l2.discard(array);
+      array.size = region.storage.size();
+    }
     regionAddresses.push_back((entry->second << kArrayShift) - region.storage.begin);
   }
 }
@@ -76,7 +80,11 @@ Estimate Recording::finish() {
   trace.scalarCycles.resize(launch.kernel.sites.size());
   for (const auto& [core, recorder] : recorders)
     recorder->addScalarCycles(trace.scalarCycles);
-  Estimate estimate = replay(trace, launch.residentBlocks(), costs);
+  std::lock_guard lock(l2.inUse);
+  l2.arrays = arrays;
+  Estimate estimate = replay(trace, launch.residentBlocks(), l2, costs);
+  for (L2Cache::Array& array : ownArrays)
+    l2.discard(array);
   int64_t width = std::ssize(trace.blocks[0].streams);
   for (int64_t core = 0; core < std::ssize(estimate.cores); ++core)
     estimate.coreNames.push_back(launch.coreName(core / width, core % width));

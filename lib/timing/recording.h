@@ -4,6 +4,7 @@
 #include "machine/launch.h"
 #include "timing/estimate.h"
 
+#include <deque>
 #include <memory>
 
 namespace tilenpu {
@@ -23,7 +24,7 @@ private:
 
 class Recording {
 public:
-  Recording(const Launch& launch, const Costs& costs);
+  Recording(const Launch& launch, const Costs& costs, const Residence& residence);
   ~Recording();
 
   /// Whether what the cores execute can depend on how host threads interleave.
@@ -44,6 +45,9 @@ public:
   const Costs& costs;
 
 private:
+  L2Cache& l2;
+  std::vector<L2Cache::Array*> arrays;
+  std::deque<L2Cache::Array> ownArrays; ///< Such as the workspace.
   std::mutex mutex;
   std::map<const Core*, std::unique_ptr<CoreRecorder>> recorders;
   std::vector<Address> regionAddresses;

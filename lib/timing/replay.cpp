@@ -26,8 +26,8 @@ struct Request {
 
 class Replay {
 public:
-  Replay(Trace& trace, int64_t slots, const Costs& costs)
-      : shared{costs, trace, {trace.arraySizes, costs}, {}}, blocks(trace.blocks),
+  Replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs)
+      : shared{costs, trace, {l2, costs}, {}}, blocks(trace.blocks),
         slots(std::min(slots, std::ssize(blocks))), width(blocks[0].streams.size()),
         isRunning(this->slots), isOnAgenda(this->slots * width) {
     Estimate& estimate = shared.estimate;
@@ -157,8 +157,8 @@ private:
 
 } // namespace
 
-Estimate replay(Trace& trace, int64_t slots, const Costs& costs) {
-  return Replay(trace, slots, costs).run();
+Estimate replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs) {
+  return Replay(trace, slots, l2, costs).run();
 }
 
 } // namespace tilenpu

@@ -100,7 +100,6 @@ struct BlockTrace {
 struct Trace {
   std::vector<BlockTrace> blocks;
   std::vector<Meeting> meetings;     ///< Between blocks.
-  std::vector<int64_t> arraySizes;   ///< In bytes.
   std::vector<int64_t> scalarCycles; ///< By site.
 };
 

@@ -86,6 +86,11 @@ class SimtFunction(Function):
 class Costs:
     def __init__(self, figures: dict[str, float], /) -> None: ...
 
+class L2Cache:
+    def __init__(self, size: int, /) -> None: ...
+
+class Resident: ...
+
 class Track:
     core: int
     pipe: Pipe
@@ -159,6 +164,8 @@ class Kernel:
         check: bool,
         threads: int,
         printed: list[str],
-        costs: Costs | None,
+        costs: Costs | None = None,
+        l2: L2Cache | None = None,
+        residents: dict[int, Resident] = ...,
         /,
     ) -> _Fault | Estimate | None: ...

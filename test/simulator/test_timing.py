@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import tilenpu
 from tilenpu._targets import target_named
@@ -197,3 +198,33 @@ def test_a_row_reduction_holds_up_the_loads_behind_it(timed):
     assert timed(adds + loads).cycles == pytest.approx(timed(loads).cycles, abs=300)
     in_turn = timed(adds).cycles + timed(loads).cycles
     assert timed(adds + reduce + "\n" + loads).cycles == pytest.approx(in_turn, abs=50)
+
+
+def from_hbm(launch):
+    return launch._profile.estimate.traffic.from_hbm
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_a_launch_finds_in_l2_what_an_earlier_one_of_its_device_used(kernel, library):
+    program, size = kernel("%g: !gm", BUFFERS + stream(64), "AIV", TYPES), 64 * 16384
+    array = library.zeros(size // 4, dtype=library.float32)
+    with tilenpu.device(timing=True):
+        cold, warm = program.launch(1, array), program.launch(1, array[:])
+        assert (from_hbm(cold), from_hbm(warm)) == (size, 0)
+        assert warm.cycles == pytest.approx(size / B1.dma.to_ub.rate, rel=0.03)
+        # The host is likely to give each of these the address of the one before.
+        for _ in range(3):
+            del array
+            array = library.zeros(size // 4, dtype=library.float32)
+            assert program.launch(1, array).cycles == cold.cycles
+    with tilenpu.device(timing=True):
+        assert program.launch(1, array).cycles == cold.cycles
+
+
+def test_later_launches_evict_what_an_earlier_one_left(kernel):
+    program = kernel("%g: !gm", BUFFERS + stream(100), "AIV", TYPES)
+    first, second = (np.zeros(40 * 100 * 4096, np.float32) for _ in range(2))
+    for target, is_kept in (("Ascend910B3", True), ("Ascend910B4", False)):
+        with tilenpu.device(target, timing=True):
+            *_, again = (program.launch(40, array) for array in (first, second, first))
+        assert (from_hbm(again) == 0) is is_kept

@@ -169,6 +169,25 @@ def test_do_bench_gives_the_estimate_without_repeating_for_long():
 
 
 @triton.jit
+def double(x, BLOCK: tl.constexpr):
+    for start in range(0, 1 << 16, BLOCK):
+        at = x + start + tl.arange(0, BLOCK)
+        tl.store(at, 2 * tl.load(at))
+
+
+def test_benchmarks_and_candidates_find_l2_empty_and_autotuning_leaves_it_alone():
+    x = tilenpu.asarray(np.zeros(1 << 16, np.float32))
+    tuned = triton.autotune([triton.Config({"BLOCK": 4096}, num_warps=n) for n in (4, 8)], key=[])
+    with tilenpu.device(timing=True) as device:
+        tuned(double)[(1,)](x)
+        first, second, chosen = (launch.microseconds for launch in device.launches)
+        double[(1,)](x, 4096)
+        assert first == second == chosen > device.launches[-1].microseconds
+        benchmarked = triton.testing.do_bench(lambda: double[(1,)](x, 4096))
+    assert benchmarked == pytest.approx(first / 1000)
+
+
+@triton.jit
 def fill_in_steps(out, n, BLOCK: tl.constexpr):
     for start in range(0, n, BLOCK):
         tl.store(out + start + tl.arange(0, BLOCK), 1.0)

@@ -168,6 +168,7 @@ def _profiling(flags: argparse.Namespace) -> Iterator[None]:
     if not (flags.profile or outputs):
         yield
         return
+    from tilenpu._simulator.devices import shared_l2
     from tilenpu_tools._profiling import Profiler
 
     # Before a long run, and before a script can change its directory.
@@ -176,7 +177,8 @@ def _profiling(flags: argparse.Namespace) -> Iterator[None]:
         if path.is_dir() or not path.parent.is_dir():
             raise Error(f"cannot write '{path}': it must name a file in an existing directory")
     profiler = Profiler()
-    yield
+    with shared_l2():
+        yield
     if page:
         profiler.save_page(page)
     if trace:

@@ -17,6 +17,7 @@ from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
 
 if TYPE_CHECKING:
     from tilenpu._profile.profile import Profile
+    from tilenpu._simulator.l2 import L2
 
 LIBRARIES = ("builtin", "vendor")
 
@@ -98,14 +99,21 @@ class Device:
     timing: bool
     launches: list[Launch] = field(default_factory=list)
     library: str = "builtin"
+    _l2: dict[Target, L2] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def target(self) -> Target:
         """The chip to compile for."""
         return self.chosen or DEFAULT_TARGET
 
+    def _l2_of(self, target: Target) -> L2:
+        from tilenpu._simulator.l2 import L2
+
+        return self._l2.get(target) or self._l2.setdefault(target, L2(target))
+
 
 _current: ContextVar[Device | None] = ContextVar("tilenpu.device", default=None)
+_shared_l2: list[dict[Target, L2]] = []
 
 
 @contextmanager
@@ -118,7 +126,8 @@ def device(
     """Runs this thread's launches on `target`, and lists them in `.launches`.
 
     With `check`, a race, a use of uninitialised data, a misaligned operand or a misused flag
-    raises DeviceError. With `timing`, each launch has an estimate of its time on the chip.
+    raises DeviceError. With `timing`, each launch has an estimate of its time on the chip, and
+    finds in L2 what the launches before it left there.
     `library` says what executes the ops: "builtin", or "vendor" for the vendor's device library.
     By default it is that of the enclosing block, or of TILENPU_LIBRARY.
     """
@@ -132,12 +141,44 @@ def device(
 
 def current_device() -> Device:
     """That of the innermost `device` block, or else the one that the environment describes."""
-    return _current.get() or _open(
+    if entered := _current.get():
+        return entered
+    implied = _open(
         None,
         os.environ.get("TILENPU_CHECK") == "1",
         os.environ.get("TILENPU_TIMING") == "1",
         current_library(),
     )
+    if _shared_l2:
+        implied._l2 = _shared_l2[-1]
+    return implied
+
+
+@contextmanager
+def shared_l2() -> Iterator[None]:
+    """Launches outside any `device` block share one L2, where else each would find it empty."""
+    _shared_l2.append({})
+    try:
+        yield
+    finally:
+        _shared_l2.pop()
+
+
+def empty_l2() -> None:
+    current_device()._l2.clear()
+
+
+@contextmanager
+def spare_l2() -> Iterator[None]:
+    """Launches inside find L2 empty, and leave the device's own as it was."""
+    caches = current_device()._l2
+    own = caches.copy()
+    caches.clear()
+    try:
+        yield
+    finally:
+        caches.clear()
+        caches.update(own)
 
 
 def current_library() -> str:

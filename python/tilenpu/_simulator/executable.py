@@ -30,6 +30,7 @@ from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:
     from tilenpu._profile.profile import Profile, Site
+    from tilenpu._simulator.l2 import Timed
 
 _L0C_ALIGNMENT = 64  # What the chip needs. Compilers align more.
 _REGISTER_BYTES = 128  # Room for those that lib/isa/isa.h lists.
@@ -92,10 +93,11 @@ class Executable:
         if device.check:
             for warning in self._warnings:
                 warnings.warn(str(warning), RuntimeWarning, stacklevel=3)
-        costs = _costs(target) if device.timing or Stopwatch.running else None
+        is_timed = device.timing or Stopwatch.running
+        timed = device._l2_of(target).for_launch(args) if is_timed else None
         self._add_other_memory(bound)
         run = self._run_merged if self._may_merge(programs) else self._run
-        if estimate := run(target, launch, bound, device.check, costs):
+        if estimate := run(target, launch, bound, device.check, timed):
             launch = replace(launch, _profile=self._profile(target, estimate))
         device.launches.append(launch)
         return launch
@@ -126,7 +128,7 @@ class Executable:
         return least is not None and programs >= least and blocks > 1
 
     def _run_merged(
-        self, target: Target, launch: Launch, bound: Bound, check: bool, costs: _native.Costs | None
+        self, target: Target, launch: Launch, bound: Bound, check: bool, timed: Timed | None
     ) -> _native.Estimate | None:
         """Merged programs share their instructions, so faults are looked for with each apart."""
         apart = replace(launch, blocks=launch.blocks - 1)
@@ -134,7 +136,7 @@ class Executable:
             with memory.restored(bound.regions):
                 self._run(target, apart, bound, check, None)
         try:
-            return self._run(target, launch, bound, check, costs)
+            return self._run(target, launch, bound, check, timed)
         except DeviceError as error:
             if not check:
                 with memory.restored(bound.regions):
@@ -145,7 +147,7 @@ class Executable:
             raise
 
     def _run(
-        self, target: Target, launch: Launch, bound: Bound, check: bool, costs: _native.Costs | None
+        self, target: Target, launch: Launch, bound: Bound, check: bool, timed: Timed | None
     ) -> _native.Estimate | None:
         printed: list[str] = []
         try:
@@ -158,7 +160,7 @@ class Executable:
                 check,
                 _host_threads() if launch.blocks > 1 else 1,
                 printed,
-                costs,
+                *(timed or ()),
             )
         finally:
             if printed:
@@ -203,13 +205,6 @@ def _chip(target: Target) -> _native.Chip:
         vector_pipe_is_ordered=target.vector_pipe_is_ordered,
         has_library_limits=vendor.runs_on(target),
     )
-
-
-@functools.cache
-def _costs(target: Target) -> _native.Costs:
-    from tilenpu._targets.timing_figures import timing_of
-
-    return _native.Costs(timing_of(target).figures())
 
 
 def _host_threads() -> int:

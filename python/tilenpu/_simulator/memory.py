@@ -96,6 +96,16 @@ def is_tensor(value: Any) -> bool:
     return hasattr(value, "untyped_storage")
 
 
+def owner_of(value: Any) -> Any:
+    """What lives as long as the memory of an array or a tensor, or None for any other value."""
+    # Triton's `reinterpret` wraps a tensor with another dtype.
+    while not (isinstance(value, np.ndarray) or is_tensor(value)) and hasattr(value, "data_ptr"):
+        value = getattr(value, "base", None)
+    if isinstance(value, np.ndarray):
+        return _owner_of(value)
+    return value.untyped_storage() if is_tensor(value) else None
+
+
 def region_of(value: Any, name: str) -> Region:
     """The whole storage behind an array, a tensor or a torch storage, seen from its start."""
     if isinstance(value, np.ndarray):

@@ -33,13 +33,16 @@ class Event:
 
 
 def clear_cache() -> None:
-    """Every launch starts with L2 empty anyway.
+    """Empties L2.
 
     `do_bench` calls this inside the interval from which it works out how often to repeat, and
     outside those that it reports. That it takes for ever keeps the repeats to one, which is all
     that a deterministic clock needs.
     """
+    from tilenpu._simulator.devices import empty_l2
+
     global _cache_clearings
+    empty_l2()
     _cache_clearings += 1
 
 
@@ -48,18 +51,19 @@ def synchronize() -> None:
 
 
 def benchmark_config(launch: Callable[[], object], *, quantiles: Sequence[float]) -> list[float]:
-    """The estimated milliseconds of one launch, as every quantile.
+    """The estimated milliseconds of one launch that finds L2 empty, as every quantile.
 
     The autotuner drops a config that does not fit without a word, so the reason is given here.
     """
     from triton.compiler.errors import CompileTimeAssertionFailure
     from triton.runtime.errors import OutOfResources
 
-    from tilenpu._simulator import Stopwatch
+    from tilenpu._simulator.devices import Stopwatch, spare_l2
 
     stopwatch = Stopwatch()
     try:
-        launch()
+        with spare_l2():
+            launch()
     except (OutOfResources, CompileTimeAssertionFailure) as reason:
         config = inspect.getclosurevars(launch).nonlocals.get("config", "unknown")
         warnings.warn(f"autotuning skips the config ({config}): {reason}", stacklevel=1)
