@@ -13,6 +13,18 @@ Calendar::Slot& Calendar::slot(int64_t number) {
   return found;
 }
 
+double Calendar::loadBefore(double time) const {
+  // Other cores may not have booked the last few slots yet.
+  constexpr int64_t kRecent = 4, kCounted = 16;
+  int64_t end = static_cast<int64_t>(time) / kSlotCycles - kRecent;
+  double used = 0;
+  for (int64_t number = std::max<int64_t>(end - kCounted, 0); number < end; ++number) {
+    if (const Slot& found = ring[number & (kSlots - 1)]; found.number == number)
+      used += found.skip ? kSlotCycles : found.used;
+  }
+  return used / (kCounted * kSlotCycles);
+}
+
 double Calendar::book(double start, double cycles) {
   booked += cycles;
   int64_t number = std::max(static_cast<int64_t>(start) / kSlotCycles, newest - kSlots + 2);

@@ -14,6 +14,9 @@ public:
   /// Takes so many cycles of the whole bandwidth, and returns when the last of them ends.
   double book(double start, double cycles);
 
+  /// The share of the bandwidth that was in use shortly before `time`.
+  double loadBefore(double time) const;
+
   double booked = 0;
 
 private:

@@ -228,8 +228,8 @@ bool CoreClock::transfer(const Event& event, const Step& step, double start, Pro
                              shared.memory.serve(progress.time, progress.demand, progress.share));
   }
   // A function's own cycles include its waits for memory.
-  double latency = isSimt ? 0 : step.latency + (progress.demand.missed > 0 ? costs.hbmLatency : 0);
-  occupy(step, start, progress.time, latency);
+  bool misses = !isSimt && progress.demand.missed > 0;
+  occupy(step, start, progress.time, step.latency + (misses ? shared.memory.missLatency(start) : 0));
   return true;
 }
 

@@ -58,6 +58,12 @@ double MemorySystem::serve(double start, const Demand& demand, double share) {
   return demand.hbm > 0 ? std::max(end, hbmTime.book(start, demand.hbm * share)) : end;
 }
 
+/// HBM has many channels, and a load waits for the busiest of them well before all are saturated.
+double MemorySystem::missLatency(double time) const {
+  double load = hbmTime.loadBefore(time);
+  return costs.hbmLatency + costs.hbmQueueing * load * load;
+}
+
 Traffic MemorySystem::traffic() const {
   Traffic all = moved;
   all.l2Cycles = l2Time.booked;

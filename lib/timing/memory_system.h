@@ -35,6 +35,9 @@ public:
   /// Returns when the last byte of that `share` of a transfer has had its turn.
   double serve(double start, const Demand& demand, double share);
 
+  /// What a load that misses L2 at this time waits beyond one that hits.
+  double missLatency(double time) const;
+
   Traffic traffic() const;
 
 private:

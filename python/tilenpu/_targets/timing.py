@@ -57,6 +57,8 @@ class MemoryCosts:
     hbm_rate: float
     hbm_latency: float
     """Beyond that of a hit in L2."""
+    hbm_queueing: float
+    """Added to that when HBM is saturated. It grows with the square of HBM's use."""
     miss_rate: float
     """Of one core's loads from HBM, which its requests in flight limit."""
     write_back: float

@@ -193,6 +193,7 @@ def _910b(part: _Part, target: Target) -> Timing:
         memory=MemoryCosts(
             hbm_rate=part.gigabytes_a_second(1450 * part.hbm_share),  # fitted; COPY reaches 1490
             hbm_latency=part.nanoseconds(80),  # fitted
+            hbm_queueing=part.nanoseconds(560),  # fitted
             miss_rate=45,  # KPP: the table of a B1
             write_back=1.6,  # fitted
             unaligned_row=512,  # fitted; DOCS has this as the best alignment
@@ -243,6 +244,7 @@ def _950(part: _Part, target: Target) -> Timing:
             base.memory,
             hbm_rate=part.gigabytes_a_second(1630),  # COPY
             hbm_latency=part.nanoseconds(205),  # fitted
+            hbm_queueing=part.nanoseconds(820),  # fitted
             miss_rate=61,  # KPP
             write_back=1.4,  # fitted
             unaligned_row=42,  # fitted
