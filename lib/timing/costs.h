@@ -73,7 +73,7 @@ public:
   const int64_t hbmLine = at("functions.hbm_line");
   const double vectorCall = at("functions.vector_call"),
                callLatency = at("functions.vector_latency"), simtCall = at("functions.simt_call"),
-               warpStart = at("functions.warp_start"), exposed = at("functions.exposed"),
+               simtLatency = at("functions.simt_latency"), warpStart = at("functions.warp_start"), exposed = at("functions.exposed"),
                sharedPass = at("functions.shared_pass"), sector = at("functions.sector"),
                fillRate = at("functions.fill_rate"),
                loadsInFlight = at("functions.loads_in_flight"), simtAtomic = at("functions.atomic"),

@@ -147,6 +147,7 @@ void priceSimtFunction(Step& step, const Tally& tally, int64_t loaded, int64_t s
   double chains = roundTrips > 0 ? tally.counts[division] * costs.perWarp[division] : 0;
   step.cycles = cyclesWith(std::max(throughput, roundTrips * costs.roundTrip + chains));
   step.waiting = step.cycles - cyclesWith(0);
+  step.latency = costs.simtLatency;
   step.operations = units.instructions * 32;
 }
 

@@ -171,6 +171,7 @@ class FunctionCosts:
     vector_latency: float
     """From the end of a vector function until its results are there. The next need not wait."""
     simt_call: float
+    simt_latency: float
     warp_start: float
     shared_pass: float
     """Twice for a warp's access to UB, and once more for each conflict in a bank."""
