@@ -215,7 +215,8 @@ bool CoreClock::transfer(const Event& event, const Step& step, double start, Pro
     double cycles = step.cycles, share = 1.0 / parts;
     if (demand.missed > 0 && !isSimt) {
       double hits = std::max<double>(demand.bytes - demand.missed, 0) / demand.bytes;
-      cycles = std::max(cycles, hits * cycles + demand.missed / costs.missRate);
+      double misses = std::max(demand.missed / costs.missRate, demand.missedRows * costs.missRow);
+      cycles = std::max(cycles, hits * cycles + misses);
     }
     progress = {demand, parts, share, cycles * share, start};
   }

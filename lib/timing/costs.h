@@ -16,7 +16,7 @@ public:
   explicit Costs(std::map<std::string, double> named) : figures(std::move(named)) {}
 
   struct Path {
-    double rate, startUp, burst, latency;
+    double rate, startUp, burst, lateBurst, latency;
   };
 
   struct VectorOp {
@@ -52,10 +52,11 @@ public:
                hbmQueueing = at("memory.hbm_queueing"), writeBack = at("memory.write_back"), unalignedRow = at("memory.unaligned_row"),
                l2Rate = at("memory.l2_rate"), l2Size = at("memory.l2_size"),
                l2Request = at("memory.l2_request"), l2Row = at("memory.l2_row"),
-               missRate = at("memory.miss_rate"), atomicFactor = at("memory.atomic_factor");
+               missRate = at("memory.miss_rate"), missRow = at("memory.miss_row"), atomicFactor = at("memory.atomic_factor");
 
   const Path toUB = path("dma.to_ub"), toL1 = path("dma.to_l1"), store = path("dma.store"),
              fixpipe = path("dma.fixpipe"), onChip = path("dma.on_chip");
+  const double earlyBursts = at("dma.early_bursts");
   const bool packsRows = at("dma.packs_rows");
 
   const double l0Size = at("cube.l0_size"), toL0A = at("cube.to_l0a"), toL0B = at("cube.to_l0b"),
@@ -83,7 +84,7 @@ private:
   double at(const std::string& name) const { return figures.at(name); }
 
   Path path(const std::string& name) const {
-    return {at(name + ".rate"), at(name + ".start_up"), at(name + ".burst"), at(name + ".latency")};
+    return {at(name + ".rate"), at(name + ".start_up"), at(name + ".burst"), at(name + ".late_burst"), at(name + ".latency")};
   }
 
   std::array<double, kWorkKinds> work(const std::string& name) const {

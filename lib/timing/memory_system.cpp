@@ -41,6 +41,7 @@ void MemorySystem::addRow(Count& count, Address first, int64_t bytes, bool write
   if (writes)
     return;
   count.missing += missing;
+  count.missedRows += missing > 0;
   count.hbmWaste += missing > 0 ? waste : 0;
 }
 
@@ -50,7 +51,7 @@ Demand MemorySystem::demandOf(const Count& count) {
   moved.toHbm += evicted;
   return {count.l2Bytes / costs.l2Rate,
           (missed + count.hbmWaste + evicted * costs.writeBack) / costs.hbmRate, count.bytes,
-          missed};
+          missed, count.missedRows};
 }
 
 double MemorySystem::serve(double start, const Demand& demand, double share) {

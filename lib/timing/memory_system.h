@@ -23,6 +23,7 @@ struct Demand {
   double hbm = 0;
   int64_t bytes = 0;
   int64_t missed = 0; ///< The bytes that come from HBM.
+  int64_t missedRows = 0;
 };
 
 class MemorySystem {
@@ -45,6 +46,7 @@ private:
   struct Count {
     int64_t bytes = 0;
     int64_t missing = 0; ///< Sectors.
+    int64_t missedRows = 0;
     double l2Bytes = 0, hbmWaste = 0;
   };
 

@@ -116,7 +116,9 @@ const Operand* priceCopy(Step& step, const Instruction& instruction, const Costs
   step.rows = rowsOf(global);
   double bytes = global.count() * width(global.type);
   double bursts = burstsOf(global, local, step.rows, costs.packsRows);
-  step.cycles = std::max({path.startUp, bytes / path.rate, bursts * path.burst}) *
+  double early = std::min(bursts, costs.earlyBursts);
+  double forBursts = early * path.burst + (bursts - early) * path.lateBurst;
+  step.cycles = std::max({path.startUp, bytes / path.rate, forBursts}) *
                 (global.role == Role::Atomic ? costs.atomicFactor : 1);
   return &global;
 }

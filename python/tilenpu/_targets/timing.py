@@ -61,6 +61,8 @@ class MemoryCosts:
     """Added to that when HBM is saturated. It grows with the square of HBM's use."""
     miss_rate: float
     """Of one core's loads from HBM, which its requests in flight limit."""
+    miss_row: float
+    """The least cycles of each row of those."""
     write_back: float
     """How many times a read's cost it is to evict written bytes."""
     unaligned_row: float
@@ -83,6 +85,8 @@ class Path:
     start_up: float
     burst: float
     """For each contiguous row."""
+    late_burst: float
+    """In its place, for each after the copy's `early_bursts`."""
     latency: float
 
 
@@ -93,6 +97,7 @@ class DmaCosts:
     store: Path
     fixpipe: Path
     on_chip: Path
+    early_bursts: int
     packs_rows: bool
     """Whether rows that are not whole 32-byte blocks can be dense in UB, at a burst a row."""
 

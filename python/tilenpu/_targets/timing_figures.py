@@ -196,6 +196,7 @@ def _910b(part: _Part, target: Target) -> Timing:
             hbm_latency=part.nanoseconds(80),  # fitted
             hbm_queueing=part.nanoseconds(560),  # fitted
             miss_rate=45,  # KPP: the table of a B1
+            miss_row=_ROW,
             write_back=1.6,  # fitted
             unaligned_row=512,  # fitted; DOCS has this as the best alignment
             l2_size=part.l2_size,
@@ -205,11 +206,12 @@ def _910b(part: _Part, target: Target) -> Timing:
             atomic_factor=2,  # estimate
         ),
         dma=DmaCosts(
-            to_ub=Path(rate=124, start_up=start_up, burst=_ROW, latency=195),  # KPP
-            to_l1=Path(rate=160, start_up=start_up, burst=_ROW, latency=170),  # KPP
-            store=Path(rate=64, start_up=start_up, burst=_ROW, latency=135),  # KPP
-            fixpipe=Path(rate=116, start_up=start_up, burst=_FIX_ROW, latency=65),  # KPP
-            on_chip=Path(rate=128, start_up=start_up, burst=0, latency=30),  # DOCS; estimates
+            to_ub=Path(124, start_up, burst=_ROW, late_burst=_ROW, latency=195),  # KPP
+            to_l1=Path(160, start_up, burst=4, late_burst=3.4, latency=170),  # KPP; fitted
+            store=Path(64, start_up, burst=_ROW, late_burst=_ROW, latency=135),  # KPP
+            fixpipe=Path(116, start_up, burst=_FIX_ROW, late_burst=_FIX_ROW, latency=65),  # KPP
+            on_chip=Path(128, start_up, burst=0, late_burst=0, latency=30),  # DOCS; estimates
+            early_bursts=64,  # the fewest rows that were measured
             packs_rows=False,  # DOCS
         ),
         cube=CubeCosts(
@@ -253,11 +255,12 @@ def _950(part: _Part, target: Target) -> Timing:
             l2_rate=5200 / 1.65,  # COPY: 5.2 TB/s on a 9589
         ),
         dma=DmaCosts(
-            to_ub=Path(rate=102, start_up=start_up, burst=_ROW, latency=174),  # TA
-            to_l1=Path(rate=121, start_up=start_up, burst=_ROW, latency=110),  # KPP
-            store=Path(rate=129, start_up=start_up, burst=_ROW, latency=150),  # TA
-            fixpipe=Path(rate=93, start_up=start_up, burst=_FIX_ROW, latency=100),  # KPP
+            to_ub=Path(102, start_up, burst=_ROW, late_burst=_ROW, latency=174),  # TA
+            to_l1=Path(121, start_up, burst=_ROW, late_burst=1.7, latency=110),  # KPP; fitted
+            store=Path(129, start_up, burst=_ROW, late_burst=_ROW, latency=150),  # TA
+            fixpipe=Path(93, start_up, burst=_FIX_ROW, late_burst=_FIX_ROW, latency=100),  # KPP
             on_chip=base.dma.on_chip,
+            early_bursts=base.dma.early_bursts,
             packs_rows=True,  # estimate
         ),
         cube=replace(base.cube, to_l0b=256, depth_of_f32=1, start_up=1),  # DOCS, KPP
