@@ -138,7 +138,7 @@ void Group::run() {
 
 [[gnu::always_inline]] inline void Group::compute(const Step& step) {
   Value& result = out(step);
-  count(step.function->work, result.isWide ? 2 : 1);
+  count(step.function->work, step.option ? 0 : result.isWide ? 2 : 1);
   if (context->races)
     traceUndefined(step);
   if (step.inputCount != 2 ||

@@ -16,7 +16,7 @@ constexpr int kMaxThreads = kWarpSize * kMaxWarps;
 /// Each is listed with its inputs and its `option`. An access starts with the three registers that
 /// name an element: the region, the address in it, and the index from there.
 enum class Opcode : uint8_t {
-  Compute, ///< The arguments of `function`.
+  Compute, ///< The arguments of `function`. The option: that it takes no time.
   Query,   ///< None. A Query.
   Move,    ///< A value. Whether nothing reads it again.
   Yield,   ///< Likewise, but threads that have left the innermost branch or loop keep theirs.

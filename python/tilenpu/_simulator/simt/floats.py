@@ -58,7 +58,7 @@ def _constant(translation: Translation, op: ir.OpView) -> Register:
 
 
 @rule(
-    *arith("addf subf mulf divf remf maximumf minimumf maxnumf minnumf"),
+    *arith("divf remf maximumf minimumf maxnumf minnumf"),
     *math("acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 expm1"),
     *math("floor fma log log10 log1p log2 powf round roundeven rsqrt sin sinh sqrt tan tanh trunc"),
 )
@@ -66,6 +66,16 @@ def _function(translation: Translation, op: ir.OpView) -> Register:
     operands = [widened(translation, value) for value in op.operands]
     result = translation.program.compute(mnemonic(op), *operands)
     return narrowed(translation.program, result, scalar_of(op.results[0]))
+
+
+@rule(*arith("addf subf mulf"))
+def _basic(translation: Translation, op: ir.OpView) -> Register:
+    """The chip has these for floats of 16 bits too."""
+    program, type = translation.program, scalar_of(op.results[0])
+    if type.width != 16:
+        return _function(translation, op)
+    a, b = (program.compute(f"from_{type.name}", translation[x], is_free=True) for x in op.operands)
+    return program.compute(f"to_{type.name}", program.compute(mnemonic(op), a, b), is_free=True)
 
 
 @rule("math.fpowi")

@@ -92,12 +92,17 @@ class Program:
         self.steps.append(Step(opcode, arithmetic, output, inputs, option, site))
         return self.steps[-1]
 
-    def compute(self, name: str, *inputs: Register, is_wide: bool | None = None) -> Register:
-        """Applies an Arithmetic. The result is as wide as the last input, unless told otherwise."""
+    def compute(
+        self, name: str, *inputs: Register, is_wide: bool | None = None, is_free: bool = False
+    ) -> Register:
+        """Applies an Arithmetic. The result is as wide as the last input, unless told otherwise.
+
+        One that `is_free` is the simulator's own, and no instruction of the chip.
+        """
         takes_wide = self.is_wide[inputs[-1]]
         output = self.new(takes_wide if is_wide is None else is_wide)
         arithmetic = f"{name}.{64 if takes_wide else 32}"
-        self.emit(Opcode.COMPUTE, *inputs, output=output, arithmetic=arithmetic)
+        self.emit(Opcode.COMPUTE, *inputs, output=output, option=int(is_free), arithmetic=arithmetic)
         return output
 
     def with_number(self, name: str, left: Register, right: int) -> Register:
