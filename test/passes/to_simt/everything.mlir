@@ -37,9 +37,11 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
 
 // -----
 
-// Shifted by one, the store would overwrite what another thread has yet to load.
+// Shifted by one, the store would overwrite what another thread has yet to load. A thread starts
+// four loads before it uses one.
 // CHECK-LABEL: func.func @shift_simt_0(
-// CHECK: memref.load %{{.*}}<gm>
+// CHECK-NOT: memref.store
+// CHECK-COUNT-4: memref.load %{{.*}}<gm>
 // CHECK-NEXT: memref.store %{{.*}}<ub>
 // CHECK: ascend_dpx.sync_threads
 // CHECK: memref.load %{{.*}}<ub>
@@ -59,7 +61,7 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
 // Threads go down the columns of a column-major load, and change layout in shared memory.
 // CHECK-LABEL: func.func @layouts_simt_0(
 // CHECK: %[[ID:.*]] = arith.index_cast
-// CHECK: %[[ROW:.*]] = arith.remui %[[ID]], %c32
+// CHECK: %[[ROW:.*]] = arith.andi %[[ID]], %c31
 // CHECK: %[[AT:.*]] = arith.addi %[[ROW]], %
 // CHECK: memref.load %{{.*}}<gm>
 // CHECK: ascend_dpx.sync_threads
@@ -123,6 +125,27 @@ module attributes {hacc.target = #hacc.target<"Ascend950">} {
       scf.yield %next, %positive : tensor<256xf32>, tensor<256xi1>
     }
     tile.store %sum, %x[%c0] strides[%c1] : tensor<256xf32>, memref<?xf32>
+    return
+  }
+}
+
+// -----
+
+// A division by a power of two is a shift, after rounding towards zero.
+// CHECK-LABEL: func.func @divide_simt_0(
+// CHECK: %[[X:.*]] = memref.load
+// CHECK: %[[SIGN:.*]] = arith.shrsi %[[X]], %c31_i32
+// CHECK: %[[BIAS:.*]] = arith.andi %[[SIGN]], %c7_i32
+// CHECK: %[[ROUNDED:.*]] = arith.addi %[[X]], %[[BIAS]]
+// CHECK: arith.shrsi %[[ROUNDED]], %c3_i32
+module attributes {hacc.target = #hacc.target<"Ascend950">} {
+  func.func @divide(%x: memref<?xi32>) attributes {tile.kernel} {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %eight = arith.constant dense<8> : tensor<128xi32>
+    %a = tile.load %x[%c0] strides[%c1] : memref<?xi32> -> tensor<128xi32>
+    %q = arith.divsi %a, %eight : tensor<128xi32>
+    tile.store %q, %x[%c0] strides[%c1] : tensor<128xi32>, memref<?xi32>
     return
   }
 }

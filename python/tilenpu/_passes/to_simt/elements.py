@@ -6,6 +6,7 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby, product
 from typing import TypeAlias
 
 from tilenpu._analysis.integers import index_below
@@ -69,11 +70,19 @@ class Elements:
 
     def visit(self, phase: Phase, at: Symbolic, wanted: _Values = ()) -> list[ir.Value]:
         """Does the phase's work at one position, and returns the `wanted` tiles' elements."""
+        return self.visit_together(phase, [at], wanted)
+
+    def visit_together(
+        self, phase: Phase, positions: Sequence[Symbolic], wanted: _Values = ()
+    ) -> list[ir.Value]:
+        """The same for several, whose loads are all under way before the first is used."""
         with self.scope():
-            for op in phase.ops:
-                self._run(op, at)
-            found = [self.at(value, at) for value in wanted]
-            for value in phase.kept:
+            for are_plain, ops in groupby(phase.ops, _is_plain_load):
+                for run in [list(ops)] if are_plain else [[op] for op in ops]:
+                    for at, op in product(positions, run):
+                        self._run(op, at)
+            found = [self.at(value, at) for value, at in product(wanted, positions)]
+            for value, at in product(phase.kept, positions):
                 self.threads.write(self.buffers[value], at, self.at(value, at))
             return found
 
@@ -120,6 +129,11 @@ class Elements:
             return self.at(op.operands[0], _source_position(self, value, at))
         with op.location:
             return _RULES.get(name_of(op), _arithmetic)(self, op, at)[value.result_number]
+
+
+def _is_plain_load(op: ir.OpView) -> bool:
+    """Neighbouring loads that need no other tile stay together, and so can share a test."""
+    return isinstance(op, tile.LoadOp) and op.indirect is op.mask is None
 
 
 def _arithmetic(elements: Elements, op: ir.OpView, at: Symbolic) -> _Values:

@@ -15,7 +15,7 @@ from tilenpu._ir import blocks_of, by_name, element_type, is_memref, rewrite
 from tilenpu._passes.legalize.fp8 import store_as_bytes
 from tilenpu._passes.outline.builder import Outliner
 from tilenpu._passes.to_hivm import program
-from tilenpu._passes.to_simt import sorting
+from tilenpu._passes.to_simt import divisions, sorting
 from tilenpu._passes.to_simt.combining import Reduction, Scan
 from tilenpu._passes.to_simt.elements import Elements
 from tilenpu._passes.to_simt.phases import Order, Phase, Plan
@@ -25,6 +25,10 @@ from tilenpu._targets import target_of
 from tilenpu_dialects import ascend_dpx as dpx
 from tilenpu_dialects import erase, outlined, tile
 from tilenpu_dialects.mlir import ir
+
+# Each position needs registers of its own, and with 1,024 threads each has only 32.
+_LOADS_TOGETHER = 4
+_OPS_TOGETHER = 48
 
 
 def outline(kernel: ir.OpView, region: Sequence[ir.OpView], warps: int, hazards: Hazards) -> None:
@@ -64,10 +68,21 @@ def _build_phase(elements: Elements, plan: Plan, phase: Phase) -> None:
                 elements, phase, op
             )
         else:
-            with elements.stage(phase), threads.each(phase.count) as position:
-                elements.visit(phase, _in_tile(position, phase.order))
+            few = _positions_together(phase, threads.count)
+            place = partial(_in_tile, order=phase.order)
+            with elements.stage(phase), threads.each_few(phase.count, few, place) as positions:
+                elements.visit_together(phase, positions)
     for value in phase.last_reads:
         threads.release(elements.buffers[value])
+
+
+def _positions_together(phase: Phase, threads: int) -> int:
+    """A thread waits for global memory once for all the loads that it makes before it uses one."""
+    loads = sum(isinstance(op, tile.LoadOp) for op in phase.ops)
+    if not loads or phase.count % threads:
+        return 1
+    most = min(_LOADS_TOGETHER // loads, _OPS_TOGETHER // len(phase.ops))
+    return max((n for n in range(1, most + 1) if phase.count // threads % n == 0), default=1)
 
 
 def _in_tile(position: Symbolic, order: Order | None) -> Symbolic:
@@ -106,5 +121,5 @@ def _finish(function: ir.OpView) -> None:
     messages = {
         name: [partial(program.RULES[name], unit)] for name in ("tile.assert", "tile.print")
     }
-    rewrite(function, by_name(messages))
+    rewrite(function, by_name(messages | divisions.RULES))
     run_pipeline(function, ["cse,loop-invariant-code-motion"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -41,6 +41,8 @@ class _Stage:
     barriers: int = 0
     """How many come before it."""
     buffers: set[ir.Value] = field(default_factory=set)
+    together: frozenset[Symbolic] = frozenset()
+    """The positions that a thread visits at once."""
 
 
 class Threads:
@@ -90,6 +92,17 @@ class Threads:
     def each(self, count: int) -> AbstractContextManager[Symbolic]:
         return each_position(self.id, count)
 
+    @contextmanager
+    def each_few(
+        self, count: int, few: int, place: Callable[[Symbolic], Symbolic]
+    ) -> Iterator[list[Symbolic]]:
+        """A thread takes several positions a step. `place` says where in the tile each is."""
+        with self.each(count // few) as position:
+            step, thread = divmod(position, self.count)
+            positions = [place((step * few + k) * self.count + thread) for k in range(few)]
+            self._stages[-1].together = frozenset(positions)
+            yield positions
+
     def allocate(self, type: ir.Type) -> ir.Value:
         """Shared memory for a tile that stays in the function."""
         element = "i8" if str(type.element_type) == "i1" else type.element_type
@@ -131,7 +144,8 @@ class Threads:
 
 def _is_before(read: _Touch, write: _Touch) -> bool:
     if read.stage is write.stage:
-        return read.at == write.at  # A thread writes an element when it has read all it needs.
+        # A thread writes its elements when it has read all that they need.
+        return read.at == write.at or {read.at, write.at} <= read.stage.together
     is_ordered = read.stage.barriers < write.stage.barriers or (read.is_own and write.is_own)
     return read.stage.number < write.stage.number and is_ordered
 
