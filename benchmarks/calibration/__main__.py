@@ -4,6 +4,7 @@ import argparse
 import functools
 import re
 import statistics
+import warnings
 
 import tilenpu
 from tilenpu._profile.profile import Profile
@@ -16,7 +17,7 @@ def _profile(build: Build, target: str) -> tuple[Profile, float]:
     rebuilt = build(target)
     with tilenpu.device(target, timing=True) as device:
         rebuilt.launch()
-    return device.launches[0]._timed(), rebuilt.scale
+    return device.launches[-1]._timed(), rebuilt.scale
 
 
 def estimate(row: Row) -> float:
@@ -52,6 +53,7 @@ def main() -> None:
         "--only", choices=SPLITS, help="one table; fit with --only=fitted, to keep the rest unseen"
     )
     flags = parser.parse_args()
+    warnings.filterwarnings("ignore", "the grid has more than")
     for split in [flags.only] if flags.only else SPLITS:
         if rows := [row for row in ROWS if row.split == split and re.search(flags.k, row.name)]:
             print_table(split, rows)

@@ -52,3 +52,15 @@ def lone(target: str, space: str, kibibytes: int) -> Kernel:
         _copy_in(f, space, window, rows, columns)
         f.barrier("MTE2")
     return kernel
+
+
+def factors(target: str, tile: tuple[int, int]) -> Kernel:
+    """The loads of one core's product of 8192 cubed, in steps of 64. Nearly all are from L2."""
+    size, depth, passes = 8192, 64, 64
+    tiles = (size // tile[0]) * (size // tile[1])
+    kernel = Kernel(target, 1, [zeros("f16", rows, size) for rows in tile], tiles / passes)
+    f = kernel.entry("AIC")
+    with f.loop(0, passes), f.loop(0, size, depth) as k:
+        for array, rows in zip(f.arguments, tile, strict=True):
+            _copy_in(f, "l1", f.window(array, k, [rows, depth], size), rows, depth)
+    return kernel

@@ -11,7 +11,7 @@ import tilenpu
 
 from .hivm import zeros
 
-_THREADS = {"compile_mode": "simt_only", "num_warps": 32}
+THREADS = {"compile_mode": "simt_only", "num_warps": 32}
 
 
 @dataclass
@@ -21,16 +21,33 @@ class Call:
     arguments: list[Any]
     keywords: dict[str, Any]
     scale: float = 1
+    launches: int = 1
+    """The last one counts."""
 
     def launch(self) -> None:
         arguments = [tilenpu.asarray(x) if isinstance(x, np.ndarray) else x for x in self.arguments]
-        self.kernel[self.grid](*arguments, **self.keywords)
+        for _ in range(self.launches):
+            self.kernel[self.grid](*arguments, **self.keywords, keep_tiles=True)
 
 
 @triton.jit
 def add_kernel(x, y, out, n, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + at, tl.load(x + at, mask=at < n) + tl.load(y + at, mask=at < n), mask=at < n)
+
+
+@triton.jit
+def copy_kernel(x, out, SIDE: tl.constexpr, BLOCK: tl.constexpr, TRANSPOSES: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + (at % SIDE * SIDE + at // SIDE if TRANSPOSES else at), tl.load(x + at))
+
+
+@triton.jit
+def floor_mod_kernel(x, y, out, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    divisor = tl.load(y + at)
+    rest = tl.load(x + at) % divisor
+    tl.store(out + at, tl.where(((rest ^ divisor) < 0) & (rest != 0), rest + divisor, rest))
 
 
 @triton.jit
@@ -73,11 +90,20 @@ def matmul_kernel(
     tl.store(c + rows[:, None] * size + columns[None, :], total.to(tl.float16))
 
 
-def add(target: str, block: int, count: int = 8192 * 8192, simt: bool = False) -> Call:
+def add(target: str, block: int, count: int = 8192 * 8192, **options: Any) -> Call:
     arguments = [*(zeros("f16", count) for _ in "xyz"), count]
-    return Call(
-        add_kernel, (count // block,), arguments, {"BLOCK": block} | (_THREADS if simt else {})
-    )
+    return Call(add_kernel, (count // block,), arguments, {"BLOCK": block} | options)
+
+
+def copy(target: str, transposes: bool = False) -> Call:
+    keywords = {"SIDE": 1024, "BLOCK": 2048, "TRANSPOSES": transposes} | THREADS
+    return Call(copy_kernel, (512,), [zeros("f32", 1024, 1024) for _ in "xy"], keywords)
+
+
+def floor_mod(target: str) -> Call:
+    count = 8192 * 8192
+    arrays = [zeros("i32", count), np.ones(count, np.int32), zeros("i32", count)]
+    return Call(floor_mod_kernel, (count // 1024,), arrays, {"BLOCK": 1024} | THREADS)
 
 
 def read(target: str, width: int = 12288) -> Call:
@@ -94,14 +120,17 @@ def gather(target: str) -> Call:
     table, count = zeros("f32", 2_200_000), 1024 * 2048
     places = np.random.default_rng(0).integers(table.size, size=count, dtype=np.int32)
     arguments = [table, places, zeros("f32", count)]
-    return Call(gather_kernel, (1024,), arguments, {"BLOCK": 2048} | _THREADS)
+    return Call(gather_kernel, (1024,), arguments, {"BLOCK": 2048} | THREADS)
 
 
 def product(target: str, size: int, tile: tuple[int, int, int], programs: int = 0) -> Call:
-    """B is transposed. `programs` computes so many tiles alone, and scales their time up."""
+    """B is transposed. `programs` computes so many tiles alone, and scales their time up.
+
+    Nearly all tiles of the whole product find their factors in L2, so these are computed twice.
+    """
     tiles = (size // tile[0]) * (size // tile[1])
     arguments = [*(zeros("f16", size, size) for _ in "abc"), size, 1, size]
     keywords = dict(zip("MNK", tile, strict=True))
-    return Call(
-        matmul_kernel, (programs or tiles,), arguments, keywords, tiles / (programs or tiles)
-    )
+    if programs:
+        return Call(matmul_kernel, (programs,), arguments, keywords, tiles / programs, launches=2)
+    return Call(matmul_kernel, (tiles,), arguments, keywords)

@@ -69,6 +69,9 @@ def _adds() -> list[Row]:
         Row(FITTED, PR, "add, 2 buffers", 247.665, partial(one_buffer, depth=2)),
         Row(HELD_OUT, PR, "add, 1 buffer", 251.684, one_buffer),
         Row(FITTED, PR, "add, 1 buffer", 11.121, one_buffer, "V"),
+        Row(HELD_OUT, B1, "add, 1 buffer", 268.5, partial(add, cores=48, tile=16384, depth=1)),
+        Row(FITTED, B1, "add, 1 small buffer", 306.58, partial(add, cores=48, tile=4096, depth=1)),
+        Row(FITTED, PR, "add, 1 small buffer", 310.489, partial(one_buffer, tile=4096)),
     ]
 
 
@@ -125,6 +128,14 @@ def _copies() -> list[Row]:
             cores = 2 * cubes if space == "ub" else cubes
             build = partial(copies.matrix, space=space, cores=cores, **options)
             rows.append(Row(split, target, f"copy to {space.upper()}, {name}", time, build))
+    for target, (m, n), time in (
+        (B1, (64, 64), 582515.828),
+        (B1, (128, 256), 195613.432),
+        (PR, (64, 64), 960571.993),
+        (PR, (256, 256), 106793.342),
+    ):
+        build = partial(copies.factors, tile=(m, n))
+        rows.append(Row(FITTED, target, f"matmul 8192, 1 core, {m}x{n}x64", time, build, "MTE2"))
     return rows
 
 
@@ -184,14 +195,21 @@ def _products() -> list[Row]:
 
 def _threads() -> list[Row]:
     few, many = partial(simt.gather, count=8 * 2048), partial(simt.gather, count=1024 * 2048)
-    tiled = simt.tiled_transpose
+    tiled, twice = simt.tiled_transpose, partial(simt.empty, calls=2)
     table: list[tuple[str, str, float, Build]] = [
         (FITTED, "empty, 1 block", 3.933, partial(simt.empty, blocks=1)),
         (HELD_OUT, "empty, 32 blocks", 4.413, partial(simt.empty, blocks=32)),
         (FITTED, "empty, 64 blocks", 4.602, partial(simt.empty, blocks=64)),
         (HELD_OUT, "empty, 128 blocks", 5.269, partial(simt.empty, blocks=128)),
         (FITTED, "empty, 1024 blocks", 13.687, partial(simt.empty, blocks=1024)),
+        (HELD_OUT, "empty twice, 32 blocks", 4.503, partial(twice, blocks=32)),
+        (HELD_OUT, "empty twice, 64 blocks", 4.869, partial(twice, blocks=64)),
+        (FITTED, "empty twice, 1024 blocks", 14.982, partial(twice, blocks=1024)),
         (FITTED, "gather, 1024 blocks", 78.533, partial(many, blocks=1024, threads=2048)),
+        (HELD_OUT, "gather, 64 blocks", 62.649, partial(many, blocks=64, threads=2048)),
+        (HELD_OUT, "gather, 32 blocks", 113.609, partial(many, blocks=32, threads=2048)),
+        (HELD_OUT, "small gather, 8 blocks", 8.755, partial(few, blocks=8, threads=2048)),
+        (HELD_OUT, "small gather, 32 blocks", 7.959, partial(few, blocks=32, threads=512)),
         (FITTED, "small gather, 4 blocks", 9.989, partial(few, blocks=4, threads=2048)),
         (FITTED, "small gather, 16 blocks", 7.832, partial(few, blocks=16, threads=1024)),
         (FITTED, "small gather, 64 blocks", 8.820, partial(few, blocks=64, threads=256)),
@@ -201,7 +219,8 @@ def _threads() -> list[Row]:
         (FITTED, "transpose in UB", 23.912, partial(tiled, pitch=32, buffers=1)),
         (FITTED, "transpose, padded", 15.152, partial(tiled, pitch=34, buffers=1)),
         (HELD_OUT, "transpose, padded, 2 buffers", 12.074, partial(tiled, pitch=34, buffers=2)),
-        (HELD_OUT, "add", 45.371, simt.add_pairs),
+        (HELD_OUT, "add", 45.371, partial(simt.add, element="f32")),
+        (HELD_OUT, "add, a half at a time", 86.478, partial(simt.add, element="f16")),
         (FITTED, "floor_mod", 812.063, simt.floor_mod),
     ]
     return [Row(split, PR, f"SIMT {name}", time, build) for split, name, time, build in table]
@@ -211,9 +230,12 @@ def _in_triton() -> list[Row]:
     """Some of the same measurements, against what tilenpu compiles from a plain Triton kernel."""
     read, product = in_triton.read, in_triton.product
     one_core = partial(product, size=8192, programs=1)
+    small = partial(in_triton.add, block=4096, multibuffer=False)
     table: list[tuple[str, str, float, Build]] = [
         (B1, "add", 264.02, partial(in_triton.add, block=16384)),
         (PR, "add", 247.665, partial(in_triton.add, block=16384)),
+        (B1, "add, 1 small buffer", 306.58, small),
+        (PR, "add, 1 small buffer", 310.489, small),
         (B1, "copy to UB", 215.82, read),
         (PR, "copy to UB", 188.52, read),
         (B1, "copy to UB, unaligned", 275.3, partial(read, width=12287)),
@@ -224,7 +246,17 @@ def _in_triton() -> list[Row]:
         (B1, "matmul 3072", 206.7, partial(product, size=3072, tile=(128, 256, 256))),
         (B1, "matmul 8192, 1 core, 64x64x64", 759363.98, partial(one_core, tile=(64, 64, 64))),
         (B1, "matmul 8192, 1 core, 128x256x64", 249467.08, partial(one_core, tile=(128, 256, 64))),
-        (PR, "SIMT add", 45.371, partial(in_triton.add, block=2048, count=1 << 24, simt=True)),
+        (PR, "matmul 8192, 1 core, 64x64x64", 1096626.431, partial(one_core, tile=(64, 64, 64))),
+        (PR, "matmul 8192, 1 core, 256x256x64", 130560.475, partial(one_core, tile=(256, 256, 64))),
+        (
+            PR,
+            "SIMT add",
+            45.371,
+            partial(in_triton.add, block=2048, count=1 << 24, **in_triton.THREADS),
+        ),
+        (PR, "SIMT copy", 8.649, in_triton.copy),
+        (PR, "SIMT transpose in GM", 36.337, partial(in_triton.copy, transposes=True)),
+        (PR, "SIMT floor_mod", 812.063, in_triton.floor_mod),
         (PR, "SIMT gather", 78.533, in_triton.gather),
     ]
     return [Row(IN_TRITON, *row) for row in table]

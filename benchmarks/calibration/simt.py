@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .hivm import Function, Kernel, Value, zeros
+from .hivm import BYTES, Function, Kernel, Value, zeros
 
 _CORES = 64
 _SIDE = 1024
@@ -45,9 +45,11 @@ def _grid_stride(kernel: Kernel, threads: int) -> Iterator[tuple[Function, Value
         yield f, start + first
 
 
-def empty(target: str, blocks: int) -> Kernel:
+def empty(target: str, blocks: int, calls: int = 1) -> Kernel:
     kernel = Kernel(target, blocks, [])
-    _threads(kernel, 2048)
+    entry = kernel.entry("AIV")
+    with entry.loop(0, calls):
+        _call(kernel, entry, [entry.query("block_idx")], 2048)
     return kernel
 
 
@@ -87,9 +89,9 @@ def tiled_transpose(target: str, pitch: int, buffers: int) -> Kernel:
     return kernel
 
 
-def add_pairs(target: str) -> Kernel:
-    """A float stands for the pair of halves that each thread adds at once."""
-    kernel = Kernel(target, _CORES, [zeros("f32", 1 << 23) for _ in range(3)])
+def add(target: str, element: str) -> Kernel:
+    """Of halves. A float stands for a pair of them that a thread adds at once."""
+    kernel = Kernel(target, _CORES, [zeros(element, (1 << 25) // BYTES[element]) for _ in "xyz"])
     with _grid_stride(kernel, 1024) as (f, i):
         x, y, z = f.arguments[:3]
         f.store(f.load(x, i).apply("addf", f.load(y, i)), z, i)

@@ -230,7 +230,8 @@ bool CoreClock::transfer(const Event& event, const Step& step, double start, Pro
   }
   // A function's own cycles include its waits for memory.
   bool misses = !isSimt && progress.demand.missed > 0;
-  occupy(step, start, progress.time, step.latency + (misses ? shared.memory.missLatency(start) : 0));
+  occupy(step, start, progress.time,
+         step.latency + (misses ? shared.memory.missLatency(start) : 0));
   return true;
 }
 

@@ -49,10 +49,11 @@ public:
                 issueFlag = at("scalar.issue_flag");
 
   const double hbmRate = at("memory.hbm_rate"), hbmLatency = at("memory.hbm_latency"),
-               hbmQueueing = at("memory.hbm_queueing"), writeBack = at("memory.write_back"), unalignedRow = at("memory.unaligned_row"),
-               l2Rate = at("memory.l2_rate"), l2Size = at("memory.l2_size"),
-               l2Request = at("memory.l2_request"), l2Row = at("memory.l2_row"),
-               missRate = at("memory.miss_rate"), missRow = at("memory.miss_row"), atomicFactor = at("memory.atomic_factor");
+               hbmQueueing = at("memory.hbm_queueing"), writeBack = at("memory.write_back"),
+               unalignedRow = at("memory.unaligned_row"), l2Rate = at("memory.l2_rate"),
+               l2Size = at("memory.l2_size"), l2Request = at("memory.l2_request"),
+               l2Row = at("memory.l2_row"), missRate = at("memory.miss_rate"),
+               missRow = at("memory.miss_row"), atomicFactor = at("memory.atomic_factor");
 
   const Path toUB = path("dma.to_ub"), toL1 = path("dma.to_l1"), store = path("dma.store"),
              fixpipe = path("dma.fixpipe"), onChip = path("dma.on_chip");
@@ -74,9 +75,9 @@ public:
   const int64_t hbmLine = at("functions.hbm_line");
   const double vectorCall = at("functions.vector_call"),
                callLatency = at("functions.vector_latency"), simtCall = at("functions.simt_call"),
-               simtLatency = at("functions.simt_latency"), warpStart = at("functions.warp_start"), exposed = at("functions.exposed"),
-               sharedPass = at("functions.shared_pass"), sector = at("functions.sector"),
-               fillRate = at("functions.fill_rate"),
+               simtLatency = at("functions.simt_latency"), warpStart = at("functions.warp_start"),
+               exposed = at("functions.exposed"), sharedPass = at("functions.shared_pass"),
+               sector = at("functions.sector"), fillRate = at("functions.fill_rate"),
                loadsInFlight = at("functions.loads_in_flight"), simtAtomic = at("functions.atomic"),
                simtCache = at("functions.cache_size"), roundTrip = at("functions.round_trip");
 
@@ -84,7 +85,8 @@ private:
   double at(const std::string& name) const { return figures.at(name); }
 
   Path path(const std::string& name) const {
-    return {at(name + ".rate"), at(name + ".start_up"), at(name + ".burst"), at(name + ".late_burst"), at(name + ".latency")};
+    return {at(name + ".rate"), at(name + ".start_up"), at(name + ".burst"),
+            at(name + ".late_burst"), at(name + ".latency")};
   }
 
   std::array<double, kWorkKinds> work(const std::string& name) const {

@@ -11,7 +11,9 @@ constexpr int64_t kAges = 256;
 constexpr int64_t kSectorsAtOnce = 64;
 
 /// A run may end a line past its array.
-int64_t sectorsOf(const L2Cache::Array& array) { return array.size / kSectorBytes + kSectorsAtOnce; }
+int64_t sectorsOf(const L2Cache::Array& array) {
+  return array.size / kSectorBytes + kSectorsAtOnce;
+}
 
 } // namespace
 

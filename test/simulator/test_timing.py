@@ -108,7 +108,9 @@ def test_cores_share_the_bandwidth_of_hbm(timed):
 
 
 def test_a_load_takes_longer_to_arrive_while_hbm_is_busy(timed):
-    in_turn = stream(64).replace("hivm.hir.load", "hivm.hir.pipe_barrier[<PIPE_MTE2>] hivm.hir.load")
+    in_turn = stream(64).replace(
+        "hivm.hir.load", "hivm.hir.pipe_barrier[<PIPE_MTE2>] hivm.hir.load"
+    )
     alone, together = timed(in_turn).cycles, timed(in_turn, grid=24).cycles
     # That is not for lack of bandwidth.
     assert 24 * 64 * 16384 / B1.memory.hbm_rate < alone < 0.85 * together

@@ -102,7 +102,9 @@ class Program:
         takes_wide = self.is_wide[inputs[-1]]
         output = self.new(takes_wide if is_wide is None else is_wide)
         arithmetic = f"{name}.{64 if takes_wide else 32}"
-        self.emit(Opcode.COMPUTE, *inputs, output=output, option=int(is_free), arithmetic=arithmetic)
+        self.emit(
+            Opcode.COMPUTE, *inputs, output=output, option=int(is_free), arithmetic=arithmetic
+        )
         return output
 
     def with_number(self, name: str, left: Register, right: int) -> Register:
