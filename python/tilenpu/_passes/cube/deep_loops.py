@@ -39,7 +39,9 @@ from tilenpu_dialects.tile import shape_of
 
 _ITERATIONS = "tile.iterations_at_once"
 _IN_HALVES = "tile.in_halves"
+_DIVISIONS = ("arith.div", "arith.rem")
 _LONG_ROW = 1024
+"""Bytes. Longer rows would gain little, and are slow to start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,14 +174,10 @@ def _plans(loop: ir.OpView) -> list[DeepLoop]:
         or any(depth % max(FRACTAL_ROWS, block_elements(element_type(dot.lhs))) for dot in dots)
     ):
         return []
-    # Much deeper tiles than they are wide would gain little, and are slow to start.
     # Gathered rows are a copy each, however short they are.
     is_gathered = any(cube.choosers_of(factor.load) for factor in factors.values())
-    side = max(size for dot in dots for size in shape_of(dot.result))
-    deepest = (_LONG_ROW if is_gathered else 2 * side) * (
-        2 if element_type(dots[0].lhs).width == 8 else 1
-    )
-    most = min(deepest // depth, changes.trips)
+    row_bytes = _LONG_ROW * (2 if is_gathered else 1)
+    most = min(row_bytes * 8 // element_type(dots[0].lhs).width // depth, changes.trips)
     choices: list[tuple[Factor, ...]] = [()]
     # One stays whole, and is cut between its rows' fractals, so its rows must run along k.
     along = [factor for factor in factors.values() if factor.has_rows_along_k]
@@ -214,7 +212,7 @@ def _factor(operand: ir.Value, k: int, changes: _Changes) -> Factor | None:
     is_bounded = bool(uppers) and (constant_of(uppers[k]) or 0) < depth
     if (
         any(changes.of(value) != 0 for value in (*op.strides, *uppers[1 - k : 2 - k]))
-        or changes.of(op.offset) != _spelled(op.strides[k]) * depth
+        or changes.of(op.offset) != changes.spelled(op.strides[k]) * depth
         or (is_bounded and changes.of(uppers[k]) != -depth)
     ):
         return None
@@ -241,10 +239,10 @@ class _Changes:
             if not _is_scalar_arithmetic(op) or self._varying & set(op.operands):
                 self._varying.update(op.results)
         index, *carried = body.arguments
-        self._steps = {index: _spelled(loop.operands[2])}
+        self._steps = {index: self.spelled(loop.operands[2])}
         for old, new in zip(carried, body.operations[-1].operands, strict=True):
             is_integer = isinstance(old.type, ir.IntegerType | ir.IndexType)
-            if is_integer and self._is_constant(step := _spelled(new) - _spelled(old)):
+            if is_integer and self._is_constant(step := self.spelled(new) - self.spelled(old)):
                 self._steps[old] = step
 
     @property
@@ -263,7 +261,7 @@ class _Changes:
 
     def of(self, value: ir.Value) -> Symbolic | None:
         """None unless it is the same in every iteration."""
-        whole, total = _spelled(value), Symbolic()
+        whole, total = self.spelled(value), Symbolic()
         for atom in dict.fromkeys(filter(self._varies, whole.leaves())):
             rate = whole.coefficient(atom)
             if rate is None or atom.value not in self._steps or not self._is_constant(rate):
@@ -271,13 +269,16 @@ class _Changes:
             total += rate * self._steps[atom.value]
         return total
 
+    def spelled(self, value: ir.Value) -> Symbolic:
+        """Addresses are taken not to wrap, as they are within a tile."""
+        return symbolic(value, wraps=False, is_opaque=self._is_steady_quotient)
+
+    def _is_steady_quotient(self, value: ir.Value) -> bool:
+        """Nothing that it is made from matters, and its range would be slow to find."""
+        return value not in self._varying and name_of(value.owner).startswith(_DIVISIONS)
+
     def _varies(self, atom: Any) -> bool:
         return atom.value in self._varying
 
     def _is_constant(self, expression: Symbolic) -> bool:
         return not any(map(self._varies, expression.leaves()))
-
-
-def _spelled(value: ir.Value) -> Symbolic:
-    """Addresses are taken not to wrap, as they are within a tile."""
-    return symbolic(value, wraps=False)
