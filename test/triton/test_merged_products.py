@@ -230,6 +230,58 @@ def test_k_split_between_programs(run, kind):
     np.testing.assert_array_equal(c, times(a, b))
 
 
+@triton.jit
+def in_turn(a, b, c, N, K, FORM: tl.constexpr):
+    """Three programs take the steps of k in turn, in the two usual spellings."""
+    m, n = tl.arange(0, 16)[:, None], tl.program_id(0) * 32 + tl.arange(0, 32)[None, :]
+    part, k = tl.program_id(1), tl.arange(0, 32)
+    total = tl.zeros((16, 32), tl.float32)
+    if FORM == "pointers":
+        k += part * 32
+        left, right = a + m * K + k[None, :], b + k[:, None] + n * K
+        for step in range(tl.cdiv(K, 96)):
+            inside = k < K - step * 96
+            total += tl.dot(tl.load(left, inside[None, :], 0), tl.load(right, inside[:, None], 0))
+            left, right = left + 96, right + 96
+    else:
+        for start in range(part * 32, K, 96):
+            x = tl.load(a + m * K + start + k[None, :], start + k[None, :] < K, 0)
+            y = tl.load(b + start + k[:, None] + n * K, start + k[:, None] < K, 0)
+            total = tl.dot(x, y, total)
+    if FORM == "not linear":
+        total = tl.abs(total)
+    tl.atomic_add(c + m * N + n, total * (part + 1 if FORM == "weighted" else 2))
+
+
+@pytest.mark.parametrize("form", ["pointers", "counter", "not linear", "weighted"])
+def test_steps_of_k_that_programs_take_in_turn(run, form):
+    for k, parts in (1000, 3), (40, 3), (200, 2), (200, 5):
+        a, b, c = numbers(16, k), numbers(160, k, seed=1), np.zeros((16, 160), np.float32)
+        remarks = run(in_turn, (5, parts), a, b, c, 160, k, form)
+        assert ("one stretch of k" in remarks) == (form in ("pointers", "counter"))
+        step, expected = np.arange(k) // 32, 0
+        for part in range(parts):
+            own = times(a * ((step >= part) & (step % 3 == part % 3)), b.T)
+            own = abs(own) if form == "not linear" else own
+            expected += own * (part + 1 if form == "weighted" else 2)
+        np.testing.assert_array_equal(c, expected)
+
+
+@triton.jit
+def to_columns(a, b, c, M, N):
+    m = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None]
+    n, k = tl.program_id(1) * 32 + tl.arange(0, 32)[None, :], tl.arange(0, 64)
+    x, y = tl.load(a + m * 64 + k[None, :], m < M), tl.load(b + k[:, None] * N + n, n < N)
+    tl.store(c + m + n * (M + 2), tl.dot(x, y), (m < M) & (n < N))
+
+
+def test_a_transposed_store(run):
+    a, b, c = numbers(70, 64), numbers(64, 100, seed=1), blank(100, 72, dtype=np.float16)
+    assert MERGED in run(to_columns, (3, 4), a, b, c, 70, 100)
+    np.testing.assert_array_equal(c[:, :70].T, times(a, b))
+    assert (c[:, 70:] == UNTOUCHED).all()
+
+
 def test_a_race_within_a_group_is_found(run):
     """With rows of c too short, a program's tile overlaps that of its neighbour."""
     a, b, c = numbers(32, 32), numbers(32, 128), blank(32, 128)

@@ -41,6 +41,12 @@ def symbolic(
     return _Reader(wraps, given or {}, is_opaque, _DEEPEST_FACTS).read(index)
 
 
+def polynomial(value: ir.Value) -> Symbolic:
+    """Only sums and products are taken apart. As in an address, they are taken not to wrap."""
+    kept = (*_POLYNOMIAL, "arith.shli", "arith.index_cast", "arith.extsi")
+    return symbolic(value, wraps=False, is_opaque=lambda each: name_of(each.owner) not in kept)
+
+
 def variable(
     value: Index, low: float = -math.inf, high: float = math.inf, multiple_of: int = 1
 ) -> Symbolic:

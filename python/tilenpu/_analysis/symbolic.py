@@ -379,3 +379,15 @@ def _by_expression(dividend: Symbolic, divisor: Symbolic) -> tuple[Symbolic, Sym
         return whole, left
     quotient, remainder = (Symbolic.of(_Division(left, divisor, kind)) for kind in (False, True))
     return whole + quotient, remainder
+
+
+def exact_quotient(dividend: Symbolic, divisor: Symbolic | None) -> Symbolic | None:
+    """If the divisor is one term, and divides each of the dividend's."""
+    if divisor is None or len(divisor.terms) != 1:
+        return None
+    [(atoms, scale)] = divisor.terms.items()
+    quotient = Symbolic(
+        (tuple((Counter(monomial) - Counter(atoms)).elements()), n // scale)
+        for monomial, n in dividend.terms.items()
+    )
+    return quotient if quotient * divisor == dividend else None

@@ -17,6 +17,7 @@ from tilenpu._passes.cube.deep_loops import DeepenLoops
 from tilenpu._passes.cube.lower_bounds import DropLowerBounds
 from tilenpu._passes.cube.lower_dots import LowerDots
 from tilenpu._passes.cube.place_dots import PlaceDots
+from tilenpu._passes.cube.split_k import RegroupSplitK
 from tilenpu._passes.expand_atomics import ExpandAtomics
 from tilenpu._passes.fit.fit_to_chip import FitToChip
 from tilenpu._passes.fit.share_vector_work import ShareVectorWork
@@ -32,6 +33,7 @@ from tilenpu._passes.memory.scratch import AllocExtraBuffer
 from tilenpu._passes.memory.workspace import LowerWorkspace
 from tilenpu._passes.merge import MergePrograms
 from tilenpu._passes.merge_products import MergeProducts
+from tilenpu._passes.optimize.columns import StoreColumns
 from tilenpu._passes.optimize.flat_indices import SplitFlatIndices
 from tilenpu._passes.optimize.hoist import HoistInvariants
 from tilenpu._passes.optimize.nan_maxima import PropagateNan
@@ -80,6 +82,7 @@ def tile_to_hivm(options: Options, limits: Limits, target: Target) -> list[Step]
         PropagateNan(),  # while each reduction is still whole
         CheapenExponentials(),
         *([] if options.compile_mode == "simt_only" else _for_vectors()),
+        *([] if options.keep_tiles else [RegroupSplitK()]),
         UnpackOperands(),
         *([WidenSteps(limits.steps)] if _merges(options) else []),
         FitToChip(limits.ub, limits.l0c, limits.l1),
@@ -106,7 +109,13 @@ def _merges(options: Options) -> bool:
 
 def _for_vectors() -> list[Step]:
     """Threads take any address and any integer as it is."""
-    return [SplitFlatIndices(), NarrowIntegers(), PairAccesses(), WidenAlternateLoads()]
+    return [
+        SplitFlatIndices(),
+        NarrowIntegers(),
+        PairAccesses(),
+        WidenAlternateLoads(),
+        StoreColumns(),
+    ]
 
 
 def _legalise(has_registers: bool) -> list[Step]:

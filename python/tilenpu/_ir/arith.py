@@ -89,6 +89,10 @@ class Expr:
     def minimum(self, other: Operand) -> Expr:
         return self._either("minimumf", "minsi", other)
 
+    def ceil_div(self, other: Operand) -> Expr:
+        """For integers that are not negative."""
+        return (self + other - 1) / other
+
     def multiply_high(self, other: Expr) -> Expr:
         """The upper half of the unsigned product, from those of halves: no wider type is needed."""
         half = self.width // 2

@@ -6,7 +6,7 @@
 // Blocks that advance along k are the cube's alone, and their loop deepens.
 // CHECK: attributes {tile.cube, tile.kernel}
 // CHECK-NOT: lower[
-// CHECK: tile.iterations_at_once = 2
+// CHECK: tile.iterations_at_once = 16
 // CHECK-NOT: lower[
 tt.func public @advances(%x: !tt.ptr<f16>, %y: !tt.ptr<f32>, %size: i64, %steps: i32) {
   %c0 = arith.constant 0 : i32

@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tilenpu._analysis.hazards import accesses_in
-from tilenpu._analysis.integers import symbolic
-from tilenpu._analysis.symbolic import Symbolic
+from tilenpu._analysis.integers import polynomial
+from tilenpu._analysis.symbolic import Symbolic, exact_quotient
 from tilenpu._ir import ancestors, blocks_of, clone, constant, is_tile, name_of, producer, walk
 from tilenpu._ir.arith import Expr, Index, index_expr, to_index
 from tilenpu._ir.control import branch
@@ -38,9 +37,6 @@ from tilenpu_dialects.tile import shape_of
 
 Steps: TypeAlias = dict[ir.Value, Symbolic]
 """How much the keys grow from a program to its neighbour. The others stay the same."""
-
-_POLYNOMIAL = ("arith.addi", "arith.subi", "arith.muli", "arith.shli")
-_CASTS = ("arith.index_cast", "arith.extsi")
 
 
 @dataclass(frozen=True)
@@ -68,6 +64,11 @@ class Neighbours:
         found = {side: self._solve(side) for side in Side if side not in self._blocked}
         self.steps = {side: steps for side, steps in found.items() if steps}
         """For the sides on which programs can be neighbours."""
+
+    @property
+    def differ_in_length(self) -> bool:
+        """Whether some programs may skip their products, or have longer loops than others."""
+        return any(self.axes_of(each) for op in self._work.structure for each in controls_of(op))
 
     def axes_of(self, value: ir.Value) -> frozenset[int]:
         """The axes of the grid that a scalar depends on."""
@@ -106,17 +107,19 @@ class Neighbours:
         self._require_same([*op.strides, *op.lower])
         if isinstance(op, tile.LoadOp) and op.other is not None:
             self._require_same([op.other])
-        lengths = [_spelled(stride) * size for stride, size in zip(op.strides, shape, strict=True)]
+        lengths = [
+            polynomial(stride) * size for stride, size in zip(op.strides, shape, strict=True)
+        ]
         self._require(op.offset, _along(sides, lengths))
         for axis, side in enumerate(sides):
-            if side is not None and op.lower and _spelled(op.lower[axis]) != 0:
+            if side is not None and op.lower and polynomial(op.lower[axis]) != 0:
                 self._blocked.add(side)
             if (bound := loose_bound(op, axis)) is not None:
                 self._require(bound, _along([side], [Symbolic.of(-shape[axis])]))
 
     def _require(self, value: ir.Value, steps: tuple[Symbolic, ...]) -> None:
         """The part of it that loops change must be the same in all programs."""
-        whole = self._from_loop_starts(_spelled(value))
+        whole = self._from_loop_starts(polynomial(value))
         changing = whole.where(lambda atoms: not all(self._steady(each.value) for each in atoms))
         self._require_same(atom.value for atom in changing.atoms)
         self._needs[_Need(whole - changing, steps)] = None
@@ -129,7 +132,7 @@ class Neighbours:
         for atom in whole.atoms:
             carried, rate = carried_by_loop(atom.value), whole.coefficient(atom)
             if carried is not None and producer(atom.value) is None and rate is not None:
-                first, own, following, _ = map(_spelled, carried)
+                first, own, following, _ = map(polynomial, carried)
                 self._require_same(each.value for each in (*(following - own).atoms, *rate.atoms))
                 return self._from_loop_starts(whole.substitute({atom: first}))
         return whole
@@ -142,7 +145,7 @@ class Neighbours:
             if not self._steady(value):
                 self._require_same(self._sources(value))
             elif isinstance(value.type, ir.IntegerType | ir.IndexType):
-                self._needs[_Need(_spelled(value), (Symbolic(), Symbolic()))] = None
+                self._needs[_Need(polynomial(value), (Symbolic(), Symbolic()))] = None
             else:
                 raise UnmergeableError(value.owner, "this number differs between them")
 
@@ -197,7 +200,9 @@ class Neighbours:
 
     def _steps_for(self, value: Symbolic, gap: Symbolic) -> Iterator[tuple[Any, Symbolic]]:
         for atom in value.atoms:
-            step = _quotient(gap, value.coefficient(atom)) if self.axes_of(atom.value) else None
+            step = (
+                exact_quotient(gap, value.coefficient(atom)) if self.axes_of(atom.value) else None
+            )
             if step and not any(self.axes_of(each.value) for each in step.atoms):
                 yield atom, step
 
@@ -251,22 +256,3 @@ def _guards_of(op: ir.OpView) -> Iterator[tuple[ir.Value, bool]]:
 def _along(sides: Iterable[Side | None], lengths: Iterable[Symbolic]) -> tuple[Symbolic, ...]:
     pairs = list(zip(sides, lengths, strict=True))
     return tuple(sum((n for each, n in pairs if each is side), Symbolic()) for side in Side)
-
-
-def _spelled(value: ir.Value) -> Symbolic:
-    """Addresses are taken not to wrap within a group, as they are within a tile."""
-    return symbolic(
-        value, wraps=False, is_opaque=lambda each: name_of(each.owner) not in _POLYNOMIAL + _CASTS
-    )
-
-
-def _quotient(dividend: Symbolic, divisor: Symbolic | None) -> Symbolic | None:
-    """If the divisor is one term, and divides each of the dividend's."""
-    if divisor is None or len(divisor.terms) != 1:
-        return None
-    [(atoms, scale)] = divisor.terms.items()
-    quotient = Symbolic(
-        (tuple((Counter(monomial) - Counter(atoms)).elements()), n // scale)
-        for monomial, n in dividend.terms.items()
-    )
-    return quotient if quotient * divisor == dividend else None

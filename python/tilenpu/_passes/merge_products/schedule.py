@@ -20,6 +20,7 @@ from tilenpu._ir.control import branch, carrying_loop, carrying_while, loop, whe
 from tilenpu._passes.merge_products.cube_work import Side
 from tilenpu._passes.merge_products.neighbours import Neighbours
 from tilenpu._passes.merge_products.shape import Shape
+from tilenpu._passes.program_order import place_of
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
 
@@ -79,7 +80,7 @@ class Schedule:
         self._sizes = [index_expr(to_index(tile.NumProgramsOp(axis=k).result)) for k in range(3)]
         self.total = self._sizes[0] * self._sizes[1] * self._sizes[2]
         self._steps = {side: neighbours.built_steps(side) for side in Side}
-        merges = blocks.equals(cores) & (self.total > cores)
+        self._merges = merges = blocks.equals(cores) & (self.total > cores)
         self._known_side, order = _order_of_axes(neighbours)
         ours, usual = self._strides(order), self._strides(_AXES)
         self._stride = {k: merges.select(ours[k], usual[k]) for k in _AXES}
@@ -100,8 +101,8 @@ class Schedule:
         self.length, self._along_rows, self._widest, self.tallest = map(Expr, planned)
         if self._known_side is not None:
             self._along_rows = Expr(constant(self._known_side is Side.ROWS, "i1"))
-        self._lines = _ceil_div(self.total, self.length)
-        self._strips = _ceil_div(self._lines, self.tallest)
+        self._lines = self.total.ceil_div(self.length)
+        self._strips = self._lines.ceil_div(self.tallest)
 
     def ids(self, program: Expr) -> Ids:
         return {
@@ -117,12 +118,14 @@ class Schedule:
         """Shares are as wide as they can be, but for a last round that spreads the rest."""
         units, blocks = self._strips * self.length, self._blocks
         rounds, rest = _divmod(units, blocks * self._widest)
-        whole, short = rounds * blocks, _ceil_div(rest, blocks).maximum(1)
-        shares = whole + _ceil_div(rest, short)
+        whole, short = rounds * blocks, rest.ceil_div(blocks).maximum(1)
+        shares = whole + rest.ceil_div(short)
         # If programs run apart, the index is the number of one.
         with loop(self._block.value, shares.value, blocks.value) as index:
             share = index_expr(index)
             share.value.owner.owner.attributes[PROGRAM_LOOP] = ir.UnitAttr.get()
+            if self._neighbours.differ_in_length:
+                share = (self._merges & (share < whole)).select(place_of(share, blocks), share)
             first = share.minimum(whole) * self._widest + (share - whole).maximum(0) * short
             length = (share < whole).select(self._widest, short.minimum(units - first))
             build(Share(self, first, length))
@@ -222,12 +225,12 @@ class Schedule:
     def _best_height(self, widest: Expr, tallest: Expr) -> Expr:
         """Tall strips load less, but a small grid would have too few units for all blocks."""
         along, across = self.by_side(*map(index_expr, self._shape.loading))
-        lines, width = _ceil_div(self.total, self.length), widest.minimum(self.length)
+        lines, width = self.total.ceil_div(self.length), widest.minimum(self.length)
 
         def consider(index: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
             (best, least), height = map(Expr, carried), Expr(index)
-            units = _ceil_div(_ceil_div(lines, height) * self.length, self._blocks)
-            loading = units * along + _ceil_div(units, width) * height * across
+            units = (lines.ceil_div(height) * self.length).ceil_div(self._blocks)
+            loading = units * along + units.ceil_div(width) * height * across
             cycles = loading.maximum(units * height * self._shape.multiplying) + (loading >> 3)
             is_better = cycles.compare("ult", least)
             return [is_better.select(height, best).value, is_better.select(cycles, least).value]
@@ -257,10 +260,6 @@ def _order_of_axes(neighbours: Neighbours) -> tuple[Side | None, list[int]]:
 def _divmod(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
     quotient = dividend / divisor
     return quotient, dividend - quotient * divisor
-
-
-def _ceil_div(dividend: Expr, divisor: Expr) -> Expr:
-    return (dividend + divisor - 1) / divisor
 
 
 def _all_equal(values: Iterable[Expr], others: Iterable[Expr]) -> Expr:
