@@ -24,7 +24,7 @@ def product(a, b, c, K, N, steps, bk, bn, TM: tl.constexpr, TN: tl.constexpr):
 
 
 @pytest.mark.parametrize(
-    ("tile", "order", "depth"), [(64, "C", 128), (256, "C", 512), (256, "F", 512)]
+    ("tile", "order", "depth"), [(64, "C", 512), (256, "C", 512), (256, "F", 512)]
 )
 def test_any_number_of_iterations_and_any_end_of_k(tile, order, depth):
     rows, columns, random = tile // 2, tile - 3, np.random.default_rng(0)
