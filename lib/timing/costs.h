@@ -50,7 +50,7 @@ public:
 
   const double hbmRate = at("memory.hbm_rate"), hbmLatency = at("memory.hbm_latency"),
                hbmQueueing = at("memory.hbm_queueing"), writeBack = at("memory.write_back"),
-               unalignedRow = at("memory.unaligned_row"), l2Rate = at("memory.l2_rate"),
+               unalignedRow = at("memory.unaligned_row"), l2Rate = at("memory.l2_rate"), l2WriteRate = at("memory.l2_write_rate"),
                l2Size = at("memory.l2_size"), l2Request = at("memory.l2_request"),
                l2Row = at("memory.l2_row"), missRate = at("memory.miss_rate"),
                missRow = at("memory.miss_row"), atomicFactor = at("memory.atomic_factor");

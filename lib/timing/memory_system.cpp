@@ -26,7 +26,7 @@ Demand MemorySystem::lookUp(std::span<const Run> runs) {
     int64_t missing = l2.use(first, end - first, run.written);
     count.missing += run.written ? 0 : missing;
     count.bytes += bytes;
-    count.l2Bytes += bytes;
+    count.l2Bytes[run.written] += bytes;
     (run.written ? moved.stored : moved.loaded) += bytes;
   }
   return demandOf(count);
@@ -37,7 +37,7 @@ void MemorySystem::addRow(Count& count, Address first, int64_t bytes, bool write
   (writes ? moved.stored : moved.loaded) += bytes;
   int64_t missing = l2.use(first, bytes, writes);
   double waste = first % kSectorBytes != 0 ? costs.unalignedRow : 0;
-  count.l2Bytes += std::max(bytes + waste, costs.l2Request) + costs.l2Row;
+  count.l2Bytes[writes] += std::max(bytes + waste, costs.l2Request) + costs.l2Row;
   if (writes)
     return;
   count.missing += missing;
@@ -49,14 +49,17 @@ Demand MemorySystem::demandOf(const Count& count) {
   int64_t missed = count.missing * kSectorBytes, evicted = l2.takeEvictedWrites() * kSectorBytes;
   moved.fromHbm += missed;
   moved.toHbm += evicted;
-  return {count.l2Bytes / costs.l2Rate,
+  return {count.l2Bytes[0] / costs.l2Rate, count.l2Bytes[1] / costs.l2WriteRate,
           (missed + count.hbmWaste + evicted * costs.writeBack) / costs.hbmRate, count.bytes,
           missed, count.missedRows};
 }
 
 double MemorySystem::serve(double start, const Demand& demand, double share) {
-  double end = l2Time.book(start, demand.l2 * share);
-  return demand.hbm > 0 ? std::max(end, hbmTime.book(start, demand.hbm * share)) : end;
+  auto book = [&](Calendar& calendar, double cycles) {
+    return cycles > 0 ? calendar.book(start, cycles * share) : start;
+  };
+  return std::max(
+      {book(l2Reads, demand.l2Reads), book(l2Writes, demand.l2Writes), book(hbmTime, demand.hbm)});
 }
 
 /// HBM has many channels, and a load waits for the busiest of them well before all are saturated.
@@ -67,7 +70,7 @@ double MemorySystem::missLatency(double time) const {
 
 Traffic MemorySystem::traffic() const {
   Traffic all = moved;
-  all.l2Cycles = l2Time.booked;
+  all.l2Cycles = std::max(l2Reads.booked, l2Writes.booked);
   all.hbmCycles = hbmTime.booked;
   return all;
 }

@@ -14,12 +14,12 @@ struct Traffic {
   int64_t fromHbm = 0;
   int64_t toHbm = 0;
   double hbmCycles = 0; ///< For which each was in use.
-  double l2Cycles = 0;
+  double l2Cycles = 0;  ///< For reads or for writes, whichever is more.
 };
 
 /// What one transfer asks of each level, in cycles of its whole bandwidth.
 struct Demand {
-  double l2 = 0;
+  double l2Reads = 0, l2Writes = 0;
   double hbm = 0;
   int64_t bytes = 0;
   int64_t missed = 0; ///< The bytes that come from HBM.
@@ -47,7 +47,8 @@ private:
     int64_t bytes = 0;
     int64_t missing = 0; ///< Sectors.
     int64_t missedRows = 0;
-    double l2Bytes = 0, hbmWaste = 0;
+    double l2Bytes[2] = {}; ///< Read and written.
+    double hbmWaste = 0;
   };
 
   void addRow(Count& count, Address first, int64_t bytes, bool writes);
@@ -55,7 +56,7 @@ private:
 
   const Costs& costs;
   L2Cache& l2;
-  Calendar l2Time, hbmTime;
+  Calendar l2Reads, l2Writes, hbmTime;
   Traffic moved;
 };
 

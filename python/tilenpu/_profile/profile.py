@@ -109,7 +109,7 @@ class Profile:
         work = {summary.pipe: summary.work for summary in self.pipes}
         return {
             "HBM": (traffic.from_hbm + traffic.to_hbm * memory.write_back) / memory.hbm_rate,
-            "L2": (traffic.loaded + traffic.stored) / memory.l2_rate,
+            "L2": max(traffic.loaded / memory.l2_rate, traffic.stored / memory.l2_write_rate),
             "the cubes": work.get(Pipe.M, 0) / self.target.cube_cores,
             "the vector units": work.get(Pipe.V, 0) / self.target.vector_cores,
         }

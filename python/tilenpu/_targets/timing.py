@@ -69,6 +69,8 @@ class MemoryCosts:
     """The bytes of bandwidth that a row wastes if it does not start on a multiple of 128."""
     l2_size: int
     l2_rate: float
+    """Of reads."""
+    l2_write_rate: float
     l2_request: float
     """The least bytes of L2's bandwidth that a row takes."""
     l2_row: float

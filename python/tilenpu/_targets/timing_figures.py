@@ -201,6 +201,7 @@ def _910b(part: _Part, target: Target) -> Timing:
             unaligned_row=512,  # fitted; DOCS has this as the best alignment
             l2_size=part.l2_size,
             l2_rate=5200 / 1.85,  # COPY: 5.2 TB/s on a B1
+            l2_write_rate=5200 / 1.85 * 86 / 110,  # INI: the ratio of its rates for one core
             l2_request=128,  # DOCS
             l2_row=200,  # fitted on the products whose factors fit L2
             atomic_factor=2,  # estimate
@@ -253,6 +254,7 @@ def _950(part: _Part, target: Target) -> Timing:
             unaligned_row=42,  # fitted
             l2_row=64,  # fitted
             l2_rate=5200 / 1.65,  # COPY: 5.2 TB/s on a 9589
+            l2_write_rate=5200 / 1.65 * 86 / 110,  # estimate
         ),
         dma=DmaCosts(
             to_ub=Path(102, start_up, burst=_ROW, late_burst=_ROW, latency=174),  # TA
