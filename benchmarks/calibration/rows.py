@@ -9,7 +9,7 @@ The figures are their authors'. They come from these READMEs and tables:
   under 03_simt_api/03_best_practices,
   matrix_transpose_practice and short_vector_add; under 05_simd_simt_hybrid/02_best_practices,
   simd_simt_grid_dim_config and simd_simt_high_performance.
-- hw-native-sys/pto-isa@3186c38, kernels/manual: a2a3/gemm_performance and
+- hw-native-sys/pto-isa@3186c38, kernels/manual: a2a3/gemm_performance, common/flash_atten and
   a5/matmul_mxfp8_performance ("PTO").
 - Ascend/mskpp@065b75c, csrc/prof_data/resource910b.cpp ("lone").
 
@@ -21,10 +21,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from . import copies, in_triton, matmul, registers, simt, vector
+from . import attention, copies, in_triton, matmul, registers, simt, vector
 from .matmul import Tiling
 
-B1, B3, PR = "Ascend910B1", "Ascend910B3", "Ascend950PR_9589"
+B1, B2, B3, PR = "Ascend910B1", "Ascend910B2", "Ascend910B3", "Ascend950PR_9589"
 FITTED, HELD_OUT, IN_TRITON = SPLITS = "fitted", "held-out", "triton"
 
 
@@ -193,6 +193,14 @@ def _products() -> list[Row]:
     return rows
 
 
+def _attention() -> list[Row]:
+    times = {1024: 20.960, 2048: 32.461, 4096: 88.902, 8192: 292.626, 16384: 909.058}
+    return [
+        Row(HELD_OUT, B2, f"attention {n}, PTO", time, partial(attention.attention, length=n))
+        for n, time in times.items()
+    ]
+
+
 def _threads() -> list[Row]:
     few, many = partial(simt.gather, count=8 * 2048), partial(simt.gather, count=1024 * 2048)
     tiled, twice = simt.tiled_transpose, partial(simt.empty, calls=2)
@@ -264,5 +272,5 @@ def _in_triton() -> list[Row]:
 
 ROWS = [
     *(*_adds(), *_vector_work(), *_copies(), *_lone_copies(), *_products(), *_threads()),
-    *_in_triton(),
+    *(*_attention(), *_in_triton()),
 ]
