@@ -17,6 +17,7 @@ public:
 
   struct Path {
     double rate, startUp, burst, lateBurst, latency;
+    bool addsBursts;
   };
 
   struct VectorOp {
@@ -50,10 +51,11 @@ public:
 
   const double hbmRate = at("memory.hbm_rate"), hbmLatency = at("memory.hbm_latency"),
                hbmQueueing = at("memory.hbm_queueing"), writeBack = at("memory.write_back"),
-               unalignedRow = at("memory.unaligned_row"), l2Rate = at("memory.l2_rate"), l2WriteRate = at("memory.l2_write_rate"),
-               l2Size = at("memory.l2_size"), l2Request = at("memory.l2_request"),
-               l2Row = at("memory.l2_row"), missRate = at("memory.miss_rate"),
-               missRow = at("memory.miss_row"), atomicFactor = at("memory.atomic_factor");
+               unalignedRow = at("memory.unaligned_row"), l2Rate = at("memory.l2_rate"),
+               l2WriteRate = at("memory.l2_write_rate"), l2Size = at("memory.l2_size"),
+               l2Request = at("memory.l2_request"), l2Row = at("memory.l2_row"),
+               missRate = at("memory.miss_rate"), missRow = at("memory.miss_row"),
+               atomicFactor = at("memory.atomic_factor");
 
   const Path toUB = path("dma.to_ub"), toL1 = path("dma.to_l1"), store = path("dma.store"),
              fixpipe = path("dma.fixpipe"), onChip = path("dma.on_chip");
@@ -85,8 +87,8 @@ private:
   double at(const std::string& name) const { return figures.at(name); }
 
   Path path(const std::string& name) const {
-    return {at(name + ".rate"), at(name + ".start_up"), at(name + ".burst"),
-            at(name + ".late_burst"), at(name + ".latency")};
+    return {at(name + ".rate"),       at(name + ".start_up"), at(name + ".burst"),
+            at(name + ".late_burst"), at(name + ".latency"),  at(name + ".adds_bursts") != 0};
   }
 
   std::array<double, kWorkKinds> work(const std::string& name) const {

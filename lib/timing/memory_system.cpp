@@ -49,9 +49,12 @@ Demand MemorySystem::demandOf(const Count& count) {
   int64_t missed = count.missing * kSectorBytes, evicted = l2.takeEvictedWrites() * kSectorBytes;
   moved.fromHbm += missed;
   moved.toHbm += evicted;
-  return {count.l2Bytes[0] / costs.l2Rate, count.l2Bytes[1] / costs.l2WriteRate,
-          (missed + count.hbmWaste + evicted * costs.writeBack) / costs.hbmRate, count.bytes,
-          missed, count.missedRows};
+  return {count.l2Bytes[0] / costs.l2Rate,
+          count.l2Bytes[1] / costs.l2WriteRate,
+          (missed + count.hbmWaste + evicted * costs.writeBack) / costs.hbmRate,
+          count.bytes,
+          missed,
+          count.missedRows};
 }
 
 double MemorySystem::serve(double start, const Demand& demand, double share) {

@@ -118,6 +118,7 @@ const Operand* priceCopy(Step& step, const Instruction& instruction, const Costs
   double bursts = burstsOf(global, local, step.rows, costs.packsRows);
   double early = std::min(bursts, costs.earlyBursts);
   double forBursts = early * path.burst + (bursts - early) * path.lateBurst;
+  forBursts += path.addsBursts ? bytes / path.rate : 0;
   step.cycles = std::max({path.startUp, bytes / path.rate, forBursts}) *
                 (global.role == Role::Atomic ? costs.atomicFactor : 1);
   return &global;

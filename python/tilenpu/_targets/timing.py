@@ -90,6 +90,8 @@ class Path:
     late_burst: float
     """In its place, for each after the copy's `early_bursts`."""
     latency: float
+    adds_bursts: bool = False
+    """Whether its bursts take their time on top of its bytes'."""
 
 
 @dataclass(frozen=True)

@@ -208,7 +208,8 @@ def _910b(part: _Part, target: Target) -> Timing:
         ),
         dma=DmaCosts(
             to_ub=Path(124, start_up, burst=_ROW, late_burst=_ROW, latency=195),  # KPP
-            to_l1=Path(160, start_up, burst=4, late_burst=3.4, latency=170),  # KPP; fitted
+            # KPP; the bursts are fitted
+            to_l1=Path(160, start_up, burst=3.2, late_burst=2.2, latency=170, adds_bursts=True),
             store=Path(64, start_up, burst=_ROW, late_burst=_ROW, latency=135),  # KPP
             fixpipe=Path(116, start_up, burst=_FIX_ROW, late_burst=_FIX_ROW, latency=65),  # KPP
             on_chip=Path(128, start_up, burst=0, late_burst=0, latency=30),  # DOCS; estimates
@@ -258,7 +259,8 @@ def _950(part: _Part, target: Target) -> Timing:
         ),
         dma=DmaCosts(
             to_ub=Path(102, start_up, burst=_ROW, late_burst=_ROW, latency=174),  # TA
-            to_l1=Path(121, start_up, burst=_ROW, late_burst=1.7, latency=110),  # KPP; fitted
+            # KPP; the bursts are fitted
+            to_l1=Path(121, start_up, burst=4.3, late_burst=0.5, latency=110, adds_bursts=True),
             store=Path(129, start_up, burst=_ROW, late_burst=_ROW, latency=150),  # TA
             fixpipe=Path(93, start_up, burst=_FIX_ROW, late_burst=_FIX_ROW, latency=100),  # KPP
             on_chip=base.dma.on_chip,
