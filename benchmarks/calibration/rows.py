@@ -194,10 +194,13 @@ def _products() -> list[Row]:
 
 
 def _attention() -> list[Row]:
-    times = {1024: 20.960, 2048: 32.461, 4096: 88.902, 8192: 292.626, 16384: 909.058}
+    table = [
+        *((HELD_OUT, 1024, 20.960), (HELD_OUT, 2048, 32.461), (HELD_OUT, 4096, 88.902)),
+        *((HELD_OUT, 8192, 292.626), (FITTED, 16384, 909.058)),
+    ]
     return [
-        Row(HELD_OUT, B2, f"attention {n}, PTO", time, partial(attention.attention, length=n))
-        for n, time in times.items()
+        Row(split, B2, f"attention {n}, PTO", time, partial(attention.attention, length=n))
+        for split, n, time in table
     ]
 
 
