@@ -20,21 +20,27 @@ Config = dict[str, int]
 
 @triton.jit
 def matmul(
-    a, b, c, M, N, K, TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr, GROUP: tl.constexpr
-):
-    """As in Triton's tutorial: GROUP rows of tiles are computed together."""
+    a, b, c, M, N, K, a_row, a_column, b_row, b_column, c_row, c_column,
+    TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr, GROUP: tl.constexpr,
+):  # fmt: skip
+    """As in Triton's tutorial: GROUP rows of tiles go together, and rows past the end wrap."""
     in_group = GROUP * tl.cdiv(N, TN)
     first, within = tl.program_id(0) // in_group * GROUP, tl.program_id(0) % in_group
     height = min(tl.cdiv(M, TM) - first, GROUP)
-    rows = (first + within % height) * TM + tl.arange(0, TM)[:, None]
-    columns = within // height * TN + tl.arange(0, TN)[None, :]
+    rows = (first + within % height) * TM + tl.arange(0, TM)
+    columns = within // height * TN + tl.arange(0, TN)
+    depth = tl.arange(0, TK)
+    left = a + (rows % M)[:, None] * a_row + depth[None, :] * a_column
+    right = b + depth[:, None] * b_row + (columns % N)[None, :] * b_column
     total = tl.zeros((TM, TN), tl.float32)
-    for start in range(0, K, TK):
-        across, down = start + tl.arange(0, TK)[None, :], start + tl.arange(0, TK)[:, None]
-        left = tl.load(a + rows * K + across, mask=(rows < M) & (across < K), other=0)
-        right = tl.load(b + down * N + columns, mask=(down < K) & (columns < N), other=0)
-        total = tl.dot(left, right, total)
-    tl.store(c + rows * N + columns, total.to(tl.float16), mask=(rows < M) & (columns < N))
+    for step in range(tl.cdiv(K, TK)):
+        rest = K - step * TK
+        factor = tl.load(left, mask=depth[None, :] < rest, other=0)
+        total = tl.dot(factor, tl.load(right, mask=depth[:, None] < rest, other=0), total)
+        left += TK * a_column
+        right += TK * b_row
+    out = c + rows[:, None] * c_row + columns[None, :] * c_column
+    tl.store(out, total.to(tl.float16), mask=(rows[:, None] < M) & (columns[None, :] < N))
 
 
 @triton.jit
@@ -63,7 +69,7 @@ def matmul_row(target: str) -> tuple[Config, Profile, str]:
         target,
         matmul,
         lambda config: (SIZE // config["TM"] * (SIZE // config["TN"]),),
-        [*map(tilenpu.asarray, (a.copy(), b.copy(), c)), SIZE, SIZE, SIZE],
+        [*map(tilenpu.asarray, (a.copy(), b.copy(), c)), *[SIZE] * 3, *[SIZE, 1] * 3],
         {"TM": [128, 256], "TN": [256], "TK": [64], "GROUP": [4, 8]},
     )
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
