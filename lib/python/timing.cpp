@@ -55,6 +55,10 @@ void bindTiming(nb::module_& module) {
       .def_ro("stored", &Traffic::stored)
       .def_ro("from_hbm", &Traffic::fromHbm)
       .def_ro("to_hbm", &Traffic::toHbm)
+      .def_ro("of_workspace", &Traffic::ofWorkspace)
+      .def_ro("distinct_loaded", &Traffic::distinctLoaded)
+      .def_ro("distinct_stored", &Traffic::distinctStored)
+      .def_ro("distinct_from_hbm", &Traffic::distinctFromHbm)
       .def_ro("hbm_cycles", &Traffic::hbmCycles)
       .def_ro("l2_cycles", &Traffic::l2Cycles);
   nb::class_<Estimate>(module, "Estimate")

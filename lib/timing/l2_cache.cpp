@@ -29,6 +29,14 @@ inline L2Cache::Stamp* L2Cache::stampsOf(int64_t number) {
   return array.stamps.get();
 }
 
+void L2Cache::startLaunch(std::vector<Array*> ofLaunch) {
+  arrays = std::move(ofLaunch);
+  firstUses = {};
+  launched = population.size();
+  population.resize(launched + 2);
+  evict();
+}
+
 int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
   int64_t offset = first & ((Address{1} << kArrayShift) - 1);
   int64_t missing = 0;
@@ -52,6 +60,10 @@ int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
       std::fill(sector, stop, renewed);
     sector = stop;
     counts[renewed] += count;
+    if ((old < launched || (writes && !(old & 1))) && !isWorkspace(first)) {
+      (writes ? firstUses.written : firstUses.read) += count;
+      firstUses.missed += hit || writes ? 0 : count;
+    }
     if (hit)
       counts[old] -= count;
     else

@@ -21,11 +21,20 @@ public:
   /// What one cache knows of one array. Its sectors keep their room after this is gone.
   struct Array {
     int64_t size = 0; ///< In bytes.
+    bool isWorkspace = false;
     std::unique_ptr<Stamp[], decltype(&std::free)> stamps = {nullptr, std::free};
   };
 
   explicit L2Cache(int64_t size) : population(4), capacity(size / kSectorBytes) {}
 
+  /// The sectors that a launch has read or written for the first time, outside its workspace.
+  struct FirstUses {
+    int64_t read = 0, missed = 0, written = 0;
+  };
+
+  /// The addresses of this launch number these arrays.
+  void startLaunch(std::vector<Array*> ofLaunch);
+  bool isWorkspace(Address address) const { return arrays[address >> kArrayShift]->isWorkspace; }
   /// Uses `bytes` from `first` on, and returns how many of their sectors it did not hold.
   int64_t use(Address first, int64_t bytes, bool writes);
   /// How many written sectors it has evicted since the last call.
@@ -33,18 +42,19 @@ public:
   /// Frees the room of an array that nothing will read, without writing it back.
   void discard(Array& array);
 
-  /// Held by the launch that is being replayed, whose addresses number these arrays.
-  std::mutex inUse;
-  std::vector<Array*> arrays;
+  std::mutex inUse; ///< By the launch that is being replayed.
+  FirstUses firstUses;
 
 private:
   Stamp* stampsOf(int64_t array);
   void evict();
 
+  std::vector<Array*> arrays;
   std::vector<int64_t> population; ///< By stamp. Its last two are the present age.
   int64_t capacity;
   int64_t held = 0;
-  Stamp oldest = 2; ///< Sectors with a lower stamp are gone.
+  Stamp oldest = 2;   ///< Sectors with a lower stamp are gone.
+  Stamp launched = 2; ///< Those with a lower one have not been used by this launch.
   int64_t evictedWrites = 0;
 };
 

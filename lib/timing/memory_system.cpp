@@ -28,6 +28,7 @@ Demand MemorySystem::lookUp(std::span<const Run> runs) {
     count.bytes += bytes;
     count.l2Bytes[run.written] += bytes;
     (run.written ? moved.stored : moved.loaded) += bytes;
+    moved.ofWorkspace += l2.isWorkspace(first) ? bytes : 0;
   }
   return demandOf(count);
 }
@@ -35,6 +36,7 @@ Demand MemorySystem::lookUp(std::span<const Run> runs) {
 void MemorySystem::addRow(Count& count, Address first, int64_t bytes, bool writes) {
   count.bytes += bytes;
   (writes ? moved.stored : moved.loaded) += bytes;
+  moved.ofWorkspace += l2.isWorkspace(first) ? bytes : 0;
   int64_t missing = l2.use(first, bytes, writes);
   double waste = first % kSectorBytes != 0 ? costs.unalignedRow : 0;
   count.l2Bytes[writes] += std::max(bytes + waste, costs.l2Request) + costs.l2Row;
@@ -73,6 +75,9 @@ double MemorySystem::missLatency(double time) const {
 
 Traffic MemorySystem::traffic() const {
   Traffic all = moved;
+  all.distinctLoaded = l2.firstUses.read * kSectorBytes;
+  all.distinctStored = l2.firstUses.written * kSectorBytes;
+  all.distinctFromHbm = l2.firstUses.missed * kSectorBytes;
   all.l2Cycles = std::max(l2Reads.booked, l2Writes.booked);
   all.hbmCycles = hbmTime.booked;
   return all;

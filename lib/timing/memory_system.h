@@ -13,6 +13,11 @@ struct Traffic {
   int64_t stored = 0;
   int64_t fromHbm = 0;
   int64_t toHbm = 0;
+  int64_t ofWorkspace = 0; ///< Of those loaded and stored.
+  /// Of the other arrays, each byte counted once. One that is read after it is written is not
+  /// loaded.
+  int64_t distinctLoaded = 0, distinctStored = 0;
+  int64_t distinctFromHbm = 0;
   double hbmCycles = 0; ///< For which each was in use.
   double l2Cycles = 0;  ///< For reads or for writes, whichever is more.
 };

@@ -37,6 +37,7 @@ Recording::Recording(const Launch& launch, const Costs& costs, const Residence& 
       l2.discard(array);
       array.size = region.storage.size();
     }
+    arrays[entry->second]->isWorkspace = region.isWorkspace();
     regionAddresses.push_back((entry->second << kArrayShift) - region.storage.begin);
   }
 }
@@ -81,7 +82,7 @@ Estimate Recording::finish() {
   for (const auto& [core, recorder] : recorders)
     recorder->addScalarCycles(trace.scalarCycles);
   std::lock_guard lock(l2.inUse);
-  l2.arrays = arrays;
+  l2.startLaunch(arrays);
   Estimate estimate = replay(trace, launch.residentBlocks(), l2, costs);
   for (L2Cache::Array& array : ownArrays)
     l2.discard(array);

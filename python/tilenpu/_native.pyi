@@ -122,6 +122,10 @@ class Traffic:
     stored: int
     from_hbm: int
     to_hbm: int
+    of_workspace: int
+    distinct_loaded: int
+    distinct_stored: int
+    distinct_from_hbm: int
     hbm_cycles: float
     l2_cycles: float
 

@@ -41,6 +41,7 @@ def _launch(profile: Profile) -> dict[str, Any]:
         "heading": report.heading(profile),
         "bottleneck": report.bottleneck(profile),
         "totals": report.totals(profile),
+        "remarks": report.remarks(profile),
         "cycles": profile.cycles,
         "microseconds": profile.to_microseconds(profile.cycles),
         "isCutShort": estimate.is_cut_short,

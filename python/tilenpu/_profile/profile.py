@@ -11,19 +11,27 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tilenpu._native import Pipe
-from tilenpu._support.diagnostics import SourceLine, Trace
+from tilenpu._support.diagnostics import Diagnostic, SourceLine, Trace
 from tilenpu._targets import Target
 from tilenpu._targets.timing_figures import timing_of
 
 if TYPE_CHECKING:
     from tilenpu._native import Estimate, Span
+    from tilenpu._profile.asked import Asked
 
 CUBE, VECTOR = "AIC", "AIV"
+_BLOCK_BYTES, _REPEAT_BYTES, _FRACTAL = 32, 256, 16 * 16
 
 _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.join("", "triton", "language", ""),
 )
+
+
+def _own_line(trace: Trace) -> SourceLine | None:
+    """The innermost position that is the user's own, without its column."""
+    own = [at for at in trace if not any(path in at.file for path in _LIBRARIES)]
+    return next((replace(at, column=0) for at in own or trace), None)
 
 
 @dataclass(frozen=True)
@@ -35,9 +43,7 @@ class Site:
 
     @property
     def line(self) -> SourceLine | None:
-        """The innermost position that is the user's own, without its column."""
-        own = [at for at in self.trace if not any(path in at.file for path in _LIBRARIES)]
-        return next((replace(at, column=0) for at in own or self.trace), None)
+        return _own_line(self.trace)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,12 @@ class Profile:
     target: Target
     estimate: Estimate
     describe_site: Callable[[int], Site]
+    tile_ir: str | None
+    """What the kernel was compiled from, if tiles."""
+    remarks: tuple[Diagnostic, ...]
+    grid: tuple[int, int, int]
+    scalars: tuple[int | None, ...]
+    """The launch's arguments, with None for all but integers."""
 
     @property
     def cycles(self) -> int:
@@ -103,16 +115,62 @@ class Profile:
         ]
 
     @cached_property
-    def roofline(self) -> dict[str, float]:
-        """The least cycles that each of the whole chip's resources needs for what it was given."""
-        memory, traffic = timing_of(self.target).memory, self.estimate.traffic
+    def asked(self) -> Asked | None:
+        """None if the source is the HIVM that ran."""
+        from tilenpu._profile.asked import work_asked
+
+        return (
+            work_asked(self.tile_ir, self.name, self.grid, self.scalars) if self.tile_ir else None
+        )
+
+    @cached_property
+    def emitted_work(self) -> dict[Pipe, float]:
+        """The cycles of the cubes and of the vector units, summed over the cores."""
         work = {summary.pipe: summary.work for summary in self.pipes}
+        return {pipe: work.get(pipe, 0) for pipe in (Pipe.M, Pipe.V)}
+
+    @cached_property
+    def asked_work(self) -> dict[Pipe, float]:
+        """The same for the source's ops at the units' best rates, unless less was emitted."""
+        if self.asked is None:
+            return self.emitted_work
+        timing, emitted = timing_of(self.target), self.emitted_work
+        per_repeat = timing.functions.per_register.simple if self.target.registers else 1
+        vector = self.asked.vector_bytes / _REPEAT_BYTES * per_repeat
+        depth = (
+            self.asked.products / _BLOCK_BYTES + self.asked.f32_products / timing.cube.depth_of_f32
+        )
+        # The compiler adds no dots, so those that ran stand in for a count that data decides.
+        cube = depth / _FRACTAL if self.asked.is_whole else math.inf
+        return {Pipe.M: min(cube, emitted[Pipe.M]), Pipe.V: min(vector, emitted[Pipe.V])}
+
+    @cached_property
+    def roofline(self) -> dict[str, float]:
+        """The least cycles that each of the whole chip's resources needs for the source's work."""
+        memory, traffic = timing_of(self.target).memory, self.estimate.traffic
+        loaded = min(traffic.distinct_loaded, traffic.loaded)
+        stored = min(traffic.distinct_stored, traffic.stored)
+        # What is stored early is written back if the arrays together exceed L2.
+        overflow = max(1 - memory.l2_size / max(loaded + stored, 1), 0)
+        written_back = min(overflow * stored, traffic.to_hbm)
         return {
-            "HBM": (traffic.from_hbm + traffic.to_hbm * memory.write_back) / memory.hbm_rate,
-            "L2": max(traffic.loaded / memory.l2_rate, traffic.stored / memory.l2_write_rate),
-            "the cubes": work.get(Pipe.M, 0) / self.target.cube_cores,
-            "the vector units": work.get(Pipe.V, 0) / self.target.vector_cores,
+            "HBM": (traffic.distinct_from_hbm + written_back * memory.write_back) / memory.hbm_rate,
+            "L2": max(loaded / memory.l2_rate, stored / memory.l2_write_rate),
+            "the cubes": self.asked_work[Pipe.M] / self.target.cube_cores,
+            "the vector units": self.asked_work[Pipe.V] / self.target.vector_cores,
         }
+
+    @cached_property
+    def costed_remarks(self) -> list[tuple[float, SourceLine, str]]:
+        """Those on lines of this kernel, each with its line's share of all busy time."""
+        own = {(at.file, at.line) for site in self.sites for at in site.trace}
+        shares = {(at.file, at.line): sum(by.values()) for at, by in self.lines.items() if at}
+        found = {
+            (shares.get((line.file, line.line), 0), line, remark.message): None
+            for remark in self.remarks
+            if (line := _own_line(remark.trace)) and (line.file, line.line) in own
+        }
+        return sorted(found, key=lambda remark: -remark[0])
 
     @cached_property
     def sites(self) -> list[Site]:

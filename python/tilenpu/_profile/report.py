@@ -8,10 +8,12 @@ from collections.abc import Iterator
 
 from tilenpu._native import Pipe
 from tilenpu._profile.profile import CUBE, VECTOR, Profile
-from tilenpu._support.diagnostics import printable
+from tilenpu._support.diagnostics import SourceLine, printable
 
 _LIMITING = 0.7
 """A resource that is busy for this share of a launch is what limits it."""
+_NOTABLE = 1.1
+"""Work that exceeds the source's by less than this factor goes unmentioned."""
 _LINES_SHOWN = 8
 _BAR = 20
 
@@ -44,10 +46,26 @@ def report(profile: Profile) -> str:
         [heading(profile)],
         textwrap.wrap(bottleneck(profile), 100),
         list(_pipes(profile)),
-        [f"{name + ':':<10}{text}" for name, text in totals(profile).items()],
+        [line for name, text in totals(profile).items() for line in _labelled(f"{name}:", text)],
         list(_costliest_lines(profile)),
     ]
+    if profile.costed_remarks:
+        lines = (line for row in remarks(profile)[:_LINES_SHOWN] for line in _labelled(*row, 6))
+        sections.append(["The compiler's remarks, by the share of their lines", *lines])
     return "\n\n".join("\n".join(map(printable, section)) for section in sections)
+
+
+def _labelled(label: str, text: str, width: int = 10) -> list[str]:
+    return textwrap.wrap(
+        text, 100, initial_indent=label.ljust(width), subsequent_indent=" " * width
+    )
+
+
+def remarks(profile: Profile) -> list[tuple[str, str]]:
+    return [
+        (f"{share:>4.0%}", f"{_place(line)}: {message}")
+        for share, line, message in profile.costed_remarks
+    ]
 
 
 def heading(profile: Profile) -> str:
@@ -119,9 +137,32 @@ def totals(profile: Profile) -> dict[str, str]:
             rows["Cube"] = f"{_scaled(summary.operations, 'FLOP')}, at {rate}"
     rows["Roofline"] = (
         f"{least / profile.cycles:.0%} reached; {limit} alone would need "
-        f"{profile.to_microseconds(least):,.2f} us"
+        f"{profile.to_microseconds(least):,.2f} us for what the source asks"
     )
+    if added := list(_added(profile)):
+        rows["Added"] = "; ".join(added)
     return rows
+
+
+def _added(profile: Profile) -> Iterator[str]:
+    """What ran beyond the work that the roofline counts."""
+    if profile.asked is None:
+        return
+    traffic = profile.estimate.traffic
+    if traffic.of_workspace:
+        yield f"{_scaled(traffic.of_workspace, 'B')} moved through the workspace"
+    moved = traffic.loaded + traffic.stored - traffic.of_workspace
+    if moved > _NOTABLE * (distinct := traffic.distinct_loaded + traffic.distinct_stored) > 0:
+        yield f"each byte of the arrays is moved {moved / distinct:.1f} times"
+    for pipe, units in ((Pipe.M, "cubes"), (Pipe.V, "vector units")):
+        emitted, asked = profile.emitted_work[pipe], profile.asked_work[pipe]
+        if profile.asked.is_whole and emitted > _NOTABLE * asked:
+            share = 1 - asked / emitted
+            yield f"{share:.0%} of the work of the {units} is beyond the source's ops"
+
+
+def _place(line: SourceLine | None) -> str:
+    return f"{os.path.basename(line.file)}:{line.line}" if line else "(no source line)"
 
 
 def _scaled(value: float, unit: str) -> str:
@@ -133,6 +174,5 @@ def _costliest_lines(profile: Profile) -> Iterator[str]:
     yield "Costliest lines, by their share of all pipes' busy time"
     for line, shares in list(profile.lines.items())[:_LINES_SHOWN]:
         pipe = max(shares, key=shares.__getitem__).name
-        where = f"{os.path.basename(line.file)}:{line.line}" if line else "(no source line)"
         text = textwrap.shorten(line.text if line else "", 70, placeholder=" ...")
-        yield f"{sum(shares.values()):>4.0%}  {pipe:<5} {where}  {text}".rstrip()
+        yield f"{sum(shares.values()):>4.0%}  {pipe:<5} {_place(line)}  {text}".rstrip()

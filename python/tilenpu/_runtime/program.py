@@ -133,7 +133,9 @@ class KernelProgram(Program):
         from tilenpu._simulator import Executable
 
         with tilenpu_dialects.context():
-            return Executable(self._contents.hivm.parse)
+            return Executable(
+                self._contents.hivm.parse, self._contents.stages.get("tile"), self.remarks
+            )
 
 
 def _launch_for_effect(

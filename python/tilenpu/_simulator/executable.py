@@ -42,10 +42,20 @@ def llvm_ir(module: ir.Module) -> str:
 
 
 class Executable:
-    """Made inside the MLIR context from finished HIVM, of which `parse` gives a fresh copy."""
+    """Made inside the MLIR context from finished HIVM, of which `parse` gives a fresh copy.
 
-    def __init__(self, parse: Callable[[], ir.Module], with_vendor_library: bool = False) -> None:
+    `tile_ir` and `remarks` are for profiles only.
+    """
+
+    def __init__(
+        self,
+        parse: Callable[[], ir.Module],
+        tile_ir: str | None = None,
+        remarks: tuple[Diagnostic, ...] = (),
+        with_vendor_library: bool = False,
+    ) -> None:
         module = parse()
+        self._origin = tile_ir, remarks
         self._parse = parse
         self._with_vendor_library = with_vendor_library
         self._target = target_of(module.operation)
@@ -98,7 +108,7 @@ class Executable:
         self._add_other_memory(bound)
         run = self._run_merged if self._may_merge(programs) else self._run
         if estimate := run(target, launch, bound, device.check, timed):
-            launch = replace(launch, _profile=self._profile(target, estimate))
+            launch = replace(launch, _profile=self._profile(target, estimate, sizes, args))
         device.launches.append(launch)
         return launch
 
@@ -106,7 +116,7 @@ class Executable:
     def _on_vendor_library(self) -> Executable:
         vendor.require_available(self._target)
         with tilenpu_dialects.context():
-            return Executable(self._parse, with_vendor_library=True)
+            return Executable(self._parse, *self._origin, with_vendor_library=True)
 
     def _add_other_memory(self, bound: Bound) -> None:
         for name, data in self._tables.items():
@@ -171,10 +181,19 @@ class Executable:
             raise DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
         return outcome
 
-    def _profile(self, target: Target, estimate: _native.Estimate) -> Profile:
+    def _profile(
+        self,
+        target: Target,
+        estimate: _native.Estimate,
+        grid: tuple[int, int, int],
+        args: Sequence[Any],
+    ) -> Profile:
         from tilenpu._profile.profile import Profile
 
-        profile = Profile(self.name, target, estimate, self._describe_site)
+        scalars = tuple(int(arg) if isinstance(arg, int | np.integer) else None for arg in args)
+        profile = Profile(
+            self.name, target, estimate, self._describe_site, *self._origin, grid, scalars
+        )
         Stopwatch.add_to_all(profile)
         return profile
 

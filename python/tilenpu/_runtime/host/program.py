@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,11 @@ class GraphProgram(Program):
     def __init__(self, contents: GraphContents) -> None:
         self._contents, self.target, self.remarks = contents, contents.target, contents.remarks
         self.budgets = tuple(chain(*(kernel.budgets for kernel in contents.kernels.values())))
-        self._kernels = {name: KernelProgram(kernel) for name, kernel in contents.kernels.items()}
+        # A kernel's profile finds its own part of these.
+        shared = partial(replace, stages={"tile": contents.tile}, remarks=contents.remarks)
+        self._kernels = {
+            name: KernelProgram(shared(each)) for name, each in contents.kernels.items()
+        }
         self._remember_listing()
         with tilenpu_dialects.context():
             module = contents.host.parse()
