@@ -1,6 +1,7 @@
 #include "machine/core.h"
 
 #include "data/copy.h"
+#include "data/geometry.h"
 #include "data/scratch.h"
 #include "machine/launch.h"
 #include "machine/observer.h"
@@ -115,6 +116,7 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
     bool present = isCube != (Space(space) == Space::UB || Space(space) == Space::Registers);
     buffers[space].reset(present ? launch->chip.size[space] : 0);
   }
+  lateCopies.forget();
   crossCore = {};
   spin = {};
   ticket = Ticket::None;
@@ -189,6 +191,7 @@ void Core::waitForOthers() {
 }
 
 void Core::suspend(State reason) {
+  lateCopies.finish();
   state = reason;
   fiber.suspend();
 }
@@ -219,7 +222,33 @@ inline bool Core::passesAtOnce(const Instruction& instruction) {
   return next >= 0;
 }
 
+bool Core::tryLoadRow(const RowLoad& load, const int64_t* words) {
+  const std::vector<Region>& regions = launch->memory.regions;
+  int64_t index = load.region.of(words), length = load.length.of(words);
+  int64_t fromAddress = load.fromAddress.of(words), fromOffset = load.fromOffset.of(words);
+  int64_t toAddress = load.toAddress.of(words), toOffset = load.toOffset.of(words);
+  if (heldCount > 0 || observer || timing || static_cast<size_t>(index) >= regions.size() ||
+      ((length - 1) | toAddress | toOffset) >> 28 ||
+      excess(fromOffset, 56) | excess(fromAddress, 60))
+    return false;
+  int64_t bytes = length * load.elementBytes, to = toAddress + toOffset * load.elementBytes;
+  int64_t from = fromAddress + fromOffset * load.elementBytes;
+  const Region& region = regions[index];
+  Buffer& buffer = buffers[static_cast<int>(Space::UB)];
+  if (bytes > LateCopies::kLongest || (to | bytes) % kBlockBytes != 0 ||
+      to + bytes > buffer.size() || region.kind == Region::Kind::Address ||
+      !contains(region.storage, {from, from + bytes}))
+    return false;
+  buffer.markWritten({to, to + bytes});
+  lateCopies.add(buffer.data() + to, reinterpret_cast<std::byte*>(region.pointer + from), bytes);
+  spin.readGlobalMemory = true;
+  ++spin.instructions;
+  spend(kInstructionCost);
+  return true;
+}
+
 void Core::issue(Instruction& instruction) {
+  lateCopies.finish();
   instruction.program = program;
   if (heldCount == 0 && !observer) {
     bool computes = instruction.control() == Control::None;
@@ -380,6 +409,8 @@ void Core::execute(Instruction& instruction) {
 
 [[gnu::flatten]] bool Core::access(const Site& site, Operand& element) {
   bind(element, site);
+  if (writes(element.role) || element.type == Type::I1 || lateCopies.mayWrite(element.first()))
+    lateCopies.finish();
   if (timing)
     timing->accessing(site, element);
   return observer && observer->accessing(*this, site, element);

@@ -80,6 +80,8 @@ public:
 
   // For the kernel's code. Each may suspend the core.
   void issue(Instruction& instruction);
+  /// Does what `issue` would for such a site, unless it is watched, ragged or at fault.
+  bool tryLoadRow(const RowLoad& load, const int64_t* words);
   /// Binds one element for the scalar unit, and returns whether it is uninitialised.
   bool access(const Site& site, Operand& element);
   /// Keeps the arguments of a call that is about to be issued, given its dynamic words.
@@ -131,6 +133,7 @@ public:
   std::exception_ptr failure;
   Buffer buffers[kOnChipSpaces];
   CrossCoreCounts crossCore;
+  LateCopies lateCopies;
   SpinDetector spin;
   Ticket ticket = Ticket::None;
   /// Whether its accesses to GM are those of the ticket lock itself.

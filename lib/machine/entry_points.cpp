@@ -22,8 +22,17 @@ const Site& siteAt(const Core& core, int64_t index) { return *core.sites[index];
 /// Issues a site, given its dynamic words.
 void issue(int64_t index, ...) {
   Core& core = Core::current();
-  Instruction instruction;
   va_list words;
+  if (const auto& load = siteAt(core, index).rowLoad) {
+    int64_t given[RowLoad::kMostWords];
+    va_start(words, index);
+    for (int i = 0; i < load->words; ++i)
+      given[i] = va_arg(words, int64_t);
+    va_end(words);
+    if (core.tryLoadRow(*load, given))
+      return;
+  }
+  Instruction instruction;
   va_start(words, index);
   instruction.decode(siteAt(core, index), words);
   if (instruction.site->function)
@@ -136,8 +145,9 @@ void endAtomic(int64_t site, int64_t region, int64_t address, int64_t offset, in
 }
 
 void requireDefined(int64_t index, int64_t undefined) {
-  Core& core = Core::current();
-  if (undefined && core.observer) {
+  if (!undefined)
+    return;
+  if (Core& core = Core::current(); core.observer) {
     const Site& site = siteAt(core, index);
     core.guarded(&site, [&] { core.observer->usedUndefined(core, site); });
   }
@@ -186,6 +196,7 @@ void iterateWhile(int64_t site, int64_t count, ...) {
     hash = std::rotl(hash ^ va_arg(words, uint64_t), 23) * 0x9e3779b97f4a7c15;
   va_end(words);
   Core& core = Core::current();
+  core.lateCopies.finish();
   core.spin.iterate(core, siteAt(core, site), hash);
   // The loop may be waiting for the effects of what is held behind a cross-core flag.
   core.guarded(nullptr, [&] { core.releaseHeld(); });

@@ -36,6 +36,7 @@ void Site::precompute() {
     }
     ++blank;
   }
+  rowLoad = RowLoad::of(*this);
 }
 
 TILENPU_WIDE static void copyBlanks(Operand* to, std::span<const Operand> blanks) {

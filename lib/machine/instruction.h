@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/view.h"
+#include "machine/row_loads.h"
 
 #include <cstdarg>
 #include <limits>
@@ -136,6 +137,7 @@ struct Site {
   std::vector<Operand> blanks = {};        ///< The operands, less their dynamic words.
   std::vector<uint16_t> dynamicWords = {}; ///< Where each goes, in bytes from the first operand.
   bool hasPlainShapes = false; ///< All sizes and strides are known and modest, and no size is zero.
+  std::optional<RowLoad> rowLoad = {};
 
   void precompute();
 };

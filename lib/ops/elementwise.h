@@ -20,14 +20,24 @@ TILENPU_WIDE void repeat(T* chunk, T value) {
     chunk[i] = value;
 }
 
+/// Whether it is a scalar, or one element that is broadcast.
+inline bool isUniform(const Operand& operand) {
+  auto repeats = [](Axis axis) { return axis.stride == 0 || axis.size == 1; };
+  return operand.space == Space::Immediate ||
+         (operand.count() > kChunk &&
+          std::all_of(operand.axes, operand.axes + operand.rank, repeats));
+}
+
 /// An input, chunk by chunk.
 template <typename T>
 class Lanes {
 public:
-  explicit Lanes(const Operand& operand) : isScalar(operand.space == Space::Immediate) {
+  explicit Lanes(const Operand& operand) : isScalar(isUniform(operand)) {
     if (isScalar) {
       T* repeated = scratch<T>(kChunk);
-      repeat(repeated, *read<T>(View::of(operand.base, operand.type, {})));
+      View first = View::of(operand.base, operand.type, {});
+      first.offset = operand.space == Space::Immediate ? 0 : operand.offset;
+      repeat(repeated, *read<T>(first));
       elements = repeated;
     } else {
       elements = read<T>(operand);
@@ -69,8 +79,39 @@ void runUnary(const Instruction& instruction, UnaryLoop<T> loop) {
   write(instruction.out(), out);
 }
 
+inline bool overlap(const View& a, const View& b) {
+  Range first = a.bytes(), second = b.bytes();
+  return a.base + first.begin < b.base + second.end && b.base + second.begin < a.base + first.end;
+}
+
+/// Whether it is a matrix of T whose rows can be read where they are, while `out` is written.
+template <typename T>
+bool hasPlainRows(const Operand& input, const Operand& out) {
+  constexpr int64_t kShortestRow = 32;
+  return input.rank == 2 && input.type == kTypeOf<T> && input.last().stride == 1 &&
+         input.last().size >= kShortestRow && !overlap(input, out);
+}
+
+/// Saves gathering inputs whose rows lie apart or repeat. Returns false if it does not apply.
+template <typename T, typename Result>
+bool runByRows(const Instruction& instruction, BinaryLoop<T, Result> loop) {
+  const Operand &left = instruction.in(0), &right = instruction.in(1), &out = instruction.out();
+  if (!hasPlainRows<T>(left, out) || !hasPlainRows<T>(right, out) || !asArray<Result>(out) ||
+      (left.isDense() && right.isDense()))
+    return false;
+  auto row = [](const Operand& operand, int64_t index) {
+    return reinterpret_cast<const T*>(operand.first()) + index * operand.axes[0].stride;
+  };
+  Result* results = asArray<Result>(out);
+  for (int64_t i = 0, length = out.last().size; i < out.axes[0].size; ++i)
+    loop(results + i * length, row(left, i), row(right, i), length);
+  return true;
+}
+
 template <typename T, typename Result>
 void runBinary(const Instruction& instruction, BinaryLoop<T, Result> loop) {
+  if (runByRows(instruction, loop))
+    return;
   Lanes<T> left(instruction.in(0)), right(instruction.in(1));
   Result* out = prepare<Result>(instruction.out());
   int64_t count = instruction.out().count();
