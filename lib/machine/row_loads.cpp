@@ -31,8 +31,8 @@ std::optional<RowLoad> RowLoad::of(const Site& site) {
     return std::nullopt;
   const OperandSite &from = site.operands.front(), &to = site.operands.back();
   bool isOwn = to.words[kRegion] == 0 || to.words[kRegion] == kAnyRegion;
-  if (from.space != Space::GM || to.space != Space::UB || !isOwn || !isRow(from) ||
-      !isRow(to) || from.words.size() != to.words.size() || from.type != to.type)
+  if (from.space != Space::GM || to.space != Space::UB || !isOwn || !isRow(from) || !isRow(to) ||
+      from.words.size() != to.words.size() || from.type != to.type)
     return std::nullopt;
   int count = static_cast<int>(site.dynamicWords.size());
   auto field = [](const OperandSite& operand, size_t word, int first) {

@@ -149,3 +149,43 @@ def test_outside_an_on_chip_buffer(kernel, space, address, message):
     )
     with pytest.raises(tilenpu.DeviceError, match=message):
         program.launch(1, address, 1.0)
+
+
+def test_short_rows_arrive_in_order_and_in_time_with_no_checker(kernel):
+    """The host copies them late. Each row's first element says where the next one starts."""
+    program = kernel(
+        "%x: memref<?xi32, #gm>, %y: memref<?xi32, #gm>, %n: index, %chained: i1",
+        f"""
+        %tile = hivm.hir.pointer_cast(%a0) : memref<32xi32, #ub>
+        scf.for %i = %c0 to %n step %c1 iter_args(%at = %c0) -> index {{
+          %from = memref.reinterpret_cast %x to offset: [%at], sizes: [8], strides: [1]
+              : memref<?xi32, #gm> to memref<8xi32, strided<[1], offset: ?>, #gm>
+          %turn = arith.remui %i, %c4 : index
+          %place = arith.muli %turn, %c8 : index
+          %to = memref.subview %tile[%place] [8] [1] : memref<32xi32, #ub> to !row
+          hivm.hir.load ins(%from : memref<8xi32, strided<[1], offset: ?>, #gm>) outs(%to : !row)
+          %next = scf.if %chained -> index {{
+            %first = memref.load %tile[%place] : memref<32xi32, #ub>
+            %index = arith.index_cast %first : i32 to index
+            scf.yield %index : index
+          }} else {{
+            %following = arith.addi %at, %c3 : index
+            scf.yield %following : index
+          }}
+          scf.yield %next : index
+        }}
+        {BARRIER}
+        %out = memref.reinterpret_cast %y to offset: [0], sizes: [32], strides: [1]
+            : memref<?xi32, #gm> to memref<32xi32, strided<[1]>, #gm>
+        hivm.hir.store ins(%tile : memref<32xi32, #ub>)
+            outs(%out : memref<32xi32, strided<[1]>, #gm>)
+        """,
+        types="!row = memref<8xi32, strided<[1], offset: ?>, #ub>\n",
+    )
+    x, y = np.arange(100, dtype=np.int32) + 3, np.zeros(32, np.int32)
+    with tilenpu.device(check=False):
+        for rows, chained in (4, False), (20, False), (20, True):
+            program.launch(1, x, y, rows, chained)
+            assert_array_equal(y, np.ravel([x[3 * i :][:8] for i in range(rows - 4, rows)]))
+        with pytest.raises(tilenpu.DeviceError, match="offsets 93 to 100"):
+            program.launch(1, x, y, 40, False)
