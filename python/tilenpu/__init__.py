@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilenpu import analysis, builders, compat, dialects, passes, testing
+    from tilenpu import analysis, builders, compat, dialects, ops, passes, testing
     from tilenpu._runtime.program import Program, compile, load
     from tilenpu._simulator import asarray, device
     from tilenpu._support.errors import (
@@ -39,6 +39,7 @@ __all__ = [
     "device",
     "dialects",
     "load",
+    "ops",
     "passes",
     "testing",
     "tune",

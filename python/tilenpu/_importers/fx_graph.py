@@ -1,29 +1,20 @@
 """Graphs of functional ATen ops, with static shapes."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 
 import torch
 from torch import fx
 from torch_mlir.extras.fx_importer import FxImporter
 
 from tilenpu._driver.source import Source
+from tilenpu._importers.fx_lines import lines_of
 from tilenpu._importers.model import Interface, Model
 from tilenpu._importers.torch_mlir_opt import importing, new_context, text_of, to_linalg
 from tilenpu._support.diagnostics import SourceLine, Trace
 
-_FRAME = re.compile(r'File "([^"]+)", line (\d+),')
-_TORCH = Path(torch.__file__).parent
-
 
 def trace_of_node(node: fx.Node) -> Trace:
-    """The user's line, then its callers. torch's own count only if the user wrote none."""
-    frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
-    frames = [frame for frame in frames if not Path(frame[0]).is_relative_to(_TORCH)] or frames
-    lines = (SourceLine.read(file, line, 0) for file, line in reversed(frames))
-    return tuple(replace(at, column=len(at.text) - len(at.text.lstrip()) + 1) for at in lines)
+    return tuple(SourceLine.of_statement(file, line) for file, line in lines_of(node))
 
 
 def import_nodes(

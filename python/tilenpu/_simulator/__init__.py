@@ -10,16 +10,21 @@ from tilenpu._simulator.devices import (
 )
 from tilenpu._simulator.executable import Executable, llvm_ir
 from tilenpu._simulator.memory import asarray, register
+from tilenpu._simulator.origins import Origin, current_origin, launches_so_far, set_origin
 
 __all__ = [
     "Device",
     "Executable",
     "Launch",
+    "Origin",
     "Stopwatch",
     "asarray",
     "current_device",
+    "current_origin",
     "current_target",
     "device",
+    "launches_so_far",
     "llvm_ir",
     "register",
+    "set_origin",
 ]

@@ -22,6 +22,7 @@ from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
 from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
 from tilenpu._simulator.lowering import lower
+from tilenpu._simulator.origins import count_launch
 from tilenpu._support.diagnostics import Diagnostic, Trace, trace_of
 from tilenpu._support.errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._targets import Target, target_of
@@ -99,6 +100,7 @@ class Executable:
             raise ArgumentError(str(error), self._signature.trace) from None
         if if_overlapping and memory.may_overlap(bound.regions):
             return if_overlapping().launch(grid, args)
+        count_launch()
         target = self._target_on(device)
         if device.check:
             for warning in self._warnings:

@@ -30,6 +30,12 @@ class SourceLine:
         readable = file in linecache.cache or os.path.isfile(file)
         return cls(file, line, column, linecache.getline(file, line).rstrip() if readable else "")
 
+    @classmethod
+    def of_statement(cls, file: str, line: int) -> SourceLine:
+        """The position at which the line's text starts."""
+        text = cls.read(file, line, 0).text
+        return cls(file, line, len(text) - len(text.lstrip()) + 1, text)
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
 

@@ -13,11 +13,17 @@ from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from tilenpu._adapters.patches import patch
-from tilenpu._simulator import register
+from tilenpu._adapters.torch.shared_memory import (
+    CPU_KERNELS,
+    device_storage,
+    host_view,
+    on_device,
+    point_at,
+    share,
+)
 
 DEVICE_TYPE = "npu"
 
-_CPU_KERNELS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _CPU = torch.device("cpu")
 
 # Without a CPU kernel of their own, but they choose their implementation by the device.
@@ -50,7 +56,7 @@ def _redirect_constructors() -> None:
     def allocate(cls: type, *args: Any, **kwargs: Any) -> torch.UntypedStorage:
         if torch.device(kwargs.get("device") or _CPU).type != DEVICE_TYPE:
             return new_storage(cls, *args, **kwargs)
-        return _device_storage(new_storage(cls, *args), torch.device(DEVICE_TYPE, 0))
+        return device_storage(new_storage(cls, *args), torch.device(DEVICE_TYPE, 0))
 
     class HostGenerator(type):
         def __call__(cls, device: object = None) -> torch.Generator:
@@ -71,7 +77,7 @@ def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:
 def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     op = _operator(name)
     if op.is_view or name.startswith("set_."):  # these never look at the data
-        return op.redispatch(_CPU_KERNELS, *args, **kwargs)
+        return op.redispatch(CPU_KERNELS, *args, **kwargs)
     if name == "resize_":
         _reserve(args[0], torch.Size(args[1]).numel())
     views: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -81,7 +87,7 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return _CPU
         if not isinstance(value, torch.Tensor) or value.is_cpu:
             return value
-        view = _host_view(value)
+        view = host_view(value)
         views[id(view)] = (view, value)
         return view
 
@@ -92,7 +98,7 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return views[id(value)][1]
         if any(value is given for given in (*args, *kwargs.values())):
             return value
-        return _share(torch._C._acc.create_empty_tensor((0,), value.dtype), value)
+        return on_device(value)
 
     host_args, host_kwargs = tree_map(to_host, (args, kwargs))
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
@@ -102,7 +108,7 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = op(*host_args, **host_kwargs)
     for view, tensor in views.values():
         if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):  # an `out=` was resized
-            _share(tensor, view)
+            share(tensor, view)
     if kwargs.get("device") is not None and kwargs["device"].type != DEVICE_TYPE:
         return result
     return tree_map(to_device, result)
@@ -127,45 +133,9 @@ def _tensor_positions(name: str) -> list[int]:
     return [i for i, parameter in parameters if isinstance(parameter.type, torch.TensorType)]
 
 
-def _host_view(tensor: torch.Tensor) -> torch.Tensor:
-    """A CPU tensor on the same bytes. It cannot move them, since other tensors may share them."""
-    storage = tensor.untyped_storage()
-    if storage.nbytes() == 0:
-        return torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
-    view = torch.empty(0, dtype=tensor.dtype, device=_CPU)
-    return _point_at(view, _relabel(storage, _CPU), tensor)
-
-
-def _share(tensor: torch.Tensor, host: torch.Tensor) -> torch.Tensor:
-    """Makes a tensor of the device be `host`, and keep its bytes alive."""
-    storage = tensor.untyped_storage()
-    if storage.data_ptr() != host.untyped_storage().data_ptr():
-        storage = _device_storage(host.untyped_storage(), tensor.device)
-    return _point_at(tensor, storage, host)
-
-
-def _device_storage(host: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
-    storage = _relabel(host, device)
-    storage.tilenpu_host = host
-    register(host)  # kernels may follow an address that is stored in a tensor
-    return storage
-
-
 def _reserve(tensor: torch.Tensor, elements: int) -> None:
     """Moves the tensor to a larger storage, if it needs one to hold this many elements."""
-    view = _host_view(tensor)
+    view = host_view(tensor)
     size = (tensor.storage_offset() + elements) * tensor.element_size()
     if size > view.untyped_storage().nbytes():
-        _share(tensor, _point_at(view, view.untyped_storage().clone().resize_(size), tensor))
-
-
-def _relabel(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
-    return torch._C._construct_storage_from_data_pointer(
-        storage.data_ptr(), device, storage.nbytes()
-    )
-
-
-def _point_at(tensor: torch.Tensor, storage: torch.UntypedStorage, like: torch.Tensor) -> Any:
-    return _operator("set_.source_Storage_storage_offset").redispatch(
-        _CPU_KERNELS, tensor, storage, like.storage_offset(), like.shape, like.stride()
-    )
+        share(tensor, point_at(view, view.untyped_storage().clone().resize_(size), tensor))

@@ -11,7 +11,12 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    """Compiles a graph that Dynamo captured. `mode` tunes Inductor, and changes nothing here."""
-    from tilenpu._adapters.torch.compiler import compile_graph
+    """Compiles a graph that Dynamo captured. `mode` tunes for a GPU, and changes nothing here."""
+    from tilenpu._adapters.torch.settings import Settings
 
-    return compile_graph(graph, example_inputs, options or {})
+    settings = Settings.parse(options or {})
+    if settings.through == "linalg":
+        from tilenpu._adapters.torch.linalg import compile_graph
+    else:
+        from tilenpu._adapters.torch.inductor import compile_graph
+    return compile_graph(graph, example_inputs, settings)

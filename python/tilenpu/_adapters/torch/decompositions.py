@@ -22,8 +22,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
         aten.avg_pool2d.default: _batched_average_pool,
         aten.sort.stable: _stable_sort,
-        aten._native_multi_head_attention.default: _attention,
-        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+        **FAST_PATHS,
     }
 
 
@@ -108,3 +107,9 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *args: Any) -> Tensor:
         else:
             x = functional.layer_norm(x + block(x), [width], *norm, epsilon)
     return x
+
+
+FAST_PATHS: dict[Any, Callable[..., Any]] = {
+    aten._native_multi_head_attention.default: _attention,
+    aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+}

@@ -25,7 +25,7 @@ from tilenpu._support.diagnostics import Diagnostic, Trace, note
 from tilenpu._support.errors import CompileError, InternalError, UnsupportedError
 from tilenpu._targets import Target
 
-_ADVICE = 'to run it on the host, pass options={"host_fallback": True} to torch.compile'
+ADVICE = 'to run it on the host, pass options={"host_fallback": True} to torch.compile'
 
 
 @dataclass
@@ -45,7 +45,7 @@ def place(
         except _CannotCompile as refusal:
             node, reason = refusal.node, refusal.reason
         if not host_fallback:
-            notes = (note(None, reason), note(None, _ADVICE))
+            notes = (note(None, reason), note(None, ADVICE))
             raise UnsupportedError(
                 f"'{_name_of(node)}' cannot be compiled", trace_of_node(node), notes
             )

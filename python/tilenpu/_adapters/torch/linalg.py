@@ -1,6 +1,6 @@
-"""Takes Dynamo's graphs to functional ATen, and compiles them for each chip and shape they meet."""
+"""Compiles Dynamo's graphs through torch-mlir and linalg, for each chip and shape they meet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,20 +11,14 @@ from torch.fx.traceback import preserve_node_meta
 
 from tilenpu._adapters.torch.decompositions import decompositions
 from tilenpu._adapters.torch.placement import is_static, place
+from tilenpu._adapters.torch.settings import Settings
 from tilenpu._compile.options import Options
-from tilenpu._runtime.program import take_host_fallback
 from tilenpu._simulator import current_device
 
 
-def compile_graph(
-    graph: fx.GraphModule, example_inputs: Sequence[Any], keywords: Mapping[str, Any]
-) -> Any:
-    keywords = dict(keywords)
-    host_fallback = take_host_fallback(keywords)
-    options = Options.parse(keywords)
-
+def compile_graph(graph: fx.GraphModule, example_inputs: Sequence[Any], settings: Settings) -> Any:
     def compiler(aten: fx.GraphModule, _: Sequence[Any]) -> _Compiled:
-        return _Compiled(aten, options, host_fallback)
+        return _Compiled(aten, settings.options, settings.host_fallback)
 
     backend = aot_autograd(fw_compiler=compiler, decompositions=decompositions())
     return backend(graph, example_inputs)

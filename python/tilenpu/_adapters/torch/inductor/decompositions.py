@@ -1,0 +1,100 @@
+"""How ops that Inductor would leave to a library become ones that it generates code for."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._inductor import lowering
+from torch._inductor.decomposition import select_decomp_table
+
+from tilenpu._adapters.torch import decompositions as for_linalg
+from tilenpu.ops._aten import KERNELS
+from tilenpu.ops._attention import has_kernel
+from tilenpu.ops._checks import CUBE_TYPES
+
+aten = torch.ops.aten
+_Rule = Callable[..., Any]
+
+
+@cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    def is_external(op: Any) -> bool:
+        is_lowered = op in lowering.lowerings and op not in lowering.fallbacks
+        is_aten = isinstance(op, torch._ops.OpOverload) and op.namespace == "aten"
+        return is_aten and not (is_lowered or op in KERNELS or op.is_view)
+
+    table = {op: rule for op, rule in decomposition_table.items() if is_external(op)}
+    table |= select_decomp_table() | for_linalg.FAST_PATHS
+    return table | {op: _or_else(rule, table.get(op)) for op, rule in _RULES.items()}
+
+
+def _or_else(rule: _Rule, other: _Rule | None) -> _Rule:
+    def either(*args: Any, **kwargs: Any) -> Any:
+        result = rule(*args, **kwargs)
+        return other(*args, **kwargs) if result is NotImplemented and other else result
+
+    return either
+
+
+def _product(a: Tensor, b: Tensor) -> Any:
+    """Of a type that the cube lacks."""
+    if a.dtype in CUBE_TYPES:
+        return NotImplemented
+    return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype)
+
+
+def _added_product(bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+    if (product := _product(a, b)) is NotImplemented:
+        return NotImplemented
+    return product * alpha + bias * beta if beta else product * alpha
+
+
+def _dense_features(*tensors: Tensor) -> list[Tensor]:
+    return [each if each.stride(3) == 1 else each.contiguous() for each in tensors]
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    *,
+    attn_mask: Tensor | None = None,
+    scale: float | None = None,
+) -> Any:
+    operands = _dense_features(query, key, value)
+    if not has_kernel(*operands):
+        return NotImplemented
+    out, totals = torch.ops.tilenpu.attention(*operands, attn_mask, is_causal, scale)
+    return out if operands[0] is query else torch.empty_like(query).copy_(out), totals
+
+
+def _attention_backward(
+    gradient: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    out: Tensor,
+    totals: Tensor,
+    dropout_p: float,
+    is_causal: bool,
+    *,
+    attn_mask: Tensor | None = None,
+    scale: float | None = None,
+) -> Any:
+    operands = _dense_features(gradient, query, key, value, out)
+    if not has_kernel(*operands[1:4]):
+        return NotImplemented
+    return torch.ops.tilenpu.attention_backward(*operands, totals, attn_mask, is_causal, scale)
+
+
+_RULES: dict[Any, _Rule] = {
+    **dict.fromkeys((aten.mm.default, aten.bmm.default), _product),
+    **dict.fromkeys((aten.addmm.default, aten.baddbmm.default), _added_product),
+    aten._scaled_dot_product_flash_attention_for_cpu.default: _attention,
+    aten._scaled_dot_product_flash_attention_for_cpu_backward.default: _attention_backward,
+}

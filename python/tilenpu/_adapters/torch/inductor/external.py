@@ -1,0 +1,61 @@
+"""Runs each op that Inductor's code calls, and none on the host unannounced."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tilenpu._adapters.torch.settings import Settings
+from tilenpu._simulator import current_origin, launches_so_far, set_origin
+from tilenpu.ops._aten import KERNELS
+
+aten = torch.ops.aten
+
+_WITHOUT_WORK = {
+    *(aten.empty, aten.empty_like, aten.empty_strided, aten.empty_permuted, aten.new_empty),
+    *(aten.new_empty_strided, aten.set_, aten.resize_, aten._unsafe_view, aten.lift_fresh),
+    *(aten._local_scalar_dense, aten.is_nonzero, aten._assert_async, aten._assert_scalar),
+}
+"""They allocate, or read one number."""
+_SEEDS = ("prims.inductor_seeds.default", "prims.inductor_seed.default")
+"""torch's generator gives the seeds of the device's random numbers."""
+
+
+class ExternalCalls(TorchDispatchMode):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
+
+    def __exit__(self, *exception: object) -> None:
+        set_origin(None)
+        super().__exit__(*exception)
+
+    def __torch_dispatch__(
+        self,
+        op: Any,
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs, origin = kwargs or {}, current_origin()
+        if (
+            op.is_view
+            or op.overloadpacket in _WITHOUT_WORK
+            or op.namespace in ("tilenpu", "inductor", "profiler")
+            or (origin is not None and origin.op in _SEEDS)
+        ):
+            return op(*args, **kwargs)
+        if op in KERNELS and (result := KERNELS[op](*args, **kwargs)) is not NotImplemented:
+            return result
+        from tilenpu._adapters.torch import lone_ops
+
+        if op.namespace in ("aten", "prims"):
+            return lone_ops.run(op, args, kwargs, self._settings)
+        before = launches_so_far()
+        result = op(*args, **kwargs)
+        if launches_so_far() == before:
+            lone_ops.refuse_or_warn(op, "it launches no kernel", self._settings)
+        return result

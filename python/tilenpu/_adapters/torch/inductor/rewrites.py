@@ -1,0 +1,75 @@
+"""Rewrites of an ATen graph that save launches."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import fx
+from torch._inductor.custom_graph_pass import CustomGraphPass
+
+from tilenpu.ops._checks import CUBE_TYPES
+
+aten = torch.ops.aten
+_MOST_WEIGHTS = 3
+
+
+class JoinProducts(CustomGraphPass):
+    """Makes one launch of the products of one input with several weights, as of q, k and v."""
+
+    def __call__(self, graph: fx.Graph) -> None:
+        siblings: defaultdict[Any, list[fx.Node]] = defaultdict(list)
+        for node in graph.find_nodes(op="call_function", target=aten.mm.default):
+            a, b = node.args
+            if _is_weight(b) and b.meta["val"].dtype in CUBE_TYPES:
+                siblings[_unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride()].append(
+                    node
+                )
+        for nodes in siblings.values():
+            for start in range(0, len(nodes) - 1, _MOST_WEIGHTS):
+                _join(graph, nodes[start : start + _MOST_WEIGHTS])
+
+    def uuid(self) -> str:
+        return __name__
+
+
+def _unreshaped(node: fx.Node) -> fx.Node:
+    while node.target in (aten.view.default, aten.reshape.default):
+        node = node.args[0]
+    return node
+
+
+def _is_weight(node: fx.Node) -> bool:
+    source = node.args[0] if node.target is aten.permute.default else node
+    sizes = (*node.meta["val"].shape, *node.meta["val"].stride())
+    return source.op == "placeholder" and all(isinstance(size, int) and size for size in sizes)
+
+
+def _join(graph: fx.Graph, nodes: list[fx.Node]) -> None:
+    first, weights = nodes[0], [node.args[1] for node in nodes]
+
+    def call(op: Any, like: fx.Node, *args: Any) -> fx.Node:
+        node = graph.call_function(op, args)
+        node.meta.update(like.meta)
+        node.meta.pop("eager_input_vals", None)
+        with like.meta["val"].fake_mode:
+            node.meta["val"] = op(*fx.map_arg(args, lambda each: each.meta["val"]))
+        return node
+
+    with graph.inserting_before(first):
+        weights = [each if each.op == "placeholder" else graph.node_copy(each) for each in weights]
+        whole, start = (
+            call(torch.ops.tilenpu.side_by_side.default, first, first.args[0], weights),
+            0,
+        )
+        for node in nodes:
+            end = start + node.meta["val"].shape[1]
+            part = call(aten.slice.Tensor, node, whole, 1, start, end)
+            # Inductor fuses the copy away, unless a view or a library needs the old layout.
+            dense = graph.call_function(
+                aten.clone.default, (part,), {"memory_format": torch.contiguous_format}
+            )
+            dense.meta.update(node.meta)
+            node.replace_all_uses_with(dense)
+            start = end
+    for node in nodes:
+        graph.erase_node(node)

@@ -1,0 +1,117 @@
+"""Products of matrices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from triton import cdiv
+
+from tilenpu._simulator import current_target
+from tilenpu.ops._checks import CUBE_TYPES, require, require_type
+from tilenpu.ops._kernels import products as kernels
+from tilenpu.ops._launch import launch
+
+_FEW_ROWS = 16
+_STEP_CYCLES = 2000
+"""About what starting a program, and storing its tile, take."""
+
+
+def _tiles(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> dict[str, int]:
+    """Few sizes, so that a growing length seldom needs another kernel."""
+    cores = current_target().cube_cores
+    rows = _FEW_ROWS if m <= _FEW_ROWS else 64 if m <= 64 else 128
+
+    def cycles(columns: int) -> float:
+        programs = batch * cdiv(m, rows) * sum(cdiv(n, columns) for n in widths)
+        # A core loads about 50 bytes a cycle while all do, and multiplies 8,192 bytes of pairs.
+        step = like.itemsize * max((rows + columns) / 50, rows * columns * like.itemsize / 16384)
+        return float(math.ceil(programs / cores) * (k * step + _STEP_CYCLES))
+
+    return {"TM": rows, "TN": min((256, 128, 64, 32), key=cycles), "TK": 128 // like.itemsize}
+
+
+def multiply_into(
+    out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None = None, alpha: float = 1, beta: float = 1
+) -> Tensor:
+    """`out = alpha * a @ b + beta * bias`, for matrices or batches of them, with any strides."""
+    result = out if out.dim() == 3 else out[None]
+    batch, m, n = result.shape
+    a, b = a.expand(batch, m, -1), b.expand(batch, -1, n)
+    added = None if bias is None or beta == 0 else bias.expand(result.shape)
+    tiles = _tiles(batch, m, [n], k := a.shape[2], a)
+    launch(
+        kernels.matmul,
+        (batch, cdiv(n, tiles["TN"]), cdiv(m, tiles["TM"])),
+        *(a, b, added, result, m, n, k),
+        *(None if factor == 1 else float(factor) for factor in (alpha, beta)),
+        *(*_strides(a), *_strides(b), *_strides(added), *_strides(result)),
+        **tiles,
+        BIAS_IS_ROW=added is None or m == 1 or added.stride(1) == 0,
+    )
+    return out
+
+
+def _strides(batch: Tensor | None) -> tuple[int, ...]:
+    """An axis of one element may have any stride, so it gets one that the cube's copies take."""
+    if batch is None:
+        return 0, 0, 0
+    (_, rows, columns), (outer, row, column) = batch.shape, batch.stride()
+    column = 1 if columns == 1 and (row != 1 or rows == 1) else column
+    return outer, max(columns, 2) if rows == 1 and column == 1 else 1 if rows == 1 else row, column
+
+
+@torch.library.custom_op("tilenpu::matmul", mutates_args=())
+def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`a @ b + bias`, for two matrices or two batches of them. Sums are kept in f32."""
+    return multiply_into(_result_of_matmul(a, b, bias), a, b, bias)
+
+
+@matmul.register_fake
+def _result_of_matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    require_type("matmul", CUBE_TYPES, a=a, b=b, bias=bias)
+    fits = a.dim() == b.dim() in (2, 3) and a.shape[:-2] == b.shape[:-2]
+    shapes = f"{list(a.shape)} by {list(b.shape)}"
+    require(fits and a.shape[-1] == b.shape[-2], "matmul", f"cannot multiply {shapes}")
+    is_row = bias is None or bias.shape == b.shape[-1:]
+    require(is_row, "matmul", f"bias must have one element for each of {b.shape[-1]} columns")
+    return a.new_empty(*a.shape[:-1], b.shape[-1])
+
+
+def _keep_factors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.has_bias = inputs[2] is not None
+
+
+def _gradients_of_matmul(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    a, b = ctx.saved_tensors
+    of_bias = gradient.flatten(0, -2).sum(0) if ctx.has_bias else None
+    return matmul(gradient, b.mT), matmul(a.mT, gradient), of_bias
+
+
+matmul.register_autograd(_gradients_of_matmul, setup_context=_keep_factors)
+
+
+@torch.library.custom_op("tilenpu::side_by_side", mutates_args=())
+def side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
+    """`a @ torch.cat(weights, 1)`, in one launch if the weights have the same strides."""
+    out, widths = _result_side_by_side(a, weights), [each.shape[1] for each in weights]
+    if len({each.stride() for each in weights}) > 1:
+        for part, b in zip(out.split(widths, 1), weights, strict=True):
+            multiply_into(part, a, b)
+        return out
+    tiles = _tiles(1, a.shape[0], widths, a.shape[1], a)
+    launch(
+        kernels.side_by_side,
+        (sum(cdiv(n, tiles["TN"]) for n in widths), cdiv(a.shape[0], tiles["TM"])),
+        *(a, tuple(weights), tuple(widths), out, *a.shape),
+        *(*_strides(a[None])[1:], *weights[0].stride(), out.stride(0)),
+        **tiles,
+    )
+    return out
+
+
+@side_by_side.register_fake
+def _result_side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
+    return a.new_empty(a.shape[0], sum(each.shape[1] for each in weights))
