@@ -18,6 +18,11 @@ _SMALLEST_TILE = 1024
 _LONG_ROW = 128
 """Elements that make a copy of a row worth its start."""
 _SHORTEST_SPLIT = 8192
+_MOST_WORDS = 6
+_UNTELLING = {
+    *("unsafe", "view", "to", "copy", "clone", "slice", "expand", "transpose", "permute", "t"),
+    *("unsqueeze", "squeeze", "for", "cpu", "scalar", "tensor", "mm", "addmm", "bmm"),
+}
 
 
 class Choices(InductorChoices):
@@ -37,6 +42,11 @@ class Choices(InductorChoices):
         work = reduction_numel_hint * numel_hint // programs
         parts = min(current_target().vector_cores // programs, work // _SHORTEST_SPLIT)
         return parts if parts >= 8 else 1  # a second launch costs as much as fewer would save
+
+    def customize_fused_kernel_name(self, fused_name: str, src_code: str) -> str:
+        """Without the ops that only move elements, and short enough for a table."""
+        words = [word for word in fused_name.split("_")[1:] if word and word not in _UNTELLING]
+        return "_".join(words[-_MOST_WORDS:]) or "copy"
 
     def uuid(self) -> str:
         return __name__
@@ -68,6 +78,7 @@ CONFIG: dict[str, Any] = {
     "triton.max_tiles": 3,
     "triton.coalesce_tiling_analysis": False,
     "triton.unique_kernel_names": True,
+    "force_pointwise_cat": True,  # in place of a launch for each part
 }
 
 
