@@ -78,7 +78,7 @@ def _compile(
         with torch.overrides.enable_reentrant_dispatch():
             graph = make_fx(pure, decompositions(), tracing_mode="fake")(*examples)
     except RuntimeError:
-        return "a size or a number in it depends on the data, or it has no kernel"
+        return "the device has no kernel for it"
     try:
         placed: Callable[..., Any] = place(graph, target, options, host_fallback=False)
     except InternalError:

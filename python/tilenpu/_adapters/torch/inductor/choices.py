@@ -8,7 +8,7 @@ from torch._inductor.choices import InductorChoices
 from torch._inductor.runtime.hints import TRITON_MAX_BLOCK, ReductionHint
 from torch._inductor.virtualized import V
 
-from tilenpu._adapters.torch.inductor.rewrites import JoinProducts
+from tilenpu._adapters.torch.inductor.rewrites import Rewrites
 from tilenpu._ir.shapes import power_of_two_below
 from tilenpu._simulator import current_target
 
@@ -55,7 +55,7 @@ class Choices(InductorChoices):
 CONFIG: dict[str, Any] = {
     "cpu_backend": "triton",
     "inductor_choices_class": Choices,
-    "post_grad_custom_post_pass": JoinProducts(),
+    "post_grad_custom_post_pass": Rewrites(),
     # Its caches and its workers know neither our kernels nor our wrapper.
     "fx_graph_cache": False,
     "fx_graph_remote_cache": False,

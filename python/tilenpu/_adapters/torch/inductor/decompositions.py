@@ -11,6 +11,7 @@ from torch._inductor import lowering
 from torch._inductor.decomposition import select_decomp_table
 
 from tilenpu._adapters.torch import decompositions as for_linalg
+from tilenpu._adapters.torch.inductor import convolutions, scatters
 from tilenpu.ops._aten import KERNELS
 from tilenpu.ops._attention import has_kernel
 from tilenpu.ops._checks import CUBE_TYPES
@@ -92,7 +93,29 @@ def _attention_backward(
     return torch.ops.tilenpu.attention_backward(*operands, totals, attn_mask, is_causal, scale)
 
 
+def _joined_bytes(tensors: list[Tensor], dim: int = 0) -> Any:
+    """Inductor leaves those to the CPU's library."""
+    dtypes = {each.dtype for each in tensors}
+    if len(dtypes) > 1 or not dtypes <= {torch.int8, torch.uint8}:
+        return NotImplemented
+    return torch.cat([each.to(torch.int16) for each in tensors], dim).to(*dtypes)
+
+
+def _bernoulli(x: Tensor, p: Any = None, *, generator: object = None) -> Any:
+    if generator is not None:
+        return NotImplemented
+    return (torch.rand_like(x, dtype=torch.float32) < (x if p is None else p)).to(x.dtype)
+
+
 _RULES: dict[Any, _Rule] = {
+    aten.cat.default: _joined_bytes,
+    **dict.fromkeys((aten.bernoulli.default, aten.bernoulli.p, aten.bernoulli.Tensor), _bernoulli),
+    aten.convolution.default: convolutions.convolution,
+    aten.convolution_backward.default: convolutions.convolution_backward,
+    aten.scatter_add.default: scatters.scatter_add,
+    aten.scatter_reduce.two: scatters.scatter_reduce,
+    **dict.fromkeys((aten.scatter.reduce, aten.scatter.value_reduce), scatters.scatter_with),
+    **dict.fromkeys((aten.index_put.default, aten._unsafe_index_put.default), scatters.index_put),
     **dict.fromkeys((aten.mm.default, aten.bmm.default), _product),
     **dict.fromkeys((aten.addmm.default, aten.baddbmm.default), _added_product),
     aten._scaled_dot_product_flash_attention_for_cpu.default: _attention,

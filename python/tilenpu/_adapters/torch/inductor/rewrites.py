@@ -13,23 +13,39 @@ aten = torch.ops.aten
 _MOST_WEIGHTS = 3
 
 
-class JoinProducts(CustomGraphPass):
-    """Makes one launch of the products of one input with several weights, as of q, k and v."""
-
+class Rewrites(CustomGraphPass):
     def __call__(self, graph: fx.Graph) -> None:
-        siblings: defaultdict[Any, list[fx.Node]] = defaultdict(list)
-        for node in graph.find_nodes(op="call_function", target=aten.mm.default):
-            a, b = node.args
-            if _is_weight(b) and b.meta["val"].dtype in CUBE_TYPES:
-                siblings[_unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride()].append(
-                    node
-                )
-        for nodes in siblings.values():
-            for start in range(0, len(nodes) - 1, _MOST_WEIGHTS):
-                _join(graph, nodes[start : start + _MOST_WEIGHTS])
+        _allocate_empty_results(graph)
+        _join_products(graph)
+        graph.eliminate_dead_code()
 
     def uuid(self) -> str:
         return __name__
+
+
+def _allocate_empty_results(graph: fx.Graph) -> None:
+    """Nothing needs to compute them, and some of Inductor's lowerings would divide by zero."""
+    for node in graph.nodes:
+        value = node.meta.get("val")
+        if node.op != "call_function" or not isinstance(value, torch.Tensor) or node.is_impure():
+            continue
+        if all(isinstance(n, int) for n in (*value.shape, *value.stride())) and 0 in value.shape:
+            node.target, node.args = aten.empty_strided.default, (value.shape, value.stride())
+            node.kwargs = {"dtype": value.dtype, "device": value.device}
+            node.meta.pop("eager_input_vals", None)
+
+
+def _join_products(graph: fx.Graph) -> None:
+    """Makes one launch of the products of one input with several weights, as of q, k and v."""
+    siblings: defaultdict[Any, list[fx.Node]] = defaultdict(list)
+    for node in graph.find_nodes(op="call_function", target=aten.mm.default):
+        a, b = node.args
+        if _is_weight(b) and b.meta["val"].dtype in CUBE_TYPES:
+            key = _unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride()
+            siblings[key].append(node)
+    for nodes in siblings.values():
+        for start in range(0, len(nodes) - 1, _MOST_WEIGHTS):
+            _join(graph, nodes[start : start + _MOST_WEIGHTS])
 
 
 def _unreshaped(node: fx.Node) -> fx.Node:
