@@ -1,38 +1,70 @@
 """What `--profile` and `--trace` make of the launches of one run."""
 
+import operator
+import re
 import sys
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tilenpu._profile.page import profile_page
 from tilenpu._profile.perfetto import perfetto_trace
 from tilenpu._profile.profile import Profile
 from tilenpu._profile.report import report
-from tilenpu._simulator import Stopwatch
-from tilenpu._support.diagnostics import printable
+from tilenpu._simulator import Stopwatch, current_origin
+from tilenpu._support.diagnostics import SourceLine, printable
 from tilenpu._support.errors import Error
 
 _KERNELS_SHOWN = 5
+_ROWS_SHOWN = 12
 _LAUNCHES_TRACED = 32
+_NUMBERED = re.compile(r"\.\d+(?=\.)")
+"""The layers of a model are added up."""
+
+_Kernel = tuple[str, object]
+"""A name, and what tells different kernels of that name apart."""
+
+
+class _Totals:
+    def __init__(self) -> None:
+        self._counts: Counter[Any] = Counter()
+        self._times: defaultdict[Any, float] = defaultdict(float)
+
+    def add(self, key: object, profile: Profile) -> None:
+        self._counts[key] += 1
+        self._times[key] += profile.microseconds
+
+    def by_time(self) -> list[Any]:
+        return sorted(self._times, key=self._times.__getitem__, reverse=True)
+
+    def table(self, title: str, name: Callable[[Any], str], most: int | None = None) -> list[str]:
+        rows = [
+            f"{self._times[key]:>12,.2f}  {self._counts[key]:>8}  {printable(name(key))}"
+            for key in self.by_time()[:most]
+        ]
+        return ["", f"{'us':>12}  Launches  {title}", *rows] if rows else []
 
 
 class Profiler(Stopwatch):
     """Times every launch from now on, and keeps the last of each kernel and of the run."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, Profile] = {}
+        self._latest: dict[_Kernel, Profile] = {}
         self._recent: deque[Profile] = deque(maxlen=_LAUNCHES_TRACED)
-        self._counts: Counter[str] = Counter()
-        self._times: dict[str, float] = {}
+        self._kernels, self._modules, self._lines = _Totals(), _Totals(), _Totals()
         super().__init__()
 
     def add(self, profile: Profile) -> None:
         if profile.cycles:
             super().add(profile)
-            self._latest[profile.name] = profile
+            kernel = profile.name, profile.describe_site
+            self._latest[kernel] = profile
             self._recent.append(profile)
-            self._counts[profile.name] += 1
-            self._times[profile.name] = self._times.get(profile.name, 0) + profile.microseconds
+            self._kernels.add(kernel, profile)
+            if (origin := current_origin()) and origin.lines:
+                self._modules.add(_NUMBERED.sub(".*", origin.module) or "(no module)", profile)
+                self._lines.add(origin.lines[0], profile)
 
     def print_report(self) -> None:
         sections = [report(profile) for profile in self._costliest()]
@@ -54,23 +86,20 @@ class Profiler(Stopwatch):
         if not self.launches:
             raise Error("no kernel ran, so there is nothing to profile")
 
-    def _by_time(self) -> list[str]:
-        return sorted(self._times, key=self._times.__getitem__, reverse=True)
-
     def _costliest(self) -> list[Profile]:
         self._require_launch()
-        return [self._latest[name] for name in self._by_time()[:_KERNELS_SHOWN]]
+        return [self._latest[kernel] for kernel in self._kernels.by_time()[:_KERNELS_SHOWN]]
 
     def _overview(self) -> str:
-        rows = [
-            f"{self._times[name]:>12,.2f}  {self._counts[name]:>8}  {printable(name)}"
-            for name in self._by_time()
+        lines = [
+            f"{self.launches} launches take an estimated {self.microseconds:,.2f} us. "
+            "The last launch of each of the costliest kernels follows.",
+            *self._kernels.table("Kernel", operator.itemgetter(0)),
+            *self._modules.table("Module", str, _ROWS_SHOWN),
+            *self._lines.table("Line of the model", _describe_line, _ROWS_SHOWN),
         ]
-        return "\n".join(
-            [
-                f"{self.launches} launches take an estimated {self.microseconds:,.2f} us. "
-                "The last launch of each of the costliest kernels follows.\n",
-                f"{'us':>12}  Launches  Kernel",
-                *rows,
-            ]
-        )
+        return "\n".join(lines)
+
+
+def _describe_line(at: tuple[str, int]) -> str:
+    return f"{Path(at[0]).name}:{at[1]}  {SourceLine.read(*at, 0).text.strip()[:60]}"

@@ -18,6 +18,7 @@ TESTED = {"triton": ("3.7", "3.8", "3.9"), "torch": ("2.13",)}
 CONFINED = {
     "triton.compiler.compiler:get_cache_key": "spares our kernels the hash of all of libtriton",
     "triton.compiler.compiler:parse": "reads the files that override our stages",
+    "torch._inductor.codegen.common:device_codegens": "gives our graphs our own code generator",
 }
 
 PROCESS_WIDE = {
@@ -31,6 +32,8 @@ PROCESS_WIDE = {
     "triton.language:tensor.*": "the same, as methods",
     "triton.language:range.__init__": "takes the hint of `extension.parallel`",
     "torch:cuda.*": "answers for the simulated device",
+    "torch:autocast.__init__": "takes the name `cuda` for the simulated device",
+    "torch:_TorchCompileInductorWrapper.__call__": "compiles graphs on that device for it",
     "torch:Generator": "Python cannot give a device a generator",
     "torch:UntypedStorage.__new__": "nor an allocator",
     "torch:Tensor.pin_memory": "there is no pinned memory",

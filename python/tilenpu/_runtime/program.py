@@ -110,8 +110,8 @@ class KernelProgram(Program):
         if Interceptor.active:
             Interceptor.active.before_run(self, args, partial(_launch_for_effect, grid, args))
         if self._contents.recipe is None:
-            return self._executable.launch(grid, args)
-        return self._executable.launch(grid, args, lambda: self._for_overlaps._executable)
+            return self._executable.launch(grid, args, program=self)
+        return self._executable.launch(grid, args, lambda: self._for_overlaps._executable, self)
 
     def __call__(self, *inputs: Any) -> Any:
         raise ArgumentError(

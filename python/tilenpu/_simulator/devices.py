@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tilenpu._support.errors import Error
 from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
@@ -31,6 +31,8 @@ class Launch:
     blocks: int
     """Fewer than the grid has programs, if the kernel loops over them."""
     _profile: Profile | None = field(default=None, repr=False, compare=False)
+    program: Any = field(default=None, repr=False, compare=False)
+    """The `tilenpu.Program` that ran, with its IR and its remarks."""
 
     @property
     def cycles(self) -> int:

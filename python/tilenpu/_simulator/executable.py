@@ -83,6 +83,7 @@ class Executable:
         grid: int | Sequence[int],
         args: Sequence[Any],
         if_overlapping: Callable[[], Executable] | None = None,
+        program: object = None,
     ) -> Launch:
         """Runs the kernel on the current device, and returns when it has finished.
 
@@ -90,16 +91,17 @@ class Executable:
         """
         device = current_device()
         if device.library == "vendor" and not self._with_vendor_library:
-            return self._on_vendor_library.launch(grid, args, if_overlapping)
+            return self._on_vendor_library.launch(grid, args, if_overlapping, program)
         try:
             sizes = normalize_grid(grid)
             programs = math.prod(sizes)
-            launch = Launch(self.name, sizes, min(programs, self._signature.max_blocks or programs))
+            blocks = min(programs, self._signature.max_blocks or programs)
+            launch = Launch(self.name, sizes, blocks, program=program)
             bound = self._binder.bind(args, sizes, launch.blocks)
         except (TypeError, ValueError, OverflowError) as error:
             raise ArgumentError(str(error), self._signature.trace) from None
         if if_overlapping and memory.may_overlap(bound.regions):
-            return if_overlapping().launch(grid, args)
+            return if_overlapping().launch(grid, args, program=program)
         count_launch()
         target = self._target_on(device)
         if device.check:

@@ -30,4 +30,8 @@ def enable(mode: str) -> None:
         else:
             from tilenpu.compat._cuda import install
         install()
+        from tilenpu.compat import _autocast, _compilation
+
+        _autocast.install()
+        _compilation.install()
         _enabled = mode

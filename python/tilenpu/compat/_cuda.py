@@ -22,6 +22,7 @@ def install() -> None:
         patch(f"torch:cuda.{name}", call)
     _CudaNames().__enter__()
     _keep_names_in_backward()
+    _rename_in_autocast()
     major, minor = _capability()
     _backend.activate(_CUDA, lambda: 10 * major + minor, ignored_options=frozenset())
 
@@ -70,3 +71,12 @@ def _keep_names_in_backward() -> None:
             return run_backward(*args, **kwargs)
 
     patch("torch.autograd:_engine_run_backward", run)
+
+
+def _rename_in_autocast() -> None:
+    stock = torch.autocast.__init__
+
+    def start(self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+        stock(self, DEVICE_TYPE if device_type == "cuda" else device_type, *args, **kwargs)
+
+    patch("torch:autocast.__init__", start)

@@ -75,7 +75,7 @@ def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    op = _operator(name)
+    op = operator_named(name)
     if op.is_view or name.startswith("set_."):  # these never look at the data
         return op.redispatch(CPU_KERNELS, *args, **kwargs)
     if name == "resize_":
@@ -122,14 +122,14 @@ def _in_wider_type(op: Any, first: torch.Tensor, *others: Any) -> Any:
 
 
 @cache
-def _operator(name: str) -> Any:
+def operator_named(name: str) -> Any:
     packet, _, overload = name.partition(".")
     return getattr(getattr(torch.ops.aten, packet), overload or "default")
 
 
 @cache
 def _tensor_positions(name: str) -> list[int]:
-    parameters = enumerate(_operator(name)._schema.arguments)
+    parameters = enumerate(operator_named(name)._schema.arguments)
     return [i for i, parameter in parameters if isinstance(parameter.type, torch.TensorType)]
 
 

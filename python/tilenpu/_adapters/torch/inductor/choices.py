@@ -67,6 +67,7 @@ CONFIG: dict[str, Any] = {
     "max_autotune_gemm": False,
     "benchmark_fusion": False,
     "freezing": False,
+    "pattern_matcher": False,
     "shape_padding": False,
     "layout_optimization": False,
     "combo_kernels": False,

@@ -11,9 +11,8 @@ from torch._inductor import lowering
 from torch._inductor.decomposition import select_decomp_table
 
 from tilenpu._adapters.torch import decompositions as for_linalg
-from tilenpu._adapters.torch.inductor import convolutions, scatters
+from tilenpu._adapters.torch.inductor import attention, convolutions, scatters
 from tilenpu.ops._aten import KERNELS
-from tilenpu.ops._attention import has_kernel
 from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
@@ -53,46 +52,6 @@ def _added_product(bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any
     return product * alpha + bias * beta if beta else product * alpha
 
 
-def _dense_features(*tensors: Tensor) -> list[Tensor]:
-    return [each if each.stride(3) == 1 else each.contiguous() for each in tensors]
-
-
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dropout_p: float = 0,
-    is_causal: bool = False,
-    *,
-    attn_mask: Tensor | None = None,
-    scale: float | None = None,
-) -> Any:
-    operands = _dense_features(query, key, value)
-    if not has_kernel(*operands):
-        return NotImplemented
-    out, totals = torch.ops.tilenpu.attention(*operands, attn_mask, is_causal, scale)
-    return out if operands[0] is query else torch.empty_like(query).copy_(out), totals
-
-
-def _attention_backward(
-    gradient: Tensor,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    out: Tensor,
-    totals: Tensor,
-    dropout_p: float,
-    is_causal: bool,
-    *,
-    attn_mask: Tensor | None = None,
-    scale: float | None = None,
-) -> Any:
-    operands = _dense_features(gradient, query, key, value, out)
-    if not has_kernel(*operands[1:4]):
-        return NotImplemented
-    return torch.ops.tilenpu.attention_backward(*operands, totals, attn_mask, is_causal, scale)
-
-
 def _joined_bytes(tensors: list[Tensor], dim: int = 0) -> Any:
     """Inductor leaves those to the CPU's library."""
     dtypes = {each.dtype for each in tensors}
@@ -118,6 +77,6 @@ _RULES: dict[Any, _Rule] = {
     **dict.fromkeys((aten.index_put.default, aten._unsafe_index_put.default), scatters.index_put),
     **dict.fromkeys((aten.mm.default, aten.bmm.default), _product),
     **dict.fromkeys((aten.addmm.default, aten.baddbmm.default), _added_product),
-    aten._scaled_dot_product_flash_attention_for_cpu.default: _attention,
-    aten._scaled_dot_product_flash_attention_for_cpu_backward.default: _attention_backward,
+    aten._scaled_dot_product_flash_attention_for_cpu.default: attention.forward,
+    aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention.backward,
 }
