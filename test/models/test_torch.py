@@ -60,9 +60,10 @@ def test_models_match_eager(make, target):
     [nn.Softmax(-1), nn.LayerNorm(72), nn.Sequential(nn.Linear(72, 40), nn.GELU())],
     ids=["softmax", "layer_norm", "linear_gelu"],
 )
-def test_one_launch(model, with_grad, target):
+def test_one_launch_through_linalg(model, with_grad, target):
     with torch.set_grad_enabled(with_grad):
-        assert len(check(model, torch.randn(3, 11, 72), target=target)) == 1
+        x, options = torch.randn(3, 11, 72), {"through": "linalg"}
+        assert len(check(model, x, target=target, options=options)) == 1
 
 
 def test_each_call_takes_the_weights_and_the_chip_of_the_moment():
@@ -135,17 +136,19 @@ def test_scan_sort_and_scatter():
 class TestOpsThatCannotBeCompiled:
     @staticmethod
     def model(x):
-        y = torch.lgamma(x + 1)
+        y = torch.linalg.eigvalsh(x.diag() + 1)
         return y * 2
 
     def test_are_named_at_the_users_line(self):
-        with pytest.raises(tilenpu.CompileError, match=r"'aten.lgamma.default' cannot") as raised:
+        with pytest.raises(
+            tilenpu.CompileError, match=r"'aten._linalg_eigh.default' cannot"
+        ) as raised:
             check(self.model, torch.rand(8))
         assert raised.value.file == __file__
         assert raised.value.line == inspect.getsourcelines(self.model)[1] + 2
 
     def test_run_on_the_host_if_asked_and_say_so(self):
-        with pytest.warns(RuntimeWarning, match=r"'aten.lgamma.default' runs on the host"):
+        with pytest.warns(RuntimeWarning, match=r"'aten._linalg_eigh.default' runs on the host"):
             launches = check(self.model, torch.rand(8), options={"host_fallback": True})
         assert len(launches) == 2
 
@@ -154,9 +157,97 @@ class TestOpsThatCannotBeCompiled:
         with pytest.raises(tilenpu.CompileError, match=r"internal error.*ZeroDivisionError"):
             check(lambda x: x * 1.234, torch.rand(8), options={"host_fallback": True})
 
-    def test_include_random_numbers(self):
+    def test_include_random_numbers_through_linalg(self):
         with pytest.raises(tilenpu.CompileError, match="no random number generator"):
-            check(nn.Dropout(), torch.rand(8))
+            check(nn.Dropout(), torch.rand(8), options={"through": "linalg"})
+
+
+def test_dropout_follows_the_seed_and_its_gradient_the_same_mask():
+    dropout, x = (
+        torch.compile(nn.Dropout(0.25), backend="tilenpu"),
+        torch.ones(4096).requires_grad_(),
+    )
+    results = []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        results.append(dropout(x))
+    assert results[0].equal(results[1])
+    assert not results[0].equal(results[2])
+    assert 0.22 < (results[2] == 0).float().mean() < 0.28
+    torch.testing.assert_close(torch.autograd.grad(results[2].sum(), x)[0], results[2])
+
+
+def test_a_growing_size_compiles_no_kernel_again():
+    compiled = torch.compile(lambda x: x.softmax(1) + 1, backend="tilenpu", dynamic=True)
+    with tilenpu.device() as device:
+        for length in (3, 16, 17, 200):
+            compiled(torch.randn(2, length))
+    assert len({id(launch.program) for launch in device.launches}) == 1
+    assert "hivm.hir.vexp" in device.launches[0].program.ir("hivm")
+
+
+def test_an_index_out_of_range_is_an_error():
+    compiled = torch.compile(lambda x, at: x.index_copy(0, at, x[:1]), backend="tilenpu")
+    with pytest.raises(tilenpu.DeviceError, match="index out of bounds"):
+        compiled(torch.zeros(4, 8), torch.tensor([9]))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda: nn.Conv2d(4, 6, (3, 2), stride=2, padding=1, dilation=(2, 1), groups=2),
+        lambda: nn.ConvTranspose2d(4, 2, 3, stride=(2, 3), padding=2, output_padding=1),
+        lambda: nn.Conv2d(4, 4, 3, groups=4),
+    ],
+    ids=["grouped", "transposed", "depthwise"],
+)
+def test_a_convolution_and_its_gradients(layer):
+    layer, x = layer(), torch.randn(2, 4, 9, 8, requires_grad=True)
+
+    def with_gradients(model):
+        return (y := model(x)), torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])
+
+    with tilenpu.device(check=True):
+        got = with_gradients(torch.compile(layer, backend="tilenpu"))
+    torch.testing.assert_close(got, with_gradients(layer), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_attention_and_its_gradients(dtype):
+    q, k, v = (torch.randn(1, heads, 20, 8, dtype=dtype, requires_grad=True) for heads in (4, 2, 2))
+
+    def attend(q, k, v):
+        return nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+    def with_gradients(model):
+        return (y := model(q, k, v)), torch.autograd.grad(y.square().sum(), [q, k, v])
+
+    with tilenpu.device(check=True):
+        got = with_gradients(torch.compile(attend, backend="tilenpu"))
+    torch.testing.assert_close(got, with_gradients(attend), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("how", ["sum", "prod", "mean", "amax"])
+def test_scatters_without_atomics(how):
+    def scatter(x, index):
+        return [x.scatter_reduce(1, index, x, how, include_self=own) for own in (False, True)]
+
+    check(scatter, torch.randint(-5, 6, (2, 7)), torch.tensor([[0, 5, 5, 5], [6, 1, 0, 1]]))
+
+
+def test_products_of_one_input_are_one_launch():
+    weights = [torch.randn(n, 48) for n in (40, 8, 70)]
+
+    def project(x, *weights):
+        return sum(nn.functional.linear(x, w).sum(1) for w in weights)
+
+    assert check(project, torch.randn(5, 48), *weights)[0].name == "side_by_side"
+
+
+def test_an_edit_of_a_linalg_pass_takes_that_road():
+    options = {"insert_after": {"graph-fuse": "cse"}}
+    [launch] = check(nn.ReLU(), torch.rand(8), options=options)
+    assert not launch.name.startswith("triton_")
 
 
 def test_an_unknown_option_is_refused():

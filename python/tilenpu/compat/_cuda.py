@@ -19,12 +19,17 @@ def install() -> None:
     vars(module).update(_runtime.CALLS)
     register_device(module)
     for name, call in dict(_runtime.CALLS, get_device_capability=_capability).items():
-        patch(f"torch:cuda.{name}", call)
+        patch(f"torch:cuda.{name}", call if isinstance(call, type) else _distinct(call))
     _CudaNames().__enter__()
     _keep_names_in_backward()
     _rename_in_autocast()
     major, minor = _capability()
     _backend.activate(_CUDA, lambda: 10 * major + minor, ignored_options=frozenset())
+
+
+def _distinct(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Dynamo has a rule for each name, and refuses one function under two."""
+    return lambda *args, **kwargs: call(*args, **kwargs)
 
 
 def _capability(device: object = None) -> tuple[int, int]:

@@ -15,6 +15,10 @@ def _scores(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale
     return scores if mask is None else scores + mask
 
 
+def _laid_out_like(model: Tensor, values: Tensor) -> Tensor:
+    return torch.ops.aten.copy(torch.empty_like(model), values)
+
+
 def _for_each_head(query: Tensor, *shared: Tensor) -> list[Tensor]:
     return [each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in shared]
 
@@ -40,11 +44,9 @@ def forward(
         scores = _scores(query, key, attn_mask, is_causal, scale)
         totals = scores.logsumexp(-1).nan_to_num(torch.nan, torch.inf, 0)
         out = (scores - totals[..., None]).exp() @ value
-        return torch.empty_like(query).copy_(out), totals.to(
-            torch.promote_types(out.dtype, torch.float32)
-        )
+        return _laid_out_like(query, out), totals.to(torch.promote_types(out.dtype, torch.float32))
     out, totals = torch.ops.tilenpu.attention(*operands, attn_mask, is_causal, scale)
-    return out if operands[0] is query else torch.empty_like(query).copy_(out), totals
+    return out if operands[0] is query else _laid_out_like(query, out), totals
 
 
 def backward(

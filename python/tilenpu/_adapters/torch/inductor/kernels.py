@@ -55,7 +55,7 @@ class _Kernel:
         self._launchers: dict[object, Callable[..., None]] = {}
 
     def run(self, *args: Any, stream: object) -> None:
-        key = current_target().spelling, id(current_options())
+        key = current_target().spelling, repr(current_options())
         if key not in self._launchers:
             self._launchers[key] = self._compile()
         self._launchers[key](*args)
@@ -84,7 +84,7 @@ class _Kernel:
             f"if all(grid := ({grid.x_grid}, {grid.y_grid}, {grid.z_grid})): "
             f"tilenpu_program.launch(grid, {', '.join(arguments)})",
         ]
-        scope: dict[str, Any] = {"tilenpu_program": program, "options": given}
+        scope: dict[str, Any] = {"tilenpu_program": program}
         exec("\n    ".join(code), scope)
         launcher: Callable[..., None] = scope["launch"]
         return launcher
