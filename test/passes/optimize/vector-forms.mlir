@@ -107,3 +107,14 @@ func.func @one_plus_tanh_is_a_sigmoid(%x: tensor<128xf32>) -> tensor<128xf32> at
   %y = arith.addf %one, %t : tensor<128xf32>
   return %y : tensor<128xf32>
 }
+
+// CHECK-LABEL: @flip
+// CHECK-NOT: tile.flip
+// CHECK: tile.gather {{.*}} axis = 0 : tensor<512xf16>, tensor<512xi32>
+func.func @flip(%x: memref<?xf16>, %n: index) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  %v = tile.load %x[%n] strides[%n, %c1] : memref<?xf16> -> tensor<8x64xf16>
+  %back = tile.flip %v axis = 0 : tensor<8x64xf16>
+  tile.store %back, %x[%n] strides[%n, %c1] : tensor<8x64xf16>, memref<?xf16>
+  return
+}

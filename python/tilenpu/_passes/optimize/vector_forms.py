@@ -29,7 +29,7 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import IDENTITIES, Expr, Index, predicate_of
 from tilenpu._ir.control import carrying_loop
-from tilenpu._ir.shapes import elements, power_of_two_below
+from tilenpu._ir.shapes import around_axis, elements, power_of_two_below
 from tilenpu._passes.buffer_instructions import INTEGERS, LONGEST_INTERLEAVE, NUMBERS, ON_SCALARS
 from tilenpu._passes.optimize.powers import power
 from tilenpu._passes.optimize.quotients import by_reciprocal, tanh_plus_one
@@ -47,7 +47,7 @@ _SCANS = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 
 @dataclass(frozen=True)
 class UseVectorForms(Pass, name="tile-use-vector-forms"):
-    """Rewrites powers, softmaxes and GELUs, and on a 910B shifts, comparisons, joins and scans.
+    """Rewrites powers, softmaxes, GELUs, and a 910B's shifts, comparisons, flips, joins and scans.
 
     Expects: `tile` kernels that fit the chip, and are not yet legalised.
     Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds
@@ -123,6 +123,21 @@ def _join(op: tile.JoinOp) -> ir.Value | None:
     return reshape(joined, shape_of(op.result))
 
 
+def _flip(op: tile.FlipOp) -> ir.Value | None:
+    """A gather, since the library's own routine moves one element at a time."""
+    element, count = element_type(op.result), elements(op.result)
+    shape, axis = around_axis(shape_of(op.result), op.axis)
+    has_short_rows = len(shape) > 1 and not fills_blocks(shape[-1], ir.F32Type.get())
+    if str(element) not in (*NUMBERS, "bf16") or has_short_rows:
+        return None
+    pitch = math.prod(shape[axis + 1 :])
+    line = (shape[axis] - 1 - Expr(indices_along([shape[axis]], 0)) * 2) * pitch
+    moves = reshape(line.value, [size if k == axis else 1 for k, size in enumerate(shape)])
+    places = Expr(reshape(indices_along([count], 0), shape)) + Expr(broadcast(moves, shape))
+    source, indices = (reshape(each, [count]) for each in (op.source, places.value))
+    return reshape(tile.GatherOp(source, indices, axis=0).result, shape_of(op.result))
+
+
 def _slice(row: ir.Value, start: Index, size: int) -> ir.Value:
     return sliced(
         "tensor.extract_slice", row, shaped([size], element_type(row)), [start], [size], [1]
@@ -179,6 +194,7 @@ _ON_ANY_CHIP: dict[str, Rule] = {
 _IN_BUFFERS: dict[str, Rule] = {
     **dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), _shift),
     "arith.cmpi": _compare,
+    "tile.flip": _flip,
     "tile.join": _join,
     "tile.scan": _scan,
 }
