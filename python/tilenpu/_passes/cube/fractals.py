@@ -18,7 +18,6 @@ from tilenpu._ir.arith import (
     Expr,
     Index,
     add,
-    div,
     is_number,
     maximum,
     minimum,
@@ -87,9 +86,12 @@ class Fractals:
         sizes: list[Index] = [blocks // self.batch, row_blocks]
         first = mul(index if self.only is None else self.only, sizes[0])
         if self.used_rows is not None:
-            sizes[1] = div(self.used_rows, height)
+            sizes[1] = _blocks(self.used_rows, height)
         if extent:
-            sizes = [div(add(extent[1], c0 - 1), c0), div(add(extent[0], height - 1), height)]
+            sizes = [
+                _blocks(add(extent[1], c0 - 1), c0),
+                _blocks(add(extent[0], height - 1), height),
+            ]
         if self.used_rows is None:
             return window(self.buffer, [first, 0, 0, 0], [*sizes, height, c0])
         return self._view(mul(first, self._pitch), [*sizes, height, c0])
@@ -103,7 +105,7 @@ class Fractals:
         """All of it, or the first columns of the first matrix."""
         value = constant(0, element_type(self.buffer)) if value is None else value
         blocks, _, _, c0 = shape_of(self.buffer)
-        used = blocks if columns is None else minimum(div(whole_granules(columns), c0), blocks)
+        used = blocks if columns is None else minimum(_blocks(whole_granules(columns), c0), blocks)
         hivm.VBrcOp(src=value, dst=window(flat_view(self.buffer), [0], [mul(used, self._pitch)]))
 
     @property
@@ -119,7 +121,13 @@ class Fractals:
 
 def whole_granules(count: Index) -> Index:
     """At least one."""
-    return mul(div(add(maximum(count, 1), GRANULE - 1), GRANULE), GRANULE)
+    beyond = add(maximum(count, 1), GRANULE - 1)
+    return beyond & -GRANULE if isinstance(beyond, int) else (Expr(beyond) & -GRANULE).value
+
+
+def _blocks(count: Index, size: int) -> Index:
+    """For a power of two. A division would take the scalar unit many cycles in every step."""
+    return count // size if isinstance(count, int) else (Expr(count) >> size.bit_length() - 1).value
 
 
 def as_stored(value: ir.Value) -> ir.Value:
