@@ -104,10 +104,20 @@ def carrying_while(
     initial: ir.Value, test: Callable[[ir.Value], ir.Value], body: Callable[[ir.Value], ir.Value]
 ) -> ir.Value:
     """A loop in which `body` turns a value into the next, for as long as `test` holds for it."""
-    op = ir.Operation.create("scf.while", [initial.type], [initial], regions=2)
-    head, tail = (append_block(region, [initial.type]) for region in op.regions)
+    return while_loop([initial], lambda each: test(*each), lambda each: [body(*each)])[0]
+
+
+def while_loop(
+    initial: Sequence[ir.Value],
+    test: Callable[[list[ir.Value]], ir.Value],
+    body: Callable[[list[ir.Value]], Sequence[ir.Value]],
+) -> list[ir.Value]:
+    """The same, for several values."""
+    types = [value.type for value in initial]
+    op = ir.Operation.create("scf.while", types, list(initial), regions=2)
+    head, tail = (append_block(region, types) for region in op.regions)
     with ir.InsertionPoint(head):
-        ir.Operation.create("scf.condition", operands=[test(*head.arguments), *head.arguments])
+        ir.Operation.create("scf.condition", operands=[test(list(head.arguments)), *head.arguments])
     with ir.InsertionPoint(tail):
-        _yield([body(*tail.arguments)])
-    return op.result
+        _yield(body(list(tail.arguments)))
+    return list(op.results)

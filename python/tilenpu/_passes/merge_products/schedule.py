@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from tilenpu._ir import NEVER_WAITS, PROGRAM_LOOP, constant, producer
 from tilenpu._ir.arith import Expr, index_expr, to_index
-from tilenpu._ir.control import branch, carrying_loop, carrying_while, loop, when
+from tilenpu._ir.control import branch, carrying_loop, carrying_while, loop, when, while_loop
 from tilenpu._passes.merge_products.cube_work import Side
 from tilenpu._passes.merge_products.neighbours import Neighbours
 from tilenpu._passes.merge_products.shape import Shape
@@ -31,8 +31,6 @@ _AXES = (2, 1, 0)
 _GROUPS_IN_A_BAND = 4
 """The blocks go down all strips in a band of so many groups' width, and then start the next.
 Those that run together so share both operands in L2."""
-_MOST_PROBES = 24
-"""Enough for lines of 4,096 programs."""
 
 
 @dataclass(frozen=True)
@@ -199,27 +197,21 @@ class Schedule:
             moving = [k for k, key in enumerate(self._neighbours.keys) if key in other]
             return _all_equal((keys[k] for k in moving), (origin[k] for k in moving))
 
-        def narrow(_: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
+        def narrow(carried: list[ir.Value]) -> list[ir.Value]:
             good, bad, along_rows = map(Expr, carried)
+            # Doubling first keeps the search from a later line that looks the same.
+            middle = (good * 2 + 1).minimum((good + bad) >> 1)
+            keys = self._neighbours.built_keys(self.ids(middle), loads=False)
+            rows, columns = (lies_along(side, keys, middle) for side in Side)
+            side = middle.equals(1).select(rows, along_rows)
+            holds = side.select(rows, columns)
+            return [holds.select(middle, good).value, holds.select(bad, middle).value, side.value]
 
-            def probe() -> list[ir.Value]:
-                # Doubling first keeps the search from a later line that looks the same.
-                middle = (good * 2 + 1).minimum((good + bad) >> 1)
-                keys = self._neighbours.built_keys(self.ids(middle), loads=False)
-                rows, columns = (lies_along(side, keys, middle) for side in Side)
-                side = middle.equals(1).select(rows, along_rows)
-                holds = side.select(rows, columns)
-                return [
-                    holds.select(middle, good).value,
-                    holds.select(bad, middle).value,
-                    side.value,
-                ]
-
-            types = [each.type for each in carried]
-            return branch((bad - good > 1).value, types, probe, lambda: carried)
+        def is_open(carried: list[ir.Value]) -> ir.Value:
+            return (Expr(carried[1]) - Expr(carried[0]) > 1).value
 
         initial = [index_expr(0).value, self.total.value, constant(0, "i1")]
-        _, length, along_rows = carrying_loop(0, _MOST_PROBES, initial, narrow)
+        _, length, along_rows = while_loop(initial, is_open, narrow)
         return Expr(length), Expr(along_rows)
 
     def _best_height(self, widest: Expr, tallest: Expr) -> Expr:

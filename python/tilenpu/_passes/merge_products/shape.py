@@ -23,8 +23,8 @@ _LONGEST = 256
 """A longer side would leave L1 too little room for long rows along k."""
 _LONGEST_GATHERED = 128
 """Each gathered row is a copy of its own, so these have to be longer still."""
-_MOST_PROGRAMS = 16
-"""Along one side."""
+_MOST_PROGRAMS = 8, 16
+"""Along each side. Tiles of 16 rows mostly mean that there are no more."""
 _ROW_COSTS = 1.4
 """How much longer L2 takes for a tile's rows than for their bytes alone."""
 _PADDED = 2 * FRACTAL_ROWS
@@ -99,7 +99,7 @@ def _most(work: CubeWork, dots: list[tile.DotOp], side: Side, target: Target) ->
     gathers = (way for op, way in work.accesses() if choosers_of(op) and len(way) == 2)
     if any(side in way for way in gathers):
         longest = min(longest, _LONGEST_GATHERED)
-    return min(longest // max(shape_of(dot.result)[side] for dot in dots), _MOST_PROGRAMS)
+    return min(longest // max(shape_of(dot.result)[side] for dot in dots), _MOST_PROGRAMS[side])
 
 
 def _starts(work: CubeWork) -> list[ir.Value]:
