@@ -177,6 +177,30 @@ def test_two_products_of_one_operand(run, squares):
 
 
 @triton.jit
+def packed(x, q, scales, out, M, N, K):
+    """Two weights to a byte, with a scale for each 64 of k."""
+    m = tl.program_id(0) // (N // 32) * 32 + tl.arange(0, 32)[:, None]
+    n = tl.program_id(0) % (N // 32) * 32 + tl.arange(0, 32)[None, :]
+    total = tl.zeros((32, 32), tl.float32)
+    for done in range(0, K, 32):
+        k = done + tl.arange(0, 32)
+        w = (tl.load(q + (k // 2)[:, None] * N + n) >> (k % 2 * 4)[:, None]) & 15
+        w = w.to(tl.float16) * tl.load(scales + done // 64 * N + n)
+        total += tl.dot(tl.load(x + m * K + k[None, :], m < M, 0), w)
+    tl.store(out + m * N + n, total + 1, m < M)
+
+
+@pytest.mark.parametrize("m", [5, 300])
+def test_weights_are_unpacked_once_for_many_rows(run, m):
+    n, k = 96, 704
+    x, scales, out = numbers(m, k), numbers(k // 64, n, seed=1), blank(m, n)
+    w = numbers(k, n, dtype=np.int8, seed=2) + 3
+    q = w[::2] | w[1::2] << 4
+    assert MERGED in run(packed, (triton.cdiv(m, 32) * 3,), x, q, scales, out, m, n, k)
+    np.testing.assert_array_equal(out, times(x, w * scales.repeat(64, 0)) + 1)
+
+
+@triton.jit
 def by_experts(x, w, out, experts, count, N, K):
     """`experts` has no entries for the spare programs. One of -1 asks for zeros."""
     block, column = tl.program_id(0) // (N // 32), tl.program_id(0) % (N // 32)
@@ -202,6 +226,23 @@ def test_a_loaded_operand_and_early_returns(run):
     owners = experts[:, None, None]
     np.testing.assert_array_equal(out[:17], (times(x, w[experts]) + owners) * (owners >= 0))
     assert (out[17:] == UNTOUCHED).all()
+
+
+@triton.jit
+def chosen(x, w, out, table, use_table):
+    """Only a branch asks for the id that chooses the weights."""
+    m, k, matrix = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None], tl.arange(0, 32), 0
+    if use_table > 0:
+        matrix = tl.load(table + tl.program_id(1))
+    right = tl.load(w + (matrix * 32 + k[:, None]) * 32 + k[None, :])
+    product = tl.dot(tl.load(x + m * 32 + k[None, :]), right)
+    tl.store(out + (matrix * tl.num_programs(0) * 16 + m) * 32 + k[None, :], product)
+
+
+def test_an_id_that_only_a_branch_asks_for(run):
+    x, w, out = numbers(80, 32), numbers(3, 32, 32, seed=1), blank(3, 80, 32)
+    assert MERGED in run(chosen, (5, 3), x, w, out, np.int32([2, 0, 1]), 2)
+    np.testing.assert_array_equal(out, times(x, w))
 
 
 @triton.jit

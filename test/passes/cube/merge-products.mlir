@@ -68,3 +68,20 @@ func.func @in_place(%a: memref<?xf32>, %b: memref<?xf32>, %n: index) attributes 
   tile.store %product, %a[%at] strides[%n, %c1] : !c, memref<?xf32>
   return
 }
+
+// REMARK: remark: programs' products are not merged: each has many tiles in this loop
+// CHECK-LABEL: @persistent
+// CHECK-NOT: tile.per_block
+func.func @persistent(%a: memref<?xf16>, %out: memref<?xf32>, %n: index, %tiles: i32) attributes {tile.kernel} {
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant dense<0.0> : !c
+  %x = tile.program_id 0
+  %programs = tile.num_programs 0
+  scf.for %t = %x to %tiles step %programs : i32 {
+    %at = arith.index_cast %t : i32 to index
+    %left = tile.load %a[%at] strides[%n, %c1] : memref<?xf16> -> !t
+    %product = tile.dot %left, %left, %zero : !t, !t -> !c
+    tile.store %product, %out[%at] strides[%n, %c1] : !c, memref<?xf32>
+  }
+  return
+}

@@ -165,7 +165,7 @@ def _is_linear(op: ir.OpView, is_partial: list[bool]) -> bool:
 def _split(loop: ir.OpView, program: tile.ProgramIdOp, kernel: ir.OpView) -> _Split | None:
     """If the next iteration is to a program what the nth next program is to it."""
     [body] = blocks_of(loop)
-    if (moved := _moved_by(program.result, loop)) is None:
+    if is_inside(program, loop) or (moved := _moved_by(program.result, loop)) is None:
         return None
     [own] = polynomial(program.result).atoms
 

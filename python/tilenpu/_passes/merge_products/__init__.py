@@ -6,7 +6,7 @@ import functools
 import math
 from dataclasses import dataclass
 
-from tilenpu._analysis.control_flow import FOR_BOUNDS
+from tilenpu._analysis.control_flow import FOR_BOUNDS, enclosing_loop
 from tilenpu._analysis.effects import is_ordered_in_time
 from tilenpu._analysis.hazards import Hazards, accesses_in
 from tilenpu._driver import AliasAware, remark, run_pipeline
@@ -20,6 +20,7 @@ from tilenpu._ir import (
     is_used,
     kernels,
     name_of,
+    producer,
     replace,
     walk,
 )
@@ -61,6 +62,14 @@ class MergeProducts(AliasAware, name="tile-merge-products"):
 def _merge(kernel: ir.OpView) -> None:
     dots = [op for op in walk(kernel) if isinstance(op, tile.DotOp) and tile.CUBE in op.attributes]
     hazards, target = Hazards(kernel), target_of(kernel)
+    [entry] = blocks_of(kernel)
+    # What is copied whole must take its ids from outside, where they are seen and replaced.
+    for op in [op for op in walk(kernel) if isinstance(op, tile.ProgramIdOp)]:
+        if op.operation.block != entry:
+            op.move_before(entry.operations[0])
+    for op in entry.operations:
+        if name_of(op) == "scf.for" and isinstance(producer(op.operands[0]), tile.ProgramIdOp):
+            raise UnmergeableError(op, "each has many tiles in this loop; launch one for each tile")
     work = CubeWork(kernel, hazards)
     _require_free_order(kernel, work, hazards)
     require_plain_crossings(work)
@@ -86,14 +95,11 @@ def _merge(kernel: ir.OpView) -> None:
 def _is_like_a_matmul(kernel: ir.OpView) -> bool:
     """Attention, whose products feed one another through the vector core, gets no remark."""
     ops = list(walk(kernel))
-    crossings = {
-        isinstance(op, tile.LoadOp)
-        for op in ops
-        if isinstance(op, tile.AccessOp) and tile.CUBE in op.attributes and is_crossing(op)
+    crossings = [op for op in ops if isinstance(op, tile.AccessOp) and is_crossing(op)]
+    in_loops = {
+        name_of(op) for op in crossings if tile.CUBE in op.attributes and enclosing_loop(op)
     }
-    dots = sum(isinstance(op, tile.DotOp) for op in ops)
-    has_ids = any(isinstance(op, tile.ProgramIdOp) for op in ops)
-    return has_ids and not (len(crossings) == 2 and dots > 1)
+    return len(in_loops) < 2 and any(isinstance(op, tile.ProgramIdOp) for op in ops)
 
 
 def _require_free_order(kernel: ir.OpView, work: CubeWork, hazards: Hazards) -> None:
@@ -147,7 +153,7 @@ def _leave_vector_work(block: ir.Block, work: CubeWork, ids: Ids) -> None:
     """Makes the kernel's body that of one program in a group, whose products are done."""
     with ir.InsertionPoint.at_block_begin(block):
         nothing = constant(0, "i1")
-    for store in work.stores:
+    for store in (*work.stores, *work.feeds):
         erase(store)
     # Loops may have vector work too, so they stay, and carry a constant in place of each sum.
     for op in reversed(list(walk(block.owner))):

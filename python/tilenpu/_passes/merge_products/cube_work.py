@@ -20,6 +20,7 @@ from tilenpu._ir import (
     long_axes,
     name_of,
     producer,
+    users,
     walk,
 )
 from tilenpu._passes.merge.variation import UnmergeableError
@@ -39,7 +40,7 @@ Sides: TypeAlias = tuple[Side | None, ...]
 """For each axis of a tile, the side along which the programs' tiles lie in a row on it."""
 
 RESULT: Sides = (Side.ROWS, Side.COLUMNS)
-_NEEDS_VECTOR_CORE = "the vector core computes something that this product needs"
+_NOT_SHARED = "a product needs this, which they can neither share nor lay side by side"
 
 
 class CubeWork:
@@ -50,6 +51,8 @@ class CubeWork:
         self.stores = [
             op for op in walk(kernel) if isinstance(op, tile.StoreOp) and tile.CUBE in op.attributes
         ]
+        self.feeds: list[tile.StoreOp] = []
+        """Those of operands that the vector cores prepare. Programs can only share such a one."""
         self.tiles: defaultdict[ir.Value, list[Sides]] = defaultdict(list)
         """An index may serve both rows and columns, so a tile can grow in several ways."""
         self.scalars: set[ir.Value] = set()
@@ -70,6 +73,7 @@ class CubeWork:
             if isinstance(op := producer(value), tile.LoadOp):
                 yield from ((op, sides) for sides in ways)
         yield from ((store, RESULT) for store in self.stores)
+        yield from ((store, whole(store.value)) for store in self.feeds)
 
     def _add_store(self, store: tile.StoreOp) -> None:
         if len(shape_of(store.value)) != len(RESULT):
@@ -79,7 +83,10 @@ class CubeWork:
         self._add_op(store, RESULT)
 
     def _add_op(self, op: ir.OpView, sides: Sides) -> None:
-        self._pending += zip(op.operands, operand_sides(op, sides), strict=True)
+        if is_whole(sides):
+            self._pending += ((value, whole(value)) for value in captured_by(op))
+        else:
+            self._pending += zip(op.operands, operand_sides(op, sides), strict=True)
         for outer in ancestors(op)[1:]:
             if outer == self._kernel or outer in self.structure:
                 break
@@ -93,10 +100,22 @@ class CubeWork:
         if (carried := carried_by_loop(value)) is not None:
             self._pending += ((each, sides) for each in carried)
             return
-        op = value.owner
-        if isinstance(op, tile.LoadOp):
+        if (op := producer(value)) is None:
+            raise UnmergeableError(owner_of(value), "their products are in this loop")
+        if isinstance(op, tile.LoadOp) and is_crossing(op):
+            self._add_feeds(op)
+        else:
             self._require_unchanged(op)
         self._add_op(op, sides)
+
+    def _add_feeds(self, load: tile.LoadOp) -> None:
+        for op in users(load.base):
+            if op == load or op in self.feeds:
+                continue
+            if not isinstance(op, tile.StoreOp) or tile.CUBE in op.attributes:
+                raise UnmergeableError(load, _NOT_SHARED)
+            self.feeds.append(op)
+            self._add_op(op, whole(op.value))
 
     def _add_scalar(self, value: ir.Value) -> None:
         self.scalars.add(value)
@@ -106,19 +125,28 @@ class CubeWork:
             self._pending += ((each, ()) for each in controls_of(owner_of(value)))
         elif op is not None and not isinstance(op, tile.WorkspaceOp):
             if _holds_tiles(op):
-                raise UnmergeableError(op, _NEEDS_VECTOR_CORE)
+                raise UnmergeableError(op, _NOT_SHARED)
             if is_memref(value):
                 raise UnmergeableError(op, "this chooses an array for the cube")
             self._require_unchanged(op)
-            self._pending += ((each, ()) for each in inputs_of(op))
+            self._pending += ((each, ()) for each in captured_by(op))
 
     def _require_unchanged(self, op: ir.OpView) -> None:
         """A group's products run ahead of all else that its programs do."""
         for access in accesses_in([op]):
             if access.base is not None and isinstance(producer(access.base), tile.WorkspaceOp):
-                raise UnmergeableError(op, _NEEDS_VECTOR_CORE)
+                raise UnmergeableError(op, _NOT_SHARED)
             if access.writes or self._hazards.may_be_written(access):
                 raise UnmergeableError(op, "the kernel may write the array that this reads")
+
+
+def whole(value: ir.Value) -> Sides:
+    """For a tile that all programs of a group share, or for a scalar."""
+    return (None,) * (len(shape_of(value)) if is_tile(value) else 0)
+
+
+def is_whole(sides: Sides) -> bool:
+    return all(side is None for side in sides)
 
 
 def is_crossing(op: tile.AccessOp) -> bool:
@@ -151,7 +179,7 @@ def carried_by_loop(value: ir.Value) -> list[ir.Value] | None:
     return [first, body.arguments[1 + position], following, loop.results[position]]
 
 
-def inputs_of(op: ir.OpView) -> list[ir.Value]:
+def captured_by(op: ir.OpView) -> list[ir.Value]:
     """Its operands, and the values from outside that its regions use."""
     if not op.regions:
         return list(op.operands)
@@ -183,11 +211,11 @@ def operand_sides(op: ir.OpView, sides: Sides) -> list[Sides]:
     is_known = isinstance(op, tile.AccessOp | tile.BroadcastOp | tile.ArangeOp)
     if not (is_known or is_elementwise(op) or (len(op.results) == 1 and is_splat(op.result))):
         raise UnmergeableError(op, f"their products need this '{name_of(op)}'")
-    whole = shape_of(op.tile if isinstance(op, tile.AccessOp) else op.result)
+    largest = shape_of(op.tile if isinstance(op, tile.AccessOp) else op.result)
     return [
         tuple(
             side if size == full else None
-            for side, size, full in zip(sides, shape_of(operand), whole, strict=True)
+            for side, size, full in zip(sides, shape_of(operand), largest, strict=True)
         )
         if is_tile(operand)
         else ()

@@ -24,9 +24,9 @@ from tilenpu._passes.merge_products.cube_work import (
     CubeWork,
     Side,
     Sides,
+    captured_by,
     carried_by_loop,
     controls_of,
-    inputs_of,
     is_crossing,
     loose_bound,
     owner_of,
@@ -92,15 +92,15 @@ class Neighbours:
         for op in self._work.structure:
             self._require_same(controls_of(op))
         for op, sides in self._work.accesses():
-            if not (isinstance(op, tile.StoreOp) and is_crossing(op)):
+            if not (op in self._work.stores and is_crossing(op)):
                 self._require_adjacent(op, sides)
         for value, ways in self._work.tiles.items():
             op = producer(value)
             if isinstance(op, tile.ArangeOp):
                 for sides in ways:
                     self._require(op.operands[0], _along(sides, map(Symbolic.of, shape_of(value))))
-            elif op is not None and not op.regions and not isinstance(op, tile.LoadOp):
-                self._require_same(each for each in op.operands if not is_tile(each))
+            elif op is not None and name_of(op) not in ("scf.for", "tile.load"):
+                self._require_same(each for each in captured_by(op) if not is_tile(each))
 
     def _require_adjacent(self, op: tile.AccessOp, sides: Sides) -> None:
         shape = shape_of(op.tile)
@@ -153,7 +153,7 @@ class Neighbours:
         op = owner_of(value)
         if op in self._work.structure and name_of(op) == "scf.for":
             return [*controls_of(op), *(carried_by_loop(value) or ())]
-        return inputs_of(op) if producer(value) else []
+        return captured_by(op) if producer(value) else []
 
     def _with_sources(self, values: Iterable[ir.Value]) -> set[ir.Value]:
         found, pending = set(), list(values)
@@ -171,7 +171,7 @@ class Neighbours:
             self._is_steady[value] = op == self._kernel or not (
                 op in self._work.structure
                 or (is_in_loop and accesses_in([op]))
-                or not all(map(self._steady, inputs_of(op)))
+                or not all(map(self._steady, captured_by(op)))
             )
         return self._is_steady[value]
 

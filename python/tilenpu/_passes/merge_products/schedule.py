@@ -90,6 +90,7 @@ class Schedule:
                 self.length = self._sizes[order[0]]
                 self._along_rows = Expr(constant(self._known_side is Side.ROWS, "i1"))
             widest, tallest = self.by_side(*map(index_expr, shape.programs))
+            widest = widest.minimum(self.length)
             tallest = self._best_height(widest, tallest)
             return [each.value for each in (self.length, self._along_rows, widest, tallest)]
 
@@ -217,12 +218,12 @@ class Schedule:
     def _best_height(self, widest: Expr, tallest: Expr) -> Expr:
         """Tall strips load less, but a small grid would have too few units for all blocks."""
         along, across = self.by_side(*map(index_expr, self._shape.loading))
-        lines, width = self.total.ceil_div(self.length), widest.minimum(self.length)
+        lines = self.total.ceil_div(self.length)
 
         def consider(index: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
             (best, least), height = map(Expr, carried), Expr(index)
             units = (lines.ceil_div(height) * self.length).ceil_div(self._blocks)
-            loading = units * along + units.ceil_div(width) * height * across
+            loading = units * along + units.ceil_div(widest) * height * across
             cycles = loading.maximum(units * height * self._shape.multiplying) + (loading >> 3)
             is_better = cycles.compare("ult", least)
             return [is_better.select(height, best).value, is_better.select(cycles, least).value]

@@ -11,7 +11,14 @@ from tilenpu._analysis.layout import block_elements
 from tilenpu._ir import element_type, name_of, producer, users
 from tilenpu._passes.buffer_instructions import ON_SCALARS
 from tilenpu._passes.cube.capabilities import choosers_of, longest_side
-from tilenpu._passes.merge_products.cube_work import RESULT, CubeWork, Side, Sides, owner_of
+from tilenpu._passes.merge_products.cube_work import (
+    RESULT,
+    CubeWork,
+    Side,
+    Sides,
+    is_crossing,
+    owner_of,
+)
 from tilenpu._targets import Target
 from tilenpu._targets.timing_figures import timing_of
 from tilenpu_dialects import tile
@@ -27,6 +34,7 @@ _MOST_PROGRAMS = 8, 16
 """Along each side. Tiles of 16 rows mostly mean that there are no more."""
 _ROW_COSTS = 1.4
 """How much longer L2 takes for a tile's rows than for their bytes alone."""
+_PREPARED = 4
 _PADDED = 2 * FRACTAL_ROWS
 """No fractal has a longer side."""
 
@@ -59,11 +67,13 @@ def choose_shape(work: CubeWork, sides: Collection[Side], target: Target) -> Sha
     operands = [
         (op.result, way)
         for op, way in work.accesses()
-        if isinstance(op, tile.LoadOp) and ON_SCALARS not in op.attributes
+        if isinstance(op, tile.LoadOp)
+        and tile.CUBE in op.attributes
+        and ON_SCALARS not in op.attributes
     ]
     rate = min(timing.memory.l2_rate / target.cube_cores, timing.dma.to_l1.rate) / _ROW_COSTS
     loading = tuple(
-        round(sum(_bytes(shape_of(value), value) for value, way in operands if side in way) / rate)
+        round(sum(_moved_bytes(value) for value, way in operands if side in way) / rate)
         for side in Side
     )
     multiplying = sum(_cube_cycles(dot, timing.cube.depth_of_f32) for dot in dots)
@@ -92,7 +102,12 @@ def choose_shape(work: CubeWork, sides: Collection[Side], target: Target) -> Sha
 
 
 def _most(work: CubeWork, dots: list[tile.DotOp], side: Side, target: Target) -> int:
-    longest = min(_LONGEST, *(longest_side(target, element_type(dot.lhs)) for dot in dots))
+    longest = min(
+        _LONGEST * (2 if work.feeds else 1),
+        *(longest_side(target, element_type(dot.lhs)) for dot in dots),
+    )
+    if work.feeds and shape_of(dots[0].result)[Side.ROWS] <= FRACTAL_ROWS:
+        return 1  # Decoding has no more rows, and its cores overlap better from program to program.
     starts = map(producer, _starts(work))
     if side is Side.COLUMNS and any(isinstance(op, tile.BroadcastOp) for op in starts):
         longest = min(longest, target.bias_table_size // 4)
@@ -112,6 +127,11 @@ def _starts(work: CubeWork) -> list[ir.Value]:
         for user in users(value)
         if name_of(user) in ("scf.for", "tile.dot")
     ]
+
+
+def _moved_bytes(operand: ir.Value) -> int:
+    """Or as many as would take the time that the vector cores need to prepare it."""
+    return _bytes(shape_of(operand), operand) * (_PREPARED if is_crossing(operand.owner) else 1)
 
 
 def _bytes(shape: list[int], like: ir.Value) -> int:

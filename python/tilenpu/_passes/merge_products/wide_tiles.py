@@ -15,7 +15,6 @@ from tilenpu._ir import (
     constant_of,
     element_type,
     is_splat,
-    is_tile,
     name_of,
     recreate,
     shaped,
@@ -31,6 +30,7 @@ from tilenpu._passes.merge_products.cube_work import (
     CubeWork,
     Sides,
     is_crossing,
+    is_whole,
     loose_bound,
     operand_sides,
 )
@@ -45,7 +45,7 @@ class WideTiles:
 
     def __init__(self, work: CubeWork, shape: Shape) -> None:
         self._work, self._shape = work, shape
-        self._scalars: dict[ir.Value, ir.Value] = {}
+        self._shared: dict[ir.Value, ir.Value] = {}
         self._tiles: dict[tuple[ir.Value, Sides], ir.Value] = {}
         self._workspaces = {
             store: self._workspace(store) for store in work.stores if is_crossing(store)
@@ -96,23 +96,23 @@ class WideTiles:
         elif isinstance(op, tile.StoreOp) and op in self._work.stores:
             self._access(op, RESULT)
         elif isinstance(op, tile.ProgramIdOp):
-            self._scalars[op.result] = self._ids[op.axis]
-        elif isinstance(op, tile.WorkspaceOp):
-            pass
-        elif not self._work.scalars.isdisjoint(op.results):
-            clone(op, self._scalars)
-        elif len(op.results) == 1:
-            for sides in self._work.tiles.get(op.result, ()):
-                self._tiles[op.result, sides] = self._tile(op, sides)
+            self._shared[op.result] = self._ids[op.axis]
+        else:
+            ways = [(each, way) for each in op.results for way in self._work.tiles.get(each, ())]
+            is_shared = op in self._work.feeds or any(is_whole(way) for _, way in ways)
+            if is_shared or not self._work.scalars.isdisjoint(op.results):
+                clone(op, self._shared)
+            for value, sides in (each for each in ways if not is_whole(each[1])):
+                self._tiles[value, sides] = self._tile(op, sides)
 
     def _value(self, value: ir.Value, sides: Sides = ()) -> ir.Value:
-        return self._tiles[value, sides] if is_tile(value) else self._scalars.get(value, value)
+        return self._shared.get(value, value) if is_whole(sides) else self._tiles[value, sides]
 
     def _bind(self, value: ir.Value, sides: Sides, built: ir.Value) -> None:
-        if is_tile(value):
-            self._tiles[value, sides] = built
+        if is_whole(sides):
+            self._shared[value] = built
         else:
-            self._scalars[value] = built
+            self._tiles[value, sides] = built
 
     def _loop(self, op: ir.OpView) -> None:
         [body] = blocks_of(op)
@@ -125,7 +125,7 @@ class WideTiles:
         def iterate(index: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
             for name, attribute in op.attributes.items():
                 index.owner.owner.attributes[name] = attribute
-            self._scalars[body.arguments[0]] = index
+            self._shared[body.arguments[0]] = index
             for (position, sides), value in zip(slots, carried, strict=True):
                 self._bind(body.arguments[1 + position], sides, value)
             self._build_all(list(body.operations))
