@@ -53,6 +53,7 @@ class CallOp(hivm.StructuredOp, dialect=Outlined, name="call"):
         (`updates` `(` $updates^ `:` type($updates) `)`)? (`outs` `(` $dst^ `:` type($dst) `)`)?
         (`overwrites` `=` $overwrites^)? attr-dict (`->` type($result_tensors)^)?"""
     spaces = dict.fromkeys(("src", "updates"), (hivm.AddressSpace.UB, hivm.AddressSpace.GM))
+    writes_without_results = False
 
     @property
     def pipe(self) -> hivm.Pipe:

@@ -75,9 +75,7 @@ def functions(module: ir.Operation) -> list[ir.OpView]:
 
 def walk(root: ir.Operation | ir.OpView, kind: str | type | None = None) -> list[ir.OpView]:
     """The ops nested in `root`, each before those inside it: all, or those of a name or class."""
-    if isinstance(kind, str):
-        return [op for op in _ir.walk(root) if name_of(op) == kind]
-    return [op for op in _ir.walk(root) if isinstance(op, kind or object)]
+    return list(_ir.walk(root)) if kind is None else _ir.find(root, kind)
 
 
 def run_passes(module: ir.Operation, passes: str | Pass | Sequence[str | Pass]) -> None:

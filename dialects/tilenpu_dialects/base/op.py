@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tilenpu_dialects import load_imported
@@ -84,6 +86,10 @@ class Op(ir.OpView):  # type: ignore[misc]
     pure: ClassVar[bool] = False
     # Of an op that is not `pure` and keeps the default `effects`. MLIR leaves such ops in place.
     side_effects: ClassVar[tuple[Effect, ...]] = (Effect.READ, Effect.WRITE)
+    # MLIR is not told its `effects`, and so takes it to do anything.
+    is_opaque: ClassVar[bool] = False
+    # If it has no results, it writes memory.
+    writes_without_results: ClassVar[bool] = False
     # The vendor's generic form has a region that follows from the rest, as linalg's named ops do.
     has_implied_body: ClassVar[bool] = False
     # Fields that come first, where the order of declaration is not the one needed.
@@ -222,7 +228,7 @@ class Op(ir.OpView):  # type: ignore[misc]
         ir.DynamicOpTrait.attach(cls.OPERATION_NAME, _Verifier)
         if cls.pure:
             ext.Pure.attach(cls.OPERATION_NAME)
-        elif cls.effects is not Op.effects:
+        elif cls.effects is not Op.effects and not cls.is_opaque:
             _EffectsModel.attach(cls.OPERATION_NAME)
 
 
@@ -284,14 +290,29 @@ class _Verifier:
         return True
 
 
+_ROUGHLY = ContextVar("rough effects", default=False)
+
+
+@contextmanager
+def rough_effects() -> Iterator[None]:
+    """For MLIR's passes that ask only whether an op writes, which is quicker to say than what."""
+    token = _ROUGHLY.set(True)
+    try:
+        yield
+    finally:
+        _ROUGHLY.reset(token)
+
+
 class _EffectsModel(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
     @staticmethod
     def get_effects(op: Op, effects: Any) -> None:
-        operands, uses = list(op.operands), op.op_operands
+        if op.writes_without_results and _ROUGHLY.get() and not op.operation.results:
+            effects.append(_EFFECTS[Effect.WRITE], None)
+            return
         for effect, value in op.effects():
             target = value
             if value is not None and effect is not Effect.ALLOCATE:
-                target = uses[operands.index(value)]
+                target = op.op_operands[list(op.operands).index(value)]
             effects.append(_EFFECTS[effect], target)
 
 

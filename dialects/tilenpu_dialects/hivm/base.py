@@ -77,6 +77,8 @@ class StructuredOp(HIVMOp):
 
     result_tensors = Results(types.TENSOR, mixed=1)
 
+    writes_without_results = True
+
     # The field that holds the outputs.
     output_field: ClassVar[str] = "dst"
     # The legal element types of `typed_field`; empty for any.

@@ -44,7 +44,7 @@ class PointerCastOp(HIVMOp, name="hir.pointer_cast"):
     format = "`(` $addrs `)` (`[` $dynamic_sizes^ `]`)? attr-dict `:` type($result)"
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
-        return [(Effect.ALLOCATE, self.result)]
+        return [(Effect.ALLOCATE, self.operation.result)]
 
     def verify_op(self) -> None:
         require(self.addrs, "needs an address")

@@ -92,6 +92,8 @@ class PipeBarrierOp(HIVMOp, name="hir.pipe_barrier"):
     TICKET: ClassVar[str] = "tilenpu.ticket"
     """Marks a stage of the vector cores' ticket lock, which no access may be moved across."""
 
+    is_opaque = True
+
     @property
     def core_type(self) -> CoreType:
         return CoreType.VECTOR if self.TICKET in self.attributes else self.pipe.core_type

@@ -24,9 +24,8 @@ _OPS = re.compile(
 _KEYWORD_ATTRIBUTE = re.compile(r'(#\w+\.[\w.]+)<"([^"]*)">')
 _ONE_LINE_OP = re.compile(r"\(([^)\n]*)\)(?! \()([^\n]*)")
 _LOCATION_ALIAS = re.compile(r" loc\(#loc\d*\)$")
-_LOCATIONS = re.compile(
-    rf'({STRING})|\n#loc\d* = [^\n]*| loc\((?:{STRING}|[^()"]|\((?:{STRING}|[^()"])*+\))*+\)'
-)
+_ALIASES = re.compile(r"\n#loc\d* = [^\n]*| loc\(#loc\d*\)(?=\n)")
+_LOCATIONS = re.compile(rf'({STRING})| loc\((?:{STRING}|[^()"]|\((?:{STRING}|[^()"])*+\))*+\)')
 # MLIR escapes this character wherever it prints one.
 _OPERAND = "\0"
 
@@ -44,7 +43,13 @@ def print_op(op: ir.Operation | ir.OpView, generic: bool = False, locations: boo
 
 def without_locations(text: str) -> str:
     """What `print_op` gives for a module, from what it gave with `locations`."""
-    return _LOCATIONS.sub(lambda match: match[1] or "", f"\n{text}")[1:]
+    # Nearly all are aliases. No string hides one at the end of a line, as MLIR escapes newlines.
+    lines = _ALIASES.sub("", f"\n{text}").split("\n")[1:]
+    return "\n".join(map(_without_location, lines))
+
+
+def _without_location(line: str) -> str:
+    return _LOCATIONS.sub(lambda match: match[1] or "", line) if " loc(" in line else line
 
 
 def show(thing: object) -> str:

@@ -15,6 +15,9 @@ _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.cast", "hiv
 ALTERNATES = "tilenpu.alternates"
 """Marks a select of two buffers whose condition holds in the odd iterations of its loop."""
 
+ADDRESSED = hivm.PointerCastOp, memref_ext.AllocWorkspaceOp
+"""The ops that `addresses_of` knows."""
+
 
 class Aliases:
     """Traces each memref of a function to its roots: arguments, allocations and pointer casts."""

@@ -9,11 +9,11 @@ from tilenpu._ir import (
     before,
     build,
     element_type,
+    find,
     is_used,
     producer,
     replace,
     shaped,
-    walk,
 )
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -44,7 +44,7 @@ def _as_views(op: tile.ReshapeOp) -> ir.Value:
 
 def lower_reshapes(kernel: ir.OpView) -> None:
     """The rules reshape freely. Most of those reshapes cancel."""
-    reshapes = [op for op in walk(kernel) if isinstance(op, tile.ReshapeOp)]
+    reshapes = find(kernel, tile.ReshapeOp)
     for op in reshapes:
         if isinstance(earlier := producer(op.source), tile.ReshapeOp):
             op.source = earlier.source

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -127,10 +127,12 @@ def _run_ours(step: Pass | VendorPass, module: ir.Operation) -> None:
 
 
 def _run_upstream(pipeline: str, module: ir.Operation) -> None:
+    from tilenpu_dialects.base.op import rough_effects
+
     is_reusable = set(pipeline.split(",")) <= _STATELESS
     new_manager = _kept_pass_manager if is_reusable else _pass_manager
     manager = new_manager(f"{module.name}({pipeline})", module.context)
-    with _mlir_diagnostics():
+    with _mlir_diagnostics(), rough_effects() if is_reusable else nullcontext():
         manager.run(module)
 
 

@@ -13,10 +13,10 @@ from tilenpu._ir import (
     blocks_of,
     clone,
     constant_of,
+    find,
     is_used,
     name_of,
     producer,
-    walk,
 )
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu_dialects import erase, hivm
@@ -34,7 +34,7 @@ def raise_launches(module: ir.Operation) -> None:
     symbols = ir.SymbolTable(module)
     launched: dict[str, ir.OpView] = {}
     for kernel in (op for op in ops if name_of(op) == "func.func"):
-        launches = [op for op in walk(kernel) if name_of(op) == LAUNCH]
+        launches = find(kernel, LAUNCH)
         for launch in launches:
             if launch.kernel not in launched:
                 launched[launch.kernel] = _take_function(launch, symbols)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tilenpu._hivm.abi import Entries, runs_on_cube
 from tilenpu._hivm.functions import function_name, functions_of
 from tilenpu._hivm.launches import LAUNCH
-from tilenpu._ir import element_type, name_of, walk
+from tilenpu._ir import element_type, find, name_of, walk
 from tilenpu._support.diagnostics import Diagnostic, trace_of
 from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_of
@@ -20,11 +20,7 @@ def require_legal(module: ir.Operation, entries: Entries) -> None:
     """Raises CompileError at the first op that the module's chip cannot run."""
     target, functions = target_of(module), {function_name(f): f for f in functions_of(module)}
     for entry in entries.functions:
-        for op in (
-            op
-            for op in walk(entry)
-            if isinstance(op, hivm.StructuredOp) or name_of(op) in (LAUNCH, "func.call")
-        ):
+        for op in find(entry, hivm.StructuredOp, LAUNCH, "func.call"):
             if lack := next(_lacks(op, target, functions), None):
                 raise CompileError.at(op, f"'{name_of(op)}' cannot run: {target.name} {lack}")
             if path := _direct_path(op):

@@ -8,11 +8,18 @@ from typing import TypeAlias
 
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.base import Effect
+from tilenpu_dialects.base.op import Op
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 Rule: TypeAlias = Callable[[ir.OpView], "ir.Value | Sequence[ir.Value] | None"]
 """Builds what replaces an op's results, or returns None, having built nothing, to leave it."""
+
+_ADVANCE = ir.WalkResult.ADVANCE
+_leaves: set[type] = set()
+"""Classes of ops that never have regions. Asking an op takes longer."""
+_matches: dict[tuple[str | type, ...], dict[str, bool]] = {}
+"""For the kinds that `find` was asked for, which names are of them."""
 
 PROGRAM_LOOP = "tilenpu.program_loop"
 """Marks the loop in which a block runs its share of the grid's programs."""
@@ -36,8 +43,42 @@ def walk(op: ir.Operation | ir.OpView) -> Iterator[ir.OpView]:
     pending = _children(op)[::-1]
     while pending:
         yield (nested := pending.pop())
-        if nested.regions:
+        if type(nested) not in _leaves and _has_regions(nested):
             pending += reversed(_children(nested))
+
+
+def _has_regions(op: ir.OpView) -> bool:
+    if op.regions:
+        return True
+    # Our ops have as many as their class declares, and so do upstream's that say so.
+    declared = (
+        vars(kind).get("_ODS_REGIONS") for kind in type(op).__mro__ if kind is not ir.OpView
+    )
+    if isinstance(op, Op) or (0, True) in declared:
+        _leaves.add(type(op))
+    return False
+
+
+def find(root: ir.Operation | ir.OpView, *kinds: str | type) -> list[ir.OpView]:
+    """The ops of these names or classes among those of `walk`, which is slower as it views each."""
+    found: list[ir.OpView] = []
+    matches = _matches.setdefault(kinds, {})
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if (is_match := matches.get(name := op.name)) is None:
+            is_match = any(
+                name == k if isinstance(k, str) else isinstance(op.opview, k) for k in kinds
+            )
+            # An op may be given its class later.
+            if type(op.opview) is not ir.OpView:
+                matches[name] = is_match
+        if is_match and op != outermost:
+            found.append(op.opview)
+        return _ADVANCE
+
+    outermost = root.operation
+    outermost.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
 
 
 def _children(op: ir.Operation | ir.OpView) -> list[ir.OpView]:
@@ -64,7 +105,7 @@ def kernels(module: ir.Operation) -> list[ir.OpView]:
 
 
 def name_of(op: ir.Operation | ir.OpView | None) -> str:
-    name: str = "" if op is None else op.operation.name
+    name: str = getattr(op, "OPERATION_NAME", "") or ("" if op is None else op.operation.name)
     return name
 
 
@@ -261,7 +302,7 @@ def erase_dead_ops(root: ir.Operation | ir.OpView) -> None:
         for op in reversed(list(block.operations)):
             if is_dead(op):
                 erase(op)
-            elif op.regions:
+            elif type(op) not in _leaves and _has_regions(op):
                 erase_dead_ops(op)
 
 
@@ -325,7 +366,7 @@ def rewrite(root: ir.Operation | ir.OpView, rule: Rule) -> None:
             if values is not None:
                 replace(op, values)
                 pending += reversed(built)
-            elif op.regions:
+            elif type(op) not in _leaves and _has_regions(op):
                 pending += reversed(_children(op))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilenpu._builders.elements import after_atomic
 from tilenpu._driver import Pass, remark
-from tilenpu._ir import before, is_used, kernels, replace, walk
+from tilenpu._ir import before, find, is_used, kernels, replace
 from tilenpu._ir.arith import Expr, known
 from tilenpu._ir.shapes import elements
 from tilenpu._ir.tickets import Ticket
@@ -27,7 +27,7 @@ class ExpandAtomics(Pass, name="tile-expand-atomics"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            for op in [op for op in walk(kernel) if isinstance(op, tile.AtomicOp)]:
+            for op in find(kernel, tile.AtomicOp):
                 if (is_used(op.result) or not has_atomic_dma(op)) and _is_spread_out(op):
                     remark(op, f"this runs under a lock: {LACKS_ATOMIC_DMA}")
                     with before(op):

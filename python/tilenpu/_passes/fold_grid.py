@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilenpu._driver import Pass, option
 from tilenpu._hivm.entry import add_launch_arguments, placed_cores
-from tilenpu._ir import CARRIES_PROGRAM, PROGRAM_LOOP, blocks_of, kernels, replace, walk
+from tilenpu._ir import CARRIES_PROGRAM, PROGRAM_LOOP, blocks_of, find, kernels, replace
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.program_order import Order, choose_order, place_of
@@ -31,7 +31,7 @@ class FoldGrid(Pass, name="tile-fold-grid"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            if not any(isinstance(op, tile.GridBarrierOp) for op in walk(kernel)):
+            if not find(kernel, tile.GridBarrierOp):
                 _limit_blocks(kernel)
             order = choose_order(kernel) if self.reorder else None
             _loop_over_programs(kernel, add_launch_arguments(kernel), order)
@@ -66,7 +66,7 @@ def _loop_over_programs(kernel: ir.OpView, grid: list[ir.Value], order: Order | 
     next_program = programs.operations[-1]
     for op in body:
         op.move_before(next_program)
-    for op in [op for op in walk(kernel) if isinstance(op, tile.GridOp)]:
+    for op in find(kernel, tile.GridOp):
         replace(op, ids[op.axis].value if isinstance(op, tile.ProgramIdOp) else grid[op.axis])
 
 

@@ -11,13 +11,13 @@ from tilenpu._ir import (
     before,
     clone,
     erase_dead_ops,
+    find,
     is_elementwise,
     is_inside,
     is_tile,
     kernels,
     name_of,
     producer,
-    walk,
 )
 from tilenpu._ir.shapes import elements
 from tilenpu._targets import target_of
@@ -42,7 +42,7 @@ class HoistMasks(Pass, name="tile-hoist-masks"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            selections = [op for op in walk(kernel) if name_of(op) == "arith.select"]
+            selections = find(kernel, "arith.select")
             room, hoisted = 8 * target_of(kernel).ub_size // _SHARE_OF_UB, False
             for mask in dict.fromkeys(op.operands[0] for op in selections):
                 if is_tile(mask) and elements(mask) <= room and _hoist(mask):

@@ -11,6 +11,7 @@ from tilenpu._ir import (
     before,
     broadcast,
     erase_dead_ops,
+    find,
     is_elementwise,
     is_tile,
     kernels,
@@ -60,7 +61,7 @@ class KeepScalarsInTiles(Pass, name="tile-keep-scalars-in-tiles"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            scalars = [op.result for op in walk(kernel) if _is_extraction(op)]
+            scalars = [op.result for op in find(kernel, "tensor.extract") if _is_extraction(op)]
             if not scalars or not (target_of(kernel).registers or _suit_instructions(scalars)):
                 continue
             while slots := _slots_to_change(kernel):

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._driver import Pass
 from tilenpu._hivm.abi import entries_of
-from tilenpu._ir import blocks_of, is_memref, walk
+from tilenpu._ir import blocks_of, find, is_memref
 from tilenpu._targets import target_of
 from tilenpu_dialects import hacc, hivm
 from tilenpu_dialects.mlir import ir
+
+_RELEVANT = hivm.CrossCoreFlagOp, hivm.SyncBlockOp, hivm.SetFFTSBaseAddrOp, hivm.SetMaskNormOp
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class InitEntryKernel(Pass, name="hivm-init-entry-kernel"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in entries_of(module).functions:
-            body, kinds = blocks_of(kernel)[0], set(map(type, walk(kernel)))
+            body, kinds = blocks_of(kernel)[0], set(map(type, find(kernel, *_RELEVANT)))
             if dynamic := [is_memref(a) and not a.type.has_static_shape for a in body.arguments]:
                 flags = f"dense<{str(dynamic).lower()}> : vector<{len(dynamic)}xi1>"
                 kernel.attributes["func_dyn_memref_args"] = ir.Attribute.parse(flags)

@@ -9,12 +9,12 @@ from tilenpu._ir import (
     before,
     clone,
     erase_dead_ops,
+    find,
     is_elementwise,
     is_splat,
     is_tile,
     kernels,
     producer,
-    walk,
 )
 from tilenpu._ir.arith import Expr
 from tilenpu._passes.buffer_instructions import ON_SCALARS, SHORTEST_DMA_ROW
@@ -43,7 +43,7 @@ class ComputeRowsOnScalars(Pass, name="tile-compute-rows-on-scalars"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            accesses = [op for op in walk(kernel) if isinstance(op, tile.AccessOp)]
+            accesses = find(kernel, tile.AccessOp)
             if sum(map(_mark_addresses, accesses)):
                 erase_dead_ops(kernel)
 

@@ -13,12 +13,12 @@ from tilenpu._ir import (
     before,
     build,
     element_type,
+    find,
     is_tile,
     is_used,
     name_of,
     producer,
     replace,
-    walk,
 )
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.control import loop_nest, when
@@ -40,7 +40,7 @@ class Decompose(Pass, name="hivm-decompose-op"):
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            for op in list(walk(function)):
+            for op in find(function, hivm.CreateSyncBlockLockOp, hivm.StructuredOp, hivm.AtomicOp):
                 if isinstance(op, hivm.CreateSyncBlockLockOp):
                     _place_lock(function, op)
                 elif isinstance(op, hivm.AtomicOp):

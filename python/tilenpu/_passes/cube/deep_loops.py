@@ -19,6 +19,7 @@ from tilenpu._ir import (
     blocks_of,
     constant_of,
     element_type,
+    find,
     is_inside,
     is_tile,
     is_used,
@@ -124,7 +125,7 @@ class DeepenLoops(Pass, name="tile-deepen-loops"):
 
 
 def _bytes_loaded(parent: ir.OpView) -> int:
-    loads = (op for op in walk(parent) if isinstance(op, tile.LoadOp))
+    loads = find(parent, tile.LoadOp)
     operands = (
         op for op in loads if tile.CUBE in op.attributes and ON_SCALARS not in op.attributes
     )

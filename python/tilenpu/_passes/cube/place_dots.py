@@ -16,6 +16,7 @@ from tilenpu._ir import (
     constant,
     element_type,
     erase_dead_ops,
+    find,
     is_inside,
     is_tile,
     kernels,
@@ -58,7 +59,7 @@ class PlaceDots(AliasAware, name="tile-place-dots"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            if not any(isinstance(op, tile.DotOp) for op in walk(kernel)):
+            if not find(kernel, tile.DotOp):
                 continue
             rewrite(kernel, normalize_dots)
             erase_dead_ops(kernel)

@@ -16,6 +16,7 @@ from tilenpu._hivm.functions import device_functions
 from tilenpu._ir import (
     before,
     build,
+    find,
     is_memref,
     is_splat,
     is_tile,
@@ -70,8 +71,8 @@ class Bufferize(Pass, name="hivm-bufferize"):
 
 
 def _branch_instead_of_select(function: ir.OpView) -> None:
-    for op in list(walk(function)):
-        if name_of(op) == "arith.select" and is_tile(op.result) and not is_tile(op.operands[0]):
+    for op in find(function, "arith.select"):
+        if is_tile(op.result) and not is_tile(op.operands[0]):
             with before(op):
                 replace(op, _choose(*op.operands))
 

@@ -6,12 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tilenpu._analysis.aliases import Aliases, addresses_of, strip_reshapes
+from tilenpu._analysis.aliases import ADDRESSED, Aliases, addresses_of, strip_reshapes
 from tilenpu._analysis.control_flow import is_loop, slots_of
 from tilenpu._analysis.layout import byte_size
 from tilenpu._analysis.liveness import Interval, Timeline
 from tilenpu._analysis.pipes import pipe_accesses, reusable_sources
-from tilenpu._ir import constant_of, is_memref, name_of, producer, walk
+from tilenpu._ir import constant_of, find, is_memref, name_of, producer
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import hivm, memref_ext
 from tilenpu_dialects.mlir import ir
@@ -120,7 +120,7 @@ def _refuse_escapes(loop: ir.OpView, aliases: Aliases, buffers: dict[ir.Value, B
 def reserved_bytes(function: ir.OpView) -> Counter[hivm.AddressSpace | None]:
     """How much of each memory lies below the end of a buffer that already has an address."""
     reserved: Counter[hivm.AddressSpace | None] = Counter()
-    for op in walk(function):
+    for op in find(function, *ADDRESSED):
         for address in map(constant_of, addresses_of(op)):
             if address is not None and (type := op.result.type).has_static_shape:
                 reserved |= {hivm.space_of(type): int(address) + byte_size(type)}

@@ -11,6 +11,7 @@ from tilenpu._analysis.pipes import reusable_sources
 from tilenpu._ir import (
     before,
     clone,
+    find,
     is_memref,
     is_tile,
     is_used,
@@ -35,13 +36,11 @@ def _reshapes_behind(value: ir.Value) -> list[ir.Value]:
 
 def repeat_fills(function: ir.OpView) -> None:
     """Gives each loop, and each insertion, a fill of its own to overwrite."""
-    for op in list(walk(function)):
+    for op in find(function, "scf.for", "tensor.insert_slice"):
         if name_of(op) == "scf.for":
             overwritten = [slot.sources[0] for slot in slots_of(op)]
-        elif name_of(op) == "tensor.insert_slice":
-            overwritten = [Use(op, 1)]
         else:
-            continue
+            overwritten = [Use(op, 1)]
         for use in (use for use in overwritten if is_tile(use.value)):
             chain = _reshapes_behind(use.value)
             fill = producer(chain[-1])

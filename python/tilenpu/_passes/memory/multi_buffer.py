@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tilenpu._analysis.aliases import addresses_of
+from tilenpu._analysis.aliases import ADDRESSED, addresses_of
 from tilenpu._analysis.control_flow import enclosing_loop
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions
-from tilenpu._ir import after, before, blocks_of, name_of, replace, users, walk
+from tilenpu._ir import after, before, blocks_of, find, name_of, replace, users
 from tilenpu._ir.arith import Expr
 from tilenpu._passes.memory.buffers import Buffer, find_buffers
 from tilenpu._support.errors import UnsupportedError
@@ -85,19 +85,23 @@ class EnableMultiBuffer(Pass, name="hivm-enable-multi-buffer"):
     """
 
     def run(self, module: ir.Operation) -> None:
-        for op in list(walk(module)):
+        parities: dict[ir.Block, Expr] = {}
+        for op in find(module, *ADDRESSED):
             if len(addresses_of(op)) > 1:
                 with before(op):
-                    replace(op, [_alternate(op)])
+                    replace(op, [_alternate(op, parities)])
 
 
-def _alternate(op: ir.OpView) -> ir.Value:
+def _alternate(op: ir.OpView, parities: dict[ir.Block, Expr]) -> ir.Value:
+    """`parities` are those that earlier ops of each block have computed."""
     loop, addresses = enclosing_loop(op), addresses_of(op)
     if loop is None or name_of(loop) != "scf.for" or len(addresses) != _COPIES:
         raise UnsupportedError.at(op, "a buffer can only alternate two addresses in an scf.for")
     field = "addrs" if isinstance(op, hivm.PointerCastOp) else "offset"
     even, odd = (op.rebuild(**{field: [address]}, result=op.result.type) for address in addresses)
-    return is_odd_iteration(loop).select(Expr(odd.result), Expr(even.result)).value
+    if (block := op.operation.block) not in parities:
+        parities[block] = is_odd_iteration(loop)
+    return parities[block].select(Expr(odd.result), Expr(even.result)).value
 
 
 def is_odd_iteration(loop: ir.OpView) -> Expr:

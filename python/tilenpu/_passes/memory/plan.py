@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tilenpu._analysis.layout import is_dense
 from tilenpu._driver import Pass, option, remark
 from tilenpu._hivm.functions import device_functions, function_name
-from tilenpu._ir import before, blocks_of, constant, name_of, replace, users, walk
+from tilenpu._ir import before, blocks_of, constant, find, name_of, replace, users
 from tilenpu._ir.room import could_need_less
 from tilenpu._passes.memory import banks
 from tilenpu._passes.memory.buffers import Buffer, find_buffers, reserved_bytes
@@ -53,7 +53,7 @@ def _memories(function: ir.OpView) -> dict[hivm.AddressSpace, _Memory]:
 
 def _calls_threads(function: ir.OpView) -> bool:
     simt = set(map(function_name, filter(hivm.is_simt_function, blocks_of(function.parent)[0])))
-    calls = (op for op in walk(function) if isinstance(op, outlined.CallOp))
+    calls = find(function, outlined.CallOp)
     return bool(simt) and any(op.callee in simt for op in calls)
 
 

@@ -13,7 +13,7 @@ from tilenpu._hivm.functions import (
     host_constant_function,
     update_signature,
 )
-from tilenpu._ir import before, blocks_of, build, constant_of, replace, walk
+from tilenpu._ir import before, blocks_of, build, constant_of, find, replace
 from tilenpu._ir.arith import Expr
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects import erase, hacc, hivm, memref_ext
@@ -56,7 +56,7 @@ class LowerWorkspace(Pass, name="hivm-lower-workspace"):
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            ops = [op for op in walk(function) if isinstance(op, memref_ext.AllocWorkspaceOp)]
+            ops = find(function, memref_ext.AllocWorkspaceOp)
             for op in ops:
                 with before(op):
                     replace(op, [_view(op, function)])

@@ -10,7 +10,7 @@ from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._driver import AliasAware, option, remark
 from tilenpu._hivm.abi import MERGES_FROM
 from tilenpu._hivm.entry import placed_cores
-from tilenpu._ir import ancestors, append_block, blocks_of, is_used, kernels, name_of, walk
+from tilenpu._ir import ancestors, append_block, blocks_of, find, is_used, kernels, name_of, walk
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.room import MERGED_ELEMENTS
 from tilenpu._passes.merge.choice import Merge, choose, is_small
@@ -58,7 +58,7 @@ class MergePrograms(AliasAware, name="tile-merge-programs"):
     def _merge(self, kernel: ir.OpView) -> bool:
         if placed_cores(kernel) is not hivm.FuncCoreType.AIV:
             return False
-        ids = [op for op in walk(kernel) if isinstance(op, tile.ProgramIdOp)]
+        ids = find(kernel, tile.ProgramIdOp)
         if not ids or not is_small(kernel, self.most_elements):
             return False
         hazards, target = Hazards(kernel), target_of(kernel)

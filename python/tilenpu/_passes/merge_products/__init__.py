@@ -17,6 +17,7 @@ from tilenpu._ir import (
     blocks_of,
     constant,
     erase_dead_ops,
+    find,
     is_used,
     kernels,
     name_of,
@@ -60,7 +61,7 @@ class MergeProducts(AliasAware, name="tile-merge-products"):
 
 
 def _merge(kernel: ir.OpView) -> None:
-    dots = [op for op in walk(kernel) if isinstance(op, tile.DotOp) and tile.CUBE in op.attributes]
+    dots = [op for op in find(kernel, tile.DotOp) if tile.CUBE in op.attributes]
     hazards, target = Hazards(kernel), target_of(kernel)
     [entry] = blocks_of(kernel)
     # What is copied whole must take its ids from outside, where they are seen and replaced.

@@ -14,6 +14,7 @@ from tilenpu._ir import (
     before,
     blocks_of,
     element_type,
+    find,
     is_elementwise,
     is_tile,
     kernels,
@@ -63,7 +64,7 @@ class _Hoister:
         return Hazards(self._kernel)
 
     def run(self) -> None:
-        for loop in [op for op in walk(self._kernel) if name_of(op) == "scf.for"][::-1]:
+        for loop in find(self._kernel, "scf.for")[::-1]:
             if ops := self._choose(loop):
                 if self._room and any(is_tile(value) for op in ops for value in op.results):
                     self._kernel.attributes[HOISTED] = ir.UnitAttr.get()

@@ -23,11 +23,11 @@ from tilenpu._ir import (
     constant,
     element_type,
     erase_dead_ops,
+    find,
     kernels,
     long_axes,
     replace,
     reshape,
-    walk,
 )
 from tilenpu._ir.arith import Expr, Index, dot, index_expr, index_value, known, to_index
 from tilenpu._ir.control import carrying_while, either, loop, loop_nest, when
@@ -64,7 +64,7 @@ class CopyRuns(Pass, name="tile-copy-runs"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            gathers = [op for op in walk(kernel) if _is_candidate(op)]
+            gathers = [op for op in find(kernel, tile.LoadOp, tile.StoreOp) if _is_candidate(op)]
             if placed_cores(kernel) is not hivm.FuncCoreType.AIV:
                 # A product's operand that wraps has two copies already, and is seldom gathered.
                 gathers = [op for op in gathers if len(long_axes(shape_of(op.tile))) == 1]

@@ -19,6 +19,7 @@ from tilenpu._ir import (
     clone,
     constant_of,
     element_type,
+    find,
     kernels,
     name_of,
     only_element,
@@ -27,7 +28,6 @@ from tilenpu._ir import (
     reshape,
     shaped,
     splat,
-    walk,
 )
 from tilenpu._ir.arith import Expr, Index, index_expr, index_value
 from tilenpu._ir.control import branch
@@ -60,7 +60,7 @@ class GatherOnChip(AliasAware, name="tile-gather-on-chip"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            loads = list(filter(_is_gather, walk(kernel)))
+            loads = list(filter(_is_gather, find(kernel, tile.LoadOp)))
             if loads and placed_cores(kernel) is hivm.FuncCoreType.AIV:
                 hazards = Hazards(kernel)
                 for op in [op for op in loads if not hazards.may_be_written(*accesses_in([op]))]:

@@ -17,6 +17,7 @@ from tilenpu._ir import (
     constant_of,
     element_type,
     erase_dead_ops,
+    find,
     is_elementwise,
     is_splat,
     is_tile,
@@ -94,7 +95,7 @@ def _gives_undefined_elements(op: ir.OpView) -> bool:
 
 def _define_masked_elements(kernel: ir.OpView) -> None:
     """The test branches on every element, also on those that a select or a mask drops later."""
-    for op in [op for op in walk(kernel) if isinstance(op, tile.LoadOp) and op.other is None]:
+    for op in [op for op in find(kernel, tile.LoadOp) if op.other is None]:
         if _is_partial(op):
             with before(op):
                 zero = constant(0, element_type(op.result))

@@ -8,7 +8,7 @@ from tilenpu._builders import memrefs
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions, function_name, runs_on_vector_pipe
 from tilenpu._hivm.launches import raise_launches
-from tilenpu._ir import before, blocks_of, element_type, is_memref, name_of, walk
+from tilenpu._ir import before, blocks_of, element_type, find, is_memref
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects import erase, outlined
 from tilenpu_dialects.mlir import ir
@@ -29,7 +29,7 @@ class RaiseCalls(Pass, name="hivm-raise-calls"):
         for callee in callees.values():
             callee.attributes[outlined.FUNCTION] = ir.UnitAttr.get()
         for function in device_functions(module) if callees else ():
-            for op in [op for op in walk(function) if name_of(op) == "func.call"]:
+            for op in find(function, "func.call"):
                 if op.attributes["callee"].value in callees and not len(op.results):
                     _raise(op)
 
@@ -57,7 +57,7 @@ class LowerOutlinedCalls(Pass, name="hivm-lower-outlined-calls"):
             return
         called = set()
         for function in device_functions(module):
-            for op in [op for op in walk(function) if isinstance(op, outlined.CallOp)]:
+            for op in find(function, outlined.CallOp):
                 called.add(op.callee)
                 _lower(op, callees[op.callee])
         for name, callee in callees.items():

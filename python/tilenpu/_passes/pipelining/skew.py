@@ -10,7 +10,7 @@ from tilenpu._analysis.aliases import ALTERNATES, Aliases
 from tilenpu._analysis.control_flow import inputs_of, terminator
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import mixed_functions
-from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, name_of, replace, walk
+from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, find, replace
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.memory.buffers import is_allocation
@@ -38,7 +38,7 @@ class PipelineCores(AliasAware, name="hivm-pipeline-cores"):
     def run(self, module: ir.Operation) -> None:
         for function in mixed_functions(module):
             aliases = Aliases(function)
-            loops = [op for op in walk(function) if name_of(op) == "scf.for"]
+            loops = find(function, "scf.for")
             # No two that qualify are nested: the outer one would hold an op with both cores.
             staged = [
                 (loop, work)

@@ -32,6 +32,7 @@ from tilenpu._ir import (
     constant_of,
     element_type,
     erase_dead_ops,
+    find,
     is_elementwise,
     is_inside,
     is_splat,
@@ -81,7 +82,7 @@ class WidenSteps(Pass, name="tile-widen-steps"):
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module) if self.most != 1 else ():
-            loops = [op for op in walk(kernel) if name_of(op) == "scf.for" and _prepares(op)]
+            loops = [op for op in find(kernel, "scf.for") if _prepares(op)]
             if (steps := max((self._widen(loop) for loop in loops), default=1)) > 1:
                 i64 = ir.IntegerType.get_signless(64)
                 kernel.attributes[MERGED_STEPS] = ir.IntegerAttr.get(i64, steps)

@@ -14,6 +14,7 @@ from tilenpu._ir import (
     ancestors,
     before,
     blocks_of,
+    find,
     inline,
     name_of,
     ops_after,
@@ -58,7 +59,7 @@ class LockAtomics(AliasAware, name="hivm-lock-atomics"):
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            atomics = [op for op in walk(function) if _is_scalar_atomic(op)]
+            atomics = list(filter(_is_scalar_atomic, find(function, *SCALAR_ATOMICS)))
             for nest in dict.fromkeys(scalar_nests_around(op)[-1] for op in atomics):
                 _enclose(nest)
             for op in atomics:
@@ -82,7 +83,7 @@ def _enclose(op: ir.OpView) -> None:
 
 
 def _barriers(function: ir.OpView, stage: Ticket) -> list[ir.OpView]:
-    barriers = (op for op in walk(function) if isinstance(op, hivm.PipeBarrierOp))
+    barriers = find(function, hivm.PipeBarrierOp)
     return [op for op in barriers if ticket_of(op) is stage]
 
 
@@ -156,7 +157,7 @@ def _take_tickets(function: ir.OpView) -> None:
 
 def _take_turns(function: ir.OpView) -> None:
     marks = _barriers(function, Ticket.INSIDE) + _barriers(function, Ticket.LEAVING)
-    if any(isinstance(op, hivm.GetSubBlockIdxOp) for op in walk(function)):
+    if find(function, hivm.GetSubBlockIdxOp):
         message = "two vector cores of a block can share an atomic only with 'tilenpu.max_blocks'"
         raise UnsupportedError.at(marks[0], message)
     body = blocks_of(function)[0]

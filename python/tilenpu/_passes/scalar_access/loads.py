@@ -8,7 +8,7 @@ from tilenpu._analysis.control_flow import may_poll
 from tilenpu._analysis.effects import accesses
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import device_functions
-from tilenpu._ir import before, name_of, walk
+from tilenpu._ir import before, find
 from tilenpu._passes.scalar_access.arrays import Array, Arrays, may_meet
 from tilenpu._passes.scalar_access.elements import in_global_memory, scalar_nests_around
 from tilenpu_dialects import hivm
@@ -27,7 +27,7 @@ class InvalidateScalarCache(AliasAware, name="hivm-invalidate-scalar-cache"):
 
     def run(self, module: ir.Operation) -> None:
         kernels = device_functions(module)
-        loads = {kernel: list(filter(_is_global_load, walk(kernel))) for kernel in kernels}
+        loads = {k: list(filter(_is_global_load, find(k, "memref.load"))) for k in kernels}
         if not any(loads.values()):
             return
         arrays = {kernel: Arrays(kernel) for kernel in kernels}
@@ -48,4 +48,4 @@ class InvalidateScalarCache(AliasAware, name="hivm-invalidate-scalar-cache"):
 
 
 def _is_global_load(op: ir.OpView) -> bool:
-    return name_of(op) == "memref.load" and in_global_memory(op.operands[0])
+    return in_global_memory(op.operands[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import core_type_of, device_functions
-from tilenpu._ir import before, name_of, walk
+from tilenpu._ir import before, find
 from tilenpu._passes.scalar_access.elements import element_view, has_dma, send_element
 from tilenpu_dialects import erase, hivm
 from tilenpu_dialects.mlir import ir
@@ -24,7 +24,7 @@ class StoreScalarsByDma(Pass, name="hivm-store-scalars-by-dma"):
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            stores = [op for op in walk(function) if name_of(op) == "memref.store"]
+            stores = find(function, "memref.store")
             stores = [op for op in stores if has_dma(op.operands[1])]
             if not stores or core_type_of(function) is hivm.FuncCoreType.AIC:
                 continue

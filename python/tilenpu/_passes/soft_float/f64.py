@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions
-from tilenpu._ir import name_of, rewrite, walk
+from tilenpu._ir import find, name_of, rewrite
 from tilenpu._ir.arith import Expr, predicate_of
 from tilenpu._ir.control import carrying_loop
 from tilenpu._passes.soft_float.formats import (
@@ -40,7 +40,7 @@ class ExpandF64(Pass, name="hivm-expand-f64"):
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            if any(map(is_expanded, walk(function))):
+            if any(map(is_expanded, find(function, *_RULES))):
                 rewrite(function, _expand)
 
 

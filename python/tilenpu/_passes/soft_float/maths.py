@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions, runs_on_vector_pipe
-from tilenpu._ir import name_of, recreate, rewrite, walk
+from tilenpu._ir import find, name_of, recreate, rewrite
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import carrying_loop
 from tilenpu._passes.soft_float import functions
@@ -32,7 +32,9 @@ class ExpandScalarMaths(Pass, name="hivm-expand-scalar-maths"):
 
     def run(self, module: ir.Operation) -> None:
         for function in device_functions(module):
-            if not runs_on_vector_pipe(function) and any(map(needs_routine, walk(function))):
+            if not runs_on_vector_pipe(function) and any(
+                map(needs_routine, find(function, *_RULES))
+            ):
                 rewrite(function, _expand)
 
 

@@ -16,7 +16,7 @@ from tilenpu._hivm.functions import (
     mixed_functions,
     set_core_type,
 )
-from tilenpu._ir import after, before, build, replace, walk
+from tilenpu._ir import after, before, build, find, replace, walk
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._passes.scalar_access.elements import send_element
 from tilenpu._support.errors import UnsupportedError
@@ -90,7 +90,7 @@ class SplitMixKernel(Pass, name="hivm-split-mix-kernel"):
 def _declare_task_type(function: ir.OpView) -> None:
     """Unless told otherwise, starts a second vector core only if it can tell that it is one."""
     if not host_constant_function(function, hacc.HostFuncType.TASK_TYPE):
-        shares = any(isinstance(op, hivm.GetSubBlockIdxOp) for op in walk(function))
+        shares = bool(find(function, hivm.GetSubBlockIdxOp))
         task_type = _WITH_TWO_VECTOR_CORES if shares else _WITH_ONE_VECTOR_CORE
         add_host_function(function, hacc.HostFuncType.TASK_TYPE, task_type, "i8")
 

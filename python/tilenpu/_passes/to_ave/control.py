@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._driver import Pass
 from tilenpu._hivm.functions import device_functions, runs_on_vector_pipe
-from tilenpu._ir import before, blocks_of, walk
+from tilenpu._ir import before, blocks_of, find
 from tilenpu._targets import target_of
 from tilenpu_dialects import ave, hivm
 from tilenpu_dialects.mlir import ir
@@ -26,7 +26,7 @@ class SetControlBits(Pass, name="hivm-set-control-bits"):
         for kernel in device_functions(module):
             if runs_on_vector_pipe(kernel) or target_of(kernel).registers is None:
                 continue
-            if any(isinstance(op, hivm.SetCtrlOp) for op in walk(kernel)):
+            if find(kernel, hivm.SetCtrlOp):
                 continue
             body = blocks_of(kernel)[0]
             with ir.InsertionPoint.at_block_begin(body), kernel.location:

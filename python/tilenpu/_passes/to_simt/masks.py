@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilenpu._builders.masks import carry_as_bytes, is_mask, mask_to_bytes, stored_bytes
-from tilenpu._ir import before, build, by_name, element_type, rewrite, walk
+from tilenpu._ir import before, build, by_name, element_type, find, rewrite
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects import tile
 from tilenpu_dialects.mlir import ir
@@ -13,7 +13,7 @@ def pass_as_bytes(kernel: ir.OpView) -> None:
     """Afterwards control flow, scalar code and prints take no tile of `i1`."""
     carry_as_bytes(kernel)
     rewrite(kernel, by_name({"tensor.extract": [_extract_byte]}))
-    for op in [op for op in walk(kernel) if isinstance(op, tile.PrintOp)]:
+    for op in find(kernel, tile.PrintOp):
         for position, value in enumerate(op.operands):
             if is_mask(value):
                 with before(op):
