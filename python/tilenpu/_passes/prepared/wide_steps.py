@@ -28,7 +28,6 @@ from tilenpu._ir import (
     blocks_of,
     broadcast,
     clone,
-    constant,
     constant_of,
     element_type,
     erase_dead_ops,
@@ -48,7 +47,7 @@ from tilenpu._ir import (
     splat_scalar,
     walk,
 )
-from tilenpu._ir.arith import Expr, index_value, mul
+from tilenpu._ir.arith import Expr, Index, index_expr, index_value, mul
 from tilenpu._ir.control import carrying_loop
 from tilenpu._ir.room import MERGED_STEPS
 from tilenpu._ir.shapes import elements, power_of_two_below
@@ -398,25 +397,28 @@ class _Widener:
         return moves
 
     def _step_by_step(self, value: ir.Value, axis: int) -> ir.Value:
-        """A loop that computes each step's rows as they were written."""
-        shape = shape_of(value)
-        if axis or not fills_blocks(math.prod(shape), element_type(value)) or Expr(value).width < 8:
+        """Computes each step's rows as they were written."""
+        shape, wide, element = shape_of(value), self._shape(value, 0), element_type(value)
+        if axis or element.width < 8 or not fills_blocks(math.prod(shape), element):
             raise _NarrowError
 
-        def one_step(step: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
-            part = self._copy(value, self._counters_at(self._first_step + Expr(step)))
-            if shape[0] == 1:  # unlike a slice, this lets the vector cores share the rows
-                wide = shape_of(carried[0])
-                number = splat(Expr(step).cast("index_cast", "i32").value, wide)
-                is_own = Expr(indices_along(wide, 0)).equals(Expr(number))
-                return [is_own.select(Expr(broadcast(part, wide)), Expr(carried[0])).value]
-            start, rest = index_value(mul(step, shape[0])), [0] * (len(shape) - 1)
-            offsets, ones = [ir.ShapedType.get_dynamic_size(), *rest], [1] * len(shape)
-            return [mlir.tensor.insert_slice(part, *carried, [start], [], [], offsets, shape, ones)]
+        def part(step: Index) -> ir.Value:
+            return self._copy(value, self._counters_at(self._first_step + index_expr(step)))
 
-        wide, element = self._shape(value, 0), element_type(value)
-        whole = constant(0, shaped(wide, element)) if shape[0] == 1 else empty(wide, element)
-        return carrying_loop(0, self._steps, [whole], one_step)[0]
+        if shape[0] == 1:  # with no loop, their loads can run ahead and the cores share the rows
+            rows = [Expr(broadcast(part(step), wide)) for step in range(self._steps)]
+            numbers, chosen = Expr(indices_along(wide, 0)), rows[0]
+            for step in range(1, self._steps):
+                chosen = numbers.equals(step).select(rows[step], chosen)
+            return chosen.value
+
+        def insert(step: ir.Value, whole: list[ir.Value]) -> list[ir.Value]:
+            start, ones = index_value(mul(step, shape[0])), [1] * len(shape)
+            offsets = [ir.ShapedType.get_dynamic_size(), *[0] * (len(shape) - 1)]
+            rows = part(step)
+            return [mlir.tensor.insert_slice(rows, *whole, [start], [], [], offsets, shape, ones)]
+
+        return carrying_loop(0, self._steps, [empty(wide, element)], insert)[0]
 
 
 def _is_lanewise(op: ir.OpView) -> bool:
