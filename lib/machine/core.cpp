@@ -5,6 +5,7 @@
 #include "data/scratch.h"
 #include "machine/launch.h"
 #include "machine/observer.h"
+#include "machine/read_ahead.h"
 #include "ops/library.h"
 #include "timing/hooks.h"
 
@@ -15,6 +16,8 @@ namespace tilenpu {
 namespace {
 
 constexpr int64_t kInstructionCost = 32; ///< In loop iterations.
+
+thread_local ReadAhead readAhead;
 
 std::atomic_ref<int64_t> lockWord(const Instruction& instruction) {
   return std::atomic_ref(*reinterpret_cast<int64_t*>(instruction.slots[0].first()));
@@ -396,6 +399,7 @@ void Core::execute(Instruction& instruction) {
     spin.changedSharedState |= operand.space == Space::GM && writes(operand.role) && !isAtLock();
   }
   releaseScratch();
+  readAhead.executing(instruction);
   if (observer)
     observer->executing(*this, instruction);
   site.operation->execute(*this, instruction);
