@@ -81,7 +81,10 @@ def outcome(op, dtype, seed):
     want = call(*sample_of(op, dtype, seed))
     torch.compiler.reset()
     try:
-        with tilenpu.device(["Ascend910B1", "Ascend950"][seed % 2], check=True):
+        with (
+            torch._dynamo.config.patch(dont_skip_tracing=True),  # OpInfo wraps some of its ops
+            tilenpu.device(["Ascend910B1", "Ascend950"][seed % 2], check=True),
+        ):
             got = torch.compile(call, backend="tilenpu", fullgraph=True)(x, args, kwargs)
     except Exception as error:
         error = getattr(error, "inner_exception", error)

@@ -18,6 +18,7 @@ _SMALLEST_TILE = 1024
 _LONG_ROW = 128
 """Elements that make a copy of a row worth its start."""
 _SHORTEST_SPLIT = 8192
+_ACROSS_ROWS = (ReductionHint.OUTER, ReductionHint.OUTER_TINY)
 _MOST_WORDS = 6
 _UNTELLING = {
     *("unsafe", "view", "to", "copy", "clone", "slice", "expand", "transpose", "permute", "t"),
@@ -29,8 +30,7 @@ class Choices(InductorChoices):
     @staticmethod
     def should_use_persistent_reduction(features: Any, cooperative_reduction: bool) -> bool:
         """Whether a whole row is one tile."""
-        is_inner = features.get_reduction_hint() == ReductionHint.INNER
-        most = _LARGEST_TILE // 2 if is_inner else _LARGEST_TILE // _LONG_ROW
+        most = _LARGEST_TILE // (_LONG_ROW if features.get_reduction_hint() in _ACROSS_ROWS else 2)
         return bool(V.graph.sizevars.statically_known_leq(features.reduction_numel, most))
 
     @staticmethod
@@ -91,7 +91,7 @@ def blocks_for(
     whole = math.prod(size for axis, size in sizes.items() if axis[0] == "r" and axis not in free)
     largest = _LARGEST_TILE // power_of_two_below(math.ceil(tiles / 2))
     room = max(largest, _SMALLEST_TILE) // whole
-    is_outer = hints.get("reduction_hint") in (ReductionHint.OUTER, ReductionHint.OUTER_TINY)
+    is_outer = hints.get("reduction_hint") in _ACROSS_ROWS
     blocks = {}
     for axis in free:
         kept = min(sizes["x"], _LONG_ROW) if axis[0] == "r" and is_outer else 1

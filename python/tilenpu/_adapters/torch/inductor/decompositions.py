@@ -17,14 +17,17 @@ from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
 _Rule = Callable[..., Any]
+_WITH_EFFECTS = (aten.complex.default, aten.polar.default)
+"""torch's rules for these write in place, which no rule may here."""
 
 
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     def is_external(op: Any) -> bool:
-        is_lowered = op in lowering.lowerings and op not in lowering.fallbacks
+        rule = lowering.lowerings.get(op)
+        is_lowered = rule is not None and not getattr(rule, "_is_fallback_handler", False)
         is_aten = isinstance(op, torch._ops.OpOverload) and op.namespace == "aten"
-        return is_aten and not (is_lowered or op in KERNELS or op.is_view)
+        return is_aten and not (is_lowered or op in KERNELS or op.is_view or op in _WITH_EFFECTS)
 
     table = {op: rule for op, rule in decomposition_table.items() if is_external(op)}
     table |= select_decomp_table() | for_linalg.FAST_PATHS

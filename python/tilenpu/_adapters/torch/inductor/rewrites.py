@@ -7,6 +7,7 @@ import torch
 from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
+from tilenpu._adapters.torch.inductor.attention_operands import simplify_attention
 from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
@@ -17,6 +18,7 @@ class Rewrites(CustomGraphPass):
     def __call__(self, graph: fx.Graph) -> None:
         _allocate_empty_results(graph)
         _join_products(graph)
+        simplify_attention(graph)
         graph.eliminate_dead_code()
 
     def uuid(self) -> str:
