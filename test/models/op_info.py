@@ -15,8 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 import tilenpu
 
@@ -25,6 +26,8 @@ FAILURES = Path(__file__).with_name("op_info_failures.tsv")
 TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 5e-3}
 UNDEFINED = re.compile(r"(new_)?empty|resize")
 """Ops that leave elements unwritten."""
+RESAMPLES = re.compile(r"interpolate|upsample")
+"""On bytes the CPU rounds between the two axes, and Inductor only at the end."""
 RANDOM = re.compile(
     r"rand|bernoulli|dropout|normal|uniform|multinomial|cauchy|exponential|geometric|rrelu"
     r"|fractional_max|_lowrank"
@@ -71,6 +74,25 @@ def compare(got, want):
             torch.testing.assert_close(a, b, equal_nan=True)
 
 
+def compiled(call, *arguments):
+    try:
+        return torch.compile(call, backend="tilenpu", fullgraph=True)(*arguments)
+    except torch._dynamo.exc.Unsupported as error:
+        if "marked as skipped" not in str(error):
+            raise
+    # Dynamo does not enter the functions in which OpInfo wraps some of its ops.
+    leaves, structure = tree_flatten(arguments)
+
+    def of_tensors(*tensors):
+        given = iter(tensors)
+        return call(
+            *tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], structure)
+        )
+
+    graph = make_fx(of_tensors)(*(x.clone() for x in tensors_in(leaves)))
+    return torch.compile(graph, backend="tilenpu", fullgraph=True)(*tensors_in(leaves))
+
+
 def outcome(op, dtype, seed):
     """ "ok", "refused", "not captured", "failed" or "wrong", and why."""
     x, args, kwargs = sample_of(op, dtype, seed)
@@ -81,11 +103,8 @@ def outcome(op, dtype, seed):
     want = call(*sample_of(op, dtype, seed))
     torch.compiler.reset()
     try:
-        with (
-            torch._dynamo.config.patch(dont_skip_tracing=True),  # OpInfo wraps some of its ops
-            tilenpu.device(["Ascend910B1", "Ascend950"][seed % 2], check=True),
-        ):
-            got = torch.compile(call, backend="tilenpu", fullgraph=True)(x, args, kwargs)
+        with tilenpu.device(["Ascend910B1", "Ascend950"][seed % 2], check=True):
+            got = compiled(call, x, args, kwargs)
     except Exception as error:
         error = getattr(error, "inner_exception", error)
         reason = " ".join(str(error).split("error: ")[-1].split("\n")[0].split())[:160]
@@ -100,6 +119,9 @@ def outcome(op, dtype, seed):
             try:
                 compare(got, want)
             except AssertionError:
+                if dtype == torch.uint8 and RESAMPLES.search(op.name):
+                    assert (got.int() - want.int()).abs().max() <= 1, "is off by more than 1"
+                    return "ok", ""
                 if dtype != torch.bfloat16:
                     raise
                 # Eager PyTorch rounds after each step, and a fused kernel only at its end.

@@ -235,6 +235,20 @@ def test_scatters_without_atomics(how):
     check(scatter, torch.randint(-5, 6, (2, 7)), torch.tensor([[0, 5, 5, 5], [6, 1, 0, 1]]))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+def test_orders_with_ties_and_nan(dtype):
+    def orders(x):
+        ranked = *x.sort(dim=1, descending=True, stable=True), x.topk(5, largest=False).values
+        return *ranked, x.argmax(1), *x.min(1), x.median(1).values, x.kthvalue(3).values
+
+    x = torch.randint(100, 140, (2, 300)).to(dtype)
+    if dtype.is_floating_point:
+        x[0, :5] = torch.tensor([0.0, torch.nan, -0.0, torch.inf, -3.0])
+    with tilenpu.device(check=True):
+        got = torch.compile(orders, backend="tilenpu")(x)
+    torch.testing.assert_close(got, orders(x), equal_nan=True)
+
+
 def test_products_of_one_input_are_one_launch():
     weights = [torch.randn(n, 48) for n in (40, 8, 70)]
 

@@ -18,8 +18,7 @@ _KEY_PADDING_MASK = 1
 def decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         **get_decomposition_table(),
-        aten.var_mean.correction: _var_mean,
-        aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
+        **VARIANCES,
         aten.avg_pool2d.default: _batched_average_pool,
         aten.sort.stable: _stable_sort,
         **FAST_PATHS,
@@ -33,7 +32,7 @@ def _var_mean(
     correction: float | None = None,
     keepdim: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """In two passes. torch-mlir would work in f64, which no vector unit has."""
+    """In two passes. torch-mlir would work in f64, and Inductor reduce triples in a scalar loop."""
     axes = list(dim or range(x.dim()))
     count = math.prod(x.shape[axis] for axis in axes) if x.dim() else 1
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
@@ -112,4 +111,8 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *args: Any) -> Tensor:
 FAST_PATHS: dict[Any, Callable[..., Any]] = {
     aten._native_multi_head_attention.default: _attention,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+}
+VARIANCES: dict[Any, Callable[..., Any]] = {
+    aten.var_mean.correction: _var_mean,
+    aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
 }

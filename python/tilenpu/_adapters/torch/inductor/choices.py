@@ -74,6 +74,7 @@ CONFIG: dict[str, Any] = {
     "triton.cudagraphs": False,
     "triton.mix_order_reduction": False,
     "cpp.fallback_scatter_reduce_sum": False,
+    "online_softmax": False,  # a reduction of pairs is a scalar loop
     # An axis of a tile for each axis of the data makes accesses strided copies.
     "triton.prefer_nd_tiling": True,
     "triton.max_tiles": 3,

@@ -1,7 +1,7 @@
 """How ops that Inductor would leave to a library become ones that it generates code for."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch._inductor import lowering
 from torch._inductor.decomposition import select_decomp_table
 
 from tilenpu._adapters.torch import decompositions as for_linalg
-from tilenpu._adapters.torch.inductor import attention, convolutions, scatters
+from tilenpu._adapters.torch.inductor import attention, convolutions, orders, pools, scatters
 from tilenpu.ops._aten import KERNELS
 from tilenpu.ops._checks import CUBE_TYPES
 
@@ -30,7 +30,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         return is_aten and not (is_lowered or op in KERNELS or op.is_view or op in _WITH_EFFECTS)
 
     table = {op: rule for op, rule in decomposition_table.items() if is_external(op)}
-    table |= select_decomp_table() | for_linalg.FAST_PATHS
+    table |= select_decomp_table() | for_linalg.FAST_PATHS | for_linalg.VARIANCES
     return table | {op: _or_else(rule, table.get(op)) for op, rule in _RULES.items()}
 
 
@@ -55,6 +55,33 @@ def _added_product(bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any
     return product * alpha + bias * beta if beta else product * alpha
 
 
+def _added_sum_of_products(bias: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Tensor:
+    return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
+
+
+def _distances(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, dim=-1)
+
+
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: list[int]) -> Tensor:
+    """`axes` has those that each operand lacks, and then those to sum over."""
+    pairs = zip((a, b, c), axes, strict=False)
+    first, second, third = (reduce(torch.unsqueeze, sorted(lacked), x) for x, lacked in pairs)
+    return (first * second * third).sum(axes[3]).to(a.dtype)
+
+
+def _power_of_integers(base: Tensor, exponent: Tensor) -> Any:
+    dtype = torch.result_type(base, exponent)
+    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
+        return NotImplemented
+    base, exponent = torch.broadcast_tensors(base.to(dtype), exponent.to(dtype))
+    square, result = base, torch.ones_like(base)
+    for bit in range(8 * dtype.itemsize):
+        result = torch.where((exponent >> bit) & 1 == 1, result * square, result)
+        square = square * square
+    return torch.where((exponent < 0) & (base.abs() != 1), 0, result)
+
+
 def _joined_bytes(tensors: list[Tensor], dim: int = 0) -> Any:
     """Inductor leaves those to the CPU's library."""
     dtypes = {each.dtype for each in tensors}
@@ -70,6 +97,22 @@ def _bernoulli(x: Tensor, p: Any = None, *, generator: object = None) -> Any:
 
 
 _RULES: dict[Any, _Rule] = {
+    aten.avg_pool2d.default: partial(pools.average, 2),
+    aten.avg_pool3d.default: partial(pools.average, 3),
+    aten._adaptive_avg_pool3d.default: pools.adaptive_average,
+    aten._cdist_forward.default: _distances,
+    aten._trilinear.default: _trilinear,
+    aten.pow.Tensor_Tensor: _power_of_integers,
+    aten.topk.default: orders.topk,
+    **dict.fromkeys((aten.sort.default, aten.sort.stable), orders.sort),
+    aten.kthvalue.default: orders.kthvalue,
+    **dict.fromkeys((aten.median.default, aten.median.dim), orders.median),
+    **dict.fromkeys((aten.nanmedian.default, aten.nanmedian.dim), orders.nanmedian),
+    aten.max.dim: partial(orders.extreme, True),
+    aten.min.dim: partial(orders.extreme, False),
+    aten.argmax.default: partial(orders.place_of_extreme, True),
+    aten.argmin.default: partial(orders.place_of_extreme, False),
+    aten.addbmm.default: _added_sum_of_products,
     aten.cat.default: _joined_bytes,
     **dict.fromkeys((aten.bernoulli.default, aten.bernoulli.p, aten.bernoulli.Tensor), _bernoulli),
     aten.convolution.default: convolutions.convolution,

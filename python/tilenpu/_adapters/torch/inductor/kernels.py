@@ -15,17 +15,20 @@ from torch._inductor.codecache import PyCodeCache
 from torch._inductor.runtime.triton_heuristics import GridExpr
 from triton.compiler import ASTSource
 
+from tilenpu._adapters.torch.inductor import helpers
 from tilenpu._adapters.torch.inductor.choices import blocks_for
 from tilenpu._runtime.program import Program
 from tilenpu._simulator import Origin, current_target, set_origin
 from tilenpu.ops._launch import current_options
 
 _DECORATOR = re.compile(r"^(?=@triton_heuristics\.)", re.MULTILINE)
+_HELPER = re.compile(r"\btriton_helpers\.(maximum|minimum|max2|min2)\b")
 
 
 def triton(name: str, source: str, device_str: str) -> _Kernel:
     source = source.replace("triton_helpers.set_driver_to_cpu()", "")
     source = _DECORATOR.sub(f"import {__name__} as triton_heuristics\n", source, count=1)
+    source = f"import {helpers.__name__} as our_helpers\n" + _HELPER.sub(r"our_helpers.\1", source)
     kernel: _Kernel = getattr(PyCodeCache.load(source), name)
     return kernel
 

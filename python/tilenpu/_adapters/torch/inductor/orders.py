@@ -1,0 +1,85 @@
+"""Sorts, and the ops that pick elements by their rank. NaN is the greatest number."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilenpu.ops._orders import least
+
+_Picked = tuple[Tensor, Tensor]
+
+
+def _keys(x: Tensor) -> Tensor:
+    """Integers in the same order."""
+    integer = torch.int64 if x.itemsize == 8 or x.dtype == torch.uint32 else torch.int32
+    if not x.is_floating_point():
+        return x.to(integer)
+    most = torch.iinfo(integer).max
+    bits = x.to(torch.promote_types(x.dtype, torch.float32)).view(integer)
+    return torch.where(x.isnan(), most, torch.where(bits < 0, -(bits & most), bits))
+
+
+def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    if x.dim() == 0:
+        return x.clone(), torch.zeros_like(x, dtype=torch.int64)
+    rows = x.movedim(dim, -1)
+    if rows.numel() == 0 or k == 0:
+        places = rows.new_empty(*rows.shape[:-1], k, dtype=torch.int64)
+    else:
+        keys = (~_keys(rows) if largest else _keys(rows)).reshape(-1, rows.shape[-1]).contiguous()
+        places = least(keys, k).long().view(*rows.shape[:-1], k)
+    places = places.movedim(-1, dim).contiguous()
+    return x.gather(dim, places), places
+
+
+def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> Any:
+    picked = topk(x, x.shape[dim] if x.dim() else 1, dim, descending)
+    like = (torch.empty_like(x, dtype=each.dtype) for each in picked)
+    return tuple(map(torch.ops.aten.copy, like, picked))
+
+
+def _of_rank(x: Tensor, rank: Tensor, dim: int, keepdim: bool) -> _Picked:
+    values, places = (each.gather(dim, rank) for each in sort(x, dim))
+    return (values, places) if keepdim else (values.squeeze(dim), places.squeeze(dim))
+
+
+def _count(flags: Tensor, dim: int) -> Tensor:
+    return flags.sum(dim, keepdim=True)
+
+
+def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> _Picked:
+    return _of_rank(x, torch.full_like(_count(x == x, dim), k - 1), dim, keepdim)
+
+
+def nanmedian(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return nanmedian(x.flatten(), 0)[0] if x.numel() else NotImplemented
+    return _of_rank(x, (_count(x == x, dim) - 1).clamp(min=0) // 2, dim, keepdim)
+
+
+def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return median(x.flatten(), 0)[0] if x.numel() else NotImplemented
+    numbers, length = _count(x == x, dim), x.shape[dim] if x.dim() else 1
+    return _of_rank(x, torch.where(numbers < length, numbers, (length - 1) // 2), dim, keepdim)
+
+
+def extreme(largest: bool, x: Tensor, dim: int, keepdim: bool = False) -> Any:
+    """Two plain reductions, as one of pairs would be a scalar loop."""
+    if x.dim() == 0 or x.numel() == 0 or x.dtype == torch.bool:
+        return NotImplemented
+    value, length = (x.amax if largest else x.amin)(dim, keepdim=True), x.shape[dim]
+    places = torch.arange(length, dtype=torch.int32, device=x.device)
+    places = places.view(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
+    place = torch.where((x == value) | (x != x), places, length).amin(dim, keepdim=True).long()
+    return (value, place) if keepdim else (value.squeeze(dim), place.squeeze(dim))
+
+
+def place_of_extreme(
+    largest: bool, x: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Any:
+    found = extreme(largest, x.flatten(), 0) if dim is None else extreme(largest, x, dim, keepdim)
+    if found is NotImplemented:
+        return NotImplemented
+    return found[1].view([1] * x.dim()) if dim is None and keepdim else found[1]
