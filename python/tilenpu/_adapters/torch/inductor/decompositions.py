@@ -70,18 +70,6 @@ def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: list[int]) -> Tensor:
     return (first * second * third).sum(axes[3]).to(a.dtype)
 
 
-def _power_of_integers(base: Tensor, exponent: Tensor) -> Any:
-    dtype = torch.result_type(base, exponent)
-    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
-        return NotImplemented
-    base, exponent = torch.broadcast_tensors(base.to(dtype), exponent.to(dtype))
-    square, result = base, torch.ones_like(base)
-    for bit in range(8 * dtype.itemsize):
-        result = torch.where((exponent >> bit) & 1 == 1, result * square, result)
-        square = square * square
-    return torch.where((exponent < 0) & (base.abs() != 1), 0, result)
-
-
 def _joined_bytes(tensors: list[Tensor], dim: int = 0) -> Any:
     """Inductor leaves those to the CPU's library."""
     dtypes = {each.dtype for each in tensors}
@@ -102,7 +90,6 @@ _RULES: dict[Any, _Rule] = {
     aten._adaptive_avg_pool3d.default: pools.adaptive_average,
     aten._cdist_forward.default: _distances,
     aten._trilinear.default: _trilinear,
-    aten.pow.Tensor_Tensor: _power_of_integers,
     aten.topk.default: orders.topk,
     **dict.fromkeys((aten.sort.default, aten.sort.stable), orders.sort),
     aten.kthvalue.default: orders.kthvalue,
@@ -117,6 +104,8 @@ _RULES: dict[Any, _Rule] = {
     **dict.fromkeys((aten.bernoulli.default, aten.bernoulli.p, aten.bernoulli.Tensor), _bernoulli),
     aten.convolution.default: convolutions.convolution,
     aten.convolution_backward.default: convolutions.convolution_backward,
+    aten.index_add.default: scatters.index_add,
+    aten.index_reduce.default: scatters.index_reduce,
     aten.scatter_add.default: scatters.scatter_add,
     aten.scatter_reduce.two: scatters.scatter_reduce,
     **dict.fromkeys((aten.scatter.reduce, aten.scatter.value_reduce), scatters.scatter_with),

@@ -53,6 +53,20 @@ def scatter_with(x: Tensor, dim: int, index: Tensor, source: Any, *, reduce: str
     return x.scatter_reduce(dim, index, values, {"add": "sum", "multiply": "prod"}[reduce])
 
 
+def index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    if x.dim():
+        index = index.view(-1, *[1] * (x.dim() - 1 - dim % x.dim())).expand(source.shape)
+    return x.scatter_reduce(dim, index.long(), source, reduce, include_self=include_self)
+
+
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Any:
+    if x.dtype in _HAS_ATOMIC_ADD:
+        return NotImplemented
+    return index_reduce(x, dim, index, source if alpha == 1 else source * alpha, "sum")
+
+
 def index_put(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Any:
