@@ -28,6 +28,8 @@ UNDEFINED = re.compile(r"(new_)?empty|resize")
 """Ops that leave elements unwritten."""
 RESAMPLES = re.compile(r"interpolate|upsample")
 """On bytes the CPU rounds between the two axes, and Inductor only at the end."""
+WITH_PLACES = ("topk", "kthvalue", "median", "nanmedian")
+"""Ops that may give the place of any of several equal elements."""
 RANDOM = re.compile(
     r"rand|bernoulli|dropout|normal|uniform|multinomial|cauchy|exponential|geometric|rrelu"
     r"|fractional_max|_lowrank"
@@ -74,6 +76,17 @@ def compare(got, want):
             torch.testing.assert_close(a, b, equal_nan=True)
 
 
+def picked(values, places, x):
+    """The values, and whether the places hold them, along each axis that they could be for."""
+    axes = [k for k in range(x.dim()) if places.dim() and places.max() < x.shape[k]]
+    found = []
+    for axis in axes:
+        index = places if places.dim() == x.dim() else places.unsqueeze(axis)
+        if all(index.shape[k] == x.shape[k] for k in range(x.dim()) if k != axis):
+            found.append(x.gather(axis, index).reshape(values.shape).equal(values))
+    return values, any(found)
+
+
 def compiled(call, *arguments):
     try:
         return torch.compile(call, backend="tilenpu", fullgraph=True)(*arguments)
@@ -115,7 +128,9 @@ def outcome(op, dtype, seed):
     try:
         kinds = [[(x.shape, x.dtype) for x in tensors_in(each)] for each in (got, want)]
         assert kinds[0] == kinds[1], f"gives {kinds[0]}, not {kinds[1]}"
-        if not (UNDEFINED.match(op.name) or RANDOM.search(op.name)):
+        if op.name in WITH_PLACES and not torch.is_tensor(got):
+            got, want = (picked(*each, x) for each in (got, want))
+        if not (UNDEFINED.match(op.name) or RANDOM.search(op.name) or kwargs.get("dropout_p")):
             try:
                 compare(got, want)
             except AssertionError:

@@ -52,6 +52,8 @@ def _product(a: Tensor, b: Tensor) -> Any:
 def _added_product(bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
     if (product := _product(a, b)) is NotImplemented:
         return NotImplemented
+    if not (a.is_floating_point() or a.is_complex()):
+        alpha, beta = int(alpha), int(beta)
     return product * alpha + bias * beta if beta else product * alpha
 
 
