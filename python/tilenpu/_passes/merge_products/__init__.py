@@ -138,7 +138,11 @@ def _run_in_groups(kernel: ir.OpView, work: CubeWork, neighbours: Neighbours, sh
             _leave_vector_work(block, work, ids)
 
         share.for_each_group(functools.partial(tiles.build_group, ops))
-        share.for_each_program(rest)
+        if tile.MIXED in kernel.attributes:
+            share.for_each_program(rest)
+        else:
+            for op in reversed(ops):
+                erase(op)
 
     i64 = ir.IntegerType.get_signless(64)
     with ir.InsertionPoint.at_block_begin(entry), kernel.location:
