@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tilenpu._analysis.control_flow import Use, slots_of, uses_of
@@ -37,8 +39,9 @@ _CONTINUOUS = {
     *(f"arith.{name}" for name in ("mulf", "divf", "extf", "truncf")),
     *("math.exp", "math.exp2", "math.tanh", "math.fma", "tile.reduce"),
 }
+_MODERATE = ("tile.dot", "arith.sitofp", "arith.uitofp", "math.tanh")
 _LARGEST_CONVERTED = 2**20
-"""A larger constant may become a maximum that must cancel exactly where it is used later."""
+"""A larger number may become a maximum that must cancel exactly where it is used later."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class CheapenExponentials(Pass, name="tile-cheapen-exponentials"):
                 continue
             arguments = [Use(op, 0) for op in powers]
             unit = _Unit(arguments)
-            if unit.is_worthwhile():
+            if unit.is_worthwhile() and unit.is_safe():
                 _scale(unit.entries, math.log(2))
                 _scale(unit.exits, 1 / math.log(2))
             else:
@@ -106,6 +109,8 @@ class _Unit:
         self._arguments = arguments
         self.entries: list[Use] = []
         """Where another value becomes one of them."""
+        self._multiplied: list[ir.Value] = []
+        """The tiles whose uniform factor takes the change."""
         values: dict[ir.Value, None] = {}
         inner, pending = set(arguments), list(arguments)
         while pending:
@@ -116,6 +121,8 @@ class _Unit:
                 self.entries.append(use)
                 continue
             sources, targets = found
+            factors = (each for each in sources if name_of(each.op) == "arith.mulf")
+            self._multiplied += (op.operands[1 - position] for op, position in factors)
             values.update(dict.fromkeys(targets))
             inner.update(sources)
             pending += sources
@@ -125,11 +132,35 @@ class _Unit:
 
     def is_worthwhile(self) -> bool:
         largest = max(elements(use.value) for use in self._arguments)
-        numbers = (abs(constant_of(use.value) or 0) for use in self.entries)
-        if self.exits and any(_LARGEST_CONVERTED < number < math.inf for number in numbers):
-            return False
         costly = (use.value for use in self.entries + self.exits if not is_splat(use.value))
         return all(elements(value) < largest for value in costly)
+
+    def is_safe(self) -> bool:
+        """The change rounds, so no maximum may have to equal a number that went another way."""
+        terms = (use.value for use in self.entries if name_of(use.op) != "arith.mulf")
+        are_large = [not _are_moderate(each) for each in (terms, self._multiplied)]
+        if not self.exits:
+            return not all(are_large)
+        return not any(are_large) and all(name_of(use.op) != "arith.cmpf" for use in self.exits)
+
+
+def _are_moderate(values: Iterable[ir.Value]) -> bool:
+    """Whether they are scores or distances, with no mask of a large or unknown number in them."""
+
+    @functools.cache
+    def is_moderate(value: ir.Value) -> bool:
+        if (number := constant_of(value)) is not None:
+            return not _LARGEST_CONVERTED < abs(number) < math.inf
+        if (op := producer(value)) is None:
+            return False
+        if name_of(op) not in _CONTINUOUS or name_of(op) in _MODERATE:
+            return name_of(op) in _MODERATE
+        floats = [each for each in op.operands if Expr(each).is_float]
+        if name_of(op) in ("arith.mulf", "arith.divf"):
+            return any(is_moderate(each) for each in floats if not is_splat(each))
+        return all(map(is_moderate, floats))
+
+    return all(map(is_moderate, values))
 
 
 def _definition(value: ir.Value) -> tuple[list[Use], list[ir.Value]] | None:
