@@ -210,3 +210,42 @@ def test_pages_of_a_cache(page):
     arrays = normal(4, 64), normal(1280, 64, seed=1), normal(1280, 64, seed=2), table
     out = np.zeros((4, 64), np.float32)
     assert MERGED in check(paged, (1,), *arrays, out, 1203, PAGE=page, N=64)
+
+
+@triton.jit
+def flat_sum(q, k, v, out, n):
+    i = tl.arange(0, 32)
+    at = i[:, None] * 32 + i[None, :]
+    query, total = tl.load(q + at), tl.zeros((1024,), tl.float32)
+    for first in range(0, n, 1024):
+        scores = tl.cast(tl.dot(query, tl.load(k + first + at)) * 0.0625, tl.float16)
+        total += tl.reshape(tl.dot(scores, tl.load(v + first + at)), (1024,))
+    tl.store(out + tl.arange(0, 1024), total)
+
+
+def test_a_sum_of_another_shape_than_its_products():
+    arrays = normal(32, 32), normal(5120, seed=1), normal(5120, seed=2)
+    assert MERGED in check(flat_sum, (1,), *arrays, np.zeros(1024, np.float32), 5120)
+
+
+@triton.jit
+def masked_weights(q, bias, peaks, out, FORM: tl.constexpr):
+    i = tl.arange(0, 32)
+    at = i[:, None] * 32 + i[None, :]
+    scores = tl.dot(tl.load(q + at), tl.load(q + at)) * 0.2
+    if FORM == "compared":
+        scores = tl.where(i[:, None] > 5, scores, -1000.0)
+    else:
+        scores += tl.load(bias + at) * 1.44269504
+    peak = tl.load(peaks + i) if FORM == "loaded" else tl.max(scores, 1)
+    p = tl.exp2(scores - peak[:, None])
+    if FORM == "compared":
+        p = tl.where(peak[:, None] == -1000.0, 0.0, p)
+    tl.store(out + at, p)
+
+
+@pytest.mark.parametrize("form", ["compared", "loaded"])
+def test_the_maximum_of_a_masked_row_is_exact(form):
+    bias = np.repeat(-np.logspace(10, 30, 32, dtype=np.float32), 32)
+    peaks, out = bias[::32] * np.float32(1.44269504), np.zeros(1024, np.float32)
+    check(masked_weights, (1,), normal(32, 32), bias, peaks, out, FORM=form)

@@ -58,7 +58,9 @@ class Roles:
 
     def stays_on_cube(self, product: Sum) -> bool:
         """Whether the cube can keep the sum through the whole loop."""
-        return product.weight is None and starts_on_cube(product.slot.sources[0].value)
+        first = product.slot.sources[0].value
+        is_plain = product.weight is None and first.type == product.term.result.type
+        return is_plain and starts_on_cube(first)
 
 
 def _factors(dot: tile.DotOp) -> Iterator[ir.Value]:
