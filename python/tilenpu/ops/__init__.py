@@ -1,6 +1,27 @@
 """Operators for torch tensors, written in Triton, which run on the simulated device."""
 
-from tilenpu.ops._attention import attention
-from tilenpu.ops._products import matmul
+from tilenpu.ops._attention import attention, packed_attention
+from tilenpu.ops._losses import cross_entropy
+from tilenpu.ops._paged import paged_attention, store_in_cache
+from tilenpu.ops._products import grouped_matmul, int8_matmul, matmul
+from tilenpu.ops._routing import permute_tokens, unpermute_tokens
+from tilenpu.ops._rows import add_rms_norm, layer_norm, quantise, rms_norm, rotary, swiglu
 
-__all__ = ["attention", "matmul"]
+__all__ = [
+    "add_rms_norm",
+    "attention",
+    "cross_entropy",
+    "grouped_matmul",
+    "int8_matmul",
+    "layer_norm",
+    "matmul",
+    "packed_attention",
+    "paged_attention",
+    "permute_tokens",
+    "quantise",
+    "rms_norm",
+    "rotary",
+    "store_in_cache",
+    "swiglu",
+    "unpermute_tokens",
+]

@@ -1,12 +1,13 @@
 """Flash attention, with its backward pass."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from tilenpu.ops._checks import CUBE_TYPES, require, require_type
+from tilenpu.ops._checks import CUBE_TYPES, INDEX_TYPES, require, require_type
 from tilenpu.ops._kernels import attention as kernels
 from tilenpu.ops._launch import launch
 
@@ -28,8 +29,29 @@ def attention(
     Several heads of `query` may share one of `key`. With `causal`, position i sees keys 0 to i.
     A query that sees no key gives zeros. `mask` gets no gradient.
     """
-    result: Tensor = _forward(query, key, value, mask, causal, scale)[0]
-    return result
+    return forward(query, key, value, mask, "start" if causal else None, scale, None, None)[0]
+
+
+def packed_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    query_ends: Tensor,
+    key_ends: Tensor,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """`attention` for sequences that lie end to end in [position, head, feature].
+
+    The last ends where the tensor does. With `causal`, a sequence's last query sees all its keys.
+    """
+    is_packed = query.dim() == key.dim() == value.dim() == 3
+    require(is_packed, "packed_attention", "query, key and value must have three axes")
+    heads = (each.transpose(0, 1)[None] for each in (query, key, value))
+    return forward(*heads, None, "end" if causal else None, scale, query_ends, key_ends)[0][
+        0
+    ].transpose(0, 1)
 
 
 def has_kernel(query: Tensor, key: Tensor, value: Tensor) -> bool:
@@ -43,11 +65,17 @@ def _by_position(like: Tensor) -> Tensor:
     return like.new_empty(batch, positions, heads, features).transpose(1, 2)
 
 
-def _strides(*tensors: Tensor) -> list[int]:
-    return [stride for each in tensors for stride in each.stride()[:3]]
+def _strides(ends: Tensor | None, *tensors: Tensor) -> list[int]:
+    """A packed sequence is known by its first position."""
+    axes = (0 if ends is None else 2), 1, 2
+    return [each.stride(axis) for each in tensors for axis in axes]
 
 
-def _constants(query: Tensor, causal: bool, rows: int) -> dict[str, Any]:
+def _grid(x: Tensor, tile: int, ends: Tensor | None) -> tuple[int, ...]:
+    return cdiv(x.shape[2], tile), len(x if ends is None else ends), x.shape[1]
+
+
+def _constants(query: Tensor, causal: str | None, rows: int) -> dict[str, Any]:
     padded = max(next_power_of_2(query.shape[3]), 16)
     rows = _FEW_ROWS if query.shape[2] <= _FEW_ROWS else min(rows, 16384 // padded)
     return {"CAUSAL": causal, "D": query.shape[3], "PADDED": padded, "TM": rows, "TN": 64}
@@ -65,52 +93,42 @@ def _spread(mask: Tensor | None, query: Tensor, key: Tensor) -> tuple[Any, tuple
     return mask, mask.stride()
 
 
-def attend_into(
-    out: Tensor,
-    totals: Tensor | None,
+@torch.library.custom_op("tilenpu::attention", mutates_args=())
+def forward(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     mask: Tensor | None,
-    causal: bool,
+    causal: str | None,
     scale: float | None,
-) -> None:
-    """`totals` gets the logarithm of each query's sum of exponentials."""
-    scale = _sizes(query, key, scale)[2]
-    if query.shape[2] == 1 and not causal:
+    query_ends: Tensor | None,
+    key_ends: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """Also gives the logarithm of each query's sum of exponentials."""
+    results: tuple[Tensor, Tensor] = _results(
+        query, key, value, mask, causal, scale, query_ends, key_ends
+    )
+    out, totals = results
+    if query.shape[2] == 1 and causal is None and query_ends is None:
         # The heads that share a key become the rows of one program.
-        mask = _spread(mask, query, key)[0]
         out, totals, query, mask = (
             each if each is None else each[:, :, 0].unflatten(1, (key.shape[1], -1))
-            for each in (out, totals, query, mask)
+            for each in (out, totals, query, _spread(mask, query, key)[0])
         )
     (mask, of_mask), constants = _spread(mask, query, key), _constants(query, causal, 128)
     launch(
         kernels.attention,
-        (cdiv(query.shape[2], constants["TM"]), *query.shape[:2]),
-        *(query, key, value, mask, out, totals, *_sizes(query, key, scale)),
-        *(*_strides(query, key, value, out, out if totals is None else totals), *of_mask),
+        _grid(query, constants["TM"], query_ends),
+        *(query, key, value, mask, out, totals, *_sizes(query, key, scale), query_ends, key_ends),
+        *(*_strides(query_ends, query, key, value, out, totals), *of_mask),
         **constants,
     )
+    return results
 
 
-@torch.library.custom_op("tilenpu::attention", mutates_args=())
-def _forward(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    causal: bool,
-    scale: float | None,
-) -> tuple[Tensor, Tensor]:
-    out, totals = _results(query, key, value, mask, causal, scale)
-    attend_into(out, totals, query, key, value, mask, causal, scale)
-    return out, totals
-
-
-@_forward.register_fake
+@forward.register_fake
 def _results(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *_: object
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *others: Any
 ) -> tuple[Tensor, Tensor]:
     require_type("attention", CUBE_TYPES, query=query, key=key, value=value)
     shapes = f"query {list(query.shape)}, key {list(key.shape)} and value {list(value.shape)}"
@@ -120,11 +138,15 @@ def _results(
     limit = f"features must be contiguous, and at most {_LONGEST_HEAD}"
     require(has_kernel(query, key, value), "attention", limit)
     require(mask is None or mask.is_floating_point(), "attention", "mask must be floats to add")
+    if (query_ends := others[2]) is not None:
+        require_type("packed_attention", INDEX_TYPES, query_ends=query_ends, key_ends=others[3])
+        fits = all(each.shape == (len(query_ends),) and each.is_contiguous() for each in others[2:])
+        require(fits, "packed_attention", "the ends must be contiguous, one for each sequence")
     return torch.empty_like(query), query.new_empty(query.shape[:3], dtype=torch.float32)
 
 
-def gradients_into(
-    results: tuple[Tensor, Tensor, Tensor],
+@torch.library.custom_op("tilenpu::attention_backward", mutates_args=())
+def backward(
     gradient: Tensor,
     query: Tensor,
     key: Tensor,
@@ -132,46 +154,39 @@ def gradients_into(
     out: Tensor,
     totals: Tensor,
     mask: Tensor | None,
-    causal: bool,
+    query_ends: Tensor | None,
+    key_ends: Tensor | None,
+    causal: str | None,
     scale: float | None,
-) -> None:
+) -> tuple[Tensor, Tensor, Tensor]:
+    results: tuple[Tensor, Tensor, Tensor] = _gradients(gradient, query, key, value)
     (of_query, *of_others), (mask, of_mask) = results, _spread(mask, query, key)
-    dots = totals.new_empty_strided(totals.shape, totals.stride())
-    sizes, constants = _sizes(query, key, scale), _constants(query, causal, 64)
+    dots, strides = (
+        totals.new_empty_strided(totals.shape, totals.stride()),
+        partial(_strides, query_ends),
+    )
+    sizes, constants = (
+        (*_sizes(query, key, scale), query_ends, key_ends),
+        _constants(query, causal, 64),
+    )
     launch(
         kernels.gradient_of_queries,
-        (cdiv(query.shape[2], constants["TM"]), *query.shape[:2]),
+        _grid(query, constants["TM"], query_ends),
         *(query, key, value, mask, out, totals, gradient, of_query, dots, *sizes),
-        *(*_strides(query, key, value, out, totals), *of_mask, *_strides(gradient, of_query)),
+        *(*strides(query, key, value, out, totals), *of_mask, *strides(gradient, of_query)),
         **constants,
     )
     launch(
         kernels.gradients_of_keys,
-        (cdiv(key.shape[2], constants["TN"]), *key.shape[:2]),
+        _grid(key, constants["TN"], key_ends),
         *(query, key, value, mask, totals, dots, gradient, *of_others, *sizes),
-        *(*_strides(query, key, value, totals), *of_mask, *_strides(gradient, *of_others)),
+        *(*strides(query, key, value, totals), *of_mask, *strides(gradient, *of_others)),
         **constants,
     )
-
-
-@torch.library.custom_op("tilenpu::attention_backward", mutates_args=())
-def _backward(
-    gradient: Tensor,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    out: Tensor,
-    totals: Tensor,
-    mask: Tensor | None,
-    causal: bool,
-    scale: float | None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    results: tuple[Tensor, Tensor, Tensor] = _gradients(gradient, query, key, value)
-    gradients_into(results, gradient, query, key, value, out, totals, mask, causal, scale)
     return results
 
 
-@_backward.register_fake
+@backward.register_fake
 def _gradients(
     gradient: Tensor, query: Tensor, key: Tensor, value: Tensor, *_: object
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -179,13 +194,14 @@ def _gradients(
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:3], *output, inputs[3])
-    ctx.options = inputs[4:]
+    ctx.save_for_backward(*inputs[:3], *output, inputs[3], *inputs[6:])
+    ctx.options = inputs[4:6]
     ctx.mark_non_differentiable(output[1])
 
 
 def _differentiate(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    return *_backward(gradient.contiguous(), *ctx.saved_tensors, *ctx.options), None, None, None
+    gradient = gradient if gradient.stride(3) == 1 else gradient.contiguous()
+    return *backward(gradient, *ctx.saved_tensors, *ctx.options), *[None] * 5
 
 
-_forward.register_autograd(_differentiate, setup_context=_keep)
+forward.register_autograd(_differentiate, setup_context=_keep)

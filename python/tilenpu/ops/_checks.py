@@ -7,6 +7,7 @@ import torch
 from tilenpu._support.errors import ArgumentError
 
 CUBE_TYPES = (torch.float16, torch.bfloat16, torch.float32)
+INDEX_TYPES = (torch.int32, torch.int64)
 
 
 def require(condition: object, op: str, message: str) -> None:

@@ -42,4 +42,4 @@ def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **keywords: Any) -> N
     """Does nothing for an empty grid."""
     if all(grid):
         with on_simulator():
-            kernel[grid](*args, **{**keywords, **current_options()})
+            kernel[grid](*args, **{"sanitize_overflow": False, **keywords, **current_options()})

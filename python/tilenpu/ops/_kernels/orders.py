@@ -5,8 +5,10 @@ import triton.language as tl
 
 
 @triton.jit(do_not_specialize=["length"])
-def ascending(keys, order, length, OWN: tl.constexpr, OTHERS: tl.constexpr):
-    """Counts for each key those that come before it."""
+def ascending(
+    keys, order, length, OWN: tl.constexpr, OTHERS: tl.constexpr, RANKS: tl.constexpr = False
+):
+    """Counts for each key those that come before it. With `RANKS`, `order` gets those counts."""
     row = tl.program_id(0).to(tl.int64) * length
     own = tl.program_id(1) * OWN + tl.arange(0, OWN)
     mine = tl.load(keys + row + own, own < length, 0)[:, None]
@@ -16,7 +18,8 @@ def ascending(keys, order, length, OWN: tl.constexpr, OTHERS: tl.constexpr):
         theirs = tl.load(keys + row + others, others < length, mine.dtype.get_int_max_value())
         precedes = (theirs < mine) | ((theirs == mine) & (others < own[:, None]))
         earlier += tl.where(precedes, 1.0, 0.0)
-    tl.store(order + row + tl.sum(earlier.to(tl.int32), 1), own, own < length)
+    rank = tl.sum(earlier.to(tl.int32), 1)
+    tl.store(order + row + (own if RANKS else rank), rank if RANKS else own, own < length)
 
 
 @triton.jit(do_not_specialize=["length", "count"])

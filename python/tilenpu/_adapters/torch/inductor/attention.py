@@ -45,7 +45,9 @@ def forward(
         totals = scores.logsumexp(-1).nan_to_num(torch.nan, torch.inf, 0)
         out = (scores - totals[..., None]).exp() @ value
         return _laid_out_like(query, out), totals.to(torch.promote_types(out.dtype, torch.float32))
-    out, totals = torch.ops.tilenpu.attention(*operands, attn_mask, is_causal, scale)
+    out, totals = torch.ops.tilenpu.attention(
+        *operands, attn_mask, "start" if is_causal else None, scale, None, None
+    )
     return out if operands[0] is query else _laid_out_like(query, out), totals
 
 
@@ -71,4 +73,6 @@ def backward(
         changes = weights * (gradient @ values.mT - (gradient * out).sum(-1, keepdim=True)) * scale
         shared = changes.mT @ query, weights.mT @ gradient
         return changes @ keys, *(each.unflatten(1, (key.shape[1], -1)).sum(2) for each in shared)
-    return torch.ops.tilenpu.attention_backward(*operands, totals, attn_mask, is_causal, scale)
+    return torch.ops.tilenpu.attention_backward(
+        *operands, totals, attn_mask, None, None, "start" if is_causal else None, scale
+    )

@@ -28,7 +28,7 @@ def simplify_attention(graph: fx.Graph) -> None:
                 is_causal = (known == known.new_full(sizes, -math.inf).triu(1)).all()
                 if is_causal or not known.any():
                     node.update_arg(_MASK, None)
-                    node.update_arg(_CAUSAL, node.args[_CAUSAL] or bool(is_causal))
+                    node.update_arg(_CAUSAL, "start" if is_causal else node.args[_CAUSAL])
         node.meta.pop("eager_input_vals", None)
 
 

@@ -1,0 +1,164 @@
+"""Kernels on the rows of contiguous matrices. A tile is `ROWS` whole rows, unless it says so."""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+_jit = triton.jit(do_not_specialize=["m"], do_not_specialize_on_alignment=["n"])
+
+
+@triton.jit
+def _tile(block, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """The rows as a column, the columns as a row, and which elements exist."""
+    rows = (block.to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    columns = tl.arange(0, COLUMNS)[None, :]
+    return rows, columns, (rows < m) & (columns < n)
+
+
+@triton.jit
+def _read(at, inside):
+    return tl.load(at, inside, 0.0).to(tl.float32)
+
+
+@triton.jit
+def _mean(x, n):
+    return tl.sum(x, 1, keep_dims=True) / n
+
+
+@_jit
+def normalise(
+    x, weight, bias, out, scales, m, n, eps,
+    CENTRED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    residual=None, total=None,
+):  # fmt: skip
+    rows, columns, inside = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
+    at = rows * n + columns
+    v = _read(x + at, inside)
+    if residual is not None:
+        v += _read(residual + at, inside)
+        tl.store(total + at, v, inside)
+    if CENTRED:
+        v = tl.where(columns < n, v - _mean(v, n), 0.0)
+    scale = tl.rsqrt(_mean(v * v, n) + eps)
+    tl.store(scales + rows, scale, rows < m)
+    v = v * scale * _read(weight + columns, columns < n)
+    if bias is not None:
+        v += _read(bias + columns, columns < n)
+    tl.store(out + at, v, inside)
+
+
+@_jit
+def normalise_backward(
+    gradient, x, weight, scales, of_x, shares, m, n,
+    CENTRED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Each program has a row of `shares` for the weight's gradient, and one for the bias's."""
+    columns = tl.arange(0, COLUMNS)[None, :]
+    w = _read(weight + columns, columns < n)
+    of_weight, of_bias = tl.zeros((1, COLUMNS), tl.float32), tl.zeros((1, COLUMNS), tl.float32)
+    for block in range(tl.program_id(0), tl.cdiv(m, ROWS), tl.num_programs(0)):
+        rows, _, inside = _tile(block, m, n, ROWS, COLUMNS)
+        at, scale = rows * n + columns, _read(scales + rows, rows < m)
+        v, g = _read(x + at, inside), _read(gradient + at, inside)
+        if CENTRED:
+            v -= _mean(v, n)
+            of_bias += tl.sum(g, 0, keep_dims=True)
+        v *= scale
+        of_weight += tl.sum(g * v, 0, keep_dims=True)
+        g *= w
+        change = g - v * _mean(g * v, n)
+        tl.store(of_x + at, (change - _mean(g, n) if CENTRED else change) * scale, inside)
+    own = shares + 2 * tl.program_id(0) * n + columns
+    tl.store(own, of_weight, columns < n)
+    tl.store(own + n, of_bias, columns < n)
+
+
+@_jit
+def sum_of_rows(x, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """A program has some of the columns, and all the rows."""
+    rows = tl.arange(0, ROWS)[:, None]
+    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    inside = (rows < m) & (columns < n)[None, :]
+    tl.store(out + columns, tl.sum(_read(x + rows * n + columns[None, :], inside), 0), columns < n)
+
+
+@_jit
+def swiglu(x, gradient, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Rows of `x` have `n` gates and `n` values. With `gradient`, `out` gets that of `x`."""
+    rows, columns, _ = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
+    columns += tl.program_id(1) * COLUMNS
+    at, inside = 2 * rows * n + columns, (rows < m) & (columns < n)
+    gate, value = _read(x + at, inside), _read(x + n + at, inside)
+    opening = tl.sigmoid(gate)
+    if gradient is None:
+        tl.store(out + rows * n + columns, gate * opening * value, inside)
+    else:
+        g = _read(gradient + rows * n + columns, inside) * opening
+        tl.store(out + at, g * value * (1 + gate * (1 - opening)), inside)
+        tl.store(out + n + at, g * gate, inside)
+
+
+@triton.jit(do_not_specialize=["m"])
+def rotate(
+    x, cos, sin, out, m, x_0, x_1, x_2, angle_0, angle_1, angle_2, out_0, out_1, out_2,
+    HALF: tl.constexpr, PAIRS: tl.constexpr, BACK: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Features are contiguous, behind three axes. `BACK` applies the transposed rotation."""
+    rows, i, inside = _tile(tl.program_id(2), m, HALF, ROWS, COLUMNS)
+    outer, middle = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
+    first, gap = (2 * i if PAIRS else i), (1 if PAIRS else HALF)
+    x += outer * x_0 + middle * x_1 + rows * x_2 + first
+    out += outer * out_0 + middle * out_1 + rows * out_2 + first
+    at = outer * angle_0 + middle * angle_1 + rows * angle_2 + first
+    a, b = _read(x, inside), _read(x + gap, inside)
+    sin_a, sin_b = _read(sin + at, inside), _read(sin + at + gap, inside)
+    if BACK:
+        sin_a, sin_b = -sin_b, -sin_a
+    new_a = a * _read(cos + at, inside) - b * sin_a
+    new_b = b * _read(cos + at + gap, inside) + a * sin_b
+    tl.store(out, new_a, inside)
+    tl.store(out + gap, new_b, inside)
+
+
+@_jit
+def quantise(x, smoothing, out, scales, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    rows, columns, inside = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
+    v = _read(x + rows * n + columns, inside)
+    if smoothing is not None:
+        v *= _read(smoothing + columns, columns < n)
+    scale = tl.max(tl.abs(v), 1, keep_dims=True) / 127
+    tl.store(scales + rows, scale, rows < m)
+    whole = libdevice.rint(v / tl.where(scale == 0, 1.0, scale))
+    tl.store(out + rows * n + columns, whole.to(tl.int8), inside)
+
+
+@triton.jit(do_not_specialize=["n", "ignored"], debug=True)
+def cross_entropy(logits, labels, losses, totals, n, ignored, COLUMNS: tl.constexpr):
+    """A program has one row, of any length. `totals` gets its log-sum-exp."""
+    row = tl.program_id(0).to(tl.int64)
+    label, peak, mass = tl.load(labels + row), -3.4028234e38, 0.0
+    is_counted = label != ignored
+    tl.device_assert(~is_counted | ((label >= 0) & (label < n)), "a label is out of range")
+    for first in range(0, n, COLUMNS):
+        columns = first + tl.arange(0, COLUMNS)
+        v = tl.load(logits + row * n + columns, columns < n, -float("inf")).to(tl.float32)
+        higher = tl.maximum(peak, tl.max(v))
+        mass, peak = mass * tl.exp(peak - higher) + tl.sum(tl.exp(v - higher)), higher
+    total = peak + tl.log(mass)
+    tl.store(totals + row, total)
+    tl.store(
+        losses + row, tl.where(is_counted, total - _read(logits + row * n + label, is_counted), 0.0)
+    )
+
+
+@triton.jit(do_not_specialize=["n", "ignored"])
+def cross_entropy_backward(
+    gradient, logits, labels, totals, out, n, ignored, COLUMNS: tl.constexpr
+):
+    row = tl.program_id(0).to(tl.int64)
+    columns, label = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS), tl.load(labels + row)
+    chances = tl.exp(_read(logits + row * n + columns, columns < n) - tl.load(totals + row))
+    change = tl.where(columns == label.to(tl.int32), chances - 1, chances)
+    weight = tl.where(label == ignored, 0.0, tl.load(gradient + row))
+    tl.store(out + row * n + columns, change * weight, columns < n)
