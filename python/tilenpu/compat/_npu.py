@@ -3,7 +3,6 @@
 import sys
 from functools import partial
 from types import SimpleNamespace
-from typing import NoReturn
 
 import torch
 
@@ -15,6 +14,7 @@ from tilenpu.compat import (
     _language,
     _libdevice,
     _memory_extensions,
+    _operators,
     _runtime,
     _semantic,
     _tile_extensions,
@@ -60,7 +60,7 @@ def install() -> None:
 
 def _provide_torch_npu() -> None:
     version = torch.__version__.partition("+")[0]
-    provide("torch_npu", __version__=version, npu_fusion_attention=_fusion_attention)
+    provide("torch_npu", __version__=version, **exports(_operators))
     npu = provide(
         "torch_npu.npu",
         **_runtime.CALLS,
@@ -77,11 +77,6 @@ def _provide_torch_npu() -> None:
         custom_bwd=partial(torch.amp.custom_bwd, device_type=DEVICE_TYPE),
     )
     register_device(npu)
-
-
-def _fusion_attention(*args: object, **kwargs: object) -> NoReturn:
-    """transformers imports this whenever it sees an NPU."""
-    raise NotImplementedError("torch_npu's own operators, such as npu_fusion_attention, need CANN")
 
 
 def _provide_tbe() -> None:
