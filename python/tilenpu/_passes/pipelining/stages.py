@@ -66,7 +66,7 @@ def stage_work(loop: ir.OpView, aliases: Aliases) -> list[Work] | None:
 def _mark_early_loads(work: list[Work], groups: list[list[Work]]) -> None:
     """Loops outlast the vector pipe's queue, so a load that is issued behind them starts late."""
     vector = [each for each in work if each.core is hivm.CoreType.VECTOR]
-    if any(is_used(value) for each in vector for value in each.op.results):
+    if any(is_used(value) for each in work for value in each.op.results):
         return  # the parts of a stage cannot pass scalars to each other
     loads = [
         each
