@@ -50,13 +50,17 @@ def walk(op: ir.Operation | ir.OpView) -> Iterator[ir.OpView]:
 def _has_regions(op: ir.OpView) -> bool:
     if op.regions:
         return True
-    # Our ops have as many as their class declares, and so do upstream's that say so.
-    declared = (
-        vars(kind).get("_ODS_REGIONS") for kind in type(op).__mro__ if kind is not ir.OpView
-    )
-    if isinstance(op, Op) or (0, True) in declared:
+    if _declares_no_regions(type(op)):
         _leaves.add(type(op))
     return False
+
+
+def _declares_no_regions(kind: type) -> bool:
+    """One op cannot speak for its class, since it may be malformed."""
+    if issubclass(kind, Op):
+        return not kind.definition.regions
+    bases = (base for base in kind.__mro__ if base is not ir.OpView)
+    return any(vars(base).get("_ODS_REGIONS") == (0, True) for base in bases)
 
 
 def find(root: ir.Operation | ir.OpView, *kinds: str | type) -> list[ir.OpView]:
