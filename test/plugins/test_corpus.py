@@ -14,9 +14,9 @@ def test_every_kernel_is_right_on_a_chip_from_a_file(command, tmp_path):
 
 
 def test_leaving_a_pass_out_costs_cycles(command):
-    status, output = command("corpus matmul --without hivm-mark-multi-buffer")
+    status, output = command("corpus convolve --without hivm-mark-multi-buffer")
     assert status == 0
-    assert re.search(r"matmul +[\d,]+ +[\d,]+ +\+[1-9]\d+\.\d%\n", output)
+    assert re.search(r"convolve +[\d,]+ +[\d,]+ +\+[1-9]\d+\.\d%\n", output)
 
 
 @pytest.mark.parametrize(
