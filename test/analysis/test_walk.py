@@ -1,3 +1,4 @@
+import tilenpu_dialects
 from tilenpu._ir import name_of, walk
 from tilenpu_dialects import syntax
 from tilenpu_dialects.mlir import ir
@@ -15,7 +16,7 @@ func.func @f(%x: tensor<8xf32>) {
 
 
 def test_an_op_that_lacks_its_region_hides_no_other_ops_region():
-    module = syntax.parse(SCAN, "test")
-    with module.context, module.operation.location:
+    with tilenpu_dialects.context():
+        module = syntax.parse(SCAN, "test")
         ir.Operation.create("tt.scan", ip=ir.InsertionPoint.at_block_begin(module.body))
-    assert "arith.addf" in map(name_of, walk(module.operation))
+        assert "arith.addf" in map(name_of, walk(module.operation))
