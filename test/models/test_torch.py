@@ -281,3 +281,28 @@ def test_a_chip_from_a_file(tmp_path):
     (chip := tmp_path / "chip.toml").write_text('base = "Ascend910B1"\ncube_cores = 2')
     [launch] = check(nn.ReLU(), torch.randn(2**18), target=chip)
     assert launch.blocks == 4
+
+
+def test_an_op_that_inductor_lacks_goes_through_linalg():
+    bags = nn.EmbeddingBag(3, 4, mode="sum").requires_grad_(False)
+    assert check(bags, torch.tensor([2, 0, 1, 1]), torch.tensor([0, 3]), fullgraph=True)
+
+
+@pytest.mark.parametrize("through", ["inductor", "linalg"])
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_put_under_a_mask_changes_only_what_it_chooses(through, count):
+    def put(x, rows, columns, row):
+        in_columns = torch.ops.aten.index_put(x, [None, columns], row[:3, None], True)
+        return x.index_put((rows,), row, True), x.index_put((rows,), row[None]), in_columns
+
+    masks = (torch.arange(n, 0, -1) <= count for n in (3, 4))
+    check(put, torch.randn(3, 4), *masks, torch.randn(4), options={"through": through})
+
+
+def test_a_mask_beside_another_index_is_refused_through_linalg():
+    def put(x, rows, column):
+        return x.index_put((rows, column), x.new_ones(()))
+
+    compiled = torch.compile(put, backend="tilenpu", options={"through": "linalg"})
+    with pytest.raises(tilenpu.CompileError, match="a mask beside another index"):
+        compiled(torch.randn(3, 4), torch.zeros(3, dtype=torch.bool), torch.tensor([1]))

@@ -21,6 +21,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **VARIANCES,
         aten.avg_pool2d.default: _batched_average_pool,
         aten.sort.stable: _stable_sort,
+        aten.index_put.default: _put_under_mask,
         **FAST_PATHS,
     }
 
@@ -51,6 +52,26 @@ def _batched_average_pool(x: Tensor, *args: Any) -> Any:
 def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
     """Every sort on the device is stable."""
     return aten.sort.default(x, dim, descending)
+
+
+def is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
+
+
+def _put_under_mask(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Any:
+    """If the mask is all false, torch-mlir would still put values that are broadcast along it."""
+    (axis, mask), *others = ((k, index) for k, index in enumerate(indices) if index is not None)
+    if others or not is_mask(mask):
+        return NotImplemented
+    later = x.dim() - axis - mask.dim()
+    if (along := values.dim() - later - 1) >= 0:
+        if values.shape[along] != 1:
+            return NotImplemented
+        values = values.unflatten(along, [1] * mask.dim()) if mask.dim() else values.squeeze(along)
+    chosen = mask.bool().reshape([*mask.shape, *[1] * later])
+    return torch.where(chosen, x + values if accumulate else values, x).reshape(x.shape)
 
 
 def _attention(

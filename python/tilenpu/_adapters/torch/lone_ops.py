@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Any
 
 import torch
-from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_unflatten
 
@@ -65,7 +64,7 @@ def _compile(
     """A function of the op's tensors, or why there is none."""
 
     def call(*tensors: torch.Tensor) -> Any:
-        remaining = iter(tensors)
+        remaining = map(torch.clone, tensors) if op._schema.is_mutable else iter(tensors)
         leaves = [next(remaining) if kind is torch.Tensor else first for kind, first, *_ in kinds]
         args, kwargs = tree_unflatten(leaves, structure)
         results = op(*args, **kwargs)
@@ -74,7 +73,7 @@ def _compile(
     layouts = [rest for kind, *rest in kinds if kind is torch.Tensor]
     examples = [torch.empty_strided(shape, steps, dtype=dtype) for shape, steps, dtype in layouts]
     try:
-        pure = dispatch_functionalize(call, FunctionalTensorMode())
+        pure = torch.func.functionalize(call)
         with torch.overrides.enable_reentrant_dispatch():
             graph = make_fx(pure, decompositions(), tracing_mode="fake")(*examples)
     except RuntimeError:

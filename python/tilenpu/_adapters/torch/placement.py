@@ -17,6 +17,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
+from tilenpu._adapters.torch.decompositions import is_mask
 from tilenpu._compile.options import Options
 from tilenpu._importers.fx_graph import import_nodes, trace_of_node
 from tilenpu._runtime.host.values import as_tuple, to_numpy, to_torch
@@ -105,6 +106,11 @@ def _obstacle(node: fx.Node) -> str | None:
         return "it is control flow"
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
         return "the device has no random number generator"
+    if node.target is torch.ops.aten.index_put.default:
+        indices = [each.meta["val"] for each in node.args[1] if each is not None]
+        has_count = any(not is_mask(x) and x.dim() and x.shape[-1] > 1 for x in indices)
+        if len(indices) > 1 and any(map(is_mask, indices)) and not has_count:
+            return "it has a mask beside another index, which goes wrong if the mask is all false"
     return None
 
 

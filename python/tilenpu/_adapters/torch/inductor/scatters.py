@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilenpu._adapters.torch.decompositions import is_mask
 from tilenpu.ops._scatter import combine_at
 
 _HAS_ATOMIC_ADD = (torch.float16, torch.float32, torch.float64, torch.int32)
@@ -70,8 +71,7 @@ def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any 
 def index_put(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Any:
-    has_mask = any(each is not None and each.dtype in (torch.bool, torch.uint8) for each in indices)
-    if not accumulate or has_mask or x.dtype in _HAS_ATOMIC_ADD:
+    if not accumulate or any(map(is_mask, indices)) or x.dtype in _HAS_ATOMIC_ADD:
         return NotImplemented
     places = torch.ops.aten.index.Tensor(_places(x), indices)
     values = values.reshape(values.shape[max(values.dim() - places.dim(), 0) :])
