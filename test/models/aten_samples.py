@@ -124,8 +124,10 @@ def compiles(op, args):
             results = torch.compile(call, backend="tilenpu", fullgraph=True)(*copy_of(args))
         except (Error, TorchDynamoException):
             return False
-    if not op.__name__.startswith("empty"):
-        expected = call(*copy_of(args))
+    expected = call(*copy_of(args))
+    if op.__name__.startswith("empty") or torch.Tag.nondeterministic_seeded in op.tags:
+        assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in expected], op
+    else:
         torch.testing.assert_close(
             results, expected, rtol=1e-3, atol=1e-3, equal_nan=True, msg=str(op)
         )

@@ -71,7 +71,8 @@ def aten_table():
     text = (
         "The core ATen set, into which most other ops decompose. One small call of each is compared"
     )
-    return table("ATen", f"{text} with eager PyTorch, on Ascend910B1.", rows)
+    random = "Of a random op, only the shapes and types are."
+    return table("ATen", f"{text} with eager PyTorch, on Ascend910B1. {random}", rows)
 
 
 def onnx_table():
