@@ -69,7 +69,8 @@ def attention(
     CAUSAL: tl.constexpr, D: tl.constexpr, PADDED: tl.constexpr, TM: tl.constexpr, TN: tl.constexpr,
 ):  # fmt: skip
     """`totals` gets the logarithm of each row's sum of exponentials."""
-    (batch, queries), (context, keys) = _sequence(q_ends, queries), _sequence(k_ends, keys)
+    batch, queries = _sequence(q_ends, queries)
+    context, keys = _sequence(k_ends, keys)
     head, ahead = tl.program_id(2).to(tl.int64), 0 if CAUSAL == "start" else keys - queries
     rows = tl.program_id(0) * TM + tl.arange(0, TM)
     query = _load_rows(q + batch * q_b + head * q_h, q_p, rows, queries, D, PADDED)
@@ -114,7 +115,8 @@ def gradient_of_queries(
     CAUSAL: tl.constexpr, D: tl.constexpr, PADDED: tl.constexpr, TM: tl.constexpr, TN: tl.constexpr,
 ):  # fmt: skip
     """`dots` is laid out like `totals`, and gets the product of each output with its gradient."""
-    (batch, queries), (context, keys) = _sequence(q_ends, queries), _sequence(k_ends, keys)
+    batch, queries = _sequence(q_ends, queries)
+    context, keys = _sequence(k_ends, keys)
     head, ahead = tl.program_id(2).to(tl.int64), 0 if CAUSAL == "start" else keys - queries
     rows = tl.program_id(0) * TM + tl.arange(0, TM)
     query = _load_rows(q + batch * q_b + head * q_h, q_p, rows, queries, D, PADDED)
@@ -160,7 +162,8 @@ def gradients_of_keys(
     g_b, g_h, g_p, dk_b, dk_h, dk_p, dv_b, dv_h, dv_p,
     CAUSAL: tl.constexpr, D: tl.constexpr, PADDED: tl.constexpr, TM: tl.constexpr, TN: tl.constexpr,
 ):  # fmt: skip
-    (batch, queries), (context, keys) = _sequence(q_ends, queries), _sequence(k_ends, keys)
+    batch, queries = _sequence(q_ends, queries)
+    context, keys = _sequence(k_ends, keys)
     own, ahead = tl.program_id(2).to(tl.int64), 0 if CAUSAL == "start" else keys - queries
     columns = tl.program_id(0) * TN + tl.arange(0, TN)
     key = _load_rows(k + context * k_b + own * k_h, k_p, columns, keys, D, PADDED)

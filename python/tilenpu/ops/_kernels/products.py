@@ -138,10 +138,8 @@ def grouped_along_k(
 ):  # fmt: skip
     """A matrix for each group of steps."""
     group, columns = tl.program_id(0), tl.program_id(1).to(tl.int64) * TN + tl.arange(0, TN)
-    rows, (first, end) = (
-        tl.program_id(2).to(tl.int64) * TM + tl.arange(0, TM),
-        _group(ends, group, k),
-    )
+    rows = tl.program_id(2).to(tl.int64) * TM + tl.arange(0, TM)
+    first, end = _group(ends, group, k)
     a, b, depth = a + first * a_step, b + first * b_step, (end - first).to(tl.int32)
     total = _tile_of_product(a, b, rows, columns, m, n, depth, a_row, a_step, b_step, b_column, TK)
     inside = (rows < m)[:, None] & (columns < n)[None, :]
