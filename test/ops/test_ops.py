@@ -37,6 +37,18 @@ def test_matmul():
     agree(ops.matmul, lambda a, b, c: a @ b + c, randn(2, 37, 20), randn(2, 50, 20).mT, randn(50))
 
 
+@pytest.mark.parametrize("name", ["relu", "gelu", "gelu_tanh", "silu"])
+def test_matmul_with_an_activation(name):
+    def expected(a, b, c):
+        if name == "gelu_tanh":
+            return functional.gelu(a @ b + c, approximate="tanh")
+        return getattr(functional, name)(a @ b + c)
+
+    target = "Ascend950" if name == "gelu_tanh" else "Ascend910B1"
+    inputs = randn(9, 20), randn(20, 30) / 3, randn(30)
+    agree(lambda *x: ops.matmul(*x, name), expected, *inputs, target=target)
+
+
 def test_grouped_matmul_with_an_empty_group_and_spare_rows():
     def expected(a, b, ends):
         return torch.cat([a[:30] @ b[0], a[30:170] @ b[2], a[170:] @ b[0] * 0])

@@ -17,7 +17,7 @@ def _product(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Any:
 
 
 def _added_product(
-    bias: Tensor | None, a: Tensor, b: Tensor, *, out: Tensor | None = None, **factors: float
+    bias: Tensor | None, a: Tensor, b: Tensor, *, out: Tensor | None = None, **factors: Any
 ) -> Any:
     if a.dtype not in CUBE_TYPES:
         return NotImplemented

@@ -10,9 +10,11 @@ from triton import cdiv
 
 from tilenpu._simulator import current_target
 from tilenpu.ops._checks import CUBE_TYPES, INDEX_TYPES, require, require_type
+from tilenpu.ops._kernels import activations
 from tilenpu.ops._kernels import products as kernels
 from tilenpu.ops._launch import launch
 
+_ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
 _FEW_ROWS = 16
 _STEP_CYCLES = 2000
 """About what starting a program, and storing its tile, take."""
@@ -33,9 +35,15 @@ def _tiles(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> d
 
 
 def multiply_into(
-    out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None = None, alpha: float = 1, beta: float = 1
+    out: Tensor,
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    alpha: float = 1,
+    beta: float = 1,
+    activation: str | None = None,
 ) -> Tensor:
-    """`out = alpha * a @ b + beta * bias`, for matrices or batches of them, with any strides."""
+    """`out = activation(alpha * a @ b + beta * bias)`, for matrices or batches with any strides."""
     result = out if out.dim() == 3 else out[None]
     batch, m, n = result.shape
     a, b = a.expand(batch, m, -1), b.expand(batch, -1, n)
@@ -49,6 +57,7 @@ def multiply_into(
         *(*_strides(a), *_strides(b), *_strides(added), *_strides(result)),
         **tiles,
         BIAS_IS_ROW=added is None or m == 1 or added.stride(1) == 0,
+        ACTIVATION=activation,
     )
     return out
 
@@ -63,13 +72,23 @@ def _strides(batch: Tensor | None) -> tuple[int, ...]:
 
 
 @torch.library.custom_op("tilenpu::matmul", mutates_args=())
-def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`a @ b + bias`, for two matrices or two batches of them. Sums are kept in f32."""
-    return multiply_into(_result_of_matmul(a, b, bias), a, b, bias)
+def matmul(
+    a: Tensor, b: Tensor, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    """`activation(a @ b + bias)`, for two matrices or two batches of them. Sums are kept in f32.
+
+    The activation is "relu", "gelu", "gelu_tanh" or "silu".
+    """
+    out = _result_of_matmul(a, b, bias, activation)
+    return multiply_into(out, a, b, bias, activation=activation)
 
 
 @matmul.register_fake
-def _result_of_matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def _result_of_matmul(
+    a: Tensor, b: Tensor, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    known = f"activation is {activation!r}, but must be None or one of {list(_ACTIVATIONS)}"
+    require(activation is None or activation in _ACTIVATIONS, "matmul", known)
     require_type("matmul", CUBE_TYPES, a=a, b=b, bias=bias)
     fits = a.dim() == b.dim() in (2, 3) and a.shape[:-2] == b.shape[:-2]
     shapes = f"{list(a.shape)} by {list(b.shape)}"
@@ -79,17 +98,34 @@ def _result_of_matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tenso
     return a.new_empty(*a.shape[:-1], b.shape[-1])
 
 
+@torch.library.custom_op("tilenpu::activation_backward", mutates_args=())
+def _activation_backward(gradient: Tensor, x: Tensor, activation: str) -> Tensor:
+    out, n, block = x.new_empty(x.shape), x.numel(), 4096
+    arguments = gradient.contiguous(), x.contiguous(), out, n, activation, block
+    launch(activations.activate_backward, (cdiv(n, block),), *arguments)
+    return out
+
+
 def _keep_factors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.has_bias = inputs[2] is not None
+    ctx.activation = inputs[3]
+    ctx.save_for_backward(*inputs[:3], output if ctx.activation == "relu" else None)
 
 
 def _gradients_of_matmul(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    a, b = ctx.saved_tensors
-    of_bias = gradient.flatten(0, -2).sum(0) if ctx.has_bias else None
-    return matmul(gradient, b.mT), matmul(a.mT, gradient), of_bias
+    a, b, bias, rectified = ctx.saved_tensors
+    if ctx.activation is not None:
+        # The forward pass never stored what it activated, but a ReLU's result has the same signs.
+        sums = matmul(a, b, bias) if rectified is None else rectified
+        gradient = _activation_backward(gradient, sums, ctx.activation)
+    of_bias = None if bias is None else _sum_of_rows(gradient.flatten(0, -2))
+    return matmul(gradient, b.mT), matmul(a.mT, gradient), of_bias, None
 
 
+def _sum_of_rows(x: Tensor) -> Any:
+    return matmul(x.new_ones(1, len(x)), x)[0]
+
+
+_activation_backward.register_fake(lambda gradient, x, activation: x.new_empty(x.shape))
 matmul.register_autograd(_gradients_of_matmul, setup_context=_keep_factors)
 
 

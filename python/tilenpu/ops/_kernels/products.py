@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from tilenpu.ops._kernels.activations import activate
+
 
 @triton.jit
 def _tile_of_product(
@@ -34,6 +36,7 @@ def matmul(
     a_batch, a_row, a_step, b_batch, b_step, b_column,
     bias_batch, bias_row, bias_column, out_batch, out_row, out_column,
     TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr, BIAS_IS_ROW: tl.constexpr,
+    ACTIVATION: tl.constexpr,
 ):  # fmt: skip
     batch = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1).to(tl.int64) * TN + tl.arange(0, TN)
@@ -51,7 +54,7 @@ def matmul(
             added = tl.load(bias + rows[:, None] * bias_row, inside).to(tl.float32)
         total += added if beta is None else added * beta
     out += batch * out_batch + rows[:, None] * out_row + columns[None, :] * out_column
-    tl.store(out, total, inside)
+    tl.store(out, activate(total, ACTIVATION), inside)
 
 
 @triton.jit(do_not_specialize=["m", "k"], do_not_specialize_on_alignment=_STRIDES[:4])
