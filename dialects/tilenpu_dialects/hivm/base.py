@@ -57,6 +57,11 @@ class HIVMOp(Op, dialect=HIVM):
     is_composite: ClassVar[bool] = False
 
     @property
+    def holds_scalar_unit(self) -> bool:
+        """Whether the vendor's routine waits for the vector pipe, and so delays all later ops."""
+        return False
+
+    @property
     def pipe(self) -> Pipe:
         return Pipe.S
 

@@ -117,6 +117,10 @@ class VSelOp(ElementwiseOp, name="hir.vsel"):
     element_types = ("ui16", "ui32", *ARITHMETIC, "bf16")
     typed_field = "dst"
 
+    @property
+    def holds_scalar_unit(self) -> bool:
+        return True
+
     def verify_element_types(self) -> None:
         condition, *choices = self.src
         require_element_type("the condition", condition, ("i1", "i8"))

@@ -45,6 +45,11 @@ class ElementwiseOp(VectorOp):
     # Whether it may have two outputs, for the lower and the upper half of its result.
     has_two_halves: ClassVar[bool] = False
 
+    @property
+    def holds_scalar_unit(self) -> bool:
+        """The scalar unit reads an element that is repeated along a single row."""
+        return bool(self.broadcast) and self.dst[0].type.rank == 1
+
     def may_overwrite(self, source: ir.Value) -> bool:
         output = self.dst[0]
         return (

@@ -97,6 +97,10 @@ class VArangeOp(VectorOp, name="hir.varange"):
     element_types = ARITHMETIC
     typed_field = "dst"
 
+    @property
+    def holds_scalar_unit(self) -> bool:
+        return True
+
     def verify_operands(self) -> None:
         require(self.dst.type.rank, "needs an axis")
         require_count("strides", self.strides, self.dst.type.rank)

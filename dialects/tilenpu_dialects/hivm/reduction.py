@@ -50,6 +50,10 @@ class VReduceOp(VectorOp, name="hir.vreduce"):
         `reduce_dims` `=` $reduce_dims {RESULTS}"""
     element_types = ("i1", *INTEGERS, *FLOATS)
 
+    @property
+    def holds_scalar_unit(self) -> bool:
+        return self.src.type.rank - 1 in self.reduce_dims
+
     def verify_operands(self) -> None:
         shape = shapes.shape_of(self.src)
         require(self.reduce_dims, "needs an axis in 'reduce_dims'")

@@ -148,9 +148,9 @@ class Steps:
         is_one_core: bool = False,
     ) -> None:
         self._cores = cores
-        self._aliases = Aliases(function)
+        self.aliases = Aliases(function)
         self._footprints = Footprints(
-            function, self._aliases.all_roots, arguments_may_alias(function)
+            function, self.aliases.all_roots, arguments_may_alias(function)
         )
         self._order_programs = order_programs
         self._is_one_core = is_one_core
@@ -158,6 +158,9 @@ class Steps:
         self.ops: dict[Step, ir.OpView] = {}
         self.owners: dict[Body, ir.OpView] = {}
         (self.root,) = self._bodies(function)
+
+    def copies_of(self, root: ir.Value) -> tuple[Cells, ...]:
+        return self._footprints.copies(root)
 
     def _bodies(self, op: ir.OpView) -> tuple[Body, ...]:
         if is_loop(op):
@@ -241,5 +244,5 @@ class Steps:
             cells = (frozenset().union(*self._footprints.copies(root)) for root in (even, odd))
             yield tuple(cells), select
         else:
-            for root in self._aliases.roots(memref):
+            for root in self.aliases.roots(memref):
                 yield self._footprints.copies(root), root.owner

@@ -46,6 +46,7 @@ from tilenpu._passes.optimize.vector_forms import UseVectorForms
 from tilenpu._passes.outline.calls import LowerOutlinedCalls, RaiseCalls
 from tilenpu._passes.outline.launches import LowerSimtLaunches
 from tilenpu._passes.pad_rows import PadRows
+from tilenpu._passes.pipelining.prefetch import Prefetch
 from tilenpu._passes.pipelining.skew import PipelineCores
 from tilenpu._passes.prepared.unpacking import UnpackOperands
 from tilenpu._passes.prepared.wide_steps import WidenSteps
@@ -190,6 +191,7 @@ def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) ->
         PlanMemory(),
         InjectBlockSync(),  # needs both cores in one function
         SplitMixKernel(),
+        *([Prefetch()] if options.multibuffer else []),  # into the copies that had room
         InjectSync(options.inject_barrier_all),  # needs the addresses
         SkipTails(),
         EnableMultiBuffer(),  # after synchronisation, which reads both addresses of a buffer

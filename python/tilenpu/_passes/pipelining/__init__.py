@@ -1,1 +1,1 @@
-"""Overlaps the cube's work of one iteration with the vector cores' work of another."""
+"""Overlaps work of one iteration of a loop with that of another."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilenpu._analysis.layout import static_layout
-from tilenpu._ir import CARRIES_PROGRAM, PROGRAM_LOOP, before, blocks_of, name_of
+from tilenpu._ir import CARRIES_PROGRAM, OF_PROGRAM, PROGRAM_LOOP, before, blocks_of, name_of
 from tilenpu._native import NO_PROGRAM, Space
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.views import View, type_and_space
@@ -131,6 +131,13 @@ def _for(lowering: FunctionLowering, op: ir.OpView) -> None:
         sites.is_folded = True
         with ir.InsertionPoint.after(op):
             sites.call("enter_program", NO_PROGRAM)
+
+
+@rule("annotation.mark")
+def _mark(lowering: FunctionLowering, op: ir.OpView) -> None:
+    """Any other is a hint."""
+    if OF_PROGRAM in op.attributes:
+        lowering.sites.call("enter_program", word_of(op.operands[0]))
 
 
 @rule("scf.while")

@@ -203,7 +203,6 @@ def _assert(lowering: FunctionLowering, op: ir.OpView) -> None:
 
 
 @rule(
-    "annotation.mark",
     hivm.SetFFTSBaseAddrOp,
     hivm.SetMaskNormOp,
     hivm.SetCtrlOp,
