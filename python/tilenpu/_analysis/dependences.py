@@ -81,6 +81,8 @@ class Body:
     """For a while loop, the number of steps before its test."""
     unshared: Cells = frozenset()
     """Cells through which iterations do not depend on each other."""
+    settled: Cells = frozenset()
+    """Cells that an inner loop orders itself, from one of its runs to the next."""
     is_sealed: bool = False
     """Whether barriers on all pipes already order its accesses with all others."""
 

@@ -14,6 +14,7 @@ from tilenpu._builders.views import as_tile, flat_view, window
 from tilenpu._driver import Pass
 from tilenpu._hivm.entry import place_in_global_memory
 from tilenpu._ir import (
+    RARE,
     before,
     blocks_of,
     constant,
@@ -264,6 +265,7 @@ class _Lowering:
         total = self._accumulators[op.value]
         if constant_of(total.is_fresh) != 0:
             with when(total.is_fresh):
+                ir.InsertionPoint.current.block.owner.attributes[RARE] = ir.UnitAttr.get()
                 _initialize(total)
         if crossing := self._crossing(op):
             received = crossing.access.tile

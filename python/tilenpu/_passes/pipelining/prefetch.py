@@ -25,9 +25,7 @@ from tilenpu._ir import (
     before,
     blocks_of,
     clone,
-    constant,
     find,
-    is_memref,
     name_of,
     walk,
 )

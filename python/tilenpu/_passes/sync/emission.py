@@ -30,12 +30,21 @@ class Builder(Protocol):
     def barrier(self, barrier: Barrier) -> None: ...
 
 
-def emit(steps: Steps, solutions: Mapping[Body, Solution], ids: Ids, builder: Builder) -> None:
+def emit(
+    steps: Steps,
+    solutions: Mapping[Body, Solution],
+    ids: Ids,
+    builder: Builder,
+    primed_around: Mapping[tuple[Body, Flag], Body] | None = None,
+) -> None:
+    """`primed_around` names the loop before which a flag is first set, if that is not its own."""
     # Outer flags go in first, so that those which prime and drain a loop end up next to it.
     for body in reversed(list(steps.root.inside_out())):
         ops = [steps.ops[step] for step in body.steps]
         for flag in solutions[body].all_flags():
             if (body, flag) in ids:
+                outer = (primed_around or {}).get((body, flag), body)
+                _prime(flag, ids[body, flag], steps.owners[outer], builder)
                 _emit_held(flag, ids[body, flag], ops, steps.owners[body], builder)
             else:
                 with before(ops[flag.consumer]):
@@ -59,14 +68,17 @@ def _emit_in_branch(step: Step, steps: Steps, source: Lane, target: Lane, builde
                     builder.set_and_wait(Flag(source, target, 0, 0))
 
 
-def _emit_held(
-    flag: Flag, ids: tuple[int, ...], ops: list[ir.OpView], loop: ir.OpView, builder: Builder
-) -> None:
+def _prime(flag: Flag, ids: tuple[int, ...], loop: ir.OpView, builder: Builder) -> None:
     for primed in ids[: flag.distance]:
         with before(loop):
             builder.set(flag, primed)
         with after(loop):
             builder.wait(flag, primed)
+
+
+def _emit_held(
+    flag: Flag, ids: tuple[int, ...], ops: list[ir.OpView], loop: ir.OpView, builder: Builder
+) -> None:
     # The wait of a carried flag comes first, so an id that is computed there reaches the set.
     with before(ops[flag.consumer]):
         id = builder.alternate(loop, *ids) if len(ids) > 1 else ids[0]

@@ -4,7 +4,7 @@ A flag that gets none is set right before its wait instead, under an id that is 
 flags. That orders at least as much, and is never held across an op.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from tilenpu._analysis.dependences import Body, Lane
@@ -16,18 +16,40 @@ Ids: TypeAlias = dict[tuple[Body, Flag], tuple[int, ...]]
 _Event: TypeAlias = tuple[Lane, Lane, int]
 
 
+_Free: TypeAlias = Callable[[Lane, Lane], Sequence[int]]
+_LEFT_FOR_OTHERS = 3
+
+
+def reserve_events(loops: Iterable[Body], solutions: Mapping[Body, Solution], free: _Free) -> Ids:
+    """Ids that no other flag uses, for those between the iterations of these loops."""
+    ids: Ids = {}
+    for body in loops:
+        for flag in solutions[body].all_flags():
+            idle = _unreserved(flag, free, ids)
+            if 0 < flag.distance <= len(idle) - _LEFT_FOR_OTHERS:
+                ids[body, flag] = tuple(idle[-flag.distance :])
+    return ids
+
+
+def _unreserved(flag: Flag, free: _Free, reserved: Ids) -> list[int]:
+    pair = flag.source, flag.target
+    alike = (ids for (_, other), ids in reserved.items() if (other.source, other.target) == pair)
+    return sorted(set(free(*pair)).difference(*alike))
+
+
 def assign_events(
-    root: Body, solutions: Mapping[Body, Solution], free: Callable[[Lane, Lane], Sequence[int]]
+    root: Body, solutions: Mapping[Body, Solution], free: _Free, reserved: Ids
 ) -> Ids:
     """Ids of one-bit flags. Each pair of lanes has its own, and one is free again after a wait."""
-    ids: Ids = {}
+    ids = dict(reserved)
 
     def assign(body: Body) -> dict[_Event, int]:
         last_use: dict[_Event, int] = {}
 
         def take(flag: Flag, count: int, idle_since: int) -> None:
             pair = flag.source, flag.target
-            idle = [id for id in free(*pair) if last_use.get((*pair, id), -1) <= idle_since]
+            usable = _unreserved(flag, free, reserved)
+            idle = [id for id in usable if last_use.get((*pair, id), -1) <= idle_since]
             if len(idle) >= count:
                 ids[body, flag] = tuple(idle[:count])
                 last_use.update({(*pair, id): flag.consumer for id in idle[:count]})
@@ -41,7 +63,7 @@ def assign_events(
             for nested in step.bodies:
                 last_use.update(dict.fromkeys(assign(nested), position))
         for flag in flags:
-            if flag.distance:
+            if flag.distance and (body, flag) not in reserved:
                 take(flag, flag.distance, idle_since=-1)
         return last_use
 

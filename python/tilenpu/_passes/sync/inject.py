@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
+from tilenpu._analysis.control_flow import FOR_BOUNDS
 from tilenpu._analysis.dependences import SCALAR_STORES, Lane, Step
 from tilenpu._analysis.steps import Steps
 from tilenpu._driver import AliasAware, option
 from tilenpu._hivm.functions import core_type_of, device_functions
 from tilenpu._hivm.levels import Level, update_level
-from tilenpu._ir import after, before, blocks_of, constant
+from tilenpu._ir import RARE, after, before, blocks_of, constant, find
 from tilenpu._ir.arith import Expr
+from tilenpu._ir.control import when
 from tilenpu._passes.memory.multi_buffer import is_odd_iteration
+from tilenpu._passes.sync.continuation import continue_loops
 from tilenpu._passes.sync.emission import emit
-from tilenpu._passes.sync.flag_ids import assign_events
-from tilenpu._passes.sync.solver import Barrier, Flag, Given, Remedy, Rules, Signal, solve
+from tilenpu._passes.sync.flag_ids import assign_events, reserve_events
+from tilenpu._passes.sync.solver import Barrier, Flag, Given, Remedy, Rules, Signal, Solution, solve
 from tilenpu._support.errors import CompileError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import hivm
@@ -30,7 +33,7 @@ class InjectSync(AliasAware, name="hivm-inject-sync"):
     Expects planned addresses, and functions that run on one core.
     Guarantees that accesses to the same bytes are ordered on every path unless they commute, that
     each set has one wait, and that a kernel ends drained. Flags and barriers that are already
-    there stay, and count.
+    there stay, and count. A branch marked `tilenpu.rare` drains all pipes at both its ends.
     """
 
     barrier_all: bool = option(False, "drain all pipes after every op instead, for debugging")
@@ -48,6 +51,7 @@ class InjectSync(AliasAware, name="hivm-inject-sync"):
 
     def _synchronise(self, function: ir.OpView) -> None:
         core = core_type_of(function).name
+        _seal_rare_branches(function)
         steps = Steps(function, lambda _: [core], is_one_core=True)
         if self.barrier_all:
             _drain_after_each(steps)
@@ -55,8 +59,13 @@ class InjectSync(AliasAware, name="hivm-inject-sync"):
         events = _Events(steps, target_of(function))
         scalar = _lane(core, Pipe.S)
         rules = Rules(lambda _: scalar, events.remedy)
+        continued = continue_loops(steps.root)
         solutions = solve(steps.root, rules, _given(steps, core))
-        emit(steps, solutions, assign_events(steps.root, solutions, events.held_ids), events)
+        reserved = reserve_events(continued, solutions, events.held_ids)
+        ids = assign_events(steps.root, solutions, events.held_ids, reserved)
+        emit(steps, solutions, ids, events, {key: continued[key[0]] for key in reserved})
+        for body in continued:
+            _order_after_odd_run(steps.owners[body], solutions[body], events)
         _flag_sealed_stores(steps, events, core)
 
 
@@ -137,6 +146,29 @@ def _given(steps: Steps, core: str) -> Given:
                 Lane(core, SCALAR_STORES) if follows_stores else lane, event, is_set
             )
     return given
+
+
+def _order_after_odd_run(loop: ir.OpView, solution: Solution, events: _Events) -> None:
+    """The next run then starts on the copies that this one has just used."""
+    carried = {(flag.source, flag.target) for flag in solution.all_flags() if flag.distance}
+    lower, upper, step = map(Expr, loop.operands[:FOR_BOUNDS])
+    with after(loop):
+        last = (upper - lower - 1).apply("arith.divui", step)
+        with when((last & 1).equals(0).value):
+            for source, target in sorted(carried | (solution.open_on_return or set())):
+                if (remedy := events.remedy(source, target)) is Remedy.FLAG:
+                    events.set_and_wait(Flag(source, target, 0, 0))
+                elif remedy is not Remedy.NONE:
+                    events.barrier(Barrier(target if remedy is Remedy.BARRIER else None))
+
+
+def _seal_rare_branches(function: ir.OpView) -> None:
+    for op in find(function, "scf.if"):
+        if RARE in op.attributes:
+            del op.attributes[RARE]
+            for place in (0, -1):
+                with before(blocks_of(op)[0].operations[place]):
+                    hivm.PipeBarrierOp(pipe=Pipe.ALL)
 
 
 def _flag_sealed_stores(steps: Steps, events: _Events, core: str) -> None:

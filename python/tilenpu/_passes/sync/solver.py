@@ -128,7 +128,7 @@ class _Walk:
 
     def run(self, parities: list[int]) -> None:
         for parity in parities:
-            self._history.forget(self._body.unshared)
+            self._history.forget(self._body.unshared | self._body.settled)
             for position, step in enumerate(self._body.steps):
                 if step in self._given:
                     self._obey(self._given[step])
