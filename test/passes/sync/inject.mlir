@@ -163,9 +163,9 @@ func.func @an_inner_loop_orders_its_own_runs(%x: !gm, %y: !gm, %a: !ub, %n: inde
 // The flag for %b also frees the copy of %a that was used before. But a run may end on the copy
 // that the next run starts with.
 // CHECK-LABEL: @unless_it_restarts_a_double_buffer
-// CHECK: scf.for
-// CHECK-NEXT: wait_flag[<PIPE_V>, <PIPE_MTE2>
-// CHECK: scf.for
+// CHECK: hir.vadd
+// CHECK: scf.if
+// CHECK: wait_flag[<PIPE_V>, <PIPE_MTE2>
 func.func @unless_it_restarts_a_double_buffer(%x: !gm, %b: !ub, %n: index) {
   %c0 = arith.constant 0 : i64
   %c64 = arith.constant 64 : i64

@@ -1,0 +1,65 @@
+"""Loads that run ahead of their program give its values, and its faults."""
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+
+import tilenpu
+
+
+@triton.jit
+def centre(x, out, overlap, N: tl.constexpr):
+    at = tl.program_id(0) * N + tl.arange(0, N)
+    row = tl.load(x + at)
+    tl.store(out + at + overlap, row - tl.sum(row) / N)
+
+
+def launch(programs, x, out, overlap=0):
+    with tilenpu.device("Ascend910B1", check=True) as device:
+        centre[(programs,)](*map(tilenpu.asarray, (x, out)), overlap, 256, keep_tiles=True)
+    return device.launches[0].program.ir("hivm")
+
+
+@pytest.mark.parametrize("programs", [1, 48, 49, 150])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_rows_that_are_loaded_ahead(programs, in_place):
+    x = np.random.default_rng(0).integers(-9, 9, (programs, 256)).astype(np.float32)
+    expected = x - x.mean(1, keepdims=True)
+    out = x if in_place else np.empty_like(x)
+    assert "tilenpu.of_program" in launch(programs, x, out)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_a_stray_load_names_its_own_program():
+    x, out = np.zeros((100, 256), np.float32), np.zeros((101, 256), np.float32)
+    with pytest.raises(tilenpu.DeviceError, match=r"program id \(?100\b") as caught:
+        launch(101, x, out)
+    assert caught.value.kind == "out-of-bounds"
+
+
+def test_a_store_into_the_next_row_of_a_core_is_a_race():
+    x = np.zeros((100, 256), np.float32)
+    with pytest.raises(tilenpu.DeviceError) as caught:
+        launch(49, x, x, overlap=48 * 256)
+    assert caught.value.kind == "race"
+
+
+@triton.jit
+def product(a, b, out, k):
+    rows, steps = tl.program_id(0) * 16 + tl.arange(0, 16), tl.arange(0, 16)
+    total = tl.zeros((16, 16), tl.float32)
+    for start in range(0, k, 16):
+        left = tl.load(a + rows[:, None] * k + start + steps[None, :])
+        total = tl.dot(left, tl.load(b + (start + steps)[:, None] * 16 + steps[None, :]), total)
+    tl.store(out + rows[:, None] * 16 + steps[None, :], total)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 3])
+def test_runs_of_a_loop_that_share_their_flags(steps):
+    rng = np.random.default_rng(steps)
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in [(1600, 48), (48, 16)])
+    out, k = np.full((1600, 16), 7, np.float32), 16 * steps
+    with tilenpu.device("Ascend910B1", check=True):
+        product[(100,)](*map(tilenpu.asarray, (a, b, out)), k, keep_tiles=True)
+    np.testing.assert_array_equal(out, a.ravel()[: 1600 * k].reshape(1600, k) @ b[:k])
