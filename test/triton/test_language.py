@@ -329,6 +329,17 @@ def test_libdevice(launch, name):
     assert_allclose(out, list(map(reference, *(x.tolist() for x in inputs))), 1e-5, 1e-7)
 
 
+@pytest.mark.parametrize("name", ["j1", "y0", "y1"])
+def test_bessel_functions(launch, name):
+    exact = getattr(pytest.importorskip("mpmath"), f"bessel{name[0]}")
+    x, out = (
+        np.array([-2.5 if name[0] == "j" else 2.5, 0, 1e-3, 1, 7, 12.9, 13.1, 400]),
+        np.zeros(8),
+    )
+    launch(call_library, x, x, out, name, 1)
+    assert_allclose(out, [float(exact(int(name[1]), each)) for each in x], 0, 1e-10)
+
+
 def test_erfinv_inverts_erf(launch):
     out = np.zeros(8)
     launch(call_library, FRACTIONS, FRACTIONS, out, "erfinv", 1)
@@ -342,5 +353,5 @@ def test_nextafter_is_exact(launch):
 
 
 def test_missing_library_function_is_named(launch):
-    with pytest.raises(triton.CompilationError, match=r"does not implement libdevice\.j0"):
-        launch(call_library, FLOATS, FLOATS, np.zeros(8), "j0", 1)
+    with pytest.raises(triton.CompilationError, match=r"does not implement libdevice\.erfcx"):
+        launch(call_library, FLOATS, FLOATS, np.zeros(8), "erfcx", 1)

@@ -352,3 +352,66 @@ def cyl_bessel_i0(x: tl.tensor) -> tl.tensor:
 @jit
 def cyl_bessel_i1(x: tl.tensor) -> tl.tensor:
     return x / 2 * _bessel_series(x, 1)
+
+
+@jit
+def _bessel_near(x: tl.tensor, order: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """J and Y from their power series. Those of Y have harmonic numbers for factors."""
+    term = x / 2 if order == 1 else tl.zeros_like(x) + 1
+    harmonics = tl.zeros_like(x) + order
+    first, weighted = term, term * harmonics
+    for k in range(1, 40):
+        term *= -x * x / (4 * k * (k + order))
+        harmonics += (2 * k + order).to(x.dtype) / (k * (k + order))
+        first += term
+        weighted += term * harmonics
+    second = 2 * (tl.log(x / 2) + 0.5772156649015329) * first - weighted  # Euler's constant
+    if order == 1:
+        second = tl.where(x == 0, -_INFINITY, second - 2 / x)
+    return first, second / _PI
+
+
+@jit
+def _bessel_far(x: tl.tensor, order: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """J and Y from Hankel's expansion."""
+    term = tl.zeros_like(x) + 1
+    p, q = term, tl.zeros_like(x)
+    for k in range(1, 25, 2):
+        term *= (4 * order - (2 * k - 1) * (2 * k - 1)) / (8 * k * x)
+        q += term
+        term *= ((2 * k + 1) * (2 * k + 1) - 4 * order) / (8 * (k + 1) * x)
+        p += term
+    # Of the phase x - (2 * order + 1) * pi / 4, times sqrt(2). Subtracting would lose digits.
+    plus, minus = tl.sin(x) + tl.cos(x), tl.sin(x) - tl.cos(x)
+    cosine = minus if order == 1 else plus
+    sine = -plus if order == 1 else minus
+    scale = 1 / (_SQRT_PI * tl.sqrt(x))
+    return scale * (p * cosine - q * sine), scale * (p * sine + q * cosine)
+
+
+@jit
+def _bessel(x: tl.tensor, order: tl.constexpr, kind: tl.constexpr) -> tl.tensor:
+    """Of the first or second kind, at |x|. It runs in f64, since the series cancels digits."""
+    wide = tl.abs(x.to(tl.float64))
+    near, far = _bessel_near(wide, order)[kind - 1], _bessel_far(wide, order)[kind - 1]
+    return tl.where(isinf(x), 0.0, tl.where(wide < 13, near, far)).to(x.dtype)
+
+
+@jit
+def j0(x: tl.tensor) -> tl.tensor:
+    return _bessel(x, 0, 1)
+
+
+@jit
+def j1(x: tl.tensor) -> tl.tensor:
+    return tl.where(x < 0, -1, 1) * _bessel(x, 1, 1)
+
+
+@jit
+def y0(x: tl.tensor) -> tl.tensor:
+    return tl.where(x < 0, float("nan"), _bessel(x, 0, 2))
+
+
+@jit
+def y1(x: tl.tensor) -> tl.tensor:
+    return tl.where(x < 0, float("nan"), _bessel(x, 1, 2))
