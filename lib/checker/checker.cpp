@@ -64,7 +64,7 @@ class Checker final : public Observer {
 public:
   Checker(Launch& launch, bool isTrial)
       : launch(launch), chip(launch.chip), global(launch, releases, isTrial),
-        globalShadow(launch.memory), spare(spareStates) {
+        globalShadow(launch.memory, isTrial), spare(spareStates) {
     launch.observer = this;
   }
 
@@ -80,6 +80,7 @@ public:
   void undo() const {
     for (const auto& [core, state] : states)
       state->writes.undo.restore();
+    globalShadow.undo();
   }
 
   void blockStarted(Block& block) override {
@@ -184,7 +185,10 @@ public:
     }
   }
 
-  void executed(Core& core, const Instruction&) override { settleWrites(stateOf(core)); }
+  void executed(Core& core, const Instruction&) override {
+    settleWrites(stateOf(core));
+    thinReleases();
+  }
 
   void touching(Core& core, const Instruction& call, const Site& site,
                 const Operand& operand) override {
@@ -198,6 +202,7 @@ public:
                   operand.role};
     if (operand.space == Space::GM) {
       settleWrites(state);
+      thinReleases();
       return global.access(operand, access, clock, acquires(site), state.writes);
     }
     requireNoRace(state, operand, access, clock);
@@ -230,6 +235,7 @@ public:
                   element.role};
     Clock& clock = state.order.clockOf(Pipe::S);
     if (element.space == Space::GM) {
+      thinReleases();
       global.access(element, access, clock, acquires(site), state.writes);
       global.settle(state.writes, [&](int64_t address) {
         auto* bits = reinterpret_cast<const std::byte*>(&element.bits);
@@ -272,6 +278,24 @@ private:
   void settleWrites(CheckedCore& state) const {
     global.settle(state.writes,
                   [](int64_t address) { return reinterpret_cast<std::byte*>(address); });
+  }
+
+  /// Only while no clock has a copy on the stack.
+  void thinReleases() {
+    if (!releases.areWorthThinning())
+      return;
+    std::vector<const Release**> holders;
+    global.listReleases(holders);
+    for (auto& [core, state] : states) {
+      state->order.listReleases(holders);
+      for (auto& [signal, pending] : state->signals)
+        holders.push_back(&pending.clock.known);
+    }
+    for (auto& [signal, release] : gridSignals)
+      holders.push_back(&release);
+    for (auto& [lock, release] : locks)
+      holders.push_back(&release);
+    releases.thin(holders);
   }
 
   void requireNoRace(const CheckedCore& state, const Operand& operand, const Access& access,

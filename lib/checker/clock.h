@@ -56,6 +56,7 @@ struct Release {
   Ticks ticks;
   const Release* earlier[2];
   mutable uint64_t lastSearch = 0;
+  mutable uint64_t position = 0; ///< Among all, while they are being thinned.
 };
 
 struct Clock {
@@ -76,10 +77,19 @@ public:
   bool covers(const Release* known, const Access& access);
   bool empty() const { return all.empty(); }
 
+  /// A loop that polls adds releases for ever, most of which its later ones supersede.
+  bool areWorthThinning() const { return additions >= nextThinning; }
+  /// Drops those. `holders` are all the pointers to releases, which keep their meaning.
+  void thin(const std::vector<const Release**>& holders);
+
 private:
+  static constexpr size_t kFewestToThin = 1 << 16;
+
   bool wasReached(const Access& access) const;
 
   std::deque<Release> all;
+  size_t additions = 0; ///< Since they were last thinned.
+  size_t nextThinning = kFewestToThin;
   // One write may ask about many earlier accesses, so the latest search is kept and resumed.
   uint64_t searches = 0;
   const Release* root = nullptr;

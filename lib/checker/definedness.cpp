@@ -1,5 +1,6 @@
 #include "checker/definedness.h"
 
+#include "data/copy.h"
 #include "data/dense.h"
 #include "ops/library.h"
 
@@ -8,9 +9,16 @@
 
 namespace tilenpu {
 
-GlobalShadow::GlobalShadow(const GlobalMemory& memory) {
-  for (const Region& region : memory.regions)
-    shadows.emplace_back(region.isWorkspace() ? region.storage.end : 0, std::byte{kPoison});
+GlobalShadow::GlobalShadow(const GlobalMemory& memory, bool isTrial) {
+  for (const Region& region : memory.regions) {
+    std::byte* shadow = region.unwritten;
+    int64_t size = region.storage.size(), address = reinterpret_cast<int64_t>(shadow);
+    if (region.isWorkspace())
+      shadow = workspaces.emplace_back(size, std::byte{kPoison}).data();
+    else if (shadow && isTrial)
+      before.save({address, address + size});
+    starts.push_back(shadow ? shadow - region.storage.begin : nullptr);
+  }
 }
 
 void Definedness::reset(Core& newCore, GlobalShadow& newGlobal,
@@ -72,8 +80,13 @@ void Definedness::mark(const Operand& operand, bool undefined) {
 }
 
 void Definedness::propagate(const Instruction& instruction) {
-  bool anyUndefined = std::ranges::any_of(instruction.inputs(),
-                                          [&](const Operand& input) { return isUndefined(input); });
+  auto addsToGarbage = [&](const Operand& output) {
+    return reads(output.role) && isArgument(output) && isUndefined(output);
+  };
+  bool anyUndefined =
+      std::ranges::any_of(instruction.inputs(),
+                          [&](const Operand& input) { return isUndefined(input); }) ||
+      std::ranges::any_of(instruction.outputs(), addsToGarbage);
   if (anyUndefined)
     noteOrigin(*instruction.site);
   bool byLane = anyUndefined || instruction.site->operation->alwaysPropagates;
@@ -98,13 +111,19 @@ void Definedness::propagateLanes(const Instruction& instruction) {
   std::vector<int> arguments;
   for (int i = 0; i < instruction.site->inputs + instruction.site->outputs; ++i) {
     Operand& operand = shadow.slots[i];
-    if (redirect(operand))
+    bool hasShadow = redirect(operand);
+    if (hasShadow && !(writes(operand.role) && isArgument(operand)))
       continue;
-    // An argument stands in with a shadow of zeros, which must stay so.
-    void* zeros = scratchBytes(operand.count() * width(operand.type));
-    static_cast<View&>(operand) = View::dense(zeros, operand.type, operand);
-    fill(operand, 0);
-    arguments.push_back(i);
+    // What is written to an argument must be initialised, so its shadow is looked at apart.
+    View apart =
+        View::dense(scratchBytes(operand.count() * width(operand.type)), operand.type, operand);
+    if (hasShadow && reads(operand.role))
+      copy(apart, operand);
+    else
+      fill(apart, 0);
+    static_cast<View&>(operand) = apart;
+    if (writes(operand.role))
+      arguments.push_back(i);
   }
   if (auto propagate = instruction.site->operation->propagate) {
     propagate(*core, instruction, shadow);
@@ -112,8 +131,10 @@ void Definedness::propagateLanes(const Instruction& instruction) {
     for (const Operand& output : shadow.outputs())
       fill(output, ~uint64_t{0});
   }
-  for (int i : arguments)
+  for (int i : arguments) {
+    mark(instruction.slots[i], false);
     requireDefined(*instruction.site, instruction.slots[i], shadow.slots[i]);
+  }
 }
 
 void Definedness::requireDefined(const Site& site, const Operand& argument,
@@ -140,16 +161,18 @@ bool Definedness::access(const Site& site, const Operand& element) {
   shadow.space = element.space;
   shadow.region = element.region;
   shadow.address = element.address;
-  if (!redirect(shadow)) {
-    if (element.undefined)
-      requireDefined(site, element, View::of(&element.undefined, Type::I64, {}));
-    return false;
-  }
-  bool wasUndefined = reads(element.role) && anyBitSet(shadow);
+  bool hasShadow = redirect(shadow);
+  bool wasUndefined = hasShadow && reads(element.role) && anyBitSet(shadow);
   if (wasUndefined)
     noteOrigin(site);
-  if (writes(element.role))
-    fill(shadow, element.undefined || wasUndefined ? ~uint64_t{0} : 0);
+  if (!writes(element.role))
+    return wasUndefined;
+  bool isUndefined = element.undefined || (wasUndefined && !site.has(AccessFact::Exchanges));
+  uint64_t bits = isUndefined ? ~uint64_t{0} : 0;
+  if (hasShadow)
+    fill(shadow, isArgument(element) ? 0 : bits);
+  if (isUndefined && isArgument(element))
+    requireDefined(site, element, View::of(&bits, Type::I64, {}));
   return wasUndefined;
 }
 

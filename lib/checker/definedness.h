@@ -2,21 +2,25 @@
 // size in which those bits are set.
 #pragma once
 
+#include "checker/undo_log.h"
 #include "machine/core.h"
 #include "machine/launch.h"
 
 namespace tilenpu {
 
-/// The shadow of GM. Arguments have none: they are always initialised.
+/// The shadow of GM. An argument has one only if some of it has never been written.
 class GlobalShadow {
 public:
-  explicit GlobalShadow(const GlobalMemory& memory);
-  std::byte* of(int64_t region) {
-    return shadows[region].empty() ? nullptr : shadows[region].data();
-  }
+  GlobalShadow(const GlobalMemory& memory, bool isTrial);
+  /// What stands for the region's pointer.
+  std::byte* of(int64_t region) { return starts[region]; }
+  /// Gives the arguments the shadows that they had before a trial.
+  void undo() const { before.restore(); }
 
 private:
-  std::vector<std::vector<std::byte>> shadows;
+  std::vector<std::byte*> starts;
+  std::vector<std::vector<std::byte>> workspaces;
+  UndoLog before;
 };
 
 /// Follows uninitialised bits through one core's instructions, and throws when they reach an
@@ -43,6 +47,10 @@ public:
 private:
   /// Points `shadow`, a copy of an operand, at the shadow. False if there is none.
   bool redirect(Operand& shadow);
+  bool isArgument(const Operand& operand) const {
+    return operand.space == Space::GM &&
+           !core->launch->memory.regions[operand.region].isWorkspace();
+  }
   bool isUndefined(const Operand& operand);
   void mark(const Operand& operand, bool undefined);
   void propagateLanes(const Instruction& instruction);

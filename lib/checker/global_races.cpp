@@ -3,6 +3,7 @@
 #include "checker/race_report.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tilenpu {
 namespace {
@@ -16,7 +17,20 @@ bool sameCore(const Access& a, const Access& b) {
   return a.agent.sharesClockWith(b.agent) && a.lane.core == b.lane.core;
 }
 
+/// Leaves the latest access of each kind by each pipe of each program.
+void dropRepeats(std::vector<Access>& sharers) {
+  std::set<std::tuple<Agent, int, Role>> seen;
+  auto kept = std::remove_if(sharers.rbegin(), sharers.rend(), [&](const Access& access) {
+    return !seen.emplace(access.agent, access.lane.index(), access.role).second;
+  });
+  sharers.erase(sharers.begin(), kept.base());
+  sharers.reserve(2 * sharers.size());
+}
+
 void addSharer(std::vector<Access>& sharers, const Access& access, bool keepsAll) {
+  // Many programs that poll in turn are not among each other's recent ones.
+  if (sharers.size() == sharers.capacity() && sharers.size() > 4 * kRecentSharers)
+    dropRepeats(sharers);
   auto recent = sharers.end() - std::min(sharers.size(), kRecentSharers);
   auto same = std::find_if(recent, sharers.end(), [&](const Access& other) {
     return other.agent == access.agent && other.lane == access.lane && other.role == access.role;
@@ -33,9 +47,8 @@ void addSharer(std::vector<Access>& sharers, const Access& access, bool keepsAll
 bool acquires(const Site& site) {
   if (site.operands.size() != 1)
     return false;
-  // The parameter of a scalar atomic says whether its result is used.
   Role role = site.operands[0].role;
-  return role == Role::Poll || (role == Role::Atomic && site.parameters.at(0));
+  return role == Role::Poll || (role == Role::Atomic && site.has(AccessFact::UsesResult));
 }
 
 bool blocksCanInteract(const Kernel& kernel) {
@@ -92,6 +105,13 @@ void GlobalAccesses::access(const Operand& operand, const Access& access, Clock&
   for (Range bytes : own.unsaved)
     own.undo.save(bytes);
   own.unsaved.clear();
+}
+
+void GlobalAccesses::listReleases(std::vector<const Release**>& holders) {
+  for (auto& [begin, segment] : segments) {
+    if (segment.published)
+      holders.push_back(&segment.published);
+  }
 }
 
 /// Makes no segment straddle `address`, and returns the first one from there on.

@@ -46,6 +46,8 @@ public:
     writes.doubts.clear();
   }
 
+  void listReleases(std::vector<const Release**>& holders);
+
 private:
   struct Segment {
     int64_t end;

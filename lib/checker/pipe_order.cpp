@@ -74,4 +74,14 @@ void PipeOrder::forgetOtherPrograms() {
   }
 }
 
+void PipeOrder::listReleases(std::vector<const Release**>& holders) {
+  auto list = [&](auto& some) {
+    for (Clock& clock : some)
+      holders.push_back(&clock.known);
+  };
+  list(clocks);
+  std::ranges::for_each(heldSince, list);
+  std::ranges::for_each(setFlags, list);
+}
+
 } // namespace tilenpu

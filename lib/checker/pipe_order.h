@@ -29,6 +29,7 @@ public:
 
   /// What one program learned from other programs is no excuse for the next.
   void forgetOtherPrograms();
+  void listReleases(std::vector<const Release**>& holders);
 
 private:
   static int index(Pipe pipe) { return static_cast<int>(pipe); }

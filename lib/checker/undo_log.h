@@ -11,7 +11,7 @@ namespace tilenpu {
 
 class UndoLog {
 public:
-  /// Keeps the bytes at these host addresses. No byte is saved twice.
+  /// Keeps the bytes at these host addresses. They have not changed if they are saved twice.
   void save(Range bytes);
   void restore() const;
 

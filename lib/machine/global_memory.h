@@ -18,6 +18,8 @@ struct Region {
   uintptr_t pointer; ///< What the kernel was given.
   Range storage;     ///< The bytes that it may touch, counted from `pointer`.
   Kind kind;
+  /// For the checker, if some of the storage has never been written: as many bytes, set where so.
+  std::byte* unwritten = nullptr;
 
   bool isWorkspace() const { return kind == Kind::Workspace; }
 

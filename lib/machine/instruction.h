@@ -113,6 +113,9 @@ struct alignas(64) Operand : OperandPlace, View {
   }
 };
 
+/// The parameters of a site at which the scalar unit, or a thread, accesses one element.
+enum class AccessFact { UsesResult, Exchanges, AnyLaneWins };
+
 struct Site {
   int index;
   Pipe pipe;
@@ -140,6 +143,10 @@ struct Site {
   std::optional<RowLoad> rowLoad = {};
 
   void precompute();
+  bool has(AccessFact fact) const {
+    auto position = static_cast<size_t>(fact);
+    return position < parameters.size() && parameters[position];
+  }
 };
 
 constexpr int kMaxOperands = 6;

@@ -38,7 +38,7 @@ public:
   virtual void touching(Core& core, const Instruction& call, const Site& site,
                         const Operand& operand) = 0;
   /// For a function to keep up to date: what stands for the `base` of a bound operand in memory
-  /// whose bits are set where it is uninitialised. Null for an argument, which never is.
+  /// whose bits are set where it is uninitialised. Null for an argument that is all written.
   virtual std::byte* shadowOf(Core& core, const Operand& operand) = 0;
   virtual Buffer& shadowOfUb(Core& core) = 0;
   /// A function has read uninitialised bits at `site`.

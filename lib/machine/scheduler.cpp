@@ -2,6 +2,7 @@
 
 #include "machine/core.h"
 #include "machine/deadlock.h"
+#include "machine/headroom.h"
 #include "machine/observer.h"
 #include "timing/recording.h"
 
@@ -22,6 +23,9 @@ using Clock = std::chrono::steady_clock;
 // turns, so until then they are short.
 constexpr int64_t kTurn = 1 << 16;
 constexpr int64_t kShortTurn = 1 << 9;
+
+/// Its stack, its arena of malloc and its buffer of BLAS.
+constexpr int64_t kRoomForHelper = 256 << 20;
 
 constexpr auto kWorthThreads = 200us;
 constexpr auto kPollInterval = 20ms;
@@ -65,6 +69,7 @@ public:
 
 private:
   void work(Worker& worker, bool isCaller) {
+    prepareToThrow();
     try {
       for (int turnsLeft = kTurnsAfterFailure; !stopped && turnsLeft > 0 && step(worker);) {
         turnsLeft -= failedBlock != kNone;
@@ -198,7 +203,10 @@ private:
 
   void startHelpers(int64_t count) {
     std::lock_guard lock(mutex);
-    for (count = std::min(count, launch.residentBlocks() - 1); count > 0; --count) {
+    count = std::min(count, launch.residentBlocks() - 1);
+    while (count > 0 && !hasHeadroom(count * kRoomForHelper))
+      count /= 2;
+    for (; count > 0; --count) {
       Worker& helper = workers.emplace_back();
       try {
         helper.thread = std::thread([this, &helper] { work(helper, false); });

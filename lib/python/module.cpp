@@ -2,6 +2,7 @@
 #include "checker/checker.h"
 #include "machine/entry_points.h"
 #include "machine/fault.h"
+#include "machine/headroom.h"
 #include "machine/scheduler.h"
 #include "ops/cube.h"
 #include "python/simt.h"
@@ -82,12 +83,16 @@ void raiseIfInterrupted() {
 /// else its estimate if it has `costs` and `l2`, else None.
 nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64_t, 3> grid,
                         int64_t blocks, std::vector<int64_t> arguments,
-                        const std::vector<RegionTuple>& regions, bool check, int threads,
+                        const std::vector<RegionTuple>& regions,
+                        const std::map<int64_t, uintptr_t>& unwritten, bool check, int threads,
                         nb::list printed, const Costs* costs, L2Cache* l2,
                         std::map<int64_t, L2Cache::Array*> residents) {
+  prepareToThrow();
   Launch launch{kernel, chip, grid, blocks, std::move(arguments), {}};
   for (const auto& [name, pointer, begin, end, kind] : regions)
     launch.memory.regions.push_back({name, pointer, {begin, end}, kind});
+  for (auto [region, shadow] : unwritten)
+    launch.memory.regions.at(region).unwritten = reinterpret_cast<std::byte*>(shadow);
   std::exception_ptr failure;
   Estimate estimate;
   try {
@@ -139,6 +144,7 @@ NB_MODULE(_native, module) {
   module.attr("ANY_REGION") = kAnyRegion;
   module.attr("NO_PROGRAM") = kNoProgram;
   module.def("entry_points", entryPoints);
+  module.def("has_headroom", hasHeadroom);
   module.def("use_sgemm", useSgemm);
   module.attr("REGION_SHIFT") = vendor::kRegionShift;
   module.def("intrinsic_address", intrinsicAddress);
@@ -172,8 +178,8 @@ NB_MODULE(_native, module) {
       .def("set_library_call", setLibraryCall)
       .def("set_code", setCode)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
-           "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none(), "l2"_a = nb::none(),
-           "residents"_a = nb::dict());
+           "unwritten"_a, "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none(),
+           "l2"_a = nb::none(), "residents"_a = nb::dict());
   bindSimt(module);
   bindTiming(module);
 }

@@ -137,21 +137,26 @@ void Access::watch(Range storage, int thread, int64_t address) {
   }
 }
 
-/// `shadow` is that of the piece's first element, or null for an argument, which has none.
+/// `shadow` is that of the piece's first element, or null for an argument that is all written.
 void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
   Mask threads(piece.thread, piece.thread + piece.count), incoming;
   for (int input = 3; input < step.inputCount; ++input) {
     if (const Mask& undefined = group.undefined[step.inputs[input]]; !undefined.empty())
       incoming = incoming | (undefined & threads);
   }
-  if (!shadow) {
-    if (incoming.empty())
-      return;
-    int64_t offset = piece.address + (incoming.begin - piece.thread) * piece.stride;
-    group.reportUndefined(step, text("'", step.site->name, "' writes uninitialised data to ",
-                                     group.context->core.launch->memory.regions[window.region].name,
-                                     " at offset ", offset / bytes, " in thread ", incoming.begin));
-  }
+  const Region* region =
+      space == Space::GM ? &group.context->core.launch->memory.regions[window.region] : nullptr;
+  bool isArgument = region && !region->isWorkspace();
+  auto reportWrite = [&](int thread) {
+    int64_t offset = piece.address + (thread - piece.thread) * piece.stride;
+    group.reportUndefined(step,
+                          text("'", step.site->name, "' writes uninitialised data to ",
+                               region->name, " at offset ", offset / bytes, " in thread ", thread));
+  };
+  if (isArgument && !incoming.empty())
+    reportWrite(std::exchange(incoming, {}).begin);
+  if (!shadow)
+    return;
   if (incoming.empty() && type != Type::I1 && (piece.stride == bytes || piece.stride == 0)) {
     int64_t length = (piece.count - 1) * piece.stride + bytes;
     if (role == Role::Write)
@@ -164,6 +169,7 @@ void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
   if (incoming.empty() && type != Type::I1 && std::abs(piece.stride) <= kWidestScan &&
       !anyByteSet(shadow + std::min<int64_t>(reach, 0), std::abs(reach) + bytes))
     return;
+  bool combines = role == Role::Atomic && !step.site->has(AccessFact::Exchanges);
   Mask found = Mask::where(threads, [&](int thread) {
     std::byte* element = shadow + (thread - piece.thread) * piece.stride;
     auto own = static_cast<std::byte>(type == Type::I1 ? 1 << bitOf(thread) : 0xff);
@@ -171,7 +177,9 @@ void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
     for (int i = 0; reads(role) && i < bytes; ++i)
       was |= (element[i] & own) != std::byte{0};
     for (int i = 0; writes(role) && i < bytes; ++i)
-      element[i] = was || incoming.contains(thread) ? element[i] | own : element[i] & ~own;
+      element[i] = (was && combines && !isArgument) || incoming.contains(thread)
+                       ? element[i] | own
+                       : element[i] & ~own;
     return was;
   });
   if (found.empty() || step.output < 0)
@@ -180,6 +188,8 @@ void Access::traceUndefined(const Piece& piece, std::byte* shadow) {
   group.undefined[step.output] = group.undefined[step.output] | found;
   context.firstUndefinedRead = context.firstUndefinedRead ? context.firstUndefinedRead : step.site;
   context.core.observer->readUndefined(context.core, *step.site);
+  if (combines && isArgument)
+    reportWrite(found.begin);
 }
 
 } // namespace tilenpu::simt

@@ -165,6 +165,8 @@ std::optional<ThreadRaces::Earlier> ThreadRaces::record(uintptr_t address, int t
         if (isOrdered(earlier, thread) || (rival == kWrite && slot == kWrite && !changesBits))
           continue;
         const Site* site = events[(earlier - threshold) >> kThreadBits];
+        if (site == events.back() && site->has(AccessFact::AnyLaneWins))
+          continue;
         if (writes(role) || writes(site->operands[0].role))
           found = {site, int(earlier & kThreadMask)};
       }

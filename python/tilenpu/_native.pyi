@@ -22,6 +22,7 @@ _Fault: TypeAlias = tuple[FaultKind, str, int | None, str, int, list[_Note]]
 
 def intrinsic_address(family: str, type: Type, result: Type, mode: int, /) -> int: ...
 def entry_points() -> dict[str, int]: ...
+def has_headroom(size: int, /) -> bool: ...
 def use_sgemm(address: int, /) -> None: ...
 
 class Chip:
@@ -165,6 +166,7 @@ class Kernel:
         blocks: int,
         arguments: Sequence[int],
         regions: Sequence[tuple[str, int, int, int, RegionKind]],
+        unwritten: dict[int, int],
         check: bool,
         threads: int,
         printed: list[str],

@@ -1,8 +1,10 @@
 """How the backend meets Triton: imports, caches, errors and the autotuner."""
 
+import os
 import subprocess
 import sys
 import textwrap
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import triton.language as tl
 from numpy.testing import assert_array_equal
 
 import tilenpu
+from tilenpu._adapters.triton import reuse
 
 
 @triton.jit
@@ -101,6 +104,93 @@ def test_options_are_checked_and_keep_kernels_apart(launch):
         launch(fill, out, 2.0, 8, compile_mode="fast")
 
 
+class Pointer:
+    def __init__(self, array, offset):
+        self.dtype, self.data_ptr = array.dtype, array[offset:].data_ptr
+
+
+class PointerWithBase(Pointer):
+    def __init__(self, array, offset):
+        super().__init__(array, offset)
+        self.base = array
+
+
+class PointerWithStorage(Pointer):
+    def __init__(self, array, offset):
+        super().__init__(array, offset)
+        self.untyped_storage = pytest.importorskip("torch").from_numpy(array).untyped_storage
+
+
+@pytest.mark.parametrize("wrap", [Pointer, PointerWithBase, PointerWithStorage])
+def test_anything_with_an_address_and_a_dtype_is_a_pointer(launch, wrap):
+    out = tilenpu.asarray(np.zeros(11, np.float32))
+    launch(fill, wrap(out, 3), 2.0, BLOCK=8)
+    assert out.tolist() == [0] * 3 + [2] * 8
+    with pytest.raises(tilenpu.DeviceError, match="out-of-bounds"):
+        launch(fill, wrap(out, 4), 2.0, BLOCK=8)
+
+
+def test_a_compiled_kernel_takes_its_arguments_with_or_without_the_constants(launch):
+    out = tilenpu.asarray(np.zeros(8, np.int32))
+    compiled = launch(fill, out, 1, BLOCK=8)  # which is specialised away too
+    for constants in ((), (8,)):
+        out[:] = 0
+        compiled[1, 1, 1](out, 1, *constants)
+        assert_array_equal(out, 1)
+
+
+@pytest.mark.parametrize("suffix", ["program", "json", "hivm"])
+def test_a_damaged_entry_of_the_cache_is_compiled_again(launch, suffix):
+    out = np.zeros(2, np.float32)
+    whole = launch(triton.jit(fill.fn), out, 2.0, BLOCK=2)
+    os.truncate(whole.metadata_group[f"fill.{suffix}"], 100)
+    assert launch(triton.jit(fill.fn), out, 3.0, BLOCK=2).asm["hivm"] == whole.asm["hivm"]
+    assert_array_equal(out, 3)
+
+
+@pytest.mark.parametrize(
+    ("chip", "mode", "count"),
+    [("Ascend910B1", "simd", 1), ("Ascend950", None, 1), ("Ascend950", "simt_only", 2)],
+)
+def test_options_that_change_no_code_compile_once(monkeypatch, chip, mode, count):
+    compiled = Mock(wraps=reuse.compile)
+    monkeypatch.setattr(reuse, "compile", compiled)
+    out = tilenpu.asarray(np.zeros(512, np.int16))
+    with tilenpu.device(chip):
+        kernels = [
+            fill[(1,)](out, 3, 512, num_warps=warps, num_stages=stages, compile_mode=mode)
+            for warps, stages in ((2, 2), (2, 3), (4, 3))
+        ]
+    assert compiled.call_count == len({kernel.asm["hivm"] for kernel in kernels}) == count
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_running_out_of_memory_raises(tmp_path):
+    run_script(
+        tmp_path,
+        """
+        import resource, warnings, numpy, tilenpu, triton, triton.language as tl
+
+        @triton.jit
+        def mark(out):
+            tl.store(out + tl.program_id(0) * 8 + tl.arange(0, 4), 7)
+
+        out = tilenpu.asarray(numpy.zeros(8 * 10**6, numpy.int32))
+        mark[(1,)](out)
+        warnings.simplefilter("ignore")
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (80 << 20),) * 2)
+        with tilenpu.device(check=True):
+            try:
+                mark[(10**6,)](out)
+            except MemoryError:
+                mark[(1,)](out)
+            else:
+                raise SystemExit("the limit was not reached")
+        """,
+    )
+
+
 @triton.jit
 def in_stages(out):
     for k in tl.range(0, 8, num_stages=3):
@@ -116,6 +206,7 @@ def test_num_stages_names_the_options_that_do_its_job(launch):
     assert "tl.range" in of_loop
     assert "num_stages=5 changes nothing" in of_launch
     assert "multibuffer=False" in of_launch
+    assert "def in_stages" in of_launch
 
 
 @triton.jit

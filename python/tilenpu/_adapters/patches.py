@@ -16,7 +16,7 @@ from tilenpu._support.errors import Error
 TESTED = {"triton": ("3.7", "3.8", "3.9"), "torch": ("2.13",)}
 
 CONFINED = {
-    "triton.compiler.compiler:get_cache_key": "spares our kernels the hash of all of libtriton",
+    "triton.compiler.compiler:get_cache_key": "a cheaper key, and no damaged entry under it",
     "triton.compiler.compiler:parse": "reads the files that override our stages",
     "torch._inductor.codegen.common:device_codegens": "gives our graphs our own code generator",
 }
@@ -26,12 +26,17 @@ PROCESS_WIDE = {
     "triton._utils:is_power_of_two": "allows tiles of any size",
     "triton._C.libtriton:ir.OpState.verify": "the same; our frontend verifies instead",
     "triton.language.semantic:TritonSemantic": "Triton-Ascend's type rules",
+    "triton.runtime.interpreter:interpreter_semantic": "the same, with TRITON_INTERPRET=1",
     "triton.language:*": "Triton-Ascend's loads, stores, maths and extensions",
     "triton.language:core.*": "the same",
     "triton.language:math.*": "the same",
     "triton.language:tensor.*": "the same, as methods",
     "triton.language:range.__init__": "takes the hint of `extension.parallel`",
+    "triton.runtime.autotuner:Autotuner.__init__": "takes a key that names no argument",
     "torch:cuda.*": "answers for the simulated device",
+    "torch:accelerator.*": "the same",
+    "torch._C:*": "`_cuda_getCurrentRawStream`, which generated wrappers call",
+    "torch._C:_dynamo.guards._empty_strided_cuda": "the same",
     "torch:autocast.__init__": "takes the name `cuda` for the simulated device",
     "torch:_TorchCompileInductorWrapper.__call__": "compiles graphs on that device for it",
     "torch:Generator": "Python cannot give a device a generator",
@@ -39,7 +44,8 @@ PROCESS_WIDE = {
     "torch:Tensor.pin_memory": "there is no pinned memory",
     "torch.autograd:_engine_run_backward": "keeps the name `cuda` in a backward pass",
 }
-"""The modes also add modules, such as `torch_npu`, and register a device with torch."""
+"""The modes also add modules, such as `torch_npu`, and register a device with torch. The CPU's
+`empty` and `empty_strided` ignore `pin_memory`."""
 
 PRIVATE_USES = {
     "triton.runtime.autotuner:Autotuner._bench": "its variable `config` names a skipped config",

@@ -18,8 +18,8 @@ def load(buffer: ir.Value, indices: Sequence[Index]) -> ir.Value:
     return build("memref.load", [buffer, *map(index_value, indices)], element_type(buffer))
 
 
-def store(value: ir.Value, buffer: ir.Value, indices: Sequence[Index]) -> None:
-    ir.Operation.create("memref.store", operands=[value, buffer, *map(index_value, indices)])
+def store(value: ir.Value, buffer: ir.Value, indices: Sequence[Index]) -> ir.Operation:
+    return ir.Operation.create("memref.store", operands=[value, buffer, *map(index_value, indices)])
 
 
 # The kind of `memref.atomic_rmw` for integers, then for floats.

@@ -33,6 +33,8 @@ RARE = "tilenpu.rare"
 """Marks an `scf.if` that may be slow when it is taken, so that skipping it needs no flags."""
 NEVER_WAITS = "tilenpu.never_waits"
 """Marks a `while` loop that ends whatever others write to memory."""
+ANY_LANE_WINS = "tilenpu.any_lane_wins"
+"""Marks a store whose threads are the lanes of one tile, which may have the same address."""
 EXACT = "tile.exact"
 """Marks a division that the kernel asked to be correctly rounded."""
 

@@ -13,7 +13,7 @@ import numbers
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,15 @@ import numpy as np
 from tilenpu._hivm.abi import SUPPLIED, Parameter, Signature
 from tilenpu._ir.dtypes import NAMES, dtype_of
 from tilenpu._native import RegionKind
-from tilenpu._simulator.memory import Region, is_tensor, region_of, region_of_tensor
+from tilenpu._simulator.memory import (
+    Region,
+    array_behind,
+    is_pointer,
+    is_tensor,
+    region_of,
+    region_of_pointer,
+    region_of_tensor,
+)
 from tilenpu._support import limits
 from tilenpu_dialects.hacc import ArgType
 
@@ -54,6 +62,8 @@ class Bound:
     regions: list[Region]
     owners: list[Any]
     """Keeps the memory of the regions alive."""
+    unwritten: dict[int, int] = field(default_factory=dict)
+    """By region, the address of its shadow if the checker is to have one."""
 
 
 _Step = Callable[[Bound, Sequence[Any], int], None]
@@ -166,7 +176,7 @@ def _binder(parameter: Parameter, position: int) -> _Step:
     """Each step takes the usual argument at once, and leaves the rest to the general case."""
     element = parameter.element
     name = f"argument {repr(parameter.name) if parameter.name else position}"
-    is_pointer = parameter.shape == (None,) and parameter.strides in ((), (1,))
+    is_flat = parameter.shape == (None,) and parameter.strides in ((), (1,))
     limit = 0 if parameter.is_array or element in _FLOATS else 1 << _bits_in(element) - 1
     accepted: set[tuple[type, Any]] = set()
 
@@ -178,7 +188,7 @@ def _binder(parameter: Parameter, position: int) -> _Step:
             bound.words.append(value.numel())
             return
         _bind_array(bound, parameter, value, name)
-        if is_pointer and is_tensor(value):
+        if is_flat and is_tensor(value):
             accepted.add(kind)
 
     def bind_scalar(bound: Bound, args: Sequence[Any], blocks: int) -> None:
@@ -226,25 +236,26 @@ def _bind_array(bound: Bound, parameter: Parameter, value: Any, name: str) -> No
         bound.regions.append(Region(name, address, 0, 0, RegionKind.ADDRESS))
         bound.words += [0] * (parameter.shape + parameter.strides).count(None)
         return
-    array = value
-    while not (isinstance(array, np.ndarray) or is_tensor(array)):
-        # Triton's `reinterpret` wraps a tensor with another dtype.
-        if not (hasattr(array, "base") and hasattr(array, "data_ptr")):
-            wanted = f"an array of {parameter.element}"
-            raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
-        array = array.base
+    is_array = isinstance(value, np.ndarray) or is_tensor(value)
+    if not (is_array or is_pointer(value)):
+        wanted = f"an array of {parameter.element}"
+        raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
     dtype = _name_of(value.dtype)
     if dtype not in (accepted := _DTYPES[parameter.element]):
         raise TypeError(f"{name} must have the dtype {accepted[0]}, not {dtype}")
+    array = value if is_array else array_behind(value)
     if isinstance(array, np.ndarray) and not array.flags.aligned:
         raise ValueError(f"{name} has elements that are not aligned to their size; copy it")
-    bound.regions.append(region_of(array, name))
-    bound.words += _layout_words(parameter, array, name)
+    bound.regions.append(region_of(value, name) if is_array else region_of_pointer(value, name))
+    if array is None:
+        bound.words += [0] * (parameter.shape + parameter.strides).count(None)
+    else:
+        bound.words += _layout_words(parameter, array, name)
 
 
 @functools.lru_cache(typed=True)
 def _name_of(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.")
+    return str(dtype).rpartition(".")[2]
 
 
 def _layout_words(parameter: Parameter, array: Any, name: str) -> list[int]:

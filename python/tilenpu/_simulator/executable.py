@@ -17,7 +17,7 @@ import tilenpu_dialects
 from tilenpu import _native
 from tilenpu._hivm.legality import unlowerable_forms
 from tilenpu._native import RegionKind
-from tilenpu._simulator import memory, vendor
+from tilenpu._simulator import memory, unwritten, vendor
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
 from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
@@ -111,7 +111,13 @@ class Executable:
         timed = device._l2_of(target).for_launch(args) if is_timed else None
         self._add_other_memory(bound)
         run = self._run_merged if self._may_merge(programs) else self._run
-        if estimate := run(target, launch, bound, device.check, timed):
+        if device.check:
+            with unwritten.shadows_of(bound.regions) as bound.unwritten:
+                estimate = run(target, launch, bound, True, timed)
+        else:
+            unwritten.forget_all(bound.regions)
+            estimate = run(target, launch, bound, False, timed)
+        if estimate:
             launch = replace(launch, _profile=self._profile(target, estimate, sizes, args))
         device.launches.append(launch)
         return launch
@@ -171,6 +177,7 @@ class Executable:
                 launch.blocks,
                 bound.words,
                 bound.regions,
+                bound.unwritten,
                 check,
                 _host_threads() if launch.blocks > 1 else 1,
                 printed,

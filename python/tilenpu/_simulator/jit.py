@@ -16,6 +16,7 @@ class MachineCode:
     """Owns the code of a module whose external functions are at `symbols`."""
 
     def __init__(self, module: ir.Module, symbols: Mapping[str, int]) -> None:
+        _require_headroom("to compile the kernel for the host", 32 << 20)
         # A kernel spends its time in the library, so optimising it would only delay the launch.
         self._engine = mlir.execution_engine.ExecutionEngine(
             module, opt_level=0, enable_object_dump=False, enable_pic=True
@@ -38,6 +39,7 @@ entry_points = functools.cache(_native.entry_points)
 @functools.cache
 def load_blas() -> None:
     """Gives the cube its GEMM. Only kernels that multiply pay for loading it."""
+    _require_headroom("to load BLAS", 192 << 20)
     # Importing the package would make its symbols global, and so replace SciPy's own copy.
     files = importlib.metadata.files("scipy-openblas32") or []
     library = next(file for file in files if file.name.startswith("libscipy_openblas"))
@@ -47,3 +49,9 @@ def load_blas() -> None:
     address = ctypes.cast(blas.scipy_cblas_sgemm, ctypes.c_void_p).value
     assert address is not None
     _native.use_sgemm(address)
+
+
+def _require_headroom(purpose: str, size: int) -> None:
+    """LLVM and BLAS end the process when they run out."""
+    if not _native.has_headroom(size):
+        raise MemoryError(f"the process lacks the {size >> 20} MiB {purpose}")

@@ -93,17 +93,45 @@ def restored(regions: list[Region]) -> Iterator[None]:
 
 
 def is_tensor(value: Any) -> bool:
-    return hasattr(value, "untyped_storage")
+    return hasattr(type(value), "is_cpu")
+
+
+def is_pointer(value: Any) -> bool:
+    """Whether Triton takes it for one."""
+    return hasattr(value, "data_ptr") and hasattr(value, "dtype")
+
+
+def array_behind(value: Any) -> Any:
+    """The array or tensor that it is, or has for a `base` as Triton's `reinterpret` does."""
+    while not (isinstance(value, np.ndarray) or is_tensor(value)):
+        if not is_pointer(value):
+            return None
+        value = getattr(value, "base", None)
+    return value
 
 
 def owner_of(value: Any) -> Any:
-    """What lives as long as the memory of an array or a tensor, or None for any other value."""
-    # Triton's `reinterpret` wraps a tensor with another dtype.
-    while not (isinstance(value, np.ndarray) or is_tensor(value)) and hasattr(value, "data_ptr"):
-        value = getattr(value, "base", None)
-    if isinstance(value, np.ndarray):
-        return _owner_of(value)
-    return value.untyped_storage() if is_tensor(value) else None
+    """What lives as long as the memory that the value points into, or None if that is unknown."""
+    array = array_behind(value)
+    if isinstance(array, np.ndarray):
+        return _owner_of(array)
+    holder = value if array is None else array
+    return holder.untyped_storage() if hasattr(holder, "untyped_storage") else None
+
+
+def region_of_pointer(value: Any, name: str) -> Region:
+    """The storage that it names, seen from its address. Without one it is a bare address."""
+    pointer = int(value.data_ptr())
+    if not 0 <= pointer < 1 << 63:
+        raise ValueError(f"{name} points at {pointer}, which is not an address")
+    if (array := array_behind(value)) is not None:
+        whole = region_of(array, name)
+    elif hasattr(value, "untyped_storage"):
+        whole = region_of(_on_host(value.untyped_storage(), name), name)
+    else:
+        return Region(name, pointer, 0, 0, RegionKind.ADDRESS)
+    shift = whole.pointer - pointer
+    return Region(name, pointer, whole.begin + shift, whole.end + shift, whole.kind)
 
 
 def region_of(value: Any, name: str) -> Region:
@@ -149,7 +177,11 @@ def _owner_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 def _storage_of(tensor: Any, name: str) -> Any:
     storage = tensor.untyped_storage()
+    return storage if tensor.is_cpu else _on_host(storage, name)
+
+
+def _on_host(storage: Any, name: str) -> Any:
     # The compatibility modes make tensors that claim another device but live on the host.
-    if not (tensor.is_cpu or hasattr(storage, "tilenpu_host")):
-        raise ValueError(f"{name} is on the device '{tensor.device}', not in host memory")
-    return storage
+    if hasattr(storage, "tilenpu_host") or storage.device.type == "cpu" or not storage.nbytes():
+        return storage
+    raise ValueError(f"{name} is on the device '{storage.device}', not in host memory")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import base_type, base_value, builtin
+from triton.language.core import base_type, base_value
 
-from tilenpu.compat._tiles import Tiles, plain
+from tilenpu.compat._tiles import Tiles, builtin, plain
 
 
 class BlockPointerType(base_type):

@@ -9,9 +9,8 @@ from enum import Enum
 from typing import Any, NoReturn, Self
 
 import triton.language as tl
-from triton.language.core import builtin
 
-from tilenpu.compat._tiles import plain
+from tilenpu.compat._tiles import builtin, plain
 
 __all__ = [
     "CORE",

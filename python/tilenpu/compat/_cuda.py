@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tilenpu._adapters.patches import patch
-from tilenpu.compat import _backend, _runtime
+from tilenpu.compat import _backend, _language, _older_triton, _runtime
 from tilenpu.compat._tensors import DEVICE_TYPE, register_device
 
 _CUDA = torch.device("cuda", 0)
@@ -16,10 +16,15 @@ _CUDA = torch.device("cuda", 0)
 
 def install() -> None:
     module = ModuleType(f"torch.{DEVICE_TYPE}")
-    vars(module).update(_runtime.CALLS)
+    vars(module).update(_runtime.MEMBERS)
     register_device(module)
-    for name, call in dict(_runtime.CALLS, get_device_capability=_capability).items():
-        patch(f"torch:cuda.{name}", call if isinstance(call, type) else _distinct(call))
+    for name, member in dict(_runtime.MEMBERS, get_device_capability=_capability).items():
+        patch(f"torch:cuda.{name}", _runtime.distinct(member))
+    _runtime.answer_as_accelerator()
+    _serve_generated_wrappers()
+    _older_triton.install()
+    if not _older_triton.HAS_BLOCK_POINTERS:
+        _language.install_accesses()
     _CudaNames().__enter__()
     _keep_names_in_backward()
     _rename_in_autocast()
@@ -27,9 +32,14 @@ def install() -> None:
     _backend.activate(_CUDA, lambda: 10 * major + minor, ignored_options=frozenset())
 
 
-def _distinct(call: Callable[..., Any]) -> Callable[..., Any]:
-    """Dynamo has a rule for each name, and refuses one function under two."""
-    return lambda *args, **kwargs: call(*args, **kwargs)
+def _serve_generated_wrappers() -> None:
+    """Code that Inductor wrote for a GPU is often pasted into a repository."""
+
+    def allocate(shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty_strided(shape, strides, dtype=dtype, device=DEVICE_TYPE)
+
+    patch("torch._C:_cuda_getCurrentRawStream", _runtime.raw_stream)
+    patch("torch._C:_dynamo.guards._empty_strided_cuda", allocate)
 
 
 def _capability(device: object = None) -> tuple[int, int]:

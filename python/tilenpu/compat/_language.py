@@ -5,12 +5,11 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 
 from tilenpu._adapters.patches import patch
 from tilenpu.compat import _libdevice
 from tilenpu.compat._block_pointers import BlockPointer, advance, make_block_ptr
-from tilenpu.compat._tiles import plain
+from tilenpu.compat._tiles import builtin, plain
 
 _stock_load, _stock_store, _stock_max = tl.load, tl.store, tl.max
 _stock_range = tl.range.__init__
@@ -20,9 +19,15 @@ _MATHS = "ceil cos div_rn erf exp exp2 floor log log2 rsqrt sin sqrt sqrt_rn"
 _PADDING = {"": None, None: None, "zero": 0, "nan": math.nan}
 
 
-def install() -> None:
-    for function in (load, store, make_block_ptr, advance, max):
+def install_accesses() -> None:
+    """Loads and stores that take block pointers."""
+    for function in (load, store, make_block_ptr, advance):
         _replace(function.__name__, function)
+
+
+def install() -> None:
+    install_accesses()
+    _replace("max", max)
     for name in _MATHS.split():
         _replace(name, _libdevice.widened(getattr(tl.math, name)))
     patch("triton.language:range.__init__", _range)

@@ -6,10 +6,9 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 from triton.language.extra import libdevice as stock
 
-from tilenpu.compat._tiles import Tiles
+from tilenpu.compat._tiles import Tiles, builtin
 
 
 def widened(function: Any) -> Any:
@@ -46,7 +45,7 @@ def _wider(left: tl.dtype, right: tl.dtype) -> tl.dtype:
 def _call(function: Any, operands: list[tl.tensor], semantic: Any, generator: Any) -> tl.tensor:
     if function.__module__ == stock.__name__:  # only a declaration: the backend has the function
         function = getattr(semantic.builder.module_map[stock.__name__], function.__name__)
-    if isinstance(function, triton.JITFunction):
+    if isinstance(function, triton.KernelInterface):
         return generator.call_JitFunction(function, operands, {})
     if "_generator" in inspect.signature(function).parameters:
         return function(*operands, _semantic=semantic, _generator=generator)

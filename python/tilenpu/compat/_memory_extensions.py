@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
-from tilenpu.compat._tiles import Tiles, plain
+from tilenpu.compat._tiles import Tiles, builtin, plain
 
 __all__ = ["gather_out_to_ub", "index_put", "index_select_simd", "scatter_ub_to_out"]
 

@@ -14,6 +14,7 @@ from tilenpu.compat import (
     _language,
     _libdevice,
     _memory_extensions,
+    _older_triton,
     _operators,
     _runtime,
     _semantic,
@@ -44,6 +45,15 @@ _IGNORED_OPTIONS = """
     tile_mix_cube_loop tile_mix_vector_loop unit_flag use_bytecode vf_merge_level
 """
 
+# torch_npu's numbers for chips, or else for their families.
+_SOC_VERSIONS = {
+    "910B": 220,
+    "Ascend910B2": 221,
+    "Ascend910B3": 223,
+    "Ascend910B4": 224,
+    "950": 260,
+}
+
 
 def install() -> None:
     _provide_torch_npu()
@@ -51,6 +61,7 @@ def install() -> None:
     _provide_triton_modules()
     _language.install()
     _semantic.install()
+    _older_triton.install()
     _backend.activate(
         torch.device(DEVICE_TYPE, 0),
         lambda: _runtime.chip().base,
@@ -63,20 +74,33 @@ def _provide_torch_npu() -> None:
     provide("torch_npu", __version__=version, **exports(_operators))
     npu = provide(
         "torch_npu.npu",
-        **_runtime.CALLS,
+        **_runtime.MEMBERS,
+        get_soc_version=_soc_version,
         # Switches of the vendor's own operators. torch's CPU kernels have none.
         matmul=SimpleNamespace(allow_hf32=False),
         conv=SimpleNamespace(allow_hf32=False),
         config=SimpleNamespace(allow_internal_format=False),
         set_compile_mode=lambda jit_compile=False: None,
     )
-    provide("torch_npu.npu.utils", **_runtime.CALLS)
+    provide("torch_npu.npu.utils", **_runtime.CALLS, get_soc_version=_soc_version)
+    provide(
+        "torch_npu._C",
+        _npu_getCurrentRawStream=_runtime.raw_stream,
+        _npu_getCurrentRawStreamNoWait=_runtime.raw_stream,
+        _npu_get_soc_version=_soc_version,
+    )
     sys.modules["torch.npu.amp"] = provide(
         "torch_npu.npu.amp",
         custom_fwd=partial(torch.amp.custom_fwd, device_type=DEVICE_TYPE),
         custom_bwd=partial(torch.amp.custom_bwd, device_type=DEVICE_TYPE),
     )
     register_device(npu)
+    _runtime.answer_as_accelerator()
+
+
+def _soc_version() -> int:
+    chip = _runtime.chip()
+    return _SOC_VERSIONS.get(chip.base) or _SOC_VERSIONS[chip.family]
 
 
 def _provide_tbe() -> None:

@@ -1,14 +1,17 @@
 """The calls that `torch.npu` and `torch.cuda` have in common, for one synchronous device."""
 
+from collections import defaultdict
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from tilenpu._adapters.patches import patch
 from tilenpu._adapters.triton import timing
 from tilenpu._simulator import current_device
 from tilenpu._targets import Target
+from tilenpu.compat._generators import DEFAULT
 
 _HBM_BYTES = 64 << 30
 
@@ -70,7 +73,6 @@ class Stream:
 
 _DEFAULT_STREAM = Stream()
 
-# Random numbers come from the CPU's generator, which `torch.manual_seed` seeds.
 CALLS: dict[str, Any] = {
     "Event": Event,
     "Stream": Stream,
@@ -78,22 +80,31 @@ CALLS: dict[str, Any] = {
     "current_stream": lambda device=None: _DEFAULT_STREAM,
     "default_stream": lambda device=None: _DEFAULT_STREAM,
     "device": _same_device,
+    "device_of": _same_device,
     "device_count": lambda: 1,
     "empty_cache": _already_done,
     "get_device_name": lambda device=None: chip().name,
     "get_device_properties": get_device_properties,
-    "get_rng_state": lambda device=None: torch.get_rng_state(),
+    "get_rng_state": lambda device=None: DEFAULT.get_state(),
     "init": _already_done,
+    "initial_seed": DEFAULT.initial_seed,
+    "ipc_collect": _already_done,
     "is_available": lambda: True,
     "is_bf16_supported": lambda including_emulation=True: True,
     "is_current_stream_capturing": lambda: False,
     "is_initialized": lambda: True,
-    "manual_seed": torch.default_generator.manual_seed,
-    "manual_seed_all": torch.default_generator.manual_seed,
+    "manual_seed": DEFAULT.manual_seed,
+    "manual_seed_all": DEFAULT.manual_seed,
     "mem_get_info": lambda device=None: (_HBM_BYTES, _HBM_BYTES),
+    "reset_accumulated_memory_stats": _already_done,
+    "reset_max_memory_allocated": _already_done,
+    "seed": DEFAULT.seed,
+    "seed_all": DEFAULT.seed,
+    "get_rng_state_all": lambda: [DEFAULT.get_state()],
+    "set_rng_state_all": lambda states: DEFAULT.set_state(*states),
     "reset_peak_memory_stats": _already_done,
     "set_device": _already_done,
-    "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+    "set_rng_state": lambda state, device=None: DEFAULT.set_state(state),
     "set_stream": _already_done,
     "stream": _same_device,
     "synchronize": _already_done,
@@ -102,7 +113,34 @@ CALLS: dict[str, Any] = {
     "max_memory_reserved": lambda device=None: 0,
     "memory_allocated": lambda device=None: 0,
     "memory_reserved": lambda device=None: 0,
-    # What torch itself asks of a device's module.
+    "memory_stats": lambda device=None: defaultdict(int),
+    # What torch itself, and the wrappers that compilers generate, ask of a device's module.
+    "_DeviceGuard": _same_device,
+    "_exchange_device": lambda index: 0,
+    "_lazy_init": _already_done,
+    "_maybe_exchange_device": lambda index: 0,
     "_is_in_bad_fork": lambda: False,
     "get_amp_supported_dtype": lambda: [torch.float16, torch.bfloat16],
 }
+MEMBERS = CALLS | {"default_generators": (DEFAULT,)}
+
+_OF_ANY_ACCELERATOR = """
+    empty_cache max_memory_allocated max_memory_reserved memory_allocated memory_reserved
+    memory_stats reset_accumulated_memory_stats reset_peak_memory_stats synchronize
+"""
+
+
+def raw_stream(device: object = None) -> int:
+    return 0
+
+
+def distinct(member: Any) -> Any:
+    """Dynamo has a rule for each name, and refuses one function under two."""
+    if isinstance(member, type) or not callable(member):
+        return member
+    return lambda *args, **kwargs: member(*args, **kwargs)
+
+
+def answer_as_accelerator() -> None:
+    for name in _OF_ANY_ACCELERATOR.split():
+        patch(f"torch:accelerator.{name}", distinct(CALLS[name]))

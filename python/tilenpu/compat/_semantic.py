@@ -1,5 +1,6 @@
 """Triton's type rules, loosened to Triton-Ascend's."""
 
+import sys
 from typing import Any
 
 import triton.language as tl
@@ -17,6 +18,9 @@ def install() -> None:
     patch("triton._utils:is_power_of_two", lambda size: size > 0)
     # Triton's verifier insists on powers of two. Our frontend verifies the module instead.
     patch("triton._C.libtriton:ir.OpState.verify", lambda op: True)
+    if interpreter := sys.modules.get("triton.runtime.interpreter"):  # it has made its own already
+        ours = AscendSemantic(interpreter.interpreter_builder)
+        patch("triton.runtime.interpreter:interpreter_semantic", ours)
 
 
 class AscendSemantic(_Stock):

@@ -4,6 +4,7 @@ They are real tensors of the device, so autograd, views and `isinstance` need no
 operator of the device runs torch's CPU kernel on a CPU view of the same bytes.
 """
 
+import warnings
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
@@ -17,10 +18,13 @@ from tilenpu._adapters.torch.shared_memory import (
     CPU_KERNELS,
     device_storage,
     host_view,
+    mark_unwritten,
+    mark_written,
     on_device,
     point_at,
     share,
 )
+from tilenpu.compat import _generators
 
 DEVICE_TYPE = "npu"
 
@@ -33,7 +37,10 @@ _DEVICE_AWARE_OPS = ("copy_", "_to_copy", "convolution", "convolution_backward")
 # That is too coarse for a kernel's reference.
 _COARSE_OPS = ("native_layer_norm_backward", "_log_softmax", "_log_softmax_backward_data")
 
+_ALLOCATIONS = ("empty.memory_format", "empty_strided")
+
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
+_host_library = torch.library.Library("aten", "IMPL", "CPU")
 
 
 def register_device(module: ModuleType) -> None:
@@ -44,29 +51,35 @@ def register_device(module: ModuleType) -> None:
     for name in {*names, *_DEVICE_AWARE_OPS}:
         _library.impl(name, partial(_kernel, name))
     _redirect_constructors()
-    patch("torch:Tensor.pin_memory", lambda tensor, device=None: tensor.clone())
+    _ignore_pinning()
+    _generators.install()
     # A backward pass on a thread of its own would not see the caller's `tilenpu.device`.
     torch.autograd.set_multithreading_enabled(False)
 
 
 def _redirect_constructors() -> None:
-    """Python cannot give a device an allocator or a generator, so these use the CPU's."""
-    new_storage, generator = torch.UntypedStorage.__new__, torch.Generator
+    """Python cannot give a device an allocator, so this uses the CPU's."""
+    new_storage = torch.UntypedStorage.__new__
 
     def allocate(cls: type, *args: Any, **kwargs: Any) -> torch.UntypedStorage:
         if torch.device(kwargs.get("device") or _CPU).type != DEVICE_TYPE:
             return new_storage(cls, *args, **kwargs)
         return device_storage(new_storage(cls, *args), torch.device(DEVICE_TYPE, 0))
 
-    class HostGenerator(type):
-        def __call__(cls, device: object = None) -> torch.Generator:
-            return generator()
-
-        def __instancecheck__(cls, instance: object) -> bool:
-            return isinstance(instance, generator)
-
     patch("torch:UntypedStorage.__new__", allocate)
-    patch("torch:Generator", HostGenerator("Generator", (), {"__module__": "torch"}))
+
+
+def _ignore_pinning() -> None:
+    """Nor can it give one pinned memory. Every factory of the CPU allocates with these ops."""
+
+    def allocate(stock: Any, *args: Any, pin_memory: object = None, **kwargs: Any) -> Any:
+        return stock.call_boxed(CPU_KERNELS, *args, **kwargs)
+
+    patch("torch:Tensor.pin_memory", lambda tensor, device=None: tensor.clone())
+    for name in _ALLOCATIONS:
+        stock = torch.library.get_kernel(operator_named(name), "CPU")
+        with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
+            _host_library.impl(name, partial(allocate, stock))
 
 
 def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -85,9 +98,11 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     def to_host(value: Any) -> Any:
         if isinstance(value, torch.device) and value.type == DEVICE_TYPE:
             return _CPU
+        if _generators.is_default(value):
+            return torch.default_generator
         if not isinstance(value, torch.Tensor) or value.is_cpu:
             return value
-        view = host_view(value)
+        view = host_view(value, may_write=False)
         views[id(view)] = (view, value)
         return view
 
@@ -105,12 +120,18 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         op = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
     if name in _COARSE_OPS:
         op = partial(_in_wider_type, op)
+    for position, parameter in _written_parameters(name):
+        given = host_args[position] if position < len(args) else host_kwargs.get(parameter)
+        tree_map_only(torch.Tensor, mark_written, given)
     result = op(*host_args, **host_kwargs)
     for view, tensor in views.values():
         if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):  # an `out=` was resized
+            mark_written(view)
             share(tensor, view)
     if kwargs.get("device") is not None and kwargs["device"].type != DEVICE_TYPE:
         return result
+    if name in _ALLOCATIONS:
+        mark_unwritten(result)
     return tree_map(to_device, result)
 
 
@@ -133,9 +154,15 @@ def _tensor_positions(name: str) -> list[int]:
     return [i for i, parameter in parameters if isinstance(parameter.type, torch.TensorType)]
 
 
+@cache
+def _written_parameters(name: str) -> list[tuple[int, str]]:
+    parameters = enumerate(operator_named(name)._schema.arguments)
+    return [(i, parameter.name) for i, parameter in parameters if parameter.is_write]
+
+
 def _reserve(tensor: torch.Tensor, elements: int) -> None:
     """Moves the tensor to a larger storage, if it needs one to hold this many elements."""
-    view = host_view(tensor)
+    view = host_view(tensor, may_write=False)
     size = (tensor.storage_offset() + elements) * tensor.element_size()
     if size > view.untyped_storage().nbytes():
         share(tensor, point_at(view, view.untyped_storage().clone().resize_(size), tensor))

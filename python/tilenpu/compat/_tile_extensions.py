@@ -5,9 +5,8 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 
-from tilenpu.compat._tiles import Tiles, plain
+from tilenpu.compat._tiles import Tiles, builtin, plain
 
 __all__ = ["cast", "extract_slice", "flip", "get_element", "insert_slice", "sort"]
 

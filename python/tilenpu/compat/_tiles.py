@@ -1,9 +1,38 @@
 """Builds stock Triton ops from inside a builtin, where Python's operators are not available."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import triton.language as tl
+from triton import knobs
+from triton.language import core
+
+
+class _Interpreting:
+    """Stands in for Triton's code generator."""
+
+    @staticmethod
+    def call_JitFunction(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return function(*args, **kwargs)
+
+
+def builtin(function: Callable[..., Any]) -> Any:
+    """As Triton's, but it also runs in its interpreter, which serves only Triton's own modules."""
+    compiled = core.builtin(function)
+    takes_generator = "_generator" in inspect.signature(function).parameters
+
+    @wraps(compiled)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not knobs.runtime.interpret:
+            return compiled(*args, **kwargs)
+        from triton.runtime.interpreter import interpreter_semantic
+
+        helpers = {"_generator": _Interpreting} if takes_generator else {}
+        return function(*args, **kwargs | helpers | {"_semantic": interpreter_semantic})
+
+    return call
 
 
 def plain(value: Any) -> Any:

@@ -1,14 +1,22 @@
-"""A cheaper name for the installed Triton, in the keys of our cached kernels."""
+"""Our kernels in Triton's cache: a cheaper key, and entries that are whole or absent."""
 
+import hashlib
+import json
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import triton
 from triton.compiler import compiler
+from triton.runtime.cache import FileCacheManager, get_cache_manager
 
 from tilenpu._adapters import patches
+from tilenpu._adapters.triton.launcher import load_program
 from tilenpu._driver.cache import digest_of_sources
+from tilenpu._support.errors import CompileError
+
+_LONGEST_NAME = 150  # of Triton's files
 
 
 @cache
@@ -22,9 +30,34 @@ def use_cheap_key(ours: type[Any]) -> None:
         if not isinstance(backend, ours):
             return stock(src, backend, backend_options, env_vars)
         parts = src.hash(), backend.hash(), backend_options.hash(), sorted(env_vars.items())
-        return "-".join(map(str, (_triton_key(), *parts)))
+        key = "-".join(map(str, (_triton_key(), *parts)))
+        _drop_if_damaged(key, src.name)  # Triton is about to look it up
+        return key
 
     patches.patch("triton.compiler.compiler:get_cache_key", get_cache_key)
+
+
+def _drop_if_damaged(key: str, name: str) -> None:
+    """Triton takes an entry for absent if the file that lists its parts is."""
+    manager = get_cache_manager(hashlib.sha256(key.encode()).hexdigest())
+    if not isinstance(manager, FileCacheManager):
+        return
+    metadata = f"{name[:_LONGEST_NAME]}.json"
+    try:
+        if parts := manager.get_group(metadata):
+            _read_all([Path(part) for part in parts.values()])
+    except (CompileError, OSError, ValueError, LookupError, TypeError, AttributeError):
+        with suppress(OSError):
+            Path(manager.cache_dir, f"__grp__{metadata}").unlink()
+
+
+def _read_all(parts: list[Path]) -> None:
+    by_kind = {part.suffix[1:]: part for part in parts}
+    metadata = json.loads(by_kind.pop("json").read_text())
+    program = load_program(by_kind.pop("program").read_bytes(), metadata["name"])
+    texts = {kind: part.read_text() for kind, part in by_kind.items()}
+    if texts["hivm"] != program.ir("hivm"):
+        raise ValueError("the text is not the program's")
 
 
 @cache

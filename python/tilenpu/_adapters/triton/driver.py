@@ -10,7 +10,7 @@ from triton.backends.driver import DriverBase
 
 from tilenpu._adapters.triton import timing
 from tilenpu._adapters.triton.compiler import NAME, LaunchOptions
-from tilenpu._adapters.triton.launcher import Launcher
+from tilenpu._adapters.triton.launcher import Launcher, load_program
 
 if TYPE_CHECKING:
     from tilenpu._runtime.program import Program
@@ -29,8 +29,14 @@ class Utilities:
     """What Triton calls through `driver.active.utils`."""
 
     def get_device_properties(self, device: object = None) -> dict[str, int]:
+        from tilenpu._targets.timing_figures import timing_of
+
         chip = _chip()
+        costs = timing_of(chip)
         return {
+            # Triton takes twice their product for the bandwidth of memory.
+            "mem_bus_width": round(costs.memory.hbm_rate * 4),
+            "mem_clock_rate": costs.megahertz * 1000,
             "max_shared_mem": chip.ub_size,
             "multiprocessor_count": chip.vector_cores,
             "warpSize": LaunchOptions.warp_size,
@@ -40,9 +46,7 @@ class Utilities:
         self, name: str, binary: bytes, shared: int, device: object
     ) -> tuple[Program, Program, int, int, int]:
         """The module, the function, registers used and spilled, and the most threads."""
-        from tilenpu._runtime.program import Program
-
-        program = Program.from_bytes(binary, name)
+        program = load_program(binary, name)
         return program, program, 0, 0, _MAX_THREADS
 
     def unload_module(self, module: Program) -> None:

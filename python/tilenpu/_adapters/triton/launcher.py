@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -33,8 +33,17 @@ def launches_diverted() -> Iterator[Diverted]:
         _diverted.reset(token)
 
 
+@lru_cache(maxsize=1)
+def load_program(binary: bytes, name: str) -> Program:
+    """An entry of the cache is read to see that it is whole, and at once again to be launched."""
+    from tilenpu._runtime.program import Program
+
+    return Program.from_bytes(binary, name)
+
+
 class Launcher:
     def __init__(self, source: Any, metadata: object) -> None:
+        self._source = source
         self._signature = tuple(source.signature.values())
         self._for_any_descriptor = getattr(metadata, "for_any_descriptor", None)
         self._is_passed = [kind != "constexpr" for kind in self._signature]
@@ -82,7 +91,17 @@ class Launcher:
     def _arguments(self, args: Sequence[Any]) -> Iterator[Any]:
         if self._is_flat and len(args) == len(self._signature):
             return itertools.compress(args, self._is_passed)
+        if len(args) == len(self._run_time_signature):
+            return _flatten(self._run_time_signature, args)
         return _flatten(self._signature, args)
+
+    @cached_property
+    def _run_time_signature(self) -> tuple[Any, ...]:
+        """Code for Triton 3.2, and so for Triton-Ascend, leaves constexpr parameters out."""
+        if not hasattr(self._source, "fn"):
+            return self._signature
+        constants = {each.name for each in self._source.fn.params if each.is_constexpr}
+        return tuple(kind for name, kind in self._source.signature.items() if name not in constants)
 
 
 def _is_plain(arg: Any) -> bool:

@@ -17,13 +17,17 @@ from triton.compiler import compiler
 
 from tilenpu._adapters import patches
 from tilenpu._adapters.triton.overflow import TileOverflowError
+from tilenpu._adapters.triton.reuse import compile_once
+from tilenpu._frontends.triton.num_stages import explain_stages
 from tilenpu._runtime.program import Program, compile
 from tilenpu._support.budget import OutOfMemoryError
+from tilenpu._support.diagnostics import Diagnostic, SourceLine
 from tilenpu._support.errors import UnsupportedError
 
 _DOUBLE_BUFFERS = 2
 _TEXTS = ("ttir", "tile", "hivm")
 _DESCRIPTOR_ARGUMENT = re.compile(r"tt\.func public .*!tt\.tensordesc")
+_KERNEL_POSITION = re.compile(r'^#loc = loc\("(.*)":(\d+):(\d+)\)', re.MULTILINE)
 _overridable: ContextVar[Stages | None] = ContextVar("tilenpu.stages", default=None)
 
 
@@ -34,6 +38,7 @@ class Stages:
         self._chip, self._options = chip, options
         self.context: object = None
         self._edited: str | None = None
+        self._remarks: list[Diagnostic] = []
 
     def ttir(self, module: Any, metadata: dict[str, Any]) -> Any:
         self._ttir = module
@@ -42,15 +47,13 @@ class Stages:
 
     def tile(self, module: Any, metadata: dict[str, Any]) -> str:
         self._expect_overrides(module, metadata)  # a .ttir file starts here
-        text, marks = str(module), []
+        text = str(module)
+        if metadata["num_stages"] != _DOUBLE_BUFFERS:
+            self._remarks.append(_remark_on_stages(text, metadata["num_stages"]))
         if "tt.dot" in text and _DESCRIPTOR_ARGUMENT.search(text):
             # Only zeros can pad what the cube loads. The launcher sees to any other descriptor.
             metadata.update(for_any_descriptor=[text, self._chip, self._options])
-            marks.append("tt.plain_descriptors")
-        if metadata["num_stages"] != _DOUBLE_BUFFERS:
-            marks.append(f"tt.num_stages = {int(metadata['num_stages'])}")
-        if marks:
-            text = text.replace("module {", f"module attributes {{{', '.join(marks)}}} {{", 1)
+            text = text.replace("module {", "module attributes {tt.plain_descriptors} {", 1)
         self._program = self._unedited = self._compile(text)
         metadata.update(name=module.get_entry_func_name(), shared=0)
         return self._program.ir("tile")
@@ -59,9 +62,10 @@ class Stages:
         return self._program.ir("hivm")
 
     def program(self, text: str, metadata: dict[str, Any]) -> bytes:
-        metadata.update(remarks=list(map(str, self._program.remarks)))
+        remarks = [*self._remarks, *self._program.remarks]
+        metadata.update(remarks=list(map(str, remarks)))
         wants_remarks = "remarks" in os.environ.get("MLIR_ENABLE_DIAGNOSTICS", "")
-        for remark in self._program.remarks:
+        for remark in remarks:
             if wants_remarks or remark.severity == "warning":
                 print(remark, file=sys.stderr)
         return self._program.to_bytes()
@@ -88,9 +92,17 @@ class Stages:
 
     def _compile(self, source: str | Path) -> Program:
         try:
-            return compile(source, self._chip, cache=False, **self._options)  # Triton caches it
+            if isinstance(source, str):
+                return compile_once(source, self._chip, self._options)
+            return compile(source, self._chip, cache=False, **self._options)
         except OutOfMemoryError as overflow:
             raise TileOverflowError(overflow) from None
+
+
+def _remark_on_stages(ttir: str, stages: int) -> Diagnostic:
+    found = _KERNEL_POSITION.search(ttir)
+    trace = (SourceLine.read(found[1], int(found[2]), int(found[3])),) if found else ()
+    return Diagnostic("remark", explain_stages(stages), trace)
 
 
 @cache

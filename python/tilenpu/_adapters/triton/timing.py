@@ -50,6 +50,10 @@ def synchronize() -> None:
     """A launch has finished when it returns."""
 
 
+def current_device() -> int:
+    return 0
+
+
 def benchmark_config(launch: Callable[[], object], *, quantiles: Sequence[float]) -> list[float]:
     """The estimated milliseconds of one launch that finds L2 empty, as every quantile.
 

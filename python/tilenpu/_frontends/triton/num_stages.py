@@ -15,6 +15,10 @@ _LEVERS = (
 )
 
 
+def explain_stages(stages: int) -> str:
+    return f"num_stages={stages} changes nothing on this chip: {_LEVERS}"
+
+
 @dataclass(frozen=True)
 class ExplainStages(Pass, name="tt-explain-stages"):
     """Names the options that do what `num_stages` does on a GPU.
@@ -27,6 +31,5 @@ class ExplainStages(Pass, name="tt-explain-stages"):
         for op in (module, *walk(module)):
             if op.regions and _NUM_STAGES in op.attributes:
                 place = blocks_of(op)[0].operations[0] if op is module else op
-                stages = op.attributes[_NUM_STAGES].value
-                remark(place, f"num_stages={stages} changes nothing on this chip: {_LEVERS}")
+                remark(place, explain_stages(op.attributes[_NUM_STAGES].value))
                 del op.attributes[_NUM_STAGES]

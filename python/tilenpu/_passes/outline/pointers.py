@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tilenpu._analysis.control_flow import terminator
 from tilenpu._analysis.layout import Layout, slice_of
 from tilenpu._ir import (
+    ANY_LANE_WINS,
     before,
     blocks_of,
     build,
@@ -203,7 +204,8 @@ def _access(op: ir.OpView, pointer: ir.Value) -> list[ir.Value]:
         case "memref.load":
             return [dpx.LoadOp(pointer, result=op.result.type).result]
         case "memref.store":
-            dpx.StoreOp(pointer, op.operands[0])
+            marks = {ANY_LANE_WINS: ir.UnitAttr.get()} if ANY_LANE_WINS in op.attributes else {}
+            dpx.StoreOp(pointer, op.operands[0], attributes=marks)
             return []
         case "memref.atomic_rmw":
             return [_ATOMICS[_atomic_kind(op)](pointer, op.operands[0]).res]

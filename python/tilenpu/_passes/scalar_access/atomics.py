@@ -16,6 +16,7 @@ from tilenpu._ir import (
     blocks_of,
     find,
     inline,
+    is_used,
     name_of,
     ops_after,
     replace,
@@ -96,6 +97,9 @@ def _emulate(op: ir.OpView) -> ir.Value:
     else:
         kind = mlir.arith.AtomicRMWKind(op.attributes["kind"].value).name
         value = Expr(op.operands[0])
+        if kind == "assign" and not is_used(op.result):  # the old value may be garbage
+            send_element(value.value, view)
+            return old.value
         new = value if kind == "assign" else old.apply(f"arith.{_RENAMED.get(kind, kind)}", value)
     # Most tries at a spin lock change nothing.
     bits = f"i{old.width}"

@@ -15,8 +15,10 @@ from tilenpu._analysis.rearrangement import coordinates, flatten, source_indices
 from tilenpu._analysis.symbolic import Symbolic
 from tilenpu._builders.elements import atomic_element, load, store
 from tilenpu._ir import (
+    ANY_LANE_WINS,
     clone,
     constant,
+    constant_of,
     element_type,
     is_splat,
     is_tile,
@@ -281,8 +283,20 @@ def _load(elements: Elements, op: tile.LoadOp, at: Symbolic) -> _Values:
 def _store(elements: Elements, op: tile.StoreOp, at: Symbolic) -> _Values:
     value, (enabled, offset) = elements.at(op.value, at), _address(elements, op, at)
     with when(enabled):
-        store(value, elements.threads.outliner.update(op.base), [offset])
+        stored = store(value, elements.threads.outliner.update(op.base), [offset])
+    if _lanes_may_collide(op):
+        stored.attributes[ANY_LANE_WINS] = ir.UnitAttr.get()
     return []
+
+
+def _lanes_may_collide(op: tile.StoreOp) -> bool:
+    steps = (abs(constant_of(stride) or 0) for stride in op.strides)
+    reach = 0.0
+    for step, size in sorted(zip(steps, shape_of(op.value), strict=True)):
+        if size > 1 and step <= reach:
+            return True
+        reach += step * (size - 1)
+    return op.indirect is not None
 
 
 def _atomic(elements: Elements, op: tile.AtomicOp, at: Symbolic) -> _Values:

@@ -95,7 +95,11 @@ def _query(lowering: FunctionLowering, op: ir.OpView) -> None:
 
 
 def _element(
-    lowering: FunctionLowering, op: ir.OpView, role: Role, place: Sequence[ir.Value]
+    lowering: FunctionLowering,
+    op: ir.OpView,
+    role: Role,
+    place: Sequence[ir.Value],
+    exchanges: bool = False,
 ) -> list[Word]:
     """The site, region, address and offset of the element that a memref and indices name."""
     memref, *indices = place
@@ -106,8 +110,8 @@ def _element(
     lowering.require_defined(op, "the address", undefined)
     offset = words.add(view.offset, words.dot(map(word_of, indices), view.strides))
     element = replace(view, offset=offset, sizes=[], strides=[])
-    uses_result = any(map(is_used, op.results))
-    site = lowering.sites.add(op, operands=[(role, element)], parameters=[int(uses_result)])
+    facts = any(map(is_used, op.results)), exchanges
+    site = lowering.sites.add(op, operands=[(role, element)], parameters=list(map(int, facts)))
     return [site, *element.words()]
 
 
@@ -156,9 +160,9 @@ def _atomic_rmw(lowering: FunctionLowering, op: ir.OpView) -> None:
     from tilenpu_dialects.mlir import arith
 
     value, *place = op.operands
-    element = _element(lowering, op, Role.ATOMIC, place)
-    old = lowering.sites.call("begin_atomic", *element, lowering.undefined_in([value]))
     kind = arith.AtomicRMWKind(op.attributes["kind"].value).name
+    element = _element(lowering, op, Role.ATOMIC, place, exchanges=kind == "assign")
+    old = lowering.sites.call("begin_atomic", *element, lowering.undefined_in([value]))
     if kind != "assign":
         name = f"arith.{kind}i" if kind in ("maxs", "maxu", "mins", "minu") else f"arith.{kind}"
         value = build(name, [value_of(old, value.type), value], value.type)

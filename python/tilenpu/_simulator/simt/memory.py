@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilenpu._ir import blocks_of, is_used, name_of, walk
+from tilenpu._ir import ANY_LANE_WINS, blocks_of, is_used, name_of, walk
 from tilenpu._native import DYNAMIC, Role, Space, Type
 from tilenpu._simulator.lowering.function import refuse
 from tilenpu._simulator.lowering.views import View, as_unsigned, scalar_type
@@ -52,6 +52,7 @@ def _element(
     place: Sequence[ir.Value],
     value: ir.Value,
     is_unsigned: bool = False,
+    exchanges: bool = False,
 ) -> _Element:
     """What a memref and its indices, or a pointer, name. It has the type of `value`."""
     program, memory = translation.program, translation.memory(place[0])
@@ -66,8 +67,8 @@ def _element(
     region = translation.regions.get(memory.root, DYNAMIC)
     view = View(Type.U8 if is_byte_for_bool else type, memory.space, region, 0, 0, [], [])
     operands = [(role, as_unsigned(view) if is_unsigned else view)]
-    uses_result = any(map(is_used, op.results))
-    site = translation.caller.sites.add(op, operands=operands, parameters=[int(uses_result)])
+    facts = any(map(is_used, op.results)), exchanges, ANY_LANE_WINS in op.attributes
+    site = translation.caller.sites.add(op, operands=operands, parameters=list(map(int, facts)))
     if role in (Role.WRITE, Role.ATOMIC) and memory.space in (Space.GM, Space.UB):
         translation.written.add(memory.root)
     translation.memory_reads += role is not Role.WRITE
@@ -104,9 +105,8 @@ def _update(
     values: Sequence[Register],
 ) -> Register:
     program = translation.program
-    element = _element(
-        translation, op, Role.ATOMIC, place, op.results[0], kind in _UNSIGNED_ATOMICS
-    )
+    is_unsigned, exchanges = kind in _UNSIGNED_ATOMICS, _ATOMICS[kind] is AtomicKind.EXCHANGE
+    element = _element(translation, op, Role.ATOMIC, place, op.results[0], is_unsigned, exchanges)
     old = program.new(program.is_wide[values[0]])
     inputs = (*element.registers, *values)
     program.emit(Opcode.ATOMIC, *inputs, output=old, option=_ATOMICS[kind], site=element.site)

@@ -1,3 +1,4 @@
+import pytest
 import torch
 import triton
 import triton.language as tl
@@ -46,3 +47,26 @@ def test_an_occupancy_can_be_computed():
     properties = triton.runtime.driver.active.utils.get_device_properties(0)
     assert properties["max_num_regs"] // kernel.n_regs > 0
     assert properties["max_shared_mem"] // kernel.metadata.shared > 0
+
+
+@triton.autotune([triton.Config({"BLOCK": 16})], key=["n", "no_longer_an_argument"])
+@triton.jit
+def fill_block(out, n, BLOCK: tl.constexpr):
+    block = tl.make_block_ptr(out, (n,), (1,), (0,), (BLOCK,), (0,))
+    tl.store(block, tl.full((BLOCK,), 1.0, tl.float32), boundary_check=(0,))
+
+
+@pytest.mark.parametrize("n", [9, 0])
+def test_block_pointers_and_empty_tensors(n):
+    out = torch.empty(n, device="cuda")
+    fill_block[(1,)](out, n)
+    assert out.tolist() == [1] * n
+
+
+def test_the_calls_of_a_generated_wrapper():
+    with torch.cuda._DeviceGuard(0):
+        out = torch._C._dynamo.guards._empty_strided_cuda((8,), (1,), torch.float32)
+        kernel = scale.warmup(out, out, 2.0, grid=(1,))
+        x = torch.ones(8, device="cuda")
+        kernel[1, 1, 1](x, out, 2.0, stream=torch._C._cuda_getCurrentRawStream(0))
+    assert (out.is_cuda, out.tolist()) == (True, [2] * 8)

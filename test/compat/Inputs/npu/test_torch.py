@@ -98,3 +98,34 @@ def test_log_softmax_rounds_once():
     x = torch.linspace(-3, 3, 32000).to(torch.bfloat16)
     expected = x.float().log_softmax(0).to(torch.bfloat16)
     assert torch.equal(x.npu().log_softmax(0).cpu(), expected)
+
+
+def test_the_state_of_a_generator_is_a_seed_and_an_offset():
+    torch.manual_seed(5)
+    generator = torch.npu.default_generators[0]
+    state = generator.get_state()
+    assert state.view(torch.int64).tolist() == [5, 0]
+    state.view(torch.int64)[1] += 8  # as a Philox kernel's wrapper does
+    generator.set_state(state)
+    assert (generator.get_offset(), torch.npu.initial_seed()) == (8, 5)
+
+
+@pytest.mark.parametrize("is_default", [True, False])
+def test_that_state_brings_back_torchs_own_numbers(is_default):
+    generator = torch.npu.default_generators[0] if is_default else torch.Generator("npu")
+    states, draws = [], []
+    for count in (3, 5):
+        torch.rand(count, device="npu", generator=generator.manual_seed(1))
+        states.append(generator.get_state())
+        draws.append(torch.rand(2, device="npu", generator=generator).tolist())
+    assert draws[0] != draws[1]
+    for state, drawn in zip(states, draws, strict=True):
+        assert torch.rand(2, device="npu", generator=generator.set_state(state)).tolist() == drawn
+
+
+def test_small_host_calls():
+    assert torch.ones(2, pin_memory=True).tolist() == torch.tensor([1, 1], pin_memory=True).tolist()
+    torch.accelerator.synchronize()
+    assert torch.npu.memory_stats()["allocated_bytes.all.peak"] == 0
+    assert torch.npu.get_soc_version() == 220
+    assert triton.testing.get_dram_gbps() == pytest.approx(1450, rel=0.01)
