@@ -6,7 +6,8 @@
 namespace tilenpu {
 
 bool hasHeadroom(int64_t bytes) {
-  void* room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+  void* room =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
   return room != MAP_FAILED && munmap(room, bytes) == 0;
 }
 

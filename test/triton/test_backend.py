@@ -268,7 +268,8 @@ def double(x, BLOCK: tl.constexpr):
 
 def test_benchmarks_and_candidates_find_l2_empty_and_autotuning_leaves_it_alone():
     x = tilenpu.asarray(np.zeros(1 << 16, np.float32))
-    tuned = triton.autotune([triton.Config({"BLOCK": 4096}, num_warps=n) for n in (4, 8)], key=[])
+    hooks = (None, lambda arguments: None)  # which makes the same code a candidate of its own
+    tuned = triton.autotune([triton.Config({"BLOCK": 4096}, pre_hook=h) for h in hooks], key=[])
     with tilenpu.device(timing=True) as device:
         tuned(double)[(1,)](x)
         first, second, chosen = (launch.microseconds for launch in device.launches)
@@ -294,3 +295,35 @@ def test_autotuning_launches_each_config_once_and_picks_the_fastest_on_the_chip(
     assert [kernel.configs_timings[config][0] for config in configs] == [
         launch.microseconds / 1000 for launch in tried
     ]
+
+
+@pytest.mark.parametrize(
+    ("chip", "mode", "count"),
+    [("Ascend910B1", "simd", 2), ("Ascend950", "simd", 2), ("Ascend950", "simt_only", 4)],
+)
+def test_autotuning_runs_each_code_once(chip, mode, count):
+    configs = [
+        triton.Config({"BLOCK": block, "IS_EVEN": truth}, num_warps=warps, num_stages=stages)
+        for block, truth in ((256, 1), (512, 1), (512, 2))
+        for warps, stages in ((2, 2), (2, 3), (4, 2))
+    ]
+    kernel = triton.autotune(configs, key=[])(triton.jit(fill_if.fn))
+    with tilenpu.device(chip) as device:
+        kernel[(1,)](tilenpu.asarray(np.zeros(512, np.float32)), compile_mode=mode)
+    assert len(device.launches) == count + 1
+    assert len(kernel.configs_timings) == len(configs)
+
+
+@triton.jit
+def fill_if(out, BLOCK: tl.constexpr, IS_EVEN: tl.constexpr):
+    if IS_EVEN:
+        tl.store(out + tl.arange(0, BLOCK), tl.arange(0, BLOCK))
+
+
+def test_a_switch_takes_the_first_config_that_compiles(monkeypatch):
+    monkeypatch.setenv("TILENPU_AUTOTUNE", "first")
+    configs = [triton.Config({"BLOCK": block, "IS_EVEN": 0}) for block in (64, 8, 16)]
+    kernel, out = triton.autotune(configs, key=[])(fill_small), np.zeros(16, np.int32)
+    with tilenpu.device() as device, pytest.warns(UserWarning, match="block too large"):
+        kernel[(1,)](tilenpu.asarray(out), 16)
+    assert (kernel.best_config, len(device.launches), out.sum()) == (configs[1], 1, 8)

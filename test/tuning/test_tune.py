@@ -150,3 +150,40 @@ def test_a_dask_cluster(args):
         tuning = tilenpu.tune(double, grid, args, space, executor=client.get_executor())
     assert tuning.best == {"BLOCK": 2048}
     assert tuning.trials[0].microseconds == simulated_time(args, tuning.best)
+
+
+def test_candidates_that_give_the_same_code_run_once(args, executor):
+    space = {"BLOCK": [2048, 4096], "num_warps": [4, 8]}
+    tuning = tilenpu.tune(double, grid, args, space, executor=executor)
+    assert (len(tuning.trials), executor.submitted) == (4, 2)
+
+
+def quadruple(x, scratch, FIRST, FAULT):
+    out = tilenpu.asarray(np.zeros(SIZE, "f"))
+    double[grid](x, scratch, BLOCK=FIRST)
+    double[grid](scratch, out, BLOCK=2048, FAULT=FAULT)
+    return out
+
+
+def test_a_host_function_is_timed_whole_and_held_to_its_reference(args):
+    space = {"FAULT": [2, 0, 3], "FIRST": [16, 2048]}
+    tuning = tilenpu.tune(quadruple, args=args, space=space, reference=lambda x, _: 4 * x)
+    assert not args[1].any()
+    assert tuning.best == {"FAULT": 0, "FIRST": 2048}
+    with tilenpu.device(timing=True) as device:
+        quadruple(*args, **tuning.best)
+    assert tuning.trials[0].microseconds == sum(each.microseconds for each in device.launches)
+    reasons = {trial.config["FAULT"]: trial.reason for trial in tuning.trials}
+    assert "in result 0; at (1,) there is 6.0, not 4.0" in reasons[2]
+    assert "race" in reasons[3]
+
+
+def test_a_kernels_reference_writes_its_arguments(args, executor):
+    def reference(x, y):
+        y[:] = 3 * x
+
+    space = {"BLOCK": [2048], "FAULT": [0, 2]}
+    tuning = tilenpu.tune(double, grid, args, space, reference=reference, executor=executor)
+    assert tuning.best["FAULT"] == 2
+    with pytest.raises(ValueError, match="returns no array and changes none"):
+        tilenpu.tune(double, grid, args, space, reference=lambda x, y: None)

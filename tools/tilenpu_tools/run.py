@@ -88,6 +88,11 @@ def _parser() -> Parser:
         choices=["npu", "cuda", "off"],
         help="the device that a script is written for; default: the one that it names",
     )
+    parser.add_argument(
+        "--autotune",
+        choices=["all", "first"],
+        help="which configs of `triton.autotune` to try (default: all)",
+    )
     parser.add_switch("--bisect", help="find the first pass after which a launch goes wrong")
     parser.add_argument(
         "--bisect-timeout",
@@ -126,6 +131,8 @@ def main(words: list[str]) -> int:
         os.environ["TILENPU_TARGET"] = Target.of(flags.target).spelling
     if flags.check:
         os.environ["TILENPU_CHECK"] = "1"
+    if flags.autotune:
+        os.environ["TILENPU_AUTOTUNE"] = flags.autotune
     if flags.library:
         os.environ["TILENPU_LIBRARY"] = flags.library
     if flags.load_pass_plugin:

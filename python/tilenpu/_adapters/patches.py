@@ -32,7 +32,7 @@ PROCESS_WIDE = {
     "triton.language:math.*": "the same",
     "triton.language:tensor.*": "the same, as methods",
     "triton.language:range.__init__": "takes the hint of `extension.parallel`",
-    "triton.runtime.autotuner:Autotuner.__init__": "takes a key that names no argument",
+    "triton.runtime.autotuner:Autotuner.__init__": "takes any key, and spares any benchmark",
     "torch:cuda.*": "answers for the simulated device",
     "torch:accelerator.*": "the same",
     "torch._C:*": "`_cuda_getCurrentRawStream`, which generated wrappers call",
@@ -48,7 +48,7 @@ PROCESS_WIDE = {
 `empty` and `empty_strided` ignore `pin_memory`."""
 
 PRIVATE_USES = {
-    "triton.runtime.autotuner:Autotuner._bench": "its variable `config` names a skipped config",
+    "triton.runtime.autotuner:Autotuner._bench": "its variables say which config a launch is for",
     "triton.testing:do_bench": "the order of its calls lets our clock ask for one repeat",
     "triton.language.standard:sort_impl": "known by its mangled name, like `flip`; or else inlined",
     "torch._C:_acc.create_empty_tensor": "makes a mode's tensors",

@@ -1,91 +1,114 @@
-"""Turns a configuration of a Triton kernel into a job, and judges the values that it gave."""
+"""Measures configurations of a Triton kernel, or of a host function that launches several."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from functools import partial
+from typing import Any, TypeAlias
 
-import numpy as np
 from triton.errors import TritonError
 
+from tilenpu._adapters.triton import autotuning
 from tilenpu._adapters.triton.launcher import launches_diverted
-from tilenpu._runtime.snapshots import Array, Storages, View, capture, capture_arguments, is_array
+from tilenpu._runtime.snapshots import Storages, capture, capture_arguments, is_array
 from tilenpu._simulator import device
-from tilenpu._support.errors import CompileError
-from tilenpu._tuning.jobs import Job, Outcome
+from tilenpu._support.errors import CompileError, DeviceError
+from tilenpu._tuning import jobs
+from tilenpu._tuning.values import Measurement, values_after
 
-# By the bytes of a float. Tile sizes change the order of sums, and so their rounding.
-_TOLERANCES = {1: 0.25, 2: 2e-2, 4: 1e-4, 8: 1e-9}
+Config: TypeAlias = Mapping[str, Any]
+
+_MOST_OUTCOMES = 16
+"""Kept for candidates that give the same code. Each has a copy of the arrays that changed."""
 
 
-class Problem:
+def _identity(name: str, source: object, args: Sequence[Any], target: str) -> str:
+    """The same for the same source, chip, scalars, shapes and types, in any process."""
+    views = capture_arguments(args, {})
+    described = [
+        (view.dtype, view.shape, view.strides) if (view := views.get(position)) else arg
+        for position, arg in enumerate(args)
+    ]
+    digest = hashlib.sha256(repr((source, described)).encode()).hexdigest()
+    return f"{name}-{target}-{digest[:16]}"
+
+
+class KernelProblem:
     """A kernel with its grid and arguments, which are read once and never written."""
 
-    def __init__(self, kernel: Any, grid: Any, args: Sequence[Any], target: str) -> None:
+    def __init__(
+        self, kernel: Any, grid: Any, args: Sequence[Any], target: str, executor: Executor
+    ) -> None:
         self._kernel, self._grid, self._args, self._target = kernel, grid, args, target
+        self._executor = executor
         self._storages: Storages = {}
         self._views = capture_arguments(args, self._storages)
+        self._started: dict[object, Future[jobs.Outcome | str]] = {}
+        self._function = kernel
+        while not hasattr(self._function, "cache_key"):  # inside `triton.heuristics`
+            if hasattr(self._function, "configs"):
+                raise TypeError("tune takes a `triton.jit` kernel, without `triton.autotune`")
+            self._function = self._function.fn
+        self.identity = _identity(self._function.__name__, self._function.src, args, target)
 
-    @property
-    def identity(self) -> str:
-        """The same for the same source, chip, scalars, shapes and types, in any process."""
-        function = self._kernel
-        while not hasattr(function, "cache_key"):  # inside `triton.heuristics`
-            function = function.fn
-        args = [
-            (view.dtype, view.shape, view.strides) if (view := self._views.get(position)) else arg
-            for position, arg in enumerate(self._args)
-        ]
-        digest = hashlib.sha256(repr((function.src, args)).encode()).hexdigest()
-        return f"{function.__name__}-{self._target}-{digest[:16]}"
+    def measure(self, configs: Sequence[Config]) -> list[Measurement | str]:
+        """For a candidate that is rejected, the reason."""
+        started = list(map(self._start, configs))
+        outcomes = [each if isinstance(each, str) else each.result() for each in started]
+        return [each if isinstance(each, str) else self._measurement(each) for each in outcomes]
 
-    def job(self, config: Mapping[str, Any]) -> Job | str:
-        """Compiles a candidate. If that fails, gives the reason."""
+    def _start(self, config: Config) -> Future[jobs.Outcome | str] | str:
         try:
-            with device(self._target), launches_diverted() as launches:
+            with device(self._target), launches_diverted(self._function.fn) as launches:
                 self._kernel[self._grid](*self._args, **config)
         except (CompileError, TritonError) as error:
             return str(error)
-        if len(launches) != 1:
-            raise TypeError("tune takes a `triton.jit` kernel, without `triton.autotune`")
         [(program, grid, args)] = launches
-        places = (capture(arg, self._storages) if is_array(arg) else arg for arg in args)
-        return Job(program.to_bytes(), self._target, grid, tuple(places), self._storages)
+        places = tuple(capture(arg, self._storages) if is_array(arg) else arg for arg in args)
+        if (code := (program.ir("hivm"), grid, places)) not in self._started:
+            job = jobs.Job(program.to_bytes(), self._target, grid, places, self._storages)
+            self._started[code] = self._executor.submit(jobs.run, job)
+            if len(self._started) > _MOST_OUTCOMES:
+                del self._started[next(iter(self._started))]
+        return self._started[code]
 
-    def results(self, outcome: Outcome) -> dict[int, Array]:
-        """The array arguments after a launch, by position."""
+    def _measurement(self, outcome: jobs.Outcome) -> Measurement:
         memory = self._storages | outcome.changed
-        return {position: view.over(memory[view.storage]) for position, view in self._views.items()}
-
-    def as_results(self, expected: Mapping[int, Any]) -> dict[int, Array]:
-        results = {}
-        for position, array in expected.items():
-            if position not in self._views or not is_array(array):
-                raise ValueError(f"expected[{position!r}] must be an array, as that argument must")
-            storages: Storages = {}
-            view: View = capture(array, storages)
-            if view.shape != (shape := self._views[position].shape):
-                raise ValueError(f"expected[{position}] has the shape {view.shape}, not {shape}")
-            results[position] = view.over(storages[view.storage])
-        return results
+        views = self._views.items()
+        values = {f"argument {i}": view.over(memory[view.storage]) for i, view in views}
+        return Measurement(outcome.microseconds, values)
 
 
-def difference(
-    results: Mapping[int, Array], expected: Mapping[int, Array], tolerance: float | None
-) -> str | None:
-    """Describes the first argument that has wrong values."""
-    for position, want in expected.items():
-        got = results[position]
-        if got.dtype.kind in "biu":
-            wrong = got != want
-        else:
-            limit = _TOLERANCES[got.itemsize] if tolerance is None else tolerance
-            wrong = ~np.isclose(got.astype(float), want.astype(float), limit, limit, equal_nan=True)
-        if wrong.any():
-            first = tuple(map(int, np.argwhere(wrong)[0]))
-            return (
-                f"wrong values: {wrong.sum()} of {wrong.size} in argument {position}; "
-                f"at {first} there is {got[first]}, not {want[first]}"
-            )
-    return None
+class FunctionProblem:
+    """A function that takes a configuration as keywords. It runs here, on the caller's arrays."""
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], target: str) -> None:
+        self._function, self._args, self._target = function, args, target
+        name = getattr(function, "__name__", type(function).__name__)
+        try:
+            source = inspect.getsource(function)
+        except (OSError, TypeError):
+            source = repr(function)  # which is not the same in another process
+        self.identity = _identity(name, source, args, target)
+
+    def measure(self, configs: Sequence[Config]) -> list[Measurement | str]:
+        return list(map(self._measure, configs))
+
+    def _measure(self, config: Config) -> Measurement | str:
+        before = autotuning.configs_measured
+        try:
+            measurement = self._call(config)
+            # The trials of a kernel's own autotuner are not part of the function's time.
+            return measurement if autotuning.configs_measured == before else self._call(config)
+        except (CompileError, DeviceError, TritonError) as error:
+            return str(error)
+
+    def _call(self, config: Config) -> Measurement:
+        with device(self._target, check=True, timing=True) as ours:
+            values = values_after(partial(self._function, *self._args, **config), self._args)
+        if not ours.launches:
+            raise ValueError("the function launches no kernel, so there is nothing to time")
+        return Measurement(sum(launch.microseconds for launch in ours.launches), values)

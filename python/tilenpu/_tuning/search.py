@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import loky
+from triton import KernelInterface
 
-from tilenpu._runtime.snapshots import Array
 from tilenpu._simulator import current_device
 from tilenpu._targets import Target, TargetLike
-from tilenpu._tuning import jobs
-from tilenpu._tuning.candidates import Problem, difference
+from tilenpu._tuning.candidates import FunctionProblem, KernelProblem
 from tilenpu._tuning.history import History, Trial
+from tilenpu._tuning.values import (
+    Measurement,
+    Values,
+    difference,
+    expected_values,
+    reference_values,
+)
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,13 @@ class Tuning:
 
 def tune(
     kernel: Any,
-    grid: Any,
-    args: Sequence[Any],
-    space: Mapping[str, Sequence[Any]],
+    grid: Any = None,
+    args: Sequence[Any] = (),
+    space: Mapping[str, Sequence[Any]] | None = None,
     *,
     target: TargetLike | None = None,
     expected: Mapping[int, Any] | None = None,
+    reference: Callable[..., Any] | None = None,
     tolerance: float | None = None,
     trials: int = 32,
     storage: str | os.PathLike[str] | None = None,
@@ -52,19 +59,32 @@ def tune(
 ) -> Tuning:
     """Finds the `config` in `space` for which `kernel[grid](*args, **config)` is fastest.
 
+    Without a grid, `kernel` is a host function, and the time is that of all its launches.
     A candidate is rejected if it does not compile, if the checker faults it, or if its arrays
-    differ from `expected` (by position in `args`), or else from those of the first to be accepted.
+    differ from `expected` (by position in `args`) and from what `reference(*args)` returns and
+    writes, or else from those of the first to be accepted.
     The search ends when `storage` holds `trials` results. `workers` candidates run at a time.
     """
     workers = loky.cpu_count() if workers is None else workers
+    space = space or {}
     _check_settings(space, trials=trials, workers=workers)
-    chip = current_device().target if target is None else Target.of(target)
-    problem = Problem(kernel, grid, args, chip.spelling)
-    wanted = None if expected is None else problem.as_results(expected)
-    history = History(problem.identity, space, storage, seed)
+    if isinstance(kernel, KernelInterface) == (grid is None):
+        raise TypeError("tune takes a kernel with a grid, or a host function without one")
+    if grid is None and executor is not None:
+        raise TypeError("a host function runs in this process, so it takes no executor")
+    chip = (current_device().target if target is None else Target.of(target)).spelling
+    wanted = None if reference is None else reference_values(args, reference)
+    if expected is not None:
+        wanted = (wanted or {}) | expected_values(args, expected)
     with ExitStack() as stack:
-        pool = executor or stack.enter_context(loky.ProcessPoolExecutor(workers))
-        _Search(problem, history, pool, wanted, tolerance).run(min(trials, history.size), workers)
+        problem: KernelProblem | FunctionProblem
+        if grid is None:
+            problem, workers = FunctionProblem(kernel, args, chip), 1
+        else:
+            pool = executor or stack.enter_context(loky.ProcessPoolExecutor(workers))
+            problem = KernelProblem(kernel, grid, args, chip, pool)
+        history = History(problem.identity, space, storage, seed)
+        _Search(problem, history, wanted, tolerance).run(min(trials, history.size), workers)
     return Tuning(
         tuple(sorted(history.trials, key=lambda t: (t.reason is not None, t.microseconds or 0)))
     )
@@ -72,10 +92,9 @@ def tune(
 
 @dataclass
 class _Search:
-    problem: Problem
+    problem: KernelProblem | FunctionProblem
     history: History
-    executor: Executor
-    expected: Mapping[int, Array] | None
+    expected: Values | None
     tolerance: float | None
 
     def run(self, trials: int, workers: int) -> None:
@@ -85,29 +104,21 @@ class _Search:
             # The first values of the space are the ones that the user trusts.
             in_order = trials == self.history.size or self.expected is None
             batch = [self.history.propose(in_order) for _ in range(min(missing, workers))]
-            for config, outcome in zip(batch, self._measure(batch), strict=True):
+            for config, outcome in zip(batch, self.problem.measure(batch), strict=True):
                 self.history.record(self._judge(config, outcome))
 
     def _recall_expected(self) -> None:
         """Values are not stored, so a resumed search runs its first accepted candidate again."""
         accepted = [trial.config for trial in self.history.trials if trial.reason is None]
-        for config, outcome in zip(accepted, self._measure(accepted[:1]), strict=False):
+        for config, outcome in zip(accepted, self.problem.measure(accepted[:1]), strict=False):
             self._judge(config, outcome)
 
-    def _measure(self, configs: Sequence[Mapping[str, Any]]) -> list[jobs.Outcome | str]:
-        started = [
-            job if isinstance(job, str) else self.executor.submit(jobs.run, job)
-            for job in map(self.problem.job, configs)
-        ]
-        return [each if isinstance(each, str) else each.result() for each in started]
-
-    def _judge(self, config: dict[str, Any], outcome: jobs.Outcome | str) -> Trial:
+    def _judge(self, config: dict[str, Any], outcome: Measurement | str) -> Trial:
         if isinstance(outcome, str):
             return Trial(config, None, outcome)
-        results = self.problem.results(outcome)
         if self.expected is None:
-            self.expected = results
-        reason = difference(results, self.expected, self.tolerance)
+            self.expected = outcome.values
+        reason = difference(outcome.values, self.expected, self.tolerance)
         return Trial(config, None if reason else outcome.microseconds, reason)
 
 

@@ -6,6 +6,7 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from tilenpu._adapters.patches import patch
+from tilenpu._adapters.triton.autotuning import sparing
 
 HAS_BLOCK_POINTERS = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 9)
 
@@ -27,5 +28,7 @@ def install() -> None:
             **named,
         )
         self.keys = key
+        if self._do_bench is not None:  # the driver's own is sparing already
+            self._do_bench = sparing(self._do_bench)
 
     patch("triton.runtime.autotuner:Autotuner.__init__", start)

@@ -29,7 +29,12 @@ def use_cheap_key(ours: type[Any]) -> None:
     def get_cache_key(src: Any, backend: Any, backend_options: Any, env_vars: Any) -> Any:
         if not isinstance(backend, ours):
             return stock(src, backend, backend_options, env_vars)
-        parts = src.hash(), backend.hash(), backend_options.hash(), sorted(env_vars.items())
+        parts = (
+            src.hash(),
+            backend.hash_for_code(),
+            backend_options.hash(),
+            sorted(env_vars.items()),
+        )
         key = "-".join(map(str, (_triton_key(), *parts)))
         _drop_if_damaged(key, src.name)  # Triton is about to look it up
         return key

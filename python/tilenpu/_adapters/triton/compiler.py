@@ -68,6 +68,12 @@ class Backend(BaseBackend):
         return str(self.target.arch)
 
     def hash(self) -> str:
+        """Triton keeps the results of autotuning by this."""
+        from tilenpu._adapters.triton.autotuning import takes_first_config
+
+        return self.hash_for_code() + "-first" * takes_first_config()
+
+    def hash_for_code(self) -> str:
         from tilenpu._driver.cache import fingerprint
 
         plugins.load_from_environment()

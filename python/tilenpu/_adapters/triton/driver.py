@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
-from tilenpu._adapters.triton import timing
+from tilenpu._adapters.triton import autotuning, timing
 from tilenpu._adapters.triton.compiler import NAME, LaunchOptions
 from tilenpu._adapters.triton.launcher import Launcher, load_program
 
@@ -87,7 +87,7 @@ class Driver(DriverBase):
         raise NotImplementedError("tilenpu launches kernels without generating C++")
 
     def get_benchmarker(self) -> Any:
-        return timing.benchmark_config
+        return autotuning.sparing(autotuning.benchmark_config)
 
     # For triton.testing.do_bench.
 

@@ -19,14 +19,17 @@ Diverted = list[tuple["Program", tuple[int, int, int], list[Any]]]
 
 _VENDOR_MAX_PROGRAMS = 65535
 
-_diverted: ContextVar[Diverted | None] = ContextVar("tilenpu.diverted", default=None)
+_diverted: ContextVar[tuple[object, Diverted] | None] = ContextVar("tilenpu.diverted", default=None)
 
 
 @contextmanager
-def launches_diverted() -> Iterator[Diverted]:
-    """Lists the program, grid and arguments of each launch instead of running it."""
+def launches_diverted(function: object) -> Iterator[Diverted]:
+    """Lists the program, grid and arguments of each launch of this Python function's kernel.
+
+    Those do not run. Others do, such as the kernels of a heuristic.
+    """
     launches: Diverted = []
-    token = _diverted.set(launches)
+    token = _diverted.set((function, launches))
     try:
         yield launches
     finally:
@@ -44,6 +47,7 @@ def load_program(binary: bytes, name: str) -> Program:
 class Launcher:
     def __init__(self, source: Any, metadata: object) -> None:
         self._source = source
+        self._function = source.fn.fn if hasattr(source, "fn") else None
         self._signature = tuple(source.signature.values())
         self._for_any_descriptor = getattr(metadata, "for_any_descriptor", None)
         self._is_passed = [kind != "constexpr" for kind in self._signature]
@@ -66,8 +70,8 @@ class Launcher:
     ) -> None:
         if self._for_any_descriptor and not all(map(_is_plain, args)):
             program = self._general_program
-        if (diverted := _diverted.get()) is not None:
-            diverted.append((program, (x, y, z), list(self._arguments(args))))
+        if (diverted := _diverted.get()) and diverted[0] is self._function:
+            diverted[1].append((program, (x, y, z), list(self._arguments(args))))
             return
         if enter_hook:
             enter_hook(launch_metadata)
@@ -98,7 +102,7 @@ class Launcher:
     @cached_property
     def _run_time_signature(self) -> tuple[Any, ...]:
         """Code for Triton 3.2, and so for Triton-Ascend, leaves constexpr parameters out."""
-        if not hasattr(self._source, "fn"):
+        if self._function is None:
             return self._signature
         constants = {each.name for each in self._source.fn.params if each.is_constexpr}
         return tuple(kind for name, kind in self._source.signature.items() if name not in constants)

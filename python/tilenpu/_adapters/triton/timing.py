@@ -1,10 +1,7 @@
-"""Simulated time, for Triton's autotuner and for `triton.testing.do_bench`."""
+"""Simulated time, for events and for `triton.testing.do_bench`."""
 
-import inspect
 import math
 import time
-import warnings
-from collections.abc import Callable, Sequence
 from typing import Self
 
 _cache_clearings = 0
@@ -52,24 +49,3 @@ def synchronize() -> None:
 
 def current_device() -> int:
     return 0
-
-
-def benchmark_config(launch: Callable[[], object], *, quantiles: Sequence[float]) -> list[float]:
-    """The estimated milliseconds of one launch that finds L2 empty, as every quantile.
-
-    The autotuner drops a config that does not fit without a word, so the reason is given here.
-    """
-    from triton.compiler.errors import CompileTimeAssertionFailure
-    from triton.runtime.errors import OutOfResources
-
-    from tilenpu._simulator.devices import Stopwatch, spare_l2
-
-    stopwatch = Stopwatch()
-    try:
-        with spare_l2():
-            launch()
-    except (OutOfResources, CompileTimeAssertionFailure) as reason:
-        config = inspect.getclosurevars(launch).nonlocals.get("config", "unknown")
-        warnings.warn(f"autotuning skips the config ({config}): {reason}", stacklevel=1)
-        raise
-    return [stopwatch.microseconds / 1000] * len(quantiles)
