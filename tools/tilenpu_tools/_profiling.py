@@ -15,6 +15,7 @@ from tilenpu._profile.report import report
 from tilenpu._simulator import Stopwatch, current_origin
 from tilenpu._support.diagnostics import SourceLine, printable
 from tilenpu._support.errors import Error
+from tilenpu.compat import _eager
 
 _KERNELS_SHOWN = 5
 _ROWS_SHOWN = 12
@@ -70,6 +71,8 @@ class Profiler(Stopwatch):
         sections = [report(profile) for profile in self._costliest()]
         if self.launches > 1:
             sections.insert(0, self._overview())
+        if left_out := _eager.summary():
+            sections.insert(0, left_out)
         print(*sections, sep="\n\n\n")
 
     def save_page(self, path: Path) -> None:
@@ -84,7 +87,9 @@ class Profiler(Stopwatch):
 
     def _require_launch(self) -> None:
         if not self.launches:
-            raise Error("no kernel ran, so there is nothing to profile")
+            raise Error(
+                f"no kernel ran, so there is nothing to profile\n{_eager.summary()}".rstrip()
+            )
 
     def _costliest(self) -> list[Profile]:
         self._require_launch()

@@ -93,6 +93,7 @@ def _parser() -> Parser:
         choices=["all", "first"],
         help="which configs of `triton.autotune` to try (default: all)",
     )
+    parser.add_switch("--eager-on-device", help="in such a mode, simulate torch's eager ops too")
     parser.add_switch("--bisect", help="find the first pass after which a launch goes wrong")
     parser.add_argument(
         "--bisect-timeout",
@@ -133,6 +134,8 @@ def main(words: list[str]) -> int:
         os.environ["TILENPU_CHECK"] = "1"
     if flags.autotune:
         os.environ["TILENPU_AUTOTUNE"] = flags.autotune
+    if flags.eager_on_device:
+        os.environ["TILENPU_EAGER_ON_DEVICE"] = "1"
     if flags.library:
         os.environ["TILENPU_LIBRARY"] = flags.library
     if flags.load_pass_plugin:
@@ -232,6 +235,8 @@ def _run_script(flags: argparse.Namespace, arguments: list[str]) -> None:
         mode = flags.compat or os.environ.get("TILENPU_COMPAT") or _device_named_in(flags.file)
         if mode != "off":
             compat.enable(mode)
+        elif flags.eager_on_device:
+            raise Error("--eager-on-device needs a compatibility mode: add --compat=npu")
         runpy.run_path(flags.file, run_name="__main__")
     except SystemExit as end:
         if end.code:

@@ -1,7 +1,7 @@
 """Tensors that report the device `npu` and keep their data in host memory.
 
 They are real tensors of the device, so autograd, views and `isinstance` need no help. Every
-operator of the device runs torch's CPU kernel on a CPU view of the same bytes.
+operator of the device runs on a CPU view of the same bytes, by default with torch's CPU kernel.
 """
 
 import warnings
@@ -24,7 +24,7 @@ from tilenpu._adapters.torch.shared_memory import (
     point_at,
     share,
 )
-from tilenpu.compat import _generators
+from tilenpu.compat import _eager, _generators
 
 DEVICE_TYPE = "npu"
 
@@ -116,14 +116,18 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return on_device(value)
 
     host_args, host_kwargs = tree_map(to_host, (args, kwargs))
+    on_cpu = op
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
-        op = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
+        on_cpu = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
     if name in _COARSE_OPS:
-        op = partial(_in_wider_type, op)
+        on_cpu = partial(_in_wider_type, on_cpu)
     for position, parameter in _written_parameters(name):
         given = host_args[position] if position < len(args) else host_kwargs.get(parameter)
         tree_map_only(torch.Tensor, mark_written, given)
-    result = op(*host_args, **host_kwargs)
+    if _eager.is_work(name, args, kwargs):
+        result = _eager.run(op, on_cpu, host_args, host_kwargs)
+    else:
+        result = on_cpu(*host_args, **host_kwargs)
     for view, tensor in views.values():
         if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):  # an `out=` was resized
             mark_written(view)
