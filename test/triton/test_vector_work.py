@@ -340,3 +340,20 @@ def test_a_large_batch_of_tiny_products_fits(run):
     x, out = (np.arange(1024) % 30).astype(np.float16), np.zeros(1024, np.float32)
     run(tiny_products, x, out)
     assert_array_equal(out, x * x)
+
+
+@triton.jit
+def halves(x, out, ROWS: tl.constexpr, HALF: tl.constexpr):
+    at = tl.arange(0, ROWS * 2 * HALF).reshape(ROWS, 2, HALF)
+    whole = tl.load(x + at)
+    a, b = tl.split(whole.permute(0, 2, 1))
+    tl.store(out + at, tl.join(a - b, a * b).permute(0, 2, 1) + tl.flip(whole, 1) * 2)
+
+
+@pytest.mark.parametrize(("rows", "half", "dtype"), [(8, 32, "f"), (1, 128, "e"), (32, 8, "i")])
+def test_halves_along_an_outer_axis(run, rows, half, dtype):
+    x = small_numbers((rows, 2, half), dtype)
+    out = np.empty_like(x)
+    run(halves, x, out, rows, half)
+    a, b = x[:, 0], x[:, 1]
+    assert_array_equal(out, np.stack([a - b, a * b], 1) + x[:, ::-1] * 2)

@@ -163,53 +163,6 @@ _swiglu.register_autograd(
 )
 
 
-def rotary(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool = False) -> Tensor:
-    """Rotates feature i with feature i + half, or with its neighbour. `cos` and `sin` broadcast."""
-    return _rotate(x, cos, sin, interleaved, False)
-
-
-@torch.library.custom_op("tilenpu::rotary", mutates_args=())
-def _rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, back: bool) -> Tensor:
-    result = _rotated(x, cos, sin)
-    x, cos, sin, out = (
-        each.expand(x.shape)[(None,) * (4 - x.dim())] for each in (*_dense(x, cos, sin), result)
-    )
-    tile = _tile(x.shape[3] // 2, _TILE // 4)
-    strides = (stride for each in (x, cos, out) for stride in each.stride()[:3])
-    grid, forms = (
-        (*x.shape[:2], cdiv(x.shape[2], tile["ROWS"])),
-        (x.shape[3] // 2, interleaved, back),
-    )
-    launch(kernels.rotate, grid, x, cos, sin, out, x.shape[2], *strides, *forms, **tile)
-    return result
-
-
-@_rotate.register_fake
-def _rotated(x: Tensor, cos: Tensor, sin: Tensor, *_: bool) -> Tensor:
-    _require_rows("rotary", x)
-    require_type("rotary", CUBE_TYPES, cos=cos, sin=sin)
-    require(
-        x.dim() <= 4 and x.shape[-1] % 2 == 0, "rotary", "x needs up to four axes, and even rows"
-    )
-    sizes = zip(reversed(cos.shape), reversed(x.shape), strict=False)
-    fits = cos.shape == sin.shape and cos.dim() <= x.dim() and cos.shape[-1:] == x.shape[-1:]
-    shapes = f"cos {list(cos.shape)} and sin {list(sin.shape)} do not broadcast to {list(x.shape)}"
-    require(fits and all(size in (1, full) for size, full in sizes), "rotary", shapes)
-    return _like(x)
-
-
-def _keep_angles(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, cos, sin, ctx.interleaved, ctx.back = inputs
-    require(not (cos.requires_grad or sin.requires_grad), "rotary", "cos and sin get no gradient")
-    ctx.save_for_backward(cos, sin)
-
-
-_rotate.register_autograd(
-    lambda ctx, g: (_rotate(g, *ctx.saved_tensors, ctx.interleaved, not ctx.back), *[None] * 4),
-    setup_context=_keep_angles,
-)
-
-
 @torch.library.custom_op("tilenpu::quantise", mutates_args=())
 def quantise(x: Tensor, smoothing: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Each row of `x * smoothing` as int8, and the f32 scale that restores it."""

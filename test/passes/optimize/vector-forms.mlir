@@ -118,3 +118,14 @@ func.func @flip(%x: memref<?xf16>, %n: index) attributes {tile.kernel} {
   tile.store %back, %x[%n] strides[%n, %c1] : tensor<8x64xf16>, memref<?xf16>
   return
 }
+
+// CHECK-LABEL: @halves_of_rows
+// CHECK-DAG: %[[A:.*]] = tensor.extract_slice %{{.*}}[0, 0] [8, 32]
+// CHECK-DAG: %[[B:.*]] = tensor.extract_slice %{{.*}}[0, 32] [8, 32]
+// CHECK: tensor.insert_slice %[[B]] into %{{.*}}[0, 0] [8, 32]
+// CHECK: tensor.insert_slice %[[A]] into %{{.*}}[0, 32] [8, 32]
+func.func @halves_of_rows(%x: tensor<8x2x32xf32>) attributes {tile.kernel} {
+  %y = tile.flip %x axis = 1 : tensor<8x2x32xf32>
+  tile.print "" (%y : tensor<8x2x32xf32>)
+  return
+}

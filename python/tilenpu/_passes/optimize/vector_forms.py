@@ -26,11 +26,18 @@ from tilenpu._ir import (
     reshape,
     rewrite,
     shaped,
+    users,
 )
 from tilenpu._ir.arith import IDENTITIES, Expr, Index, predicate_of
 from tilenpu._ir.control import carrying_loop
 from tilenpu._ir.shapes import around_axis, elements, power_of_two_below
 from tilenpu._passes.buffer_instructions import INTEGERS, LONGEST_INTERLEAVE, NUMBERS, ON_SCALARS
+from tilenpu._passes.optimize.halves import (
+    join_outer_axis,
+    moved_axis,
+    split_outer_axis,
+    swap_halves,
+)
 from tilenpu._passes.optimize.powers import power
 from tilenpu._passes.optimize.quotients import by_reciprocal, tanh_plus_one
 from tilenpu._targets import target_of
@@ -47,7 +54,7 @@ _SCANS = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 
 @dataclass(frozen=True)
 class UseVectorForms(Pass, name="tile-use-vector-forms"):
-    """Rewrites powers, softmaxes, GELUs, and a 910B's shifts, comparisons, flips, joins and scans.
+    """Rewrites powers, softmaxes, GELUs, and a 910B's shifts, comparisons, shuffles and scans.
 
     Expects: `tile` kernels that fit the chip, and are not yet legalised.
     Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds
@@ -103,6 +110,8 @@ def _compare(op: ir.OpView) -> ir.Value | None:
 
 
 def _join(op: tile.JoinOp) -> ir.Value | None:
+    if all(moved_axis(user) is not None for user in users(op.result)):
+        return None
     count, element = elements(op.lhs), element_type(op.lhs)
     if count <= LONGEST_INTERLEAVE or element.width not in (16, 32):
         return None
@@ -194,7 +203,9 @@ _ON_ANY_CHIP: dict[str, Rule] = {
 _IN_BUFFERS: dict[str, Rule] = {
     **dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), _shift),
     "arith.cmpi": _compare,
-    "tile.flip": _flip,
+    "tile.flip": lambda op: swap_halves(op) or _flip(op),
+    "tile.split": split_outer_axis,
+    "tile.transpose": join_outer_axis,
     "tile.join": _join,
     "tile.scan": _scan,
 }

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tilenpu._analysis.layout import fills_blocks, is_whole_blocks
+from tilenpu._analysis.integers import symbolic
+from tilenpu._analysis.layout import fills_blocks, is_whole_blocks, slice_of
 from tilenpu._builders.instructions import flat
-from tilenpu._builders.views import empty
+from tilenpu._builders.memrefs import allocate
+from tilenpu._builders.views import as_buffer, as_tile, empty, window
 from tilenpu._ir import (
     broadcast,
     constant,
@@ -18,7 +20,7 @@ from tilenpu._ir import (
     reshape,
     splat_scalar,
 )
-from tilenpu._ir.arith import index_value, to_index
+from tilenpu._ir.arith import index_value, is_number, to_index
 from tilenpu._ir.control import loop_nest
 from tilenpu._ir.shapes import around_axis, merge_axes
 from tilenpu._passes.buffer_instructions import LONGEST_INTERLEAVE, NUMBERS
@@ -184,12 +186,27 @@ def _split(unit: VectorUnit, op: tile.SplitOp) -> list[ir.Value]:
 def _extract_slice(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     if is_whole_blocks(op, op.result, op.operands[0]):
         return None
+    if _is_window_of_blocks(op, op.result, op.operands[0]):
+        offsets, sizes, _ = slice_of(op)
+        dense = allocate(shape_of(op.result), element_type(op.result))
+        hivm.CopyOp(src=window(as_buffer(op.operands[0]), offsets, sizes), dst=dense)
+        return as_tile(dense)
     return as_loop(unit, op, "the slice is not a run of whole 32-byte blocks")
+
+
+def _is_window_of_blocks(op: ir.OpView, part: ir.Value, whole: ir.Value) -> bool:
+    """Whether it takes the same whole blocks of each row of a matrix, as one copy can."""
+    offsets, _, strides = slice_of(op)
+    if len(offsets) != 2 or len(shape_of(part)) != 2 or not all(is_number(n, 1) for n in strides):
+        return False
+    lengths = symbolic(offsets[1]).factor, shape_of(part)[1], shape_of(whole)[1]
+    element = element_type(part)
+    return str(element) in SHUFFLED and all(fills_blocks(n, element) for n in lengths)
 
 
 def _insert_slice(unit: VectorUnit, op: ir.OpView) -> ir.Value | None:
     part, whole = op.operands[0], op.operands[1]
-    if is_whole_blocks(op, part, whole):
+    if is_whole_blocks(op, part, whole) or _is_window_of_blocks(op, part, whole):
         return None
     explain(op, "the slice is not a run of whole 32-byte blocks")
     output, read_part, read_whole = (

@@ -98,29 +98,6 @@ def swiglu(x, gradient, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
         tl.store(out + n + at, g * gate, inside)
 
 
-@triton.jit(do_not_specialize=["m"])
-def rotate(
-    x, cos, sin, out, m, x_0, x_1, x_2, angle_0, angle_1, angle_2, out_0, out_1, out_2,
-    HALF: tl.constexpr, PAIRS: tl.constexpr, BACK: tl.constexpr,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
-    """Features are contiguous, behind three axes. `BACK` applies the transposed rotation."""
-    rows, i, inside = _tile(tl.program_id(2), m, HALF, ROWS, COLUMNS)
-    outer, middle = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
-    first, gap = (2 * i if PAIRS else i), (1 if PAIRS else HALF)
-    x += outer * x_0 + middle * x_1 + rows * x_2 + first
-    out += outer * out_0 + middle * out_1 + rows * out_2 + first
-    at = outer * angle_0 + middle * angle_1 + rows * angle_2 + first
-    a, b = _read(x, inside), _read(x + gap, inside)
-    sin_a, sin_b = _read(sin + at, inside), _read(sin + at + gap, inside)
-    if BACK:
-        sin_a, sin_b = -sin_b, -sin_a
-    new_a = a * _read(cos + at, inside) - b * sin_a
-    new_b = b * _read(cos + at + gap, inside) + a * sin_b
-    tl.store(out, new_a, inside)
-    tl.store(out + gap, new_b, inside)
-
-
 @_jit
 def quantise(x, smoothing, out, scales, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     rows, columns, inside = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
