@@ -25,11 +25,16 @@ def _tiles(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> d
     cores = current_target().cube_cores
     rows = _FEW_ROWS if m <= _FEW_ROWS else 64 if m <= 64 else 128
 
-    def cycles(columns: int) -> float:
-        programs = batch * cdiv(m, rows) * sum(cdiv(n, columns) for n in widths)
+    def of_tile(columns: int) -> float:
         # A core loads about 50 bytes a cycle while all do, and multiplies 8,192 bytes of pairs.
         step = like.itemsize * max((rows + columns) / 50, rows * columns * like.itemsize / 16384)
-        return float(math.ceil(programs / cores) * (k * step + _STEP_CYCLES))
+        return k * step + _STEP_CYCLES
+
+    def cycles(columns: int) -> float:
+        turns = cdiv(batch * cdiv(m, rows) * sum(cdiv(n, columns) for n in widths), cores)
+        if len(widths) == 1 and columns == 128:  # the compiler joins these in pairs
+            return float(turns // 2 * of_tile(256) + turns % 2 * of_tile(128))
+        return float(turns * of_tile(columns))
 
     return {"TM": rows, "TN": min((256, 128, 64, 32), key=cycles), "TK": 128 // like.itemsize}
 

@@ -6,8 +6,9 @@ import torch
 from torch import fx
 from torch.utils._python_dispatch import _disable_current_modes
 
+from tilenpu._adapters.torch.inductor.nodes import RESHAPES, without_copy
+
 aten = torch.ops.aten
-_RESHAPES = (aten.view.default, aten.reshape.default, aten._unsafe_view.default)
 _KEY, _VALUE, _MASK, _CAUSAL = range(1, 5)
 _MOST_ELEMENTS = 1 << 24
 """Of a mask that is worked out while compiling."""
@@ -21,6 +22,9 @@ def simplify_attention(graph: fx.Graph) -> None:
         if key and value and key.meta["val"].shape == value.meta["val"].shape:
             node.update_arg(_KEY, key)
             node.update_arg(_VALUE, value)
+        with graph.inserting_before(node):
+            for k in (_KEY, _VALUE):
+                node.update_arg(k, without_copy(node.args[k]))
         if (mask := node.args[_MASK]) is not None:
             known = masks[mask] if mask in masks else masks.setdefault(mask, _constant(mask))
             sizes = node.args[0].meta["val"].shape[2], node.args[_KEY].meta["val"].shape[2]
@@ -35,7 +39,7 @@ def simplify_attention(graph: fx.Graph) -> None:
 def _before_repetition(node: fx.Node) -> fx.Node | None:
     """The tensor whose heads it repeats, each several times in a row."""
     heads = node
-    if heads.target not in _RESHAPES:
+    if heads.target not in RESHAPES:
         return None
     for expected in (aten.clone.default, aten.expand.default, aten.unsqueeze.default):
         if (heads := heads.args[0]).target is not expected:

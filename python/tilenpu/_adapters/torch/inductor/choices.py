@@ -80,6 +80,7 @@ CONFIG: dict[str, Any] = {
     "triton.max_tiles": 3,
     "triton.coalesce_tiling_analysis": False,
     "triton.unique_kernel_names": True,
+    "score_fusion_memory_threshold": 1,  # a launch costs more than any scalar that two share
     "force_pointwise_cat": True,  # in place of a launch for each part
 }
 

@@ -23,14 +23,27 @@ from tilenpu.ops._launch import current_options
 
 _DECORATOR = re.compile(r"^(?=@triton_heuristics\.)", re.MULTILINE)
 _HELPER = re.compile(r"\btriton_helpers\.(maximum|minimum|max2|min2)\b")
+_FIXED_LENGTH = re.compile(r"^    ([xyz]|r\d_)numel = (\d+)$", re.MULTILINE)
 
 
 def triton(name: str, source: str, device_str: str) -> _Kernel:
     source = source.replace("triton_helpers.set_driver_to_cpu()", "")
     source = _DECORATOR.sub(f"import {__name__} as triton_heuristics\n", source, count=1)
     source = f"import {helpers.__name__} as our_helpers\n" + _HELPER.sub(r"our_helpers.\1", source)
+    source = _without_idle_masks(source)
     kernel: _Kernel = getattr(PyCodeCache.load(source), name)
     return kernel
+
+
+def _without_idle_masks(source: str) -> str:
+    """An axis of fixed length needs none if the block, which is chosen later, divides it."""
+    for axis, length in _FIXED_LENGTH.findall(source):
+        if (block := f"{axis.upper()}BLOCK") in source:
+            test = f"{axis}index < {axis}numel"
+            always = f"tl.full({axis}index.shape, True, tl.int1)"
+            choice = f"{test} if {length} % {block} else {always}"
+            source = source.replace(f"{axis}mask = {test}", f"{axis}mask = {choice}")
+    return source
 
 
 def enter(*origin: Any) -> None:

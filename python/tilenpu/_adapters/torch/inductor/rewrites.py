@@ -8,6 +8,8 @@ from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from tilenpu._adapters.torch.inductor.attention_operands import simplify_attention
+from tilenpu._adapters.torch.inductor.nodes import call
+from tilenpu._adapters.torch.inductor.rotations import use_library_rotations
 from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
@@ -19,6 +21,7 @@ class Rewrites(CustomGraphPass):
         _allocate_empty_results(graph)
         _join_products(graph)
         simplify_attention(graph)
+        use_library_rotations(graph)
         graph.eliminate_dead_code()
 
     def uuid(self) -> str:
@@ -64,14 +67,6 @@ def _is_weight(node: fx.Node) -> bool:
 
 def _join(graph: fx.Graph, nodes: list[fx.Node]) -> None:
     first, weights = nodes[0], [node.args[1] for node in nodes]
-
-    def call(op: Any, like: fx.Node, *args: Any) -> fx.Node:
-        node = graph.call_function(op, args)
-        node.meta.update(like.meta)
-        node.meta.pop("eager_input_vals", None)
-        with like.meta["val"].fake_mode:
-            node.meta["val"] = op(*fx.map_arg(args, lambda each: each.meta["val"]))
-        return node
 
     with graph.inserting_before(first):
         weights = [each if each.op == "placeholder" else graph.node_copy(each) for each in weights]

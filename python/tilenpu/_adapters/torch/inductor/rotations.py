@@ -1,0 +1,99 @@
+"""Gives rotary embeddings to the library, which reads each row once and swaps halves on chip."""
+
+import operator
+from typing import NamedTuple
+
+import torch
+from torch import fx
+
+from tilenpu._adapters.torch.inductor.nodes import call, sizes_of, without_copy
+from tilenpu.ops._checks import CUBE_TYPES
+
+aten = torch.ops.aten
+
+
+class _Rotation(NamedTuple):
+    """`result = x * cos + cat([-x[..., half:], x[..., :half]], -1) * sin`"""
+
+    result: fx.Node
+    x: fx.Node
+    cos: fx.Node
+    sin: fx.Node
+
+
+def use_library_rotations(graph: fx.Graph) -> None:
+    sums = graph.find_nodes(op="call_function", target=aten.add.Tensor, sort=True)
+    found = [rotation for node in sums if (rotation := _rotation(node)) and _suits(rotation)]
+    while found:
+        count = 2 if len(found) > 1 and _share_a_launch(*found[:2]) else 1
+        group, found = found[:count], found[count:]
+        # Read again, since an operand may be the result of an earlier rotation.
+        _replace([rotation for each in group if (rotation := _rotation(each.result))])
+
+
+def _operands(node: object, op: object) -> list[fx.Node]:
+    """Those that are nodes, if it is such an op without keywords."""
+    if not isinstance(node, fx.Node) or node.target is not op or node.kwargs:
+        return []
+    return [each for each in node.args if isinstance(each, fx.Node)]
+
+
+def _rotation(node: fx.Node) -> _Rotation | None:
+    match [_operands(term, aten.mul.Tensor) for term in _operands(node, aten.add.Tensor)]:
+        case [[x, cos], [turned, sin]] if _is_turned(turned, x):
+            return _Rotation(node, x, cos, sin)
+    return None
+
+
+def _is_turned(node: fx.Node, x: fx.Node) -> bool:
+    shape = x.meta["val"].shape if isinstance(x.meta.get("val"), torch.Tensor) else ()
+    if node.target is not aten.cat.default or not shape or not isinstance(width := shape[-1], int):
+        return False
+    last = (-1, len(shape) - 1)
+
+    def is_half(part: fx.Node, start: int) -> bool:
+        if part.target is not aten.slice.Tensor or len(part.args) != 4:
+            return False
+        source, axis, first, _ = part.args
+        is_there = source is x and axis in last and first == start
+        return bool(is_there and sizes_of(part)[-1] == str(width // 2))
+
+    match node.args:
+        case [[negated, first], axis] if axis in last and width % 2 == 0:
+            second = _operands(negated, aten.neg.default)
+            return bool(second) and is_half(second[0], width // 2) and is_half(first, 0)
+    return False
+
+
+def _suits(rotation: _Rotation) -> bool:
+    result, x, *_ = values = [node.meta["val"] for node in rotation]
+    if not all(isinstance(each, torch.Tensor) and each.dtype in CUBE_TYPES for each in values):
+        return False
+    shapes = [sizes_of(node) for node in rotation]
+    fits = shapes[0] == shapes[1] and shapes[2] == shapes[3] and shapes[2][-1:] == shapes[1][-1:]
+    with x.fake_mode:
+        has_same_layout = _layout(torch.empty_like(x)) == _layout(result)
+    is_dense = str(x.stride(-1)) == "1"
+    return bool(fits and x.dim() <= 4 and result.dtype == x.dtype and is_dense and has_same_layout)
+
+
+def _layout(x: torch.Tensor) -> list[str]:
+    return [str(step) for size, step in zip(x.shape, x.stride(), strict=True) if str(size) != "1"]
+
+
+def _share_a_launch(first: _Rotation, second: _Rotation) -> bool:
+    """As queries and keys do, which differ in one axis along which the angles are the same."""
+    a, b, angles = sizes_of(first.x), sizes_of(second.x), sizes_of(first.cos)
+    if (first.cos, first.sin) != (second.cos, second.sin) or not len(a) == len(b) == len(angles):
+        return False
+    differing = [angle for m, n, angle in zip(a, b, angles, strict=True) if m != n]
+    return differing in ([], ["1"]) and all(user > second.result for user in first.result.users)
+
+
+def _replace(group: list[_Rotation]) -> None:
+    last, _, cos, sin = group[-1]
+    with last.graph.inserting_before(last):
+        xs = [without_copy(each.x) for each in group]
+        results = call(torch.ops.tilenpu.rotary.default, last, xs, cos, sin, False, False)
+        for k, each in enumerate(group):
+            each.result.replace_all_uses_with(call(operator.getitem, each.result, results, k))
