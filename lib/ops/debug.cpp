@@ -7,8 +7,11 @@
 #include "ops/library.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cinttypes>
+#include <cmath>
 #include <cstdio>
+#include <cstdlib>
 
 namespace tilenpu {
 namespace {
@@ -18,6 +21,16 @@ std::string formatted(const char* format, Values... values) {
   std::string result(std::snprintf(nullptr, 0, format, values...), '\0');
   std::snprintf(result.data(), result.size() + 1, format, values...);
   return result;
+}
+
+/// As Triton prints it, if that reads back as the same number. Else the shortest text that does.
+template <typename Float>
+std::string withAllDigits(Float value) {
+  std::string usual = formatted("%f", double{value});
+  if (!std::isfinite(value) || static_cast<Float>(std::strtod(usual.c_str(), nullptr)) == value)
+    return usual;
+  char digits[32];
+  return {digits, std::to_chars(digits, std::end(digits), value).ptr};
 }
 
 /// "(i, j)" for the element at `flat` in row-major order, each padded as Triton does.
@@ -84,7 +97,8 @@ std::string formatElement(const View& element, bool hexadecimal) {
                      *read<uint64_t>(bits) & ~uint64_t{0} >> (64 - 4 * digits));
   }
   if (isFloat(element.type))
-    return formatted("%f", *read<double>(element));
+    return element.type == Type::F64 ? withAllDigits(*read<double>(element))
+                                     : withAllDigits<float>(*read<double>(element));
   return isUnsigned(element.type) ? std::to_string(*read<uint64_t>(element))
                                   : std::to_string(*read<int64_t>(element));
 }

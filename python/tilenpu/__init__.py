@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tilenpu import analysis, builders, compat, dialects, ops, passes, testing
+    from tilenpu._debugger.stops import capture
     from tilenpu._runtime.program import Program, compile, load
     from tilenpu._simulator import asarray, device
     from tilenpu._support.errors import (
@@ -34,6 +35,7 @@ __all__ = [
     "analysis",
     "asarray",
     "builders",
+    "capture",
     "compat",
     "compile",
     "device",
@@ -50,6 +52,7 @@ _HOMES = {
     "Program": "_runtime.program",
     "Target": "_targets",
     "asarray": "_simulator",
+    "capture": "_debugger.stops",
     "compile": "_runtime.program",
     "device": "_simulator",
     "load": "_runtime.program",

@@ -77,6 +77,11 @@ def _parser() -> Parser:
     )
     add_target_flag(parser)
     parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
+    parser.add_switch(
+        "--trap",
+        takes_text=True,
+        help="stop where a stored NaN or infinity was made; --trap=nan lets infinities pass",
+    )
     parser.add_argument(
         "--library", choices=["builtin", "vendor"], help="what executes the ops (default: builtin)"
     )
@@ -132,6 +137,12 @@ def main(words: list[str]) -> int:
         os.environ["TILENPU_TARGET"] = Target.of(flags.target).spelling
     if flags.check:
         os.environ["TILENPU_CHECK"] = "1"
+    if flags.trap:
+        if flags.trap not in (True, "nan"):
+            raise Error(f"--trap takes true, false or nan, not '{flags.trap}'")
+        if not flags.file.lower().endswith(".py"):
+            raise Error("--trap is for Triton kernels, so it needs a script")
+        os.environ["TILENPU_TRAP"] = "nan" if flags.trap == "nan" else "1"
     if flags.autotune:
         os.environ["TILENPU_AUTOTUNE"] = flags.autotune
     if flags.eager_on_device:

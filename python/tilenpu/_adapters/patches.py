@@ -18,6 +18,9 @@ TESTED = {"triton": ("3.7", "3.8", "3.9"), "torch": ("2.13",)}
 CONFINED = {
     "triton.compiler.compiler:get_cache_key": "a cheaper key, and no damaged entry under it",
     "triton.compiler.compiler:parse": "reads the files that override our stages",
+    "triton.compiler.code_generator:CodeGenerator.builtin_namespace": "adds `breakpoint`",
+    "triton.compiler.code_generator:CodeGenerator.visit_compound_statement": "for `capture`",
+    "triton.language.semantic:TritonSemantic.device_assert": "notes one that `debug=False` drops",
     "torch._inductor.codegen.common:device_codegens": "gives our graphs our own code generator",
 }
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tilenpu._simulator.l2 import L2
 
 LIBRARIES = ("builtin", "vendor")
+_TRAPS: dict[str, bool | str] = {"": False, "0": False, "1": True, "nan": "nan"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class Device:
     timing: bool
     launches: list[Launch] = field(default_factory=list)
     library: str = "builtin"
+    trap: bool | str = False
     _l2: dict[Target, L2] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -124,6 +126,7 @@ def device(
     check: bool = False,
     timing: bool = False,
     library: str | None = None,
+    trap: bool | str | None = None,
 ) -> Iterator[Device]:
     """Runs this thread's launches on `target`, and lists them in `.launches`.
 
@@ -131,9 +134,14 @@ def device(
     raises DeviceError. With `timing`, each launch has an estimate of its time on the chip, and
     finds in L2 what the launches before it left there.
     `library` says what executes the ops: "builtin", or "vendor" for the vendor's device library.
-    By default it is that of the enclosing block, or of TILENPU_LIBRARY.
+    With `trap`, a Triton kernel that stores a NaN or an infinity raises DeviceError at the op that
+    made it; with "nan", only for a NaN. By default these two are as in the enclosing block, or as
+    TILENPU_LIBRARY and TILENPU_TRAP say.
     """
+    if trap not in (None, *_TRAPS.values()):
+        raise Error(f"trap must be True, False or 'nan', not {trap!r}")
     entered = _open(target, check, timing, library or current_library())
+    entered.trap = current_trap() if trap is None else trap
     token = _current.set(entered)
     try:
         yield entered
@@ -186,6 +194,14 @@ def spare_l2() -> Iterator[None]:
 def current_library() -> str:
     entered = _current.get()
     return entered.library if entered else os.environ.get("TILENPU_LIBRARY") or "builtin"
+
+
+def current_trap() -> bool | str:
+    if entered := _current.get():
+        return entered.trap
+    if (word := os.environ.get("TILENPU_TRAP", "")) not in _TRAPS:
+        raise Error(f"TILENPU_TRAP must be 1 or nan, not {word!r}")
+    return _TRAPS[word]
 
 
 def current_target() -> Target:

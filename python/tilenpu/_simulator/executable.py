@@ -92,14 +92,7 @@ class Executable:
         device = current_device()
         if device.library == "vendor" and not self._with_vendor_library:
             return self._on_vendor_library.launch(grid, args, if_overlapping, program)
-        try:
-            sizes = normalize_grid(grid)
-            programs = math.prod(sizes)
-            blocks = min(programs, self._signature.max_blocks or programs)
-            launch = Launch(self.name, sizes, blocks, program=program)
-            bound = self._binder.bind(args, sizes, launch.blocks)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ArgumentError(str(error), self._signature.trace) from None
+        launch, bound = self._bind(grid, args, program)
         if if_overlapping and memory.may_overlap(bound.regions):
             return if_overlapping().launch(grid, args, program=program)
         count_launch()
@@ -110,7 +103,7 @@ class Executable:
         is_timed = device.timing or Stopwatch.running
         timed = device._l2_of(target).for_launch(args) if is_timed else None
         self._add_other_memory(bound)
-        run = self._run_merged if self._may_merge(programs) else self._run
+        run = self._run_merged if self._may_merge(math.prod(launch.grid)) else self._run
         if device.check:
             with unwritten.shadows_of(bound.regions) as bound.unwritten:
                 estimate = run(target, launch, bound, True, timed)
@@ -118,9 +111,37 @@ class Executable:
             unwritten.forget_all(bound.regions)
             estimate = run(target, launch, bound, False, timed)
         if estimate:
-            launch = replace(launch, _profile=self._profile(target, estimate, sizes, args))
+            launch = replace(launch, _profile=self._profile(target, estimate, launch.grid, args))
         device.launches.append(launch)
         return launch
+
+    def rehearse(self, grid: Sequence[int], args: Sequence[Any]) -> None:
+        """Runs the kernel, but the device does not check, time or list the launch."""
+        launch, bound = self._bind(grid, args)
+        self._add_other_memory(bound)
+        self._run(self._target_on(current_device()), launch, bound, False, None)
+
+    def reach(self, grid: Sequence[int], args: Sequence[Any]) -> list[memory.Region]:
+        """The caller's memory that a launch could access."""
+        _, bound = self._bind(grid, args)
+        regions = [region for region in bound.regions if region.name.startswith("argument")]
+        others = memory.registered() if self._follows_addresses(bound) else []
+        return regions + [memory.region_of(storage, "a registered array") for storage in others]
+
+    def _bind(
+        self, grid: int | Sequence[int], args: Sequence[Any], program: object = None
+    ) -> tuple[Launch, Bound]:
+        try:
+            sizes = normalize_grid(grid)
+            programs = math.prod(sizes)
+            blocks = min(programs, self._signature.max_blocks or programs)
+            launch = Launch(self.name, sizes, blocks, program=program)
+            return launch, self._binder.bind(args, sizes, blocks)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentError(str(error), self._signature.trace) from None
+
+    def _follows_addresses(self, bound: Bound) -> bool:
+        return self._uses_addresses or RegionKind.ADDRESS in [each.kind for each in bound.regions]
 
     @functools.cached_property
     def _on_vendor_library(self) -> Executable:
@@ -131,7 +152,7 @@ class Executable:
     def _add_other_memory(self, bound: Bound) -> None:
         for name, data in self._tables.items():
             bound.regions.append(memory.region_of(data, f"@{name}"))
-        if self._uses_addresses or RegionKind.ADDRESS in [region.kind for region in bound.regions]:
+        if self._follows_addresses(bound):
             for storage in memory.registered():
                 bound.owners.append(storage)
                 bound.regions.append(memory.region_of(storage, "a registered array"))

@@ -74,22 +74,32 @@ def may_overlap(regions: list[Region]) -> bool:
     return False
 
 
-@contextmanager
-def restored(regions: list[Region]) -> Iterator[None]:
-    """Puts back the bytes that are written inside the block."""
-    spans = [
-        (each.pointer + each.begin, each.end - each.begin)
-        for each in regions
-        if each.kind is RegionKind.ARRAY
-    ]
-    saved = [(start, ctypes.string_at(start, size)) for start, size in dict.fromkeys(spans) if size]
-    try:
-        yield
-    finally:
-        for start, data in saved:
+class Snapshot:
+    """The bytes that a kernel could write."""
+
+    def __init__(self, regions: list[Region]) -> None:
+        spans = dict.fromkeys(
+            (each.pointer + each.begin, each.end - each.begin)
+            for each in regions
+            if each.kind is RegionKind.ARRAY
+        )
+        self._saved = [(start, ctypes.string_at(start, size)) for start, size in spans if size]
+
+    def restore(self) -> None:
+        for start, data in self._saved:
             now = (ctypes.c_char * len(data)).from_address(start)
             if not data.startswith(now):  # a tensor may map a read-only file
                 ctypes.memmove(start, data, len(data))
+
+
+@contextmanager
+def restored(regions: list[Region]) -> Iterator[None]:
+    """Puts back the bytes that are written inside the block."""
+    snapshot = Snapshot(regions)
+    try:
+        yield
+    finally:
+        snapshot.restore()
 
 
 def is_tensor(value: Any) -> bool:

@@ -7,7 +7,15 @@ from typing import Any, Literal, Self, TypeAlias
 from tilenpu._support.diagnostics import Diagnostic, Trace, Where, trace_of
 
 FaultKind: TypeAlias = Literal[
-    "out-of-bounds", "deadlock", "assertion", "race", "uninitialized", "misaligned", "flag-misuse"
+    "out-of-bounds",
+    "deadlock",
+    "assertion",
+    "race",
+    "uninitialized",
+    "misaligned",
+    "flag-misuse",
+    "nan",
+    "infinity",
 ]
 
 

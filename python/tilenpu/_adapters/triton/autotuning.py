@@ -7,25 +7,18 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
-from tilenpu._adapters.triton.launcher import launches_diverted
+from tilenpu._adapters.triton.launcher import is_trial, launches_diverted
 from tilenpu._support.errors import Error
 
 Benchmark = Callable[..., Any]
 """Given a launch and `quantiles`, the milliseconds of each."""
 
-_is_measuring = ContextVar("tilenpu.autotuning", default=False)
 configs_measured = 0
 
 # Options of a config that reach neither the frontend nor the compiler.
 _IDLE_OPTIONS = frozenset(("num_stages", "num_ctas", "maxnreg"))
-
-
-def is_measuring() -> bool:
-    """Whether the launch that is under way is only a trial of a config."""
-    return _is_measuring.get()
 
 
 def takes_first_config() -> bool:
@@ -66,11 +59,11 @@ def sparing(benchmark: Benchmark) -> Benchmark:
         def run() -> Any:
             global configs_measured
             configs_measured += 1
-            token = _is_measuring.set(True)
+            token = is_trial.set(True)
             try:
                 return benchmark(launch, quantiles=quantiles, **more)
             finally:
-                _is_measuring.reset(token)
+                is_trial.reset(token)
 
         known = inspect.getclosurevars(launch).nonlocals if inspect.isfunction(launch) else {}
         if not {"self", "config", "args", "current", "full_nargs"} <= known.keys():

@@ -54,8 +54,10 @@ class Backend(BaseBackend):
 
     def __init__(self, target: GPUTarget) -> None:
         from tilenpu._adapters.triton.cache_key import use_cheap_key
+        from tilenpu._adapters.triton.source_hooks import Hooks
 
         super().__init__(target)
+        self._hooks = Hooks()  # Triton makes a backend for each compilation
         use_cheap_key(Backend)
 
     @staticmethod
@@ -81,7 +83,7 @@ class Backend(BaseBackend):
 
     def parse_options(self, options: Mapping[str, Any]) -> LaunchOptions:
         given = {name: value for name, value in options.items() if value is not None}
-        values = _fields_of(LaunchOptions, given) | vars(Options.parse(_fields_of(Options, given)))
+        values = fields_of(LaunchOptions, given) | vars(Options.parse(fields_of(Options, given)))
         # Overflow checks are assertions, so without `debug` they would only be dead code.
         sanitize = bool(given.get("debug")) and given.get("sanitize_overflow", True)
         values.update(arch=self.chip, sanitize_overflow=sanitize)
@@ -94,7 +96,7 @@ class Backend(BaseBackend):
             raise UnsupportedError("Gluon kernels describe GPU layouts, which an NPU does not have")
         from tilenpu._adapters.triton.stages import Stages
 
-        ours = Stages(self.chip, _fields_of(Options, vars(options)))
+        ours = Stages(self.chip, fields_of(Options, vars(options)), self._hooks)
         stages.update(ttir=ours.ttir, tile=ours.tile, hivm=ours.hivm, program=ours.program)
 
     def load_dialects(self, context: object) -> None:
@@ -106,10 +108,16 @@ class Backend(BaseBackend):
         flavours = ("libdevice", "cuda.libdevice", "hip.libdevice")
         return {f"triton.language.extra.{flavour}": libdevice for flavour in flavours}
 
-    def get_codegen_implementation(self, options: LaunchOptions) -> dict[str, Callable[..., Any]]:
+    def get_codegen_implementation(self, options: LaunchOptions) -> dict[str, Any]:
+        from tilenpu._adapters.triton import source_hooks
         from tilenpu._adapters.triton.float8 import convert_e4b15
 
-        return {"min_dot_size": lambda lhs, rhs: (1, 1, 1), "convert_custom_types": convert_e4b15}
+        source_hooks.install()
+        return {
+            "min_dot_size": lambda lhs, rhs: (1, 1, 1),
+            "convert_custom_types": convert_e4b15,
+            source_hooks.KEY: self._hooks,
+        }
 
     def pack_metadata(self, metadata: object) -> tuple[()]:
         return ()
@@ -122,5 +130,5 @@ class Backend(BaseBackend):
         return ""
 
 
-def _fields_of(cls: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
+def fields_of(cls: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: values[field.name] for field in fields(cls) if field.name in values}

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tilenpu._adapters.triton.debugging import Debugger
     from tilenpu._runtime.program import Program
 
 Hook = Callable[[object], None] | None
@@ -18,6 +19,9 @@ Hook = Callable[[object], None] | None
 Diverted = list[tuple["Program", tuple[int, int, int], list[Any]]]
 
 _VENDOR_MAX_PROGRAMS = 65535
+
+is_trial = ContextVar("tilenpu.trial", default=False)
+"""Whether launches only try a config for the autotuner."""
 
 _diverted: ContextVar[tuple[object, Diverted] | None] = ContextVar("tilenpu.diverted", default=None)
 
@@ -45,8 +49,14 @@ def load_program(binary: bytes, name: str) -> Program:
 
 
 class Launcher:
-    def __init__(self, source: Any, metadata: object) -> None:
-        self._source = source
+    def __init__(self, source: Any, metadata: Any) -> None:
+        from tilenpu._debugger.stops import active_captures
+        from tilenpu._simulator.devices import current_device, current_trap
+
+        self._device, self._trap, self._captures = current_device, current_trap, active_captures
+        self._source, self._metadata = source, metadata
+        self._has_breakpoints = getattr(metadata, "has_breakpoints", False)
+        self._has_idle_assertions = getattr(metadata, "has_idle_assertions", False)
         self._function = source.fn.fn if hasattr(source, "fn") else None
         self._signature = tuple(source.signature.values())
         self._for_any_descriptor = getattr(metadata, "for_any_descriptor", None)
@@ -68,6 +78,11 @@ class Launcher:
         exit_hook: Hook,
         *args: Any,
     ) -> None:
+        if self._has_idle_assertions and self._device().check:
+            kernel, hooks = self._asserting, (enter_hook, exit_hook)
+            run = kernel.run  # which loads its function
+            run(x, y, z, stream, kernel.function, packed_metadata, launch_metadata, *hooks, *args)
+            return
         if self._for_any_descriptor and not all(map(_is_plain, args)):
             program = self._general_program
         if (diverted := _diverted.get()) and diverted[0] is self._function:
@@ -76,9 +91,27 @@ class Launcher:
         if enter_hook:
             enter_hook(launch_metadata)
         _note_portability(x * y * z)
-        program.launch((x, y, z), *self._arguments(args))
+        trap = self._trap()
+        if (trap or self._has_breakpoints or self._captures()) and not is_trial.get():
+            self._debugger.launch(program, (x, y, z), list(self._arguments(args)), trap)
+        else:
+            program.launch((x, y, z), *self._arguments(args))
         if exit_hook:
             exit_hook(launch_metadata)
+
+    @cached_property
+    def _asserting(self) -> Any:
+        """The kernel with its assertions, but without the checks of overflow that `debug` adds."""
+        import triton
+
+        options = self._metadata._asdict() | {"debug": True, "sanitize_overflow": False}
+        return triton.compile(self._source, self._metadata.target, options)
+
+    @cached_property
+    def _debugger(self) -> Debugger:
+        from tilenpu._adapters.triton.debugging import Debugger
+
+        return Debugger(self._source, self._metadata)
 
     @cached_property
     def _general_program(self) -> Program:

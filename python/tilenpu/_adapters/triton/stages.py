@@ -18,6 +18,7 @@ from triton.compiler import compiler
 from tilenpu._adapters import patches
 from tilenpu._adapters.triton.overflow import TileOverflowError
 from tilenpu._adapters.triton.reuse import compile_once
+from tilenpu._adapters.triton.source_hooks import Hooks
 from tilenpu._frontends.triton.num_stages import explain_stages
 from tilenpu._runtime.program import Program, compile
 from tilenpu._support.budget import OutOfMemoryError
@@ -34,8 +35,8 @@ _overridable: ContextVar[Stages | None] = ContextVar("tilenpu.stages", default=N
 class Stages:
     """One compilation gives every stage, so that all have the lines of the user's Python."""
 
-    def __init__(self, chip: str, options: dict[str, Any]) -> None:
-        self._chip, self._options = chip, options
+    def __init__(self, chip: str, options: dict[str, Any], hooks: Hooks) -> None:
+        self._chip, self._options, self._hooks = chip, options, hooks
         self.context: object = None
         self._edited: str | None = None
         self._remarks: list[Diagnostic] = []
@@ -56,6 +57,10 @@ class Stages:
             text = text.replace("module {", "module attributes {tt.plain_descriptors} {", 1)
         self._program = self._unedited = self._compile(text)
         metadata.update(name=module.get_entry_func_name(), shared=0)
+        metadata.update(
+            has_breakpoints=self._hooks.has_breakpoints,
+            has_idle_assertions=self._hooks.has_idle_assertions,
+        )
         return self._program.ir("tile")
 
     def hivm(self, text: str, metadata: dict[str, Any]) -> str:

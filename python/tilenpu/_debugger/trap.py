@@ -1,0 +1,151 @@
+"""The trap: a launch that stores a NaN or an infinity raises, at the op that made it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from tilenpu._compile.options import Options
+from tilenpu._debugger.causes import Causes, Origin, stored_faults
+from tilenpu._debugger.dataflow import Dataflow
+from tilenpu._debugger.recording import Call, ProgramId, Recorder
+from tilenpu._ir.dtypes import NAMES, dtype_named
+from tilenpu._runtime.snapshots import Array
+from tilenpu._simulator import memory
+from tilenpu._support.diagnostics import Diagnostic, Trace
+from tilenpu._support.errors import DeviceError
+
+_NOUNS = {
+    "arith.addf": "the sum",
+    "arith.constant": "the constant",
+    "arith.divf": "the division",
+    "arith.mulf": "the product",
+    "arith.remf": "the remainder",
+    "arith.subf": "the difference",
+    "arith.truncf": "the cast",
+    "arith.sitofp": "the cast",
+    "arith.uitofp": "the cast",
+    "tt.fp_to_fp": "the cast",
+    "tt.load": "the load",
+    "tt.precise_divf": "the division",
+    "tt.reduce": "the reduction",
+}
+
+
+class TrapError(DeviceError):
+    """Its `kind` is "nan" or "infinity"."""
+
+    program: ProgramId
+    lane: tuple[int, ...]
+    operands: tuple[float, ...]
+
+
+class Trap:
+    """For one kernel. The copies with probes are compiled only once a launch is suspect."""
+
+    def __init__(self, ttir: Callable[[], str], options: Options) -> None:
+        self._ttir, self._options = ttir, options
+
+    @cached_property
+    def _stores(self) -> Recorder:
+        return Recorder(self._ttir(), self._options, Dataflow(only_stores=True).add_probes)
+
+    @cached_property
+    def _everything(self) -> tuple[Dataflow, Recorder]:
+        flow = Dataflow(only_stores=False)
+        return flow, Recorder(self._ttir(), self._options, flow.add_probes)
+
+    def launch(self, call: Call, with_infinities: bool) -> None:
+        before = memory.Snapshot(call.regions)
+        call.program.launch(call.grid, *call.args)
+        floats, has_others = _float_arrays(call)
+        found = [stored_faults([array], with_infinities) for _, array in floats]
+        if not (has_others or any(each.any() for each in found)):
+            return
+        with memory.restored(call.regions):
+            before.restore()
+            new = [
+                (name, array)
+                for (name, array), lanes in zip(floats, found, strict=True)
+                if (lanes & ~stored_faults([array], with_infinities)).any()
+            ]
+            suspects = [
+                program
+                for program, events in self._stores.record(call)
+                if any(stored_faults(arrays, with_infinities).any() for _, arrays in events)
+            ]
+            if suspects:
+                self._blame(call, suspects, with_infinities)
+        if new and not suspects:
+            raise _unexplained(*new[0])
+
+    def _blame(self, call: Call, suspects: list[ProgramId], with_infinities: bool) -> None:
+        flow, recorder = self._everything
+        loaded = None
+        # Most often the first will do, and logs of it alone are small.
+        for some in filter(None, (suspects[:1], suspects[1:])):
+            for program, events in recorder.record(call, some):
+                for origin, store in Causes(flow).of_stores(events, with_infinities):
+                    error = _error(origin, store, program, with_infinities)
+                    if origin.op != "tt.load":
+                        raise error
+                    loaded = loaded or error  # perhaps from another program's store
+        if loaded:
+            raise loaded
+
+
+def _float_arrays(call: Call) -> tuple[list[tuple[str, Array]], bool]:
+    """The storage of each float argument, and whether the kernel can store floats elsewhere."""
+    arrays = [each for each in call.program._executable.parameters if each.is_array]
+    floats = []
+    for parameter, region in zip(arrays, call.regions, strict=False):
+        if "float" in (name := NAMES[parameter.element]) and (size := region.end - region.begin):
+            data = (ctypes.c_char * size).from_address(region.pointer + region.begin)
+            dtype = dtype_named(name)
+            floats.append(
+                (region.name, np.frombuffer(memoryview(data), dtype, size // dtype.itemsize))
+            )
+    is_bare = any(region.kind.name == "ADDRESS" for region in call.regions)
+    tile = call.program._contents.stages.get("tile", "")
+    return floats, is_bare or "tile.from_address" in tile or "tile.reinterpret" in tile
+
+
+def _describe(origin: Origin) -> str:
+    is_argument = origin.op.startswith("argument")
+    name = origin.op.rpartition(".")[2].removeprefix("__nv_")
+    noun = origin.op if is_argument else _NOUNS.get(origin.op, f"'{name}'")
+    if is_argument or origin.op == "arith.constant":
+        return f"{noun} is {origin.value}"
+    source = f" from {' and '.join(map(str, origin.operands))}" if origin.operands else ""
+    lane = f" in lane {list(origin.lane)}" if origin.lane else ""
+    again = f", in pass {origin.execution + 1} over it" if origin.execution else ""
+    return f"{noun} gives {origin.value}{source}{lane}{again}"
+
+
+def _error(origin: Origin, store: Trace, program: ProgramId, with_infinities: bool) -> TrapError:
+    notes = []
+    if (infinity := origin.infinity) and with_infinities and not infinity.is_meant:
+        notes.append(Diagnostic("note", f"then {_describe(origin)}", origin.trace))
+        origin = infinity
+    elif infinity:
+        notes.append(Diagnostic("note", f"before that, {_describe(infinity)}", infinity.trace))
+    notes.append(Diagnostic("note", "it reaches memory here", store))
+    message = f"{_describe(origin)} (program id {program})"
+    is_nan = math.isnan(origin.value)
+    error = TrapError("nan" if is_nan else "infinity", message, origin.trace, tuple(notes))
+    error.program, error.lane, error.operands = program, origin.lane, origin.operands
+    return error
+
+
+def _unexplained(name: str, array: Array) -> DeviceError:
+    advice = "an atomic may have made it, or an optimisation; `tilenpu-run --bisect` finds the pass"
+    is_nan = stored_faults([array], with_infinities=False).any()
+    return DeviceError(
+        "nan" if is_nan else "infinity",
+        f"the launch leaves one in {name}, although the kernel as written stores none",
+        notes=(Diagnostic("note", advice),),
+    )
