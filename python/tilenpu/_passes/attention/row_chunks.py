@@ -46,8 +46,10 @@ class ChunkScores(Pass, name="tile-chunk-scores"):
             if MERGED_STEPS not in kernel.attributes:
                 continue
             loads = [op for op in walk(kernel) if SCORES in op.attributes]
-            for _, together in itertools.groupby(loads, lambda op: op.operation.block):
-                _cut(kernel, next(together))
+            # All are grouped first, since a cut erases the loads of its block.
+            groups = itertools.groupby(loads, lambda op: op.operation.block)
+            for first in [next(together) for _, together in groups]:
+                _cut(kernel, first)
             run_pipeline(kernel, ["cse"])
 
 
