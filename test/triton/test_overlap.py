@@ -63,3 +63,19 @@ def test_runs_of_a_loop_that_share_their_flags(steps):
     with tilenpu.device("Ascend910B1", check=True):
         product[(100,)](*map(tilenpu.asarray, (a, b, out)), k, keep_tiles=True)
     np.testing.assert_array_equal(out, a.ravel()[: 1600 * k].reshape(1600, k) @ b[:k])
+
+
+@triton.jit
+def difference(a, b, out):
+    i = tl.arange(0, 64)
+    tl.store(out + i, tl.load(a + i) - tl.load(b + 63 - i))
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_only_an_overlap_with_a_written_array_needs_other_code(is_written):
+    x = tilenpu.asarray(np.arange(64, dtype=np.float32))
+    out = x if is_written else tilenpu.asarray(np.empty(64, np.float32))
+    with tilenpu.device(check=True) as device:
+        difference[(1,)](x, x, out)
+    np.testing.assert_array_equal(out, 2 * np.arange(64) - 63)
+    assert ("_for_overlaps" in vars(device.launches[0].program)) == is_written

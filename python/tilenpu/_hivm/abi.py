@@ -98,7 +98,7 @@ def signature_of(module: ir.Operation, entries: Entries) -> Signature:
     return Signature(
         name=name.removesuffix("_mix_aic") if entries.is_mixed else name,
         trace=trace_of(function),
-        parameters=tuple(map(_parameter, function.regions[0].blocks[0].arguments)),
+        parameters=tuple(map(parameter_of, function.regions[0].blocks[0].arguments)),
         sub_blocks=2 if entries.is_mixed and shares_vector_work else 1,
         max_blocks=_count(function, "tilenpu.max_blocks"),
         merges_from=_count(function, MERGES_FROM),
@@ -147,7 +147,7 @@ def _host_constants(module: ir.Operation) -> dict[hacc.HostFuncType, int]:
     return constants
 
 
-def _parameter(argument: ir.BlockArgument) -> Parameter:
+def parameter_of(argument: ir.BlockArgument) -> Parameter:
     listed = argument.owner.owner.attributes.get("arg_attrs")
     attributes = {named.name: named.attr for named in listed[argument.arg_number]} if listed else {}
     name = attributes["tile.name"].value if "tile.name" in attributes else None

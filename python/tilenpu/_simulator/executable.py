@@ -23,6 +23,7 @@ from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
 from tilenpu._simulator.lowering import lower
 from tilenpu._simulator.origins import count_launch
+from tilenpu._simulator.written import arrays_only_read
 from tilenpu._support.diagnostics import Diagnostic, Trace, trace_of
 from tilenpu._support.errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._targets import Target, target_of
@@ -45,7 +46,7 @@ def llvm_ir(module: ir.Module) -> str:
 class Executable:
     """Made inside the MLIR context from finished HIVM, of which `parse` gives a fresh copy.
 
-    `tile_ir` and `remarks` are for profiles only.
+    `tile_ir` tells which arrays are written. It and `remarks` are also for profiles.
     """
 
     def __init__(
@@ -87,13 +88,14 @@ class Executable:
     ) -> Launch:
         """Runs the kernel on the current device, and returns when it has finished.
 
-        `if_overlapping` gives what to run instead when the arguments may share memory.
+        `if_overlapping` gives what to run instead when an array that the kernel writes may share
+        memory with another.
         """
         device = current_device()
         if device.library == "vendor" and not self._with_vendor_library:
             return self._on_vendor_library.launch(grid, args, if_overlapping, program)
         launch, bound = self._bind(grid, args, program)
-        if if_overlapping and memory.may_overlap(bound.regions):
+        if if_overlapping and self._has_hazard(bound.regions):
             return if_overlapping().launch(grid, args, program=program)
         count_launch()
         target = self._target_on(device)
@@ -148,6 +150,21 @@ class Executable:
         vendor.require_available(self._target)
         with tilenpu_dialects.context():
             return Executable(self._parse, *self._origin, with_vendor_library=True)
+
+    def _has_hazard(self, regions: list[memory.Region]) -> bool:
+        if not memory.may_overlap(regions):
+            return False
+        read = [region for region in regions if region.name in self._only_read]
+        others = [region for region in regions if region.name not in self._only_read]
+        return not read or any(memory.may_overlap([*others, region]) for region in read)
+
+    @functools.cached_property
+    def _only_read(self) -> frozenset[str]:
+        """The names of the regions of the arrays that the kernel never writes."""
+        if (tile_ir := self._origin[0]) is None:
+            return frozenset()
+        with tilenpu_dialects.context():
+            return frozenset(f"argument {name!r}" for name in arrays_only_read(tile_ir))
 
     def _add_other_memory(self, bound: Bound) -> None:
         for name, data in self._tables.items():
