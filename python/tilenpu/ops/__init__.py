@@ -1,16 +1,21 @@
 """Operators for torch tensors, written in Triton, which run on the simulated device."""
 
 from tilenpu.ops._attention import attention, packed_attention
+from tilenpu.ops._convolutions import convolution
 from tilenpu.ops._losses import cross_entropy
+from tilenpu.ops._orders import sort, top_k
 from tilenpu.ops._paged import paged_attention, store_in_cache
 from tilenpu.ops._products import grouped_matmul, int8_matmul, matmul
 from tilenpu.ops._rotary import rotary
-from tilenpu.ops._routing import permute_tokens, unpermute_tokens
+from tilenpu.ops._routing import choose_experts, permute_tokens, unpermute_tokens
 from tilenpu.ops._rows import add_rms_norm, layer_norm, quantise, rms_norm, swiglu
+from tilenpu.ops._sampling import sample
 
 __all__ = [
     "add_rms_norm",
     "attention",
+    "choose_experts",
+    "convolution",
     "cross_entropy",
     "grouped_matmul",
     "int8_matmul",
@@ -22,7 +27,10 @@ __all__ = [
     "quantise",
     "rms_norm",
     "rotary",
+    "sample",
+    "sort",
     "store_in_cache",
     "swiglu",
+    "top_k",
     "unpermute_tokens",
 ]

@@ -1,6 +1,6 @@
 """Errors for the arguments of an operator."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import torch
 
@@ -22,3 +22,9 @@ def require_type(op: str, allowed: Collection[torch.dtype], **tensors: torch.Ten
     require(dtype in allowed, op, f"{first} is {dtype}, but must be one of {list(allowed)}")
     for name, other in others:
         require(other == dtype, op, f"{name} is {other}, but {first} is {dtype}")
+
+
+def require_broadcast(op: str, name: str, x: torch.Tensor, shape: Sequence[int]) -> None:
+    sizes = zip(reversed(x.shape), reversed(shape), strict=False)
+    fits = x.dim() <= len(shape) and all(size == full or size == 1 for size, full in sizes)
+    require(fits, op, f"{name} {list(x.shape)} does not broadcast to {list(shape)}")

@@ -1,12 +1,13 @@
 """A cache of keys and values in pages, [page, position, head, feature], for decoding."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
-from triton import next_power_of_2
 
-from tilenpu.ops._checks import CUBE_TYPES, INDEX_TYPES, require, require_type
-from tilenpu.ops._kernels import attention, routing
-from tilenpu.ops._launch import launch
+from tilenpu.ops._attention import Cache, Sight, attend, empty_results
+from tilenpu.ops._checks import INDEX_TYPES, require, require_type
+from tilenpu.ops._kernels import routing
 from tilenpu.ops._routing import move_rows
 
 
@@ -33,7 +34,6 @@ def _check_rows(cache: Tensor, rows: Tensor, slots: Tensor) -> None:
     )
 
 
-@torch.library.custom_op("tilenpu::paged_attention", mutates_args=())
 def paged_attention(
     query: Tensor,
     keys: Tensor,
@@ -43,37 +43,41 @@ def paged_attention(
     scale: float | None = None,
 ) -> Tensor:
     """`query` is [request, head, feature]. Each request has a row of pages in `tables`."""
-    out, (page, heads, features) = _result(query, keys, values, tables, lengths), keys.shape[1:]
-    group, scale = query.shape[1] // heads, features**-0.5 if scale is None else scale
-    launch(
-        attention.paged,
-        (len(query), heads),
-        *(query.contiguous(), keys, values, tables.contiguous(), lengths.contiguous(), out),
-        *(tables.shape[1], scale, heads, group, page, features),
-        *(max(next_power_of_2(size), 16) for size in (features, group)),
-        TN=128 if features * query.itemsize <= 256 else 64,
-    )
-    return out
+    fits = query.dim() == 3 and keys.dim() == values.dim() == 4
+    require(fits, "paged_attention", "query must have three axes, and keys and values four")
+    heads = query[:, :, None], keys.transpose(1, 2), values.transpose(1, 2)
+    cache = Cache(None, lengths.contiguous(), tables.contiguous())
+    return attend_to_cache(*heads, *Sight(scale=scale), *cache, False)[0][:, :, 0]
 
 
-@paged_attention.register_fake
-def _result(
-    query: Tensor, keys: Tensor, values: Tensor, tables: Tensor, lengths: Tensor, *_: object
-) -> Tensor:
-    op = "paged_attention"
-    require_type(op, CUBE_TYPES, query=query, keys=keys, values=values)
-    require_type(op, INDEX_TYPES, tables=tables)
-    require_type(op, INDEX_TYPES, lengths=lengths)
-    alike = keys.dim() == 4 and keys.shape == values.shape
-    require(
-        alike and keys.is_contiguous() and values.is_contiguous(),
-        op,
-        "the caches must be alike, and contiguous",
-    )
-    fits = (
-        query.dim() == 3 and query.shape[2] == keys.shape[3] and query.shape[1] % keys.shape[2] == 0
-    )
-    require(fits, op, f"query {list(query.shape)} does not go with a cache {list(keys.shape)}")
-    fits = tables.dim() == 2 and tables.shape[:1] == lengths.shape == query.shape[:1]
-    require(fits, op, "tables must have a row, and lengths a number, for each request")
-    return query.new_empty(query.shape)
+@torch.library.custom_op("tilenpu::paged_attention", mutates_args=())
+def attend_to_cache(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    causal: str | None,
+    scale: float | None,
+    query_ends: Tensor | None,
+    key_ends: Tensor | None,
+    before: int | None,
+    after: int,
+    query_lengths: Tensor | None,
+    key_lengths: Tensor | None,
+    tables: Tensor | None,
+    with_totals: bool,
+) -> tuple[Tensor, Tensor]:
+    """Attention with a `Sight` and a `Cache`, and no gradient. Spare queries give zeros."""
+    sight = Sight(mask, causal, scale, query_ends, key_ends, before, after)
+    cache = Cache(query_lengths, key_lengths, tables)
+    out, totals = _results(query, key, value, *sight, *cache, with_totals)
+    rows = (totals, torch.empty_like(totals)) if with_totals else (None, None)
+    attend(query, key, value, sight, cache, out, *rows)
+    return out, totals
+
+
+@attend_to_cache.register_fake
+def _results(query: Tensor, key: Tensor, value: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    sight, cache = Sight(*others[:7]), Cache(*others[7:-1])
+    out, totals, _ = empty_results("paged_attention", query, key, value, sight, cache)
+    return out, totals if others[-1] else totals.new_empty(0)

@@ -1,6 +1,5 @@
 """Products of matrices."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -122,11 +121,11 @@ def _gradients_of_matmul(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...
         # The forward pass never stored what it activated, but a ReLU's result has the same signs.
         sums = matmul(a, b, bias) if rectified is None else rectified
         gradient = _activation_backward(gradient, sums, ctx.activation)
-    of_bias = None if bias is None else _sum_of_rows(gradient.flatten(0, -2))
+    of_bias = None if bias is None else sum_of_rows(gradient.flatten(0, -2))
     return matmul(gradient, b.mT), matmul(a.mT, gradient), of_bias, None
 
 
-def _sum_of_rows(x: Tensor) -> Any:
+def sum_of_rows(x: Tensor) -> Any:
     return matmul(x.new_ones(1, len(x)), x)[0]
 
 
@@ -211,27 +210,31 @@ def _scaled_result(
 
 
 @torch.library.custom_op("tilenpu::grouped_matmul", mutates_args=())
-def grouped_matmul(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
-    """Multiplies rows of `a` from `ends[i - 1]` up to `ends[i]` by `b[i]`. Later rows give 0."""
-    out, (groups, k, n) = _grouped_result(a, b, ends), b.shape
+def grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`a[ends[i - 1] : ends[i]] @ b[i] + bias[i]` for each group. Later rows give 0."""
+    out, (groups, k, n) = _grouped_result(a, b, ends, bias), b.shape
     tiles = _tiles(groups, cdiv(len(a), groups), [n], k, a)
     launch(
         kernels.grouped,
         (groups + 1, cdiv(n, tiles["TN"])),
-        *(a, b, ends.contiguous(), out, len(a), n, k, groups, *_strides(a[None])[1:], *_strides(b)),
+        *(a, b, ends.contiguous(), bias if bias is None else bias.contiguous(), out),
+        *(len(a), n, k, groups, *_strides(a[None])[1:], *_strides(b)),
         **tiles,
     )
     return out
 
 
 @grouped_matmul.register_fake
-def _grouped_result(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
+def _grouped_result(a: Tensor, b: Tensor, ends: Tensor, bias: Tensor | None = None) -> Tensor:
     op = "grouped_matmul"
     require_type(op, CUBE_TYPES, a=a, b=b)
     require_type(op, INDEX_TYPES, ends=ends)
     fits = a.dim() == 2 and b.dim() == 3 and a.shape[1] == b.shape[1] and len(b) > 0
     require(fits, op, f"cannot multiply {list(a.shape)} by a batch {list(b.shape)}")
     require(ends.shape == b.shape[:1], op, f"ends must have a number for each of {len(b)} groups")
+    if bias is not None:
+        require_type(op, CUBE_TYPES, bias=bias)
+        require(bias.shape == b.shape[::2], op, f"bias must have the shape {list(b.shape[::2])}")
     return a.new_empty(len(a), b.shape[2])
 
 
@@ -249,8 +252,16 @@ def _grouped_along_k(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
 
 
 def _gradients_of_groups(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, ends = ctx.saved_tensors
-    return grouped_matmul(gradient, b.mT, ends), _grouped_along_k(a.mT, gradient, ends), None
+    a, b, ends, bias = ctx.saved_tensors
+    of_bias = None
+    if bias is not None:
+        of_bias = _grouped_along_k(a.new_ones(1, len(a)), gradient, ends)[:, 0].to(bias.dtype)
+    return (
+        grouped_matmul(gradient, b.mT, ends),
+        _grouped_along_k(a.mT, gradient, ends),
+        None,
+        of_bias,
+    )
 
 
 _grouped_along_k.register_fake(lambda a, b, ends: a.new_empty(len(ends), len(a), b.shape[1]))

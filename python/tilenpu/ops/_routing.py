@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
+from tilenpu._simulator import current_target
 from tilenpu.ops._checks import CUBE_TYPES, INDEX_TYPES, require, require_type
-from tilenpu.ops._kernels import orders
 from tilenpu.ops._kernels import routing as kernels
 from tilenpu.ops._launch import launch
+from tilenpu.ops._orders import BLOCK, short_rows
 
 _LONGEST_BLOCK = 4096
+_TILE = 8192
 
 
 def _block(x: Tensor) -> int:
@@ -22,20 +24,69 @@ def move_rows(
     kernel: Any, x: Tensor, places: Tensor, factors: Tensor | None, out: Tensor
 ) -> Tensor:
     """`places` has a row for each token, with the places of its copies."""
-    is_scatter = kernel is kernels.scatter_rows
-    grid = places.numel() if is_scatter else len(places), cdiv(x.shape[1], _block(x))
-    dense = (each if each is None else each.contiguous() for each in (x, places, factors))
-    launch(
-        kernel,
-        grid,
-        *dense,
-        out,
-        len(out if is_scatter else x),
-        places.shape[1],
-        x.shape[1],
+    room, (m, copies), columns = (
+        len(out if kernel is kernels.scatter_rows else x),
+        places.shape,
         _block(x),
     )
+    rows = 1 if m <= 2 * current_target().vector_cores else min(_TILE // columns, 16)
+    dense = (each if each is None else each.contiguous() for each in (x, places, factors))
+    grid = cdiv(m, rows), cdiv(x.shape[1], columns)
+    launch(kernel, grid, *dense, out, m, room, copies, x.shape[1], rows, columns)
     return out
+
+
+@torch.library.custom_op("tilenpu::choose_experts", mutates_args=())
+def choose_experts(logits: Tensor, k: int, renormalise: bool = False) -> tuple[Tensor, Tensor]:
+    """The `k` greatest of each row's softmax, in f32, and their experts, in i32.
+
+    With `renormalise`, the `k` weights add up to 1.
+    """
+    results: tuple[Tensor, Tensor] = _chosen(logits, k)
+    _launch_on_logits(kernels.choose, logits, k, renormalise, logits, *results)
+    return results
+
+
+@choose_experts.register_fake
+def _chosen(logits: Tensor, k: int, renormalise: bool = False) -> tuple[Tensor, Tensor]:
+    op = "choose_experts"
+    require_type(op, CUBE_TYPES, logits=logits)
+    fits = logits.dim() == 2 and logits.shape[1] <= BLOCK
+    require(fits, op, f"logits must be a matrix, with at most {BLOCK} experts")
+    require(0 < k <= logits.shape[1], op, f"k is {k}, but there are {logits.shape[1]} experts")
+    weights = logits.new_empty(logits.shape[0], k, dtype=torch.float32)
+    return weights, torch.empty_like(weights, dtype=torch.int32)
+
+
+def _launch_on_logits(
+    kernel: Any, logits: Tensor, k: int, renormalise: bool, *tensors: Tensor
+) -> None:
+    tile, dense = short_rows(logits.shape[1]), (each.contiguous() for each in tensors)
+    launch(
+        kernel, (cdiv(len(logits), tile["ROWS"]),), *dense, *logits.shape, k, renormalise, **tile
+    )
+
+
+@torch.library.custom_op("tilenpu::choose_experts_backward", mutates_args=())
+def _of_logits(
+    gradient: Tensor, logits: Tensor, weights: Tensor, experts: Tensor, renormalise: bool
+) -> Tensor:
+    out = logits.new_empty(logits.shape)
+    tensors = gradient, logits, weights, experts, out
+    _launch_on_logits(kernels.choose_backward, logits, weights.shape[1], renormalise, *tensors)
+    return out
+
+
+def _keep_choice(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(inputs[0], *output)
+    ctx.renormalise = inputs[2]
+
+
+_of_logits.register_fake(lambda gradient, logits, *_: logits.new_empty(logits.shape))
+choose_experts.register_autograd(
+    lambda ctx, g, _: (_of_logits(g, *ctx.saved_tensors, ctx.renormalise), None, None),
+    setup_context=_keep_choice,
+)
 
 
 def permute_tokens(tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,10 +100,11 @@ def permute_tokens(tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor]:
 
 @torch.library.custom_op("tilenpu::places_by_expert", mutates_args=())
 def _places(experts: Tensor) -> Tensor:
-    places, count = _no_places(experts), experts.numel()
-    launch(
-        orders.ascending, (1, cdiv(count, 32)), experts.contiguous(), places, count, 32, 128, True
-    )
+    places, n, experts = _no_places(experts), experts.numel(), experts.contiguous()
+    block = 256 if n <= 256 else BLOCK
+    keys, own = places.new_empty(cdiv(n, block) * block), 256 if n <= 6 * BLOCK else 512
+    launch(kernels.sort_copies, (cdiv(n, block),), experts, keys, n, block)
+    launch(kernels.rank_copies, (cdiv(n, own),), experts, keys, places, n, block, own)
     return places
 
 

@@ -1,41 +1,166 @@
-"""The order of integer keys along rows. Of equal keys, the earlier comes first."""
+"""The order of elements along rows. Of equal ones the earlier comes first, and NaN is greatest."""
 
 import triton
 import triton.language as tl
 
+from tilenpu.ops._kernels.common import greatest
+
+_LEAST_NORMAL = tl.constexpr(1 << 23)
+"""From here on, up to infinity's, the bits of an f32 are in the order of their values."""
+
+
+@triton.jit
+def _keys(x, DESCENDING: tl.constexpr):
+    """Signed integers that ascend in the wanted order, and need no more bits than `x`, or 16."""
+    BITS: tl.constexpr = x.dtype.primitive_bitwidth
+    most: tl.constexpr = (1 << max(BITS, 16) - 1) - 1
+    if BITS < 16:
+        key = x.to(tl.int32)
+    else:
+        key = x.to(tl.int16 if BITS == 16 else tl.int32 if BITS == 32 else tl.int64, bitcast=True)
+        key = key.to(tl.int32) if BITS == 16 else key
+        if x.dtype.is_floating():
+            infinity: tl.constexpr = most >> x.dtype.fp_mantissa_width << x.dtype.fp_mantissa_width
+            size = key & most
+            key = tl.where(size > infinity, most, tl.where(key < 0, -size, size))
+        elif x.dtype.is_int_unsigned():
+            key ^= -most - 1
+    return ~key if DESCENDING else key
+
+
+@triton.jit
+def sorted_integers(x):
+    """Of i32 from 0 to 2**30. The chip sorts only floats."""
+    ordered = tl.sort((x + _LEAST_NORMAL).to(tl.float32, bitcast=True))
+    return ordered.to(tl.int32, bitcast=True) - _LEAST_NORMAL
+
+
+@triton.jit
+def order_of(x, inside, DESCENDING: tl.constexpr):
+    """For a matrix, the columns of each row in their order. Those not `inside` end each row.
+
+    A radix sort: each round sorts 16 bits of the keys, with the present order below them.
+    """
+    BITS: tl.constexpr = max(x.dtype.primitive_bitwidth, 16)
+    N: tl.constexpr = x.shape[1]
+    key, order = _keys(x, DESCENDING), None
+    for shift in tl.static_range(0, BITS, 16):
+        digit = (key >> shift).to(tl.int32)
+        digit = tl.where(inside, digit + 0x8000, 0x10000) if shift + 16 == BITS else digit & 0xFFFF
+        if shift:
+            digit = tl.gather(digit, order, 1)
+        moves = sorted_integers(digit * N + tl.arange(0, N)[None, :]) & (N - 1)
+        order = tl.gather(order, moves, 1) if shift else moves
+    return order
+
+
+@triton.jit(do_not_specialize=["m", "length", "count"])
+def sort_blocks(
+    x, values, places, m, length, count,
+    DESCENDING: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    """Sorts each block of each row. The results' rows have only the first `count` elements."""
+    rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    first = tl.program_id(1) * BLOCK
+    i = first + tl.arange(0, BLOCK)[None, :]
+    v = tl.load(x + rows * length + i, (rows < m) & (i < length))
+    order, kept = order_of(v, i < length, DESCENDING), (rows < m) & (i < count)
+    tl.store(values + rows * count + i, tl.gather(v, order, 1), kept)
+    tl.store(places + rows * count + i, first + order, kept)
+
+
+@triton.jit
+def _taken_from_first(a, b, in_a, in_b, count, DESCENDING: tl.constexpr):
+    """How many of the first `count` of two merged runs come from the one at `a`."""
+    low, high = tl.maximum(count - in_b, 0), tl.minimum(count, in_a)
+    while low < high:
+        middle = low + (high - low) // 2
+        other = _keys(tl.load(b + count - 1 - middle), DESCENDING)
+        is_taken = _keys(tl.load(a + middle), DESCENDING) <= other
+        low, high = tl.where(is_taken, middle + 1, low), tl.where(is_taken, high, middle)
+    return low
+
+
+@triton.jit
+def _joined(x, a, b, from_a, size, i):
+    return tl.where(
+        i < from_a,
+        tl.load(x + a + i, i < from_a),
+        tl.load(x + b - from_a + i, (i >= from_a) & (i < size)),
+    )
+
+
+@triton.jit(do_not_specialize=["length", "count", "run"])
+def merge_runs(
+    x, sources, values, places, length, count, run, DESCENDING: tl.constexpr, BLOCK: tl.constexpr
+):
+    """Merges pairs of sorted runs. A program finds what its block gets of each, and sorts it."""
+    row, first = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK
+    start, size = first // run // 2 * 2 * run, tl.minimum(BLOCK, length - first)
+    in_a = tl.minimum(run, length - start)
+    in_b, a, done = tl.minimum(run, length - start - in_a), row * length + start, first - start
+    skipped = _taken_from_first(x + a, x + a + in_a, in_a, in_b, done, DESCENDING)
+    taken = _taken_from_first(x + a, x + a + in_a, in_a, in_b, done + size, DESCENDING) - skipped
+    a, b, i = a + skipped, a + in_a + done - skipped, tl.arange(0, BLOCK)[None, :]
+    v = _joined(x, a, b, taken, size, i)
+    order, at, kept = order_of(v, i < size, DESCENDING), row * count + first + i, i < count - first
+    tl.store(values + at, tl.gather(v, order, 1), kept)
+    tl.store(places + at, tl.gather(_joined(sources, a, b, taken, size, i), order, 1), kept)
+
 
 @triton.jit(do_not_specialize=["length"])
-def ascending(
-    keys, order, length, OWN: tl.constexpr, OTHERS: tl.constexpr, RANKS: tl.constexpr = False
-):
-    """Counts for each key those that come before it. With `RANKS`, `order` gets those counts."""
-    row = tl.program_id(0).to(tl.int64) * length
-    own = tl.program_id(1) * OWN + tl.arange(0, OWN)
-    mine = tl.load(keys + row + own, own < length, 0)[:, None]
-    earlier = tl.zeros((OWN, OTHERS), tl.float32)
-    for first in range(0, length, OTHERS):
-        others = first + tl.arange(0, OTHERS)[None, :]
-        theirs = tl.load(keys + row + others, others < length, mine.dtype.get_int_max_value())
-        precedes = (theirs < mine) | ((theirs == mine) & (others < own[:, None]))
-        earlier += tl.where(precedes, 1.0, 0.0)
-    rank = tl.sum(earlier.to(tl.int32), 1)
-    tl.store(order + row + (own if RANKS else rank), rank if RANKS else own, own < length)
+def leaders(x, out, length, DESCENDING: tl.constexpr, GROUPS: tl.constexpr, SIZE: tl.constexpr):
+    """Of each group of `SIZE` neighbours, the value that would come first."""
+    row, i = (
+        tl.program_id(0).to(tl.int64),
+        tl.program_id(1) * GROUPS * SIZE + tl.arange(0, GROUPS * SIZE),
+    )
+    kind: tl.constexpr = x.dtype.element_ty
+    if kind.is_floating():
+        v = tl.load(x + row * length + i, i < length, -float("inf") if DESCENDING else float("nan"))
+        v = v.to(tl.float32) if kind == tl.bfloat16 else v
+    else:
+        last: tl.constexpr = kind.get_int_min_value() if DESCENDING else kind.get_int_max_value()
+        v = tl.load(x + row * length + i, i < length, last)
+    v = v.reshape(GROUPS, SIZE)
+    groups, count = tl.program_id(1) * GROUPS + tl.arange(0, GROUPS), tl.cdiv(length, SIZE)
+    tl.store(
+        out + row * count + groups, greatest(v, 1) if DESCENDING else tl.min(v, 1), groups < count
+    )
 
 
 @triton.jit(do_not_specialize=["length", "count"])
-def least(keys, places, least_keys, least_places, length, count, BLOCK: tl.constexpr):
-    """Finds the `count` least of each block of a row. `places` says where each key came from."""
-    row, i = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    most: tl.constexpr = keys.dtype.element_ty.get_int_max_value()
-    nowhere: tl.constexpr = tl.int32.get_int_max_value()
-    key = tl.load(keys + row * length + i, i < length, most)
-    place = tl.where(i < length, i, nowhere)
-    if places is not None:
-        place = tl.load(places + row * length + i, i < length, nowhere)
-    start = (row * tl.num_programs(1) + tl.program_id(1)) * count
-    for found in range(count):
-        lowest = tl.min(key)
-        first = tl.min(tl.where(key == lowest, place, nowhere))
-        tl.store(least_keys + start + found, lowest)
-        tl.store(least_places + start + found, first)
-        key, place = tl.where(place == first, most, key), tl.where(place == first, nowhere, place)
+def sort_groups(
+    x, groups, values, places, length, count,
+    DESCENDING: tl.constexpr, GROUPS: tl.constexpr, SIZE: tl.constexpr,
+):  # fmt: skip
+    """The first `count` elements of a row, from the `count` groups whose leaders come first."""
+    row, j = tl.program_id(0).to(tl.int64), tl.arange(0, GROUPS)
+    starts = (
+        sorted_integers(tl.load(groups + row * count + j, j < count, tl.cdiv(length, SIZE))) * SIZE
+    )
+    # A short last group is read from further back, so that every copy is whole.
+    wanted, own = (
+        starts[:, None],
+        tl.minimum(starts, length - SIZE)[:, None] + tl.arange(0, SIZE)[None, :],
+    )
+    v = tl.load(x + row * length + own).reshape(1, GROUPS * SIZE)
+    order = order_of(v, (own >= wanted).reshape(1, GROUPS * SIZE), DESCENDING)
+    i = tl.arange(0, GROUPS * SIZE)[None, :]
+    tl.store(values + row * count + i, tl.gather(v, order, 1), i < count)
+    tl.store(
+        places + row * count + i, tl.gather(own.reshape(1, GROUPS * SIZE), order, 1), i < count
+    )
+
+
+@triton.jit(do_not_specialize=["length", "count"])
+def put_back(values, places, out, length, count, BLOCK: tl.constexpr):
+    """A row of zeros, with the values at their places."""
+    row, i = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    for first in range(0, length, BLOCK):
+        tl.store(out + row * length + first + i, 0.0, i < length - first)
+    tl.debug_barrier()
+    for first in range(0, count, 64):
+        j = first + tl.arange(0, 64)
+        at = row * length + tl.load(places + row * count + j, j < count, 0)
+        tl.store(out + at, tl.load(values + row * count + j, j < count), j < count)

@@ -116,7 +116,7 @@ def _group(ends, group, m):
     do_not_specialize=["m", "groups"], do_not_specialize_on_alignment=_STRIDES[:4], debug=True
 )
 def grouped(
-    a, b, ends, out, m, n, k, groups, a_row, a_step, b_group, b_step, b_column,
+    a, b, ends, bias, out, m, n, k, groups, a_row, a_step, b_group, b_step, b_column,
     TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
 ):  # fmt: skip
     """Each group of rows has a matrix of its own. One more program zeroes the rows behind them."""
@@ -130,6 +130,10 @@ def grouped(
         total = _tile_of_product(
             a, b, rows, columns, end, n, depth, a_row, a_step, b_step, b_column, TK
         )
+        if bias is not None:
+            total += tl.load(
+                bias + group * n + columns, columns < tl.where(group < groups, n, 0), 0.0
+            ).to(tl.float32)[None, :]
         inside = (rows < end)[:, None] & (columns < n)[None, :]
         tl.store(out + rows[:, None] * n + columns[None, :], total, inside)
 

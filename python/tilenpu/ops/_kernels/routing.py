@@ -1,34 +1,130 @@
-"""Moves whole rows to or from the places that an index gives."""
+"""Chooses experts, and moves whole rows to or from the places that an index gives."""
 
 import triton
 import triton.language as tl
 
+from tilenpu.ops._kernels.common import greatest, read
+from tilenpu.ops._kernels.orders import order_of, sorted_integers
 
-@triton.jit(do_not_specialize=["rows", "copies"], debug=True)
-def scatter_rows(x, places, factors, out, rows, copies, n, COLUMNS: tl.constexpr):
-    """Place `i` gets row `i // copies`, times factor `i`. A negative place gets nothing."""
-    i, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    place = tl.load(places + i).to(tl.int64)
-    if place < 0:
-        return
-    tl.device_assert(place < rows, "a place is out of range")
-    v = tl.load(x + i // copies * n + columns, columns < n)
-    if factors is not None:
-        v = v.to(tl.float32) * tl.load(factors + i).to(tl.float32)
-    tl.store(out + place * n + columns, v, columns < n)
+MOST_EXPERTS = tl.constexpr(1 << 18)
 
 
-@triton.jit(do_not_specialize=["rows", "copies"], debug=True)
-def gather_rows(x, places, factors, out, rows, copies, n, COLUMNS: tl.constexpr):
+@triton.jit
+def _softmax(x, inside):
+    x = tl.where(inside, x.to(tl.float32), -float("inf"))
+    weights = tl.exp(x - greatest(x, 1, True))
+    return weights * (1 / tl.sum(weights, 1, keep_dims=True))
+
+
+@triton.jit(do_not_specialize=["m", "n", "count"])
+def choose(
+    logits, weights, experts, m, n, count,
+    RENORMALISED: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    i = tl.arange(0, BLOCK)[None, :]
+    x = tl.load(logits + rows * n + i, (rows < m) & (i < n), 0.0)
+    order, kept = order_of(x, i < n, True), (rows < m) & (i < count)
+    chances = _softmax(tl.gather(x, order, 1), i < (count if RENORMALISED else n))
+    tl.store(weights + rows * count + i, chances, kept)
+    tl.store(experts + rows * count + i, order, kept)
+
+
+@triton.jit(do_not_specialize=["m", "n", "count"])
+def choose_backward(
+    gradient, logits, weights, experts, out, m, n, count,
+    RENORMALISED: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    i = tl.arange(0, BLOCK)[None, :]
+    chances, direct = tl.zeros((ROWS, BLOCK), tl.float32), tl.zeros((ROWS, BLOCK), tl.float32)
+    for j in range(count):
+        at = rows * count + j
+        own = tl.where(i == tl.load(experts + at, rows < m), read(weights + at, rows < m), 0.0)
+        chances, direct = chances + own, direct + own * read(gradient + at, rows < m)
+    inside = (rows < m) & (i < n)
+    if not RENORMALISED:
+        chances = _softmax(read(logits + rows * n + i, inside), i < n)
+    tl.store(out + rows * n + i, direct - chances * tl.sum(direct, 1, keep_dims=True), inside)
+
+
+@triton.jit(do_not_specialize=["n"], debug=True)
+def sort_copies(experts, keys, n, BLOCK: tl.constexpr):
+    """Sorts each block. A key has the expert, and below that the copy's number in its block."""
+    i, first = tl.arange(0, BLOCK), tl.program_id(0) * BLOCK
+    expert = tl.load(experts + first + i, i < n - first, 0)
+    tl.device_assert((expert >= 0) & (expert < MOST_EXPERTS), "an expert is out of range")
+    expert = tl.where(i < n - first, expert.to(tl.int32), MOST_EXPERTS)
+    tl.store(keys + first + i, sorted_integers(expert * BLOCK + i))
+
+
+@triton.jit(do_not_specialize=["n"])
+def rank_copies(experts, keys, places, n, BLOCK: tl.constexpr, OWN: tl.constexpr):
+    """Counts the copies ahead of each, by bisection in every sorted block."""
+    i = tl.program_id(0) * OWN + tl.arange(0, OWN)
+    base, place = tl.load(experts + i, i < n, 0).to(tl.int32) * BLOCK, tl.zeros((OWN,), tl.int32)
+    for block in range(tl.cdiv(n, BLOCK)):
+        others = tl.load(keys + block * BLOCK + tl.arange(0, BLOCK))
+        own = base + tl.minimum(tl.maximum(i - block * BLOCK, 0), BLOCK)
+        ahead, step = tl.zeros((OWN,), tl.int32), BLOCK
+        for _ in range(BLOCK.value.bit_length()):
+            step = (step + 1) // 2
+            # The sign of the difference, as -1 or 0, is cheaper than a comparison.
+            ahead += (tl.gather(others, ahead + (step - 1), 0) - own >> 31) * -step
+        place += ahead
+    tl.store(places + i, place, i < n)
+
+
+@triton.jit
+def _tile(m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    columns = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+    return rows, columns, (rows < m)[:, None] & (columns < n)
+
+
+@triton.jit
+def _check_places(places, m, copies, least, room, ROWS: tl.constexpr):
+    first = tl.program_id(0).to(tl.int64) * ROWS
+    for i in range(first * copies, tl.minimum(first + ROWS, m) * copies):
+        place = tl.load(places + i)
+        tl.device_assert(
+            (place < room) & (least is None or place >= least), "a place is out of range"
+        )
+
+
+@triton.jit(do_not_specialize=["m", "room", "copies"], debug=True)
+def scatter_rows(
+    x, places, factors, out, m, room, copies, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+):
+    """Each row of `x` goes to its `copies` places, times their factors. Skips negative ones."""
+    rows, columns, inside = _tile(m, n, ROWS, COLUMNS)
+    v = tl.load(x + rows[:, None] * n + columns, inside)
+    _check_places(places, m, copies, None, room, ROWS)
+    for copy in range(copies):
+        place = tl.load(places + rows * copies + copy, rows < m, -1)[:, None]
+        moved = (
+            v
+            if factors is None
+            else v.to(tl.float32) * read(factors + rows * copies + copy, rows < m)[:, None]
+        )
+        tl.store(out + place.to(tl.int64) * n + columns, moved, (place >= 0) & (columns < n))
+
+
+@triton.jit(do_not_specialize=["m", "room", "copies"], debug=True)
+def gather_rows(
+    x, places, factors, out, m, room, copies, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+):
     """Each row of `out` is the sum of those at its `copies` places, times their factors."""
-    row, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    total = tl.zeros((COLUMNS,), tl.float32)
-    for i in range(row * copies, (row + 1) * copies):
-        place = tl.load(places + i).to(tl.int64)
-        tl.device_assert((place >= 0) & (place < rows), "a place is out of range")
-        v = tl.load(x + place * n + columns, columns < n).to(tl.float32)
-        total += v if factors is None else v * tl.load(factors + i).to(tl.float32)
-    tl.store(out + row * n + columns, total, columns < n)
+    rows, columns, inside = _tile(m, n, ROWS, COLUMNS)
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    _check_places(places, m, copies, 0, room, ROWS)
+    for copy in range(copies):
+        place = tl.load(places + rows * copies + copy, rows < m, 0).to(tl.int64)
+        v = tl.load(x + place[:, None] * n + columns, columns < n).to(tl.float32)
+        total += (
+            v if factors is None else v * read(factors + rows * copies + copy, rows < m)[:, None]
+        )
+    tl.store(out + rows[:, None] * n + columns, total, inside)
 
 
 @triton.jit(do_not_specialize=["copies"])
@@ -37,6 +133,6 @@ def gradient_of_factors(gradient, x, places, out, copies, n, COLUMNS: tl.constex
     place = tl.load(places + i).to(tl.int64)
     for first in range(0, n, COLUMNS):
         columns = first + tl.arange(0, COLUMNS)
-        g = tl.load(gradient + i // copies * n + columns, columns < n, 0.0).to(tl.float32)
-        total += g * tl.load(x + place * n + columns, columns < n, 0.0).to(tl.float32)
+        g = read(gradient + i // copies * n + columns, columns < n)
+        total += g * read(x + place * n + columns, columns < n)
     tl.store(out + i, tl.sum(total))

@@ -4,6 +4,8 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from tilenpu.ops._kernels.common import greater, greatest, read
+
 _jit = triton.jit(do_not_specialize=["m"], do_not_specialize_on_alignment=["n"])
 
 
@@ -16,13 +18,8 @@ def _tile(block, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 
 
 @triton.jit
-def _read(at, inside):
-    return tl.load(at, inside, 0.0).to(tl.float32)
-
-
-@triton.jit
 def _mean(x, n):
-    return tl.sum(x, 1, keep_dims=True) / n
+    return tl.sum(x, 1, keep_dims=True) * (1 / n)
 
 
 @_jit
@@ -33,17 +30,17 @@ def normalise(
 ):  # fmt: skip
     rows, columns, inside = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
     at = rows * n + columns
-    v = _read(x + at, inside)
+    v = read(x + at, inside)
     if residual is not None:
-        v += _read(residual + at, inside)
+        v += read(residual + at, inside)
         tl.store(total + at, v, inside)
     if CENTRED:
-        v = tl.where(columns < n, v - _mean(v, n), 0.0)
+        v = (v - _mean(v, n)) * tl.where(columns < n, 1.0, 0.0)
     scale = tl.rsqrt(_mean(v * v, n) + eps)
     tl.store(scales + rows, scale, rows < m)
-    v = v * scale * _read(weight + columns, columns < n)
+    v = v * scale * read(weight + columns, columns < n)
     if bias is not None:
-        v += _read(bias + columns, columns < n)
+        v += read(bias + columns, columns < n)
     tl.store(out + at, v, inside)
 
 
@@ -54,12 +51,12 @@ def normalise_backward(
 ):  # fmt: skip
     """Each program has a row of `shares` for the weight's gradient, and one for the bias's."""
     columns = tl.arange(0, COLUMNS)[None, :]
-    w = _read(weight + columns, columns < n)
+    w = read(weight + columns, columns < n)
     of_weight, of_bias = tl.zeros((1, COLUMNS), tl.float32), tl.zeros((1, COLUMNS), tl.float32)
     for block in range(tl.program_id(0), tl.cdiv(m, ROWS), tl.num_programs(0)):
         rows, _, inside = _tile(block, m, n, ROWS, COLUMNS)
-        at, scale = rows * n + columns, _read(scales + rows, rows < m)
-        v, g = _read(x + at, inside), _read(gradient + at, inside)
+        at, scale = rows * n + columns, read(scales + rows, rows < m)
+        v, g = read(x + at, inside), read(gradient + at, inside)
         if CENTRED:
             v -= _mean(v, n)
             of_bias += tl.sum(g, 0, keep_dims=True)
@@ -79,7 +76,7 @@ def sum_of_rows(x, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     rows = tl.arange(0, ROWS)[:, None]
     columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
     inside = (rows < m) & (columns < n)[None, :]
-    tl.store(out + columns, tl.sum(_read(x + rows * n + columns[None, :], inside), 0), columns < n)
+    tl.store(out + columns, tl.sum(read(x + rows * n + columns[None, :], inside), 0), columns < n)
 
 
 @_jit
@@ -88,12 +85,12 @@ def swiglu(x, gradient, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     rows, columns, _ = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
     columns += tl.program_id(1) * COLUMNS
     at, inside = 2 * rows * n + columns, (rows < m) & (columns < n)
-    gate, value = _read(x + at, inside), _read(x + n + at, inside)
+    gate, value = read(x + at, inside), read(x + n + at, inside)
     opening = tl.sigmoid(gate)
     if gradient is None:
         tl.store(out + rows * n + columns, gate * opening * value, inside)
     else:
-        g = _read(gradient + rows * n + columns, inside) * opening
+        g = read(gradient + rows * n + columns, inside) * opening
         tl.store(out + at, g * value * (1 + gate * (1 - opening)), inside)
         tl.store(out + n + at, g * gate, inside)
 
@@ -101,13 +98,14 @@ def swiglu(x, gradient, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 @_jit
 def quantise(x, smoothing, out, scales, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     rows, columns, inside = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
-    v = _read(x + rows * n + columns, inside)
+    v = read(x + rows * n + columns, inside)
     if smoothing is not None:
-        v *= _read(smoothing + columns, columns < n)
-    scale = tl.max(tl.abs(v), 1, keep_dims=True) / 127
-    tl.store(scales + rows, scale, rows < m)
-    whole = libdevice.rint(v / tl.where(scale == 0, 1.0, scale))
-    tl.store(out + rows * n + columns, whole.to(tl.int8), inside)
+        v *= read(smoothing + columns, columns < n)
+    peak = greatest(tl.abs(v), 1, True)
+    tl.store(scales + rows, peak / 127, rows < m)
+    whole = libdevice.rint(v * (127 / greater(peak, 1e-36)))
+    # By way of f16, from which one instruction makes bytes.
+    tl.store(out + rows * n + columns, whole.to(tl.float16).to(tl.int8), inside)
 
 
 @triton.jit(do_not_specialize=["n", "ignored"], debug=True)
@@ -120,12 +118,12 @@ def cross_entropy(logits, labels, losses, totals, n, ignored, COLUMNS: tl.conste
     for first in range(0, n, COLUMNS):
         columns = first + tl.arange(0, COLUMNS)
         v = tl.load(logits + row * n + columns, columns < n, -float("inf")).to(tl.float32)
-        higher = tl.maximum(peak, tl.max(v))
+        higher = greater(peak, greatest(v, 0))
         mass, peak = mass * tl.exp(peak - higher) + tl.sum(tl.exp(v - higher)), higher
     total = peak + tl.log(mass)
     tl.store(totals + row, total)
     tl.store(
-        losses + row, tl.where(is_counted, total - _read(logits + row * n + label, is_counted), 0.0)
+        losses + row, tl.where(is_counted, total - read(logits + row * n + label, is_counted), 0.0)
     )
 
 
@@ -135,7 +133,8 @@ def cross_entropy_backward(
 ):
     row = tl.program_id(0).to(tl.int64)
     columns, label = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS), tl.load(labels + row)
-    chances = tl.exp(_read(logits + row * n + columns, columns < n) - tl.load(totals + row))
-    change = tl.where(columns == label.to(tl.int32), chances - 1, chances)
+    chances = tl.exp(read(logits + row * n + columns, columns < n) - tl.load(totals + row))
+    if label // COLUMNS == tl.program_id(1):
+        chances = tl.where(columns == label.to(tl.int32), chances - 1, chances)
     weight = tl.where(label == ignored, 0.0, tl.load(gradient + row))
-    tl.store(out + row * n + columns, change * weight, columns < n)
+    tl.store(out + row * n + columns, chances * weight, columns < n)

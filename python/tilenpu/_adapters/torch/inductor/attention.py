@@ -45,7 +45,7 @@ def forward(
         totals = scores.logsumexp(-1).nan_to_num(torch.nan, torch.inf, 0)
         out = (scores - totals[..., None]).exp() @ value
         return _laid_out_like(query, out), totals.to(torch.promote_types(out.dtype, torch.float32))
-    out, totals = torch.ops.tilenpu.attention(
+    out, totals, _ = torch.ops.tilenpu.attention(
         *operands, attn_mask, "start" if is_causal else None, scale, None, None
     )
     return out if operands[0] is query else _laid_out_like(query, out), totals

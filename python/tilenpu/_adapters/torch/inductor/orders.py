@@ -5,32 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tilenpu.ops._orders import least
+from tilenpu.ops._orders import first_in_order
 
 _Picked = tuple[Tensor, Tensor]
-
-
-def _keys(x: Tensor) -> Tensor:
-    """Integers in the same order."""
-    integer = torch.int64 if x.itemsize == 8 or x.dtype == torch.uint32 else torch.int32
-    if not x.is_floating_point():
-        return x.to(integer)
-    most = torch.iinfo(integer).max
-    bits = x.to(torch.promote_types(x.dtype, torch.float32)).view(integer)
-    return torch.where(x.isnan(), most, torch.where(bits < 0, -(bits & most), bits))
 
 
 def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     if x.dim() == 0:
         return x.clone(), torch.zeros_like(x, dtype=torch.int64)
-    rows = x.movedim(dim, -1)
-    if rows.numel() == 0 or k == 0:
-        places = rows.new_empty(*rows.shape[:-1], k, dtype=torch.int64)
-    else:
-        keys = (~_keys(rows) if largest else _keys(rows)).reshape(-1, rows.shape[-1]).contiguous()
-        places = least(keys, k).long().view(*rows.shape[:-1], k)
-    places = places.movedim(-1, dim).contiguous()
-    return x.gather(dim, places), places
+    picked = first_in_order(x.movedim(dim, -1).contiguous(), k, largest)
+    return tuple(each.movedim(-1, dim).contiguous() for each in picked)
 
 
 def sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> Any:
