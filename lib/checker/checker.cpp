@@ -44,11 +44,11 @@ void requireAligned(const Instruction& instruction, const Operand& operand, cons
   if (!instruction.site->operation->startsAnywhere)
     bits += operand.offset * (operand.type == Type::I1 ? 1 : 8 * width(operand.type));
   if ((bits & (8 * alignment - 1)) != 0)
-    throw Fault{FaultKind::Misaligned,
-                text("'", instruction.site->name, "' ", verbFor(operand.role), " ",
-                     nameOf(operand.space), " from byte ", bits / 8,
-                     bits % 8 ? text(", bit ", bits % 8) : "", ", which is not a multiple of ",
-                     alignment)};
+    reportFault(
+        {FaultKind::Misaligned,
+         text("'", instruction.site->name, "' ", verbFor(operand.role), " ", nameOf(operand.space),
+              " from byte ", bits / 8, bits % 8 ? text(", bit ", bits % 8) : "",
+              ", which is not a multiple of ", alignment)});
 }
 
 Instruction withWantedLanes(const Instruction& whole) {
@@ -87,6 +87,7 @@ public:
     Definedness* peers[kCoresInBlock];
     for (Core* core : block.cores) {
       CheckedCore* state = core->checked = stateFor(core);
+      core->blamedSite = nullptr;
       state->signals.clear();
       state->order.reset(core->position, chip.vectorPipeIsOrdered, releases);
       state->accesses.reset(core->position);
@@ -103,12 +104,12 @@ public:
     if (signals.empty())
       return;
     auto left = signals.begin();
-    throw Fault{FaultKind::FlagMisuse,
-                text("cross-core flag ", left->first.id, " is left set when the kernel ends"),
-                {{nullptr, "it would release a wait in the next kernel"}},
-                left->second.set,
-                block.cores[left->second.setter]->name(),
-                block.index};
+    reportFault({FaultKind::FlagMisuse,
+                 text("cross-core flag ", left->first.id, " is left set when the kernel ends"),
+                 {{nullptr, "it would release a wait in the next kernel"}},
+                 left->second.set,
+                 block.cores[left->second.setter]->name(),
+                 block.index});
   }
 
   void programChanged(Core& core, int64_t previous) override {
@@ -118,10 +119,14 @@ public:
     state.definedness.forgetOrigin();
   }
 
-  void coreFinished(Core& core) override { stateOf(core).flags.finish(); }
+  void coreFinished(Core& core) override {
+    core.blamedProgram = core.program;
+    stateOf(core).flags.finish();
+  }
 
   void issued(Core& core, const Instruction& instruction) override {
     CheckedCore& state = stateOf(core);
+    core.blamedSite = instruction.site, core.blamedProgram = instruction.program;
     state.flags.issue(core, instruction, chip);
     if (instruction.wasHeld)
       state.order.hold(instruction.pipe());
@@ -129,10 +134,11 @@ public:
 
   void started(Core& core, const Instruction& instruction) override {
     PipeOrder& order = stateOf(core).order;
+    core.blamedSite = instruction.site, core.blamedProgram = instruction.program;
     order.start(instruction);
     if (chip.hasLibraryLimits && instruction.control() == Control::None &&
         !instruction.site->isOfChip)
-      requireWithinLibrary(instruction, chip);
+      reportIfThrown([&] { requireWithinLibrary(instruction, chip); });
     if (instruction.control() != Control::Lock && instruction.control() != Control::Unlock)
       return;
     Clock& clock = order.clockOf(Pipe::S);
@@ -148,7 +154,7 @@ public:
       watch(core, withWantedLanes(instruction));
     else
       watch(core, instruction);
-    requireSafeOverlap(instruction);
+    reportIfThrown([&] { requireSafeOverlap(instruction); });
     stateOf(core).definedness.propagate(instruction);
     if (chip.hasLibraryLimits && spoilsInputs(*instruction.site))
       stateOf(core).definedness.spoilInputs(instruction);
@@ -186,6 +192,8 @@ public:
   }
 
   void executed(Core& core, const Instruction&) override {
+    if (launch.memory.standIns)
+      launch.memory.standIns->settle();
     settleWrites(stateOf(core));
     thinReleases();
   }
@@ -255,6 +263,9 @@ public:
   }
 
   void usedUndefined(Core& core, const Site& site) override {
+    // Unless it is in a function, which was started like any instruction.
+    if (!core.blamedSite || !core.blamedSite->function)
+      core.blamedProgram = core.program;
     stateOf(core).definedness.reportUse(site);
   }
 
@@ -301,8 +312,8 @@ private:
   void requireNoRace(const CheckedCore& state, const Operand& operand, const Access& access,
                      const Clock& clock) const {
     if (auto conflict = state.accesses.findConflict(operand, access, clock))
-      throw describeRace(launch, conflict->earlier, access, nameOf(operand.space), conflict->bytes,
-                         true);
+      reportFault(describeRace(launch, conflict->earlier, access, nameOf(operand.space),
+                               conflict->bytes, true));
     if (operand.space == Space::UB && access.role == Role::Read && access.lane.pipe != Pipe::S)
       state.posted.requireLanded(launch, operand, access, clock);
   }
@@ -320,10 +331,10 @@ private:
     for (const Core* receiver : core.block->cores) {
       int id = receiver->isCube ? signal.id : signal.id % kCrossCoreIds;
       if (crossCoreCount(*receiver, id) > chip.crossCoreLimit)
-        throw Fault{FaultKind::FlagMisuse,
-                    text("cross-core flag ", id, " of ", receiver->name(),
-                         " overflows: it can be set ", chip.crossCoreLimit + 1,
-                         " times before a wait, but counts only to ", chip.crossCoreLimit)};
+        reportFault({FaultKind::FlagMisuse,
+                     text("cross-core flag ", id, " of ", receiver->name(),
+                          " overflows: it can be set ", chip.crossCoreLimit + 1,
+                          " times before a wait, but counts only to ", chip.crossCoreLimit)});
     }
   }
 
@@ -355,7 +366,7 @@ private:
 
 } // namespace
 
-void runChecked(Launch& launch, int threads, const std::function<void(int)>& run) {
+void runChecked(Launch& launch, int threads, bool keepsGoing, const std::function<void(int)>& run) {
   if (threads > 1 && !blocksCanInteract(launch.kernel)) {
     Checker trial(launch, true);
     try {
@@ -365,6 +376,9 @@ void runChecked(Launch& launch, int threads, const std::function<void(int)>& run
       launch.printed.clear();
     }
   }
+  StandIns standIns;
+  launch.keepsGoing = keepsGoing;
+  launch.memory.standIns = keepsGoing ? &standIns : nullptr;
   Checker checker(launch, false);
   run(1);
 }

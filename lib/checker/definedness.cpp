@@ -34,6 +34,14 @@ void Definedness::reset(Core& newCore, GlobalShadow& newGlobal,
 std::byte* Definedness::shadowOf(const Operand& operand) {
   if (operand.space == Space::GM) {
     std::byte* start = global->of(operand.region);
+    Range storage = core->launch->memory.regions[operand.region].storage;
+    if (start && core->launch->keepsGoing && !contains(storage, operand.span())) {
+      // It has a stand-in, which counts as initialised.
+      if (writes(operand.role))
+        forEachRunInside(operand, storage,
+                         [&](Range run) { std::memset(start + run.begin, 0, run.size()); });
+      return nullptr;
+    }
     return start ? start + operand.address : nullptr;
   }
   Definedness& owner = operand.region <= 0 ? *this : *peers[core->ownerOf(operand).position];
@@ -147,7 +155,8 @@ void Definedness::requireDefined(const Site& site, const Operand& argument,
     if (*lane++ && count++ == 0)
       first = offset + argument.address / width(argument.type);
   });
-  report(text("'", site.name, "' writes ", count, " uninitialised element", count > 1 ? "s" : "",
+  report(site,
+         text("'", site.name, "' writes ", count, " uninitialised element", count > 1 ? "s" : "",
               " to ", core->launch->memory.regions[argument.region].name,
               count > 1 ? ", the first at offset " : " at offset ", first));
 }
@@ -177,15 +186,15 @@ bool Definedness::access(const Site& site, const Operand& element) {
 }
 
 void Definedness::reportUse(const Site& site) const {
-  report(text(site.text, " of '", site.name, "' depends on uninitialised data"));
+  report(site, text(site.text, " of '", site.name, "' depends on uninitialised data"));
 }
 
-void Definedness::report(std::string message) const {
-  Fault fault{FaultKind::Uninitialized, std::move(message)};
+void Definedness::report(const Site& site, std::string message) const {
+  Fault fault{FaultKind::Uninitialized, std::move(message), {}, &site};
   if (origin)
     fault.notes.push_back(
         {origin, text("'", origin->name, "' was the first to read uninitialised data")});
-  throw fault;
+  reportFault(std::move(fault));
 }
 
 } // namespace tilenpu

@@ -23,7 +23,7 @@ private:
   UndoLog before;
 };
 
-/// Follows uninitialised bits through one core's instructions, and throws when they reach an
+/// Follows uninitialised bits through one core's instructions, and reports when they reach an
 /// argument, an address or a branch.
 class Definedness {
 public:
@@ -39,7 +39,7 @@ public:
   void spoilInputs(const Instruction& instruction);
   /// For a scalar access. Returns whether the element was uninitialised.
   bool access(const Site& site, const Operand& element);
-  [[noreturn]] void reportUse(const Site& site) const;
+  void reportUse(const Site& site) const;
 
   /// What stands for the `base` of an operand in memory. Null if it has no shadow.
   std::byte* shadowOf(const Operand& operand);
@@ -55,7 +55,7 @@ private:
   void mark(const Operand& operand, bool undefined);
   void propagateLanes(const Instruction& instruction);
   void requireDefined(const Site& site, const Operand& argument, const View& shadow) const;
-  [[noreturn]] void report(std::string message) const;
+  void report(const Site& site, std::string message) const;
 
   Core* core;
   GlobalShadow* global;

@@ -7,8 +7,8 @@ namespace {
 
 void requireInRange(const char* what, int64_t id, int64_t count) {
   if (id < 0 || id >= count)
-    throw Fault{FaultKind::FlagMisuse,
-                text(what, " ", id, " is out of range: the chip has 0 to ", count - 1)};
+    reportFault({FaultKind::FlagMisuse,
+                 text(what, " ", id, " is out of range: the chip has 0 to ", count - 1)});
 }
 
 } // namespace
@@ -37,9 +37,9 @@ void FlagRules::issue(const Core& core, const Instruction& instruction, const Ch
   Use& use = uses[place - 1];
   bool sets = control == Control::SetFlag;
   if (sets && use.wasJustSet)
-    throw Fault{FaultKind::FlagMisuse,
-                text("flag ", flag.name(), " is set twice with no wait between"),
-                {{use.lastSet, "it was set here"}}};
+    reportFault({FaultKind::FlagMisuse,
+                 text("flag ", flag.name(), " is set twice with no wait between"),
+                 {{use.lastSet, "it was set here"}}});
   use.surplus += sets ? 1 : -1;
   use.wasJustSet = sets;
   if (sets)
@@ -49,10 +49,10 @@ void FlagRules::issue(const Core& core, const Instruction& instruction, const Ch
 void FlagRules::finish() const {
   for (const Use& use : uses) {
     if (use.surplus > 0)
-      throw Fault{FaultKind::FlagMisuse,
-                  text("flag ", use.flag.name(), " is left set when the kernel ends"),
-                  {{nullptr, "it would release a wait in the next kernel"}},
-                  use.lastSet};
+      reportFault({FaultKind::FlagMisuse,
+                   text("flag ", use.flag.name(), " is left set when the kernel ends"),
+                   {{nullptr, "it would release a wait in the next kernel"}},
+                   use.lastSet});
   }
 }
 

@@ -93,8 +93,8 @@ void GlobalAccesses::access(const Operand& operand, const Access& access, Clock&
     return;
   Visit visit{launch.memory.regions[operand.region], access, clock, own};
   std::unique_lock lock(mutex);
-  forEachRun(operand, [&](Range run) {
-    Range bytes = visit.region.onHost({operand.address + run.begin, operand.address + run.end});
+  forEachRunInside(operand, visit.region.storage, [&](Range run) {
+    Range bytes = visit.region.onHost(run);
     if (writes(access.role) && !isAtomic(access.role))
       overwrite(visit, bytes);
     else
@@ -226,8 +226,8 @@ void GlobalAccesses::requireUnchanged(const Doubt& doubt, const std::byte* now) 
 void GlobalAccesses::report(const Region& region, const Access& earlier, const Access& later,
                             Range bytes) const {
   auto start = static_cast<int64_t>(region.pointer);
-  throw describeRace(launch, earlier, later, region.name, {bytes.begin - start, bytes.end - start},
-                     region.isWorkspace());
+  reportFault(describeRace(launch, earlier, later, region.name,
+                           {bytes.begin - start, bytes.end - start}, region.isWorkspace()));
 }
 
 } // namespace tilenpu

@@ -32,13 +32,14 @@ public:
   /// same byte race even if they agree.
   GlobalAccesses(const Launch& launch, Releases& releases, bool isTrial);
 
-  /// Throws if the access races with an earlier one, and records it. An atomic publishes `clock`,
-  /// and if `acquires` it adds to `clock` what earlier atomics on its bytes have published.
+  /// Reports it if the access races with an earlier one, and records it. An atomic publishes
+  /// `clock`, and if `acquires` it adds to `clock` what earlier atomics on its bytes have
+  /// published.
   void access(const Operand& operand, const Access& access, Clock& clock, bool acquires,
               Writes& writes);
 
-  /// Two unordered writes are no race if the second changes nothing. Throws if one that `access`
-  /// has let pass did. `now(address)` gives the new bytes.
+  /// Two unordered writes are no race if the second changes nothing. Reports one that `access`
+  /// has let pass, if it did. `now(address)` gives the new bytes.
   template <typename Now>
   void settle(Writes& writes, Now now) const {
     for (const Doubt& pending : writes.doubts)
@@ -74,8 +75,7 @@ private:
   void doubt(const Visit& visit, const Access& earlier, Range bytes);
   bool isOrdered(const Visit& visit, const Access& earlier);
   void requireUnchanged(const Doubt& doubt, const std::byte* now) const;
-  [[noreturn]] void report(const Region& region, const Access& earlier, const Access& later,
-                           Range bytes) const;
+  void report(const Region& region, const Access& earlier, const Access& later, Range bytes) const;
 
   const Launch& launch;
   Releases& releases;

@@ -42,7 +42,7 @@ void PostedStores::requireLanded(const Launch& launch, const Operand& operand, c
       continue;
     auto requireApart = [&](Range run) {
       if (Range both = entry->bytes & run; !both.empty())
-        throw describeRace(launch, entry->access, read, nameOf(operand.space), both, true);
+        reportFault(describeRace(launch, entry->access, read, nameOf(operand.space), both, true));
     };
     forEachRun(operand, [&](Range run) {
       requireApart({operand.address + run.begin, operand.address + run.end});
@@ -72,15 +72,15 @@ void CachedLines::store(const Launch& launch, Releases& releases, const Operand&
   if (line.onlyElement || !line.twin || isOrdered(*line.twin))
     return;
   const Access& last = *line.twin;
-  throw Fault{FaultKind::Race,
-              text("two cores store scalars into the cache line at bytes [", start, ", ",
-                   start + kLineBytes, ") of ", region.name, ": '", access.site->name, "' on ",
-                   launch.coreName(access.agent.block, access.lane.core)),
-              {{last.site, text("'", last.site->name, "' on ",
-                                launch.coreName(last.agent.block, last.lane.core),
-                                " has that line in its cache too, and writes all of it back")},
-               {nullptr, "store the scalar to UB, and copy it out with hivm.hir.store"}},
-              access.site};
+  reportFault({FaultKind::Race,
+               text("two cores store scalars into the cache line at bytes [", start, ", ",
+                    start + kLineBytes, ") of ", region.name, ": '", access.site->name, "' on ",
+                    launch.coreName(access.agent.block, access.lane.core)),
+               {{last.site, text("'", last.site->name, "' on ",
+                                 launch.coreName(last.agent.block, last.lane.core),
+                                 " has that line in its cache too, and writes all of it back")},
+                {nullptr, "store the scalar to UB, and copy it out with hivm.hir.store"}},
+               access.site});
 }
 
 } // namespace tilenpu

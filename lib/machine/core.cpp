@@ -412,6 +412,8 @@ void Core::execute(Instruction& instruction) {
 }
 
 [[gnu::flatten]] bool Core::access(const Site& site, Operand& element) {
+  if (observer)
+    blamedSite = &site, blamedProgram = program;
   bind(element, site);
   if (writes(element.role) || element.type == Type::I1 || lateCopies.mayWrite(element.first()))
     lateCopies.finish();
@@ -466,15 +468,34 @@ void Core::recordFailure(const Site* site, int64_t inProgram) {
   try {
     throw;
   } catch (Fault& fault) {
-    fault.site = fault.site ? fault.site : site;
-    fault.core = name();
-    fault.block = block->index;
-    if (inProgram != kNoProgram && fault.kind != FaultKind::Race)
-      fault.message += text(" (program id ", launch->programId(inProgram), ")");
+    attribute(fault, site, inProgram);
     failure = std::make_exception_ptr(fault);
   } catch (...) {
     failure = std::current_exception();
   }
+}
+
+void Core::attribute(Fault& fault, const Site* site, int64_t inProgram) const {
+  fault.site = fault.site ? fault.site : site;
+  fault.core = name();
+  fault.block = block->index;
+  if (inProgram != kNoProgram && fault.kind != FaultKind::Race)
+    fault.message += text(" (program id ", launch->programId(inProgram), ")");
+}
+
+void reportFault(Fault fault) {
+  Core& core = Core::current();
+  if (!core.launch->keepsGoing)
+    throw fault;
+  if (fault.core.empty())
+    core.attribute(fault, core.blamedSite, core.blamedProgram);
+  auto identity = [](const Fault& each) {
+    const Site* other = each.notes.empty() ? nullptr : each.notes[0].site;
+    return std::tuple(each.kind, each.site ? each.site->index : -1, other ? other->index : -1);
+  };
+  std::vector<Fault>& faults = core.launch->faults;
+  if (std::ranges::find(faults, identity(fault), identity) == faults.end())
+    faults.push_back(std::move(fault));
 }
 
 std::string Core::name() const { return launch->coreName(block->index, position); }

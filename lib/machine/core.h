@@ -117,6 +117,9 @@ public:
     return {callArguments.data() + call.parameters[0], call.site->parameters.size()};
   }
 
+  /// Fills in what the thrower has left out.
+  void attribute(Fault& fault, const Site* site, int64_t inProgram) const;
+
   std::string name() const;
   bool hasHeldInstructions() const { return heldCount > 0; }
 
@@ -129,6 +132,9 @@ public:
   int position;                  ///< In its block.
   bool isCube;
   int64_t program;
+  /// In a checked launch, what is running: for a fault that is not thrown.
+  const Site* blamedSite;
+  int64_t blamedProgram;
   State state;
   std::exception_ptr failure;
   Buffer buffers[kOnChipSpaces];

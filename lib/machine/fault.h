@@ -37,6 +37,20 @@ struct Fault {
   int64_t block = -1;
 };
 
+/// For a fault after which the running core could go on. It does if the launch `keepsGoing`.
+/// Otherwise this throws.
+void reportFault(Fault fault);
+
+/// The same, for a check that throws and has no other effect.
+template <typename Check>
+void reportIfThrown(Check&& check) {
+  try {
+    check();
+  } catch (Fault& fault) {
+    reportFault(std::move(fault));
+  }
+}
+
 void append(std::string& text, std::string_view part);
 void append(std::string& text, int64_t part);
 

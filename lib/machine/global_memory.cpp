@@ -14,19 +14,26 @@ std::string hexadecimal(int64_t value) {
 }
 
 /// Offsets are given in elements, as the kernel's author counts them.
-[[noreturn, gnu::noinline]] void throwOutside(const Operand& operand, const Region& region,
-                                              const Site& site) {
+[[gnu::noinline]] void strayOutside(Operand& operand, const Region& region, const Site& site,
+                                    StandIns* standIns) {
   int64_t element = width(operand.type);
   Range span = operand.span();
   int64_t first = span.begin / element;
   int64_t last = (span.end - element) / element;
   Range valid{region.storage.begin / element, region.storage.end / element};
-  throw Fault{FaultKind::OutOfBounds,
+  Fault fault{FaultKind::OutOfBounds,
               text("'", site.name, "' ", verbFor(operand.role), " ", region.name, " at ",
                    first == last ? text("offset ", first) : text("offsets ", first, " to ", last),
                    valid.empty() ? ", but it is empty"
                                  : text(", but its storage has offsets ", valid.begin, " to ",
                                         valid.end - 1))};
+  bool canGoOn = region.kind == Region::Kind::Array ||
+                 (region.kind == Region::Kind::ReadOnly && !writes(operand.role));
+  if (!standIns || !canGoOn ||
+      !standIns->provide(operand, reinterpret_cast<std::byte*>(region.pointer), region.storage))
+    throw fault;
+  fault.site = &site;
+  reportFault(std::move(fault));
 }
 
 } // namespace
@@ -45,7 +52,7 @@ void GlobalMemory::bind(Operand& operand, const Site& site) const {
     findRegion(operand, site);
   const Region& region = regions[operand.region];
   if (!contains(region.storage, operand.span()))
-    throwOutside(operand, region, site);
+    return strayOutside(operand, region, site, standIns);
   if (writes(operand.role) && region.kind == Region::Kind::ReadOnly)
     throw Fault{FaultKind::OutOfBounds,
                 text("'", site.name, "' writes ", region.name, ", which is read-only")};

@@ -1,7 +1,7 @@
 // Global memory: the host's own arrays, and the bounds of each.
 #pragma once
 
-#include "machine/instruction.h"
+#include "machine/stand_ins.h"
 
 namespace tilenpu {
 
@@ -37,9 +37,10 @@ inline bool contains(Range outer, Range inner) {
 struct GlobalMemory {
   /// The kernel's arrays in order, then whatever else integer addresses may reach.
   std::vector<Region> regions;
+  StandIns* standIns = nullptr; ///< While the launch keeps going.
 
   /// Sets the base of a GM operand, and its region if that was unknown. Throws a Fault if the
-  /// operand is not wholly inside.
+  /// operand is not wholly inside, and can have no stand-in.
   void bind(Operand& operand, const Site& site) const;
 
 private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "machine/cross_core.h"
+#include "machine/fault.h"
 #include "machine/global_memory.h"
 #include "machine/kernel.h"
 
@@ -19,6 +20,10 @@ struct Launch {
   std::vector<int64_t> arguments; ///< The words that the kernel's code asks for.
   GlobalMemory memory;
   Observer* observer = nullptr;
+
+  /// Whether cores go on after the faults that they can. They then run on one host thread.
+  bool keepsGoing = false;
+  std::vector<Fault> faults = {}; ///< Those, but one for each kind and pair of sites.
 
   GridFlags gridFlags = {};
   std::mutex atomics = {};

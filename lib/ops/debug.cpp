@@ -71,14 +71,14 @@ void assertAll(Core&, const Instruction& instruction) {
   if (failed == values + view.count())
     return;
   const std::string& message = instruction.site->text;
-  throw Fault{FaultKind::Assertion,
-              text(message.empty() ? "the condition is false" : message,
-                   view.rank ? " at index " + indexOf(view, failed - values, false) : "")};
+  reportFault({FaultKind::Assertion,
+               text(message.empty() ? "the condition is false" : message,
+                    view.rank ? " at index " + indexOf(view, failed - values, false) : "")});
 }
 
 /// An assertion is a branch.
 void propagateAssert(Core&, const Instruction&, const Instruction&) {
-  throw Fault{FaultKind::Uninitialized, "an assertion depends on uninitialised data"};
+  reportFault({FaultKind::Uninitialized, "an assertion depends on uninitialised data"});
 }
 
 const Register operations{

@@ -15,6 +15,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -79,14 +80,15 @@ void raiseIfInterrupted() {
     throw nb::python_error();
 }
 
-/// Appends what the kernel prints to `printed`, however it ends. Returns its fault if it has one,
+/// Appends what the kernel prints to `printed`, however it ends. A checked launch with a list of
+/// `faults` adds to it those that it can go on from. Returns the fault that ended it, if one did,
 /// else its estimate if it has `costs` and `l2`, else None.
 nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64_t, 3> grid,
                         int64_t blocks, std::vector<int64_t> arguments,
                         const std::vector<RegionTuple>& regions,
                         const std::map<int64_t, uintptr_t>& unwritten, bool check, int threads,
-                        nb::list printed, const Costs* costs, L2Cache* l2,
-                        std::map<int64_t, L2Cache::Array*> residents) {
+                        nb::list printed, std::optional<nb::list> faults, const Costs* costs,
+                        L2Cache* l2, std::map<int64_t, L2Cache::Array*> residents) {
   prepareToThrow();
   Launch launch{kernel, chip, grid, blocks, std::move(arguments), {}};
   for (const auto& [name, pointer, begin, end, kind] : regions)
@@ -95,6 +97,7 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
     launch.memory.regions.at(region).unwritten = reinterpret_cast<std::byte*>(shadow);
   std::exception_ptr failure;
   Estimate estimate;
+  bool keepsGoing = faults.has_value();
   try {
     nb::gil_scoped_release noGil;
     auto runOn = [&](int threads) {
@@ -104,12 +107,14 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
       if (recording)
         estimate = recording->finish();
     };
-    check ? runChecked(launch, threads, runOn) : runOn(threads);
+    check ? runChecked(launch, threads, keepsGoing, runOn) : runOn(threads);
   } catch (...) {
     failure = std::current_exception();
   }
   for (const auto& [program, lines] : launch.printed)
     printed.append(lines);
+  for (const Fault& fault : launch.faults)
+    faults->append(toPython(fault));
   try {
     if (failure)
       std::rethrow_exception(failure);
@@ -178,8 +183,8 @@ NB_MODULE(_native, module) {
       .def("set_library_call", setLibraryCall)
       .def("set_code", setCode)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
-           "unwritten"_a, "check"_a, "threads"_a, "printed"_a, "costs"_a = nb::none(),
-           "l2"_a = nb::none(), "residents"_a = nb::dict());
+           "unwritten"_a, "check"_a, "threads"_a, "printed"_a, "faults"_a.none(),
+           "costs"_a = nb::none(), "l2"_a = nb::none(), "residents"_a = nb::dict());
   bindSimt(module);
   bindTiming(module);
 }

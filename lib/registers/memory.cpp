@@ -92,9 +92,12 @@ private:
       frame.requireDefined(step, slot);
     int64_t alignment = frame.alignment;
     if (step.numbers[3] && start % (alignment * unit) != 0)
-      throw Fault{FaultKind::Misaligned, text(subject(), " UB from byte ", start / unit,
-                                              start % unit ? text(", bit ", start % unit) : "",
-                                              ", which is not a multiple of ", alignment)};
+      reportFault({FaultKind::Misaligned,
+                   text(subject(), " UB from byte ", start / unit,
+                        start % unit ? text(", bit ", start % unit) : "",
+                        ", which is not a multiple of ", alignment),
+                   {},
+                   &frame.siteOf(step)});
   }
 
   Frame& frame;

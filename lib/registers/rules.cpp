@@ -8,10 +8,12 @@
 namespace tilenpu::registers {
 namespace {
 
-[[noreturn]] void report(const Frame& frame, const Step& step) {
+void report(const Frame& frame, const Step& step) {
   const Site& site = frame.siteOf(step);
-  throw Fault{step.numbers[0] ? FaultKind::FlagMisuse : FaultKind::Misaligned,
-              text("'", site.name, "' ", site.text)};
+  reportFault({step.numbers[0] ? FaultKind::FlagMisuse : FaultKind::Misaligned,
+               text("'", site.name, "' ", site.text),
+               {},
+               &site});
 }
 
 /// Slots: two registers and a mask. Lanes that are uninitialised may differ.

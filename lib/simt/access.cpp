@@ -98,6 +98,8 @@ void Access::bind(int thread, int64_t address) {
     window.base = element.base - address;
     storage = core.launch->memory.regions[window.region].storage;
     storage = {storage.begin - window.shift, storage.end - window.shift};
+    if (!contains(storage, {address, address + bytes}) && clamped == address) // it has a stand-in
+      storage = {address, address + bytes};
   } else {
     Buffer& buffer = core.buffers[static_cast<int>(Space::UB)];
     window.base = space == kStack ? group.context->stacks : buffer.data();

@@ -245,7 +245,7 @@ void Group::reportUndefined(const Step& step, std::string message) const {
   if (const Site* origin = context->firstUndefinedRead)
     fault.notes.push_back(
         {origin, text("'", origin->name, "' was the first to read uninitialised data")});
-  throw fault;
+  reportFault(std::move(fault));
 }
 
 } // namespace tilenpu::simt

@@ -67,7 +67,7 @@ public:
   }
   /// Throws if inputs from `first` up to `end`, which are `what` of the step, are uninitialised.
   void requireDefined(const Step& step, int first, int end, const char* what) const;
-  [[noreturn]] void reportUndefined(const Step& step, std::string message) const;
+  void reportUndefined(const Step& step, std::string message) const;
 
   Context* context;
   State state;

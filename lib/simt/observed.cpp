@@ -70,9 +70,11 @@ void Access::requireAligned(const Piece& piece) const {
   if (((first | piece.stride) & (bytes - 1)) == 0)
     return;
   int lane = first & (bytes - 1) ? 0 : 1;
-  throw Fault{FaultKind::Misaligned,
-              text("'", step.site->name, "' ", verbFor(role), " ", bytes, " bytes in thread ",
-                   piece.thread + lane, " at an address that is not a multiple of ", bytes)};
+  reportFault({FaultKind::Misaligned,
+               text("'", step.site->name, "' ", verbFor(role), " ", bytes, " bytes in thread ",
+                    piece.thread + lane, " at an address that is not a multiple of ", bytes),
+               {},
+               step.site});
 }
 
 void Access::findRaces(const Piece& piece) {
@@ -103,18 +105,19 @@ void Access::findRace(const Piece& piece, int thread) {
     return;
   const char* earlierNoun = nounFor(earlier->site->operands[0].role);
   int64_t first = piece.address + offset;
-  throw Fault{FaultKind::Race,
-              text(nounFor(role), " after ", earlierNoun, " of bytes [", first, ", ", first + bytes,
-                   ") of ",
-                   space == Space::GM
-                       ? group.context->core.launch->memory.regions[window.region].name
-                       : "UB",
-                   ": '", step.site->name, "' in thread ", thread),
-              {{earlier->site, text("nothing orders it after the ", earlierNoun, " by '",
-                                    earlier->site->name, "' in thread ", earlier->thread)},
-               {nullptr, earlier->site == step.site
-                             ? "give each thread an element of its own, or use an atomic"
-                             : "order them with ascend_dpx.sync_threads between the two"}}};
+  reportFault(
+      {FaultKind::Race,
+       text(nounFor(role), " after ", earlierNoun, " of bytes [", first, ", ", first + bytes,
+            ") of ",
+            space == Space::GM ? group.context->core.launch->memory.regions[window.region].name
+                               : "UB",
+            ": '", step.site->name, "' in thread ", thread),
+       {{earlier->site, text("nothing orders it after the ", earlierNoun, " by '",
+                             earlier->site->name, "' in thread ", earlier->thread)},
+        {nullptr, earlier->site == step.site
+                      ? "give each thread an element of its own, or use an atomic"
+                      : "order them with ascend_dpx.sync_threads between the two"}},
+       step.site});
 }
 
 /// Sets up the checker's view of the window, which has just been bound for a thread's element.

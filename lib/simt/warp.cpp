@@ -199,8 +199,10 @@ void assertAll(Group& group, const Step& step) {
   Mask failed = group.active.without(group.in(step, 0).whereTrue(group.active));
   const std::string& message = step.site->text;
   if (!failed.empty())
-    throw Fault{FaultKind::Assertion,
-                text(message.empty() ? "the condition is false" : message, " in ", failed.name())};
+    reportFault({FaultKind::Assertion,
+                 text(message.empty() ? "the condition is false" : message, " in ", failed.name()),
+                 {},
+                 step.site});
 }
 
 } // namespace tilenpu::simt

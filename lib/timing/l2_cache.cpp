@@ -43,6 +43,9 @@ int64_t L2Cache::use(Address first, int64_t bytes, bool writes) {
   Stamp* all = stampsOf(first >> kArrayShift);
   Stamp* sector = all + static_cast<uint64_t>(offset) / kSectorBytes;
   Stamp* end = all + static_cast<uint64_t>(offset + bytes + kSectorBytes - 1) / kSectorBytes;
+  // A launch that goes on past its faults may reach any distance beyond an array.
+  end = std::min(end, all + sectorsOf(*arrays[first >> kArrayShift]));
+  sector = std::min(sector, end);
   int64_t* counts = population.data();
   Stamp now = population.size() - 2;
   while (sector != end) {

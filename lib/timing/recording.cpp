@@ -93,7 +93,8 @@ Estimate Recording::finish() {
 }
 
 Address Recording::addressOf(int64_t region, int64_t byte) const {
-  return regionAddresses[region] + std::max(byte, launch.memory.regions[region].storage.begin);
+  Range storage = launch.memory.regions[region].storage;
+  return regionAddresses[region] + std::clamp(byte, storage.begin, storage.end);
 }
 
 int64_t Recording::enterGridMeeting(Signal signal, bool arrives) {

@@ -170,6 +170,7 @@ class Kernel:
         check: bool,
         threads: int,
         printed: list[str],
+        faults: list[_Fault] | None,
         costs: Costs | None = None,
         l2: L2Cache | None = None,
         residents: dict[int, Resident] = ...,

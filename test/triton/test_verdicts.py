@@ -1,6 +1,12 @@
 """The checker's verdict on a kernel is the same in every compile mode."""
 
+import os
 import resource
+import subprocess
+import sys
+from ctypes import POINTER, c_float
+from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -10,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import tilenpu
 
+RACE = Path(__file__).parents[1] / "simulator/Inputs/race.mlir"
 MODES = [
     ("Ascend910B1", "simd"),
     ("Ascend950", "simd"),
@@ -68,3 +75,75 @@ def test_polling_takes_no_memory_and_forgets_no_order():
     assert peak() - before < 100 << 10
     with pytest.raises(tilenpu.DeviceError, match="race"):
         run(3000, 0)
+
+
+@triton.jit
+def careless(x, y, z, n):
+    i = tl.arange(0, 16)
+    tile = tl.load(x + i - 2)
+    tl.store(y + tl.program_id(0) * 16 + i, tile + tl.load(x + n + 100000))
+    tl.device_assert(n < 3, "too long")
+    tl.store(z + i, tile + tl.program_id(0))
+
+
+def careless_arguments():
+    whole = np.full(64, 9, np.float32)
+    y = np.ctypeslib.as_array(whole.ctypes.data_as(POINTER(c_float)), (40,))  # a storage of its own
+    return whole, [np.arange(1, 13, dtype=np.float32), y, np.zeros(16, np.float32), 12]
+
+
+def by_line(faults):
+    return sorted(
+        {(fault.kind, fault.line - careless.fn.__code__.co_firstlineno) for fault in faults}
+    )
+
+
+@pytest.mark.parametrize("mode", MODES, ids="-".join)
+def test_every_distinct_fault_is_collected_and_the_launch_goes_on(mode):
+    whole, args = careless_arguments()
+    with tilenpu.device(mode[0], check="all", timing=True) as device:
+        for _ in range(2):
+            careless[(3,)](*map(tilenpu.asarray, args[:3]), 12, compile_mode=mode[1])
+    assert [fault.kind for fault in device.faults].count("race") == 1
+    assert by_line(device.faults) == [
+        ("assertion", 5),
+        ("out-of-bounds", 3),
+        ("out-of-bounds", 4),
+        ("race", 6),
+    ]
+    assert_array_equal(whole, [*([0, 0, *range(1, 13), 0, 0] * 3)[:40], *[9] * 24])
+
+
+def test_suppressed_faults_are_passed_over(tmp_path, monkeypatch):
+    file = tmp_path / "known"
+    monkeypatch.setenv("TILENPU_SUPPRESSIONS", str(file))
+    first = careless.fn.__code__.co_firstlineno
+    known = f"out-of-bounds care*  # harmless\n\n* triton/test_verdicts.py:{first + 5}\n"
+    file.write_text(known)
+    with pytest.raises(tilenpu.DeviceError, match="race"):
+        launch(MODES[0], careless, 3, *careless_arguments()[1])
+    file.write_text(known + "race test_verdicts.py")
+    launch(MODES[0], careless, 3, *careless_arguments()[1])
+    file.write_text(known + "races careless")
+    with pytest.raises(tilenpu.Error, match="known:4:1: error: a suppression is"):
+        launch(MODES[0], careless, 3, *careless_arguments()[1])
+
+
+def test_pytest_gathers_the_faults_of_its_workers(tmp_path):
+    (tmp_path / "test_suite.py").write_text(
+        "import numpy, pathlib, tilenpu\n"
+        "def test_it():\n"
+        f"    program = tilenpu.load(pathlib.Path({str(RACE)!r}))\n"
+        "    program.launch(1, *numpy.zeros((2, 64), 'f'))\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "--numprocesses=1"],
+        env=os.environ | {"TILENPU_CHECK": "all", "TILENPU_REPORT": "faults.xml"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "1 passed" in done.stdout) == (1, True), done.stdout
+    assert "the checker found 1 distinct fault" in done.stdout
+    [case] = ElementTree.parse(tmp_path / "faults.xml").iter("testcase")
+    assert (case.get("file"), case.find("failure").get("type")) == (str(RACE), "race")

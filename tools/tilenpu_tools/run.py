@@ -76,7 +76,20 @@ def _parser() -> Parser:
         "--print", type=_integers, metavar="I,...", help="the arrays to print (default: all)"
     )
     add_target_flag(parser)
-    parser.add_switch("--check", help="find races, uninitialised data and misuse of flags")
+    parser.add_switch(
+        "--check",
+        takes_text=True,
+        help="find races, uninitialised data and misuse of flags; --check=all goes on after each",
+    )
+    parser.add_argument(
+        "--suppressions", type=Path, metavar="FILE", help="the faults to pass over; implies --check"
+    )
+    parser.add_argument(
+        "--report",
+        type=Path,
+        metavar="OUT",
+        help="write the faults as JUnit (.xml) or SARIF (.sarif); implies --check=all",
+    )
     parser.add_switch(
         "--trap",
         takes_text=True,
@@ -135,8 +148,12 @@ def main(words: list[str]) -> int:
     # Through the environment, so that a script's threads and subprocesses follow them too.
     if flags.target is not None:
         os.environ["TILENPU_TARGET"] = Target.of(flags.target).spelling
-    if flags.check:
-        os.environ["TILENPU_CHECK"] = "1"
+    if flags.check not in (False, True, "all"):
+        raise Error(f"--check takes true, false or all, not '{flags.check}'")
+    if flags.check or flags.report or flags.suppressions:
+        os.environ["TILENPU_CHECK"] = "all" if flags.report or flags.check == "all" else "1"
+    if flags.suppressions:
+        os.environ["TILENPU_SUPPRESSIONS"] = str(flags.suppressions.absolute())
     if flags.trap:
         if flags.trap not in (True, "nan"):
             raise Error(f"--trap takes true, false or nan, not '{flags.trap}'")
@@ -155,9 +172,27 @@ def main(words: list[str]) -> int:
     Options.parse({})  # refuses a wrong one before a script starts
     arguments = flags.arguments + words[end + 1 :]
     run = _run_script if flags.file.lower().endswith(".py") else _run_kernel
-    with _profiling(flags), _watching_passes(flags):
+    with _collecting_faults(flags), _profiling(flags), _watching_passes(flags):
         run(flags, arguments)
     return 0
+
+
+@contextmanager
+def _collecting_faults(flags: argparse.Namespace) -> Iterator[None]:
+    if os.environ.get("TILENPU_CHECK") != "all":
+        yield
+        return
+    from tilenpu._simulator import fault_reports, faults
+
+    if report := flags.report and flags.report.absolute():
+        fault_reports.require_writable(report)
+    try:
+        yield
+    finally:
+        if report:
+            fault_reports.save_report(report, faults.of_process)
+    if faults.of_process:
+        raise Error(fault_reports.summary(faults.of_process))
 
 
 @contextmanager

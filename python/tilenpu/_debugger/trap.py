@@ -91,6 +91,7 @@ class Trap:
             for program, events in recorder.record(call, some):
                 for origin, store in Causes(flow).of_stores(events, with_infinities):
                     error = _error(origin, store, program, with_infinities)
+                    error.kernel = call.program._executable.name
                     if origin.op != "tt.load":
                         raise error
                     loaded = loaded or error  # perhaps from another program's store

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from tilenpu._support.errors import Error
+from tilenpu._simulator import faults
+from tilenpu._support.errors import DeviceError, Error
 from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from tilenpu._simulator.l2 import L2
 
 LIBRARIES = ("builtin", "vendor")
+_CHECKS: dict[str, bool | str] = {"1": True, "all": "all"}
 _TRAPS: dict[str, bool | str] = {"": False, "0": False, "1": True, "nan": "nan"}
 
 
@@ -98,17 +100,25 @@ os.register_at_fork(
 class Device:
     chosen: Target | None
     """None runs each program on the chip that it was compiled for."""
-    check: bool
+    check: bool | str
     timing: bool
     launches: list[Launch] = field(default_factory=list)
     library: str = "builtin"
     trap: bool | str = False
+    faults: list[DeviceError] = field(default_factory=list)
+    """With `check="all"`, the distinct ones of its launches."""
     _l2: dict[Target, L2] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def target(self) -> Target:
         """The chip to compile for."""
         return self.chosen or DEFAULT_TARGET
+
+    def save_faults(self, path: str | os.PathLike[str]) -> None:
+        """Writes them as JUnit if the path ends in .xml, or as SARIF if in .sarif."""
+        from tilenpu._simulator.fault_reports import save_report
+
+        save_report(path, self.faults)
 
     def _l2_of(self, target: Target) -> L2:
         from tilenpu._simulator.l2 import L2
@@ -123,7 +133,7 @@ _shared_l2: list[dict[Target, L2]] = []
 @contextmanager
 def device(
     target: TargetLike | None = None,
-    check: bool = False,
+    check: bool | str = False,
     timing: bool = False,
     library: str | None = None,
     trap: bool | str | None = None,
@@ -131,7 +141,8 @@ def device(
     """Runs this thread's launches on `target`, and lists them in `.launches`.
 
     With `check`, a race, a use of uninitialised data, a misaligned operand or a misused flag
-    raises DeviceError. With `timing`, each launch has an estimate of its time on the chip, and
+    raises DeviceError; with "all", it is listed in `.faults` and the launch goes on if it can.
+    With `timing`, each launch has an estimate of its time on the chip, and
     finds in L2 what the launches before it left there.
     `library` says what executes the ops: "builtin", or "vendor" for the vendor's device library.
     With `trap`, a Triton kernel that stores a NaN or an infinity raises DeviceError at the op that
@@ -155,10 +166,11 @@ def current_device() -> Device:
         return entered
     implied = _open(
         None,
-        os.environ.get("TILENPU_CHECK") == "1",
+        _CHECKS.get(os.environ.get("TILENPU_CHECK", ""), False),
         os.environ.get("TILENPU_TIMING") == "1",
         current_library(),
     )
+    implied.faults = faults.of_process
     if _shared_l2:
         implied._l2 = _shared_l2[-1]
     return implied
@@ -209,11 +221,16 @@ def current_target() -> Target:
     return (_current.get() or _open(None, False, False)).target
 
 
-def _open(target: TargetLike | None, check: bool, timing: bool, library: str = "builtin") -> Device:
+def _open(
+    target: TargetLike | None, check: bool | str, timing: bool, library: str = "builtin"
+) -> Device:
     if library not in LIBRARIES:
         raise Error(f"there is no library {library!r}: choose 'builtin' or 'vendor'")
     if target is None:
         target = os.environ.get("TILENPU_TARGET") or None
     return Device(
-        None if target is None else Target.of(target), bool(check), bool(timing), library=library
+        None if target is None else Target.of(target),
+        check if check == "all" else bool(check),
+        bool(timing),
+        library=library,
     )

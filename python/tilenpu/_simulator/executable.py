@@ -17,7 +17,7 @@ import tilenpu_dialects
 from tilenpu import _native
 from tilenpu._hivm.legality import unlowerable_forms
 from tilenpu._native import RegionKind
-from tilenpu._simulator import memory, unwritten, vendor
+from tilenpu._simulator import faults, memory, unwritten, vendor
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
 from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
@@ -25,7 +25,7 @@ from tilenpu._simulator.lowering import lower
 from tilenpu._simulator.origins import count_launch
 from tilenpu._simulator.written import arrays_only_read
 from tilenpu._support.diagnostics import Diagnostic, Trace, trace_of
-from tilenpu._support.errors import ArgumentError, DeviceError, UnsupportedError
+from tilenpu._support.errors import ArgumentError, DeviceError, FaultKind, UnsupportedError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
@@ -208,6 +208,10 @@ class Executable:
         self, target: Target, launch: Launch, bound: Bound, check: bool, timed: Timed | None
     ) -> _native.Estimate | None:
         printed: list[str] = []
+        device = current_device() if check else None
+        suppressions = faults.current_suppressions() if check else ()
+        collects = device is not None and device.check == "all"
+        passed: list[Any] | None = [] if collects or suppressions else None
         try:
             outcome = self._kernel.launch(
                 _chip(target),
@@ -219,16 +223,43 @@ class Executable:
                 check,
                 _host_threads() if launch.blocks > 1 else 1,
                 printed,
+                passed,
                 *(timed or ()),
             )
         finally:
             if printed:
                 print("".join(printed), end="", file=sys.stdout, flush=True)
+        if passed is None:
+            if isinstance(outcome, tuple):
+                raise self._error(*outcome)
+            return outcome
+        errors = [self._error(*each) for each in passed]
+        errors = [e for e in errors if not any(each.covers(e) for each in suppressions)]
+        last = [self._error(*outcome)] if isinstance(outcome, tuple) else []
+        if device and collects:
+            for error in faults.add_distinct(device.faults, errors):
+                if device.faults is faults.of_process:  # which nobody may ever look at
+                    print(error, file=sys.stderr, flush=True)
+            faults.add_distinct(device.faults, last)
+        elif errors:
+            raise errors[0]
         if isinstance(outcome, tuple):
-            kind, message, site, core, block, notes = outcome
-            attached = tuple(Diagnostic("note", text, self._trace(at)) for at, text in notes)
-            raise DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
+            raise last[0]
         return outcome
+
+    def _error(
+        self,
+        kind: FaultKind,
+        message: str,
+        site: int | None,
+        core: str,
+        block: int,
+        notes: list[tuple[int | None, str]],
+    ) -> DeviceError:
+        attached = tuple(Diagnostic("note", text, self._trace(at)) for at, text in notes)
+        error = DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
+        error.kernel = self.name
+        return error
 
     def _profile(
         self,

@@ -79,6 +79,8 @@ class DeviceError(Error):
     `kind` says what. `core` (such as "AIV 3") and `block` say who, when a single core did it.
     """
 
+    kernel: str | None = None
+
     def __init__(
         self,
         kind: FaultKind,
