@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tilenpu.ops._checks import CUBE_TYPES
-from tilenpu.ops._products import multiply_into
+from tilenpu.ops._products import _grouped_along_k, grouped_matmul, multiply_into
 
 aten = torch.ops.aten
 
@@ -25,10 +25,37 @@ def _added_product(
     return multiply_into(out, a, b, bias, **factors)
 
 
+def _grouped_product(
+    a: Tensor, b: Tensor, offs: Tensor | None = None, bias: None = None, out_dtype: Any = None
+) -> Any:
+    has_padded_rows = b.shape[-1] * b.itemsize % 16
+    if a.dtype not in CUBE_TYPES or out_dtype not in (None, a.dtype) or has_padded_rows:
+        return NotImplemented
+    if a.dim() == b.dim() == 3:
+        return _product(a, b)
+    if a.dim() == 3 or bias is not None:
+        return NotImplemented
+    return grouped_matmul(a, b, offs) if b.dim() == 3 else _grouped_along_k(a, b, offs)
+
+
+def _gradients_of_experts(a: Tensor, b: Tensor, ends: Tensor, gradient: Tensor) -> Any:
+    """Each is laid out like its tensor."""
+    is_transposed = b.stride(1) == 1 < b.stride(2)
+    of_b = _grouped_along_k(*((gradient.mT, a) if is_transposed else (a.mT, gradient)), ends)
+    return grouped_matmul(gradient, b.mT, ends), of_b.mT if is_transposed else of_b
+
+
+OF_OTHER_LIBRARIES: dict[str, Callable[..., Any]] = {
+    "transformers::grouped_mm_fallback": grouped_matmul,
+    "transformers::grouped_mm_fallback_backward": _gradients_of_experts,
+}
+"""By name, since they may not be installed. Their own code would multiply on the host."""
+
 KERNELS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((aten.mm.default, aten.mm.out, aten.bmm.default, aten.bmm.out), _product),
     **dict.fromkeys((aten.addmm.default, aten.addmm.out), _added_product),
     **dict.fromkeys((aten.baddbmm.default, aten.baddbmm.out), _added_product),
+    aten._grouped_mm.default: _grouped_product,
 }
 """Each takes its op's arguments and gives its results, with the strides that they have on a CPU.
 

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilenpu._adapters.torch.settings import Settings
 from tilenpu._simulator import current_origin, launches_so_far, set_origin
-from tilenpu.ops._aten import KERNELS
+from tilenpu.ops._aten import KERNELS, OF_OTHER_LIBRARIES
 
 aten = torch.ops.aten
 
@@ -48,7 +48,8 @@ class ExternalCalls(TorchDispatchMode):
             or (origin is not None and origin.op in _SEEDS)
         ):
             return op(*args, **kwargs)
-        if op in KERNELS and (result := KERNELS[op](*args, **kwargs)) is not NotImplemented:
+        kernel = KERNELS.get(op) or OF_OTHER_LIBRARIES.get(op.name())
+        if kernel and (result := kernel(*args, **kwargs)) is not NotImplemented:
             return result
         from tilenpu._adapters.torch import lone_ops
 
