@@ -33,7 +33,8 @@ void StandIns::settle() {
     if (!writes(each.operand.role))
       continue;
     forEachRunInside(each.operand, each.storage, [&](Range run) {
-      std::memcpy(each.host + run.begin, each.operand.base + (run.begin - each.operand.address), run.size());
+      std::memcpy(each.host + run.begin, each.operand.base + (run.begin - each.operand.address),
+                  run.size());
     });
   }
   inUse.clear();

@@ -52,10 +52,14 @@ OF_OTHER_LIBRARIES: dict[str, Callable[..., Any]] = {
 """By name, since they may not be installed. Their own code would multiply on the host."""
 
 KERNELS: dict[Any, Callable[..., Any]] = {
-    **dict.fromkeys((aten.mm.default, aten.mm.out, aten.bmm.default, aten.bmm.out), _product),
-    **dict.fromkeys((aten.addmm.default, aten.addmm.out), _added_product),
-    **dict.fromkeys((aten.baddbmm.default, aten.baddbmm.out), _added_product),
-    aten._grouped_mm.default: _grouped_product,
+    op: kernel
+    for kernel, ops in (
+        (_product, (aten.mm.default, aten.mm.out, aten.bmm.default, aten.bmm.out)),
+        (_added_product, (aten.addmm.default, aten.addmm.out)),
+        (_added_product, (aten.baddbmm.default, aten.baddbmm.out)),
+        (_grouped_product, (aten._grouped_mm.default,)),
+    )
+    for op in ops
 }
 """Each takes its op's arguments and gives its results, with the strides that they have on a CPU.
 

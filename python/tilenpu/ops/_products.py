@@ -27,7 +27,7 @@ def _tiles(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> d
     def of_tile(columns: int) -> float:
         # A core loads about 50 bytes a cycle while all do, and multiplies 8,192 bytes of pairs.
         step = like.itemsize * max((rows + columns) / 50, rows * columns * like.itemsize / 16384)
-        return k * step + _STEP_CYCLES
+        return float(k * step + _STEP_CYCLES)
 
     def cycles(columns: int) -> float:
         turns = cdiv(batch * cdiv(m, rows) * sum(cdiv(n, columns) for n in widths), cores)

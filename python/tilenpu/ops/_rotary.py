@@ -7,6 +7,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from tilenpu._simulator import current_target
+from tilenpu.ops._chains import launch_in_chain, run_chain
 from tilenpu.ops._checks import CUBE_TYPES, require, require_type
 from tilenpu.ops._kernels import rotary as kernels
 from tilenpu.ops._launch import launch
@@ -25,8 +26,10 @@ def rotate(
 ) -> list[Tensor]:
     """Of one tensor, or of two that differ only in their number of heads."""
     results: list[Tensor] = _results(xs, cos, sin)
-    cos, sin = (_four_axes(each.contiguous()) for each in (cos, sin))
-    sources = [_four_axes(x if x.stride(-1) == 1 else x.contiguous()) for x in xs]
+    if cos.stride() != sin.stride() or any(each.stride(-1) != 1 for each in (*xs, cos)):
+        run_chain()
+        xs, cos, sin = [x.contiguous() for x in xs], cos.contiguous(), sin.contiguous()
+    *sources, cos, sin = map(_four_axes, (*xs, cos, sin))
     first, last = sources[0], sources[-1]
 
     def is_like_heads(k: int) -> tuple[Any, ...]:
@@ -49,14 +52,16 @@ def rotate(
         *leading, of_head, _ = x.permute(order).stride()
         return *leading, None if of_head == features else of_head
 
-    launch(
-        kernels.rotate,
-        (outer, cdiv(length, positions), 1 if is_shared else count) if first.numel() else (0,),
+    grid = (outer, cdiv(length, positions), 1 if is_shared else count) if first.numel() else (0,)
+    arguments = (
         *(tuple(sources), outs := tuple(map(_four_axes, results))),
         tuple(x.shape[head] for x in sources),
         *(tuple(map(strides, sources)), tuple(map(strides, outs))),
         *(cos, sin, strides(cos.expand(first.shape)), length),
         *(features, interleaved, back, is_shared, positions, tuple(heads), columns),
+    )
+    launch_in_chain(
+        kernels.rotate, grid, arguments, lambda: launch(kernels.rotate, grid, *arguments)
     )
     return results
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from torch import fx
+from torch import Tensor, fx
 from torch._functorch import config as autograd_config
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
@@ -17,7 +17,11 @@ from tilenpu._adapters.torch.inductor.choices import CONFIG
 from tilenpu._adapters.torch.inductor.decompositions import decompositions
 from tilenpu._adapters.torch.inductor.external import ExternalCalls
 from tilenpu._adapters.torch.settings import Settings
+from tilenpu.ops._chains import chaining
 from tilenpu.ops._launch import compiling_with, on_simulator
+
+_LARGE_MODEL = 16 << 20
+"""Bytes of inputs from which fewer launches are worth a longer compilation."""
 
 
 def compile_graph(graph: fx.GraphModule, example_inputs: Sequence[Any], settings: Settings) -> Any:
@@ -37,8 +41,16 @@ def _compile_aten(
     if call is None:  # the graph does nothing
         return compiled
 
+    sizes = (each.numel() * each.itemsize for each in inputs if isinstance(each, Tensor))
+    is_large = sum(size for size in sizes if isinstance(size, int)) >= _LARGE_MODEL
+
     def run(arguments: list[Any]) -> Any:
-        with compiling_with(settings.keywords), on_simulator(), ExternalCalls(settings):
+        with (
+            compiling_with(settings.keywords),
+            on_simulator(),
+            ExternalCalls(settings),
+            chaining(is_large),
+        ):
             return call(arguments)
 
     compiled.current_callable = on_their_devices(run)

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tilenpu._adapters.torch.settings import Settings
 from tilenpu._simulator import current_origin, launches_so_far, set_origin
 from tilenpu.ops._aten import KERNELS, OF_OTHER_LIBRARIES
+from tilenpu.ops._chains import chaining
 
 aten = torch.ops.aten
 
@@ -40,10 +41,15 @@ class ExternalCalls(TorchDispatchMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        kwargs, origin = kwargs or {}, current_origin()
+        if op.is_view or op.name() == "tilenpu::rotary":  # which may join a chain
+            return op(*args, **(kwargs or {}))
+        with chaining(False):
+            return self._run(op, args, kwargs or {})
+
+    def _run(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        origin = current_origin()
         if (
-            op.is_view
-            or op.overloadpacket in _WITHOUT_WORK
+            op.overloadpacket in _WITHOUT_WORK
             or op.namespace in ("tilenpu", "inductor", "profiler")
             or (origin is not None and origin.op in _SEEDS)
         ):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import triton as triton_package
@@ -19,6 +19,7 @@ from tilenpu._adapters.torch.inductor import helpers
 from tilenpu._adapters.torch.inductor.choices import blocks_for
 from tilenpu._runtime.program import Program
 from tilenpu._simulator import Origin, current_target, set_origin
+from tilenpu.ops._chains import launch_in_chain
 from tilenpu.ops._launch import current_options
 
 _DECORATOR = re.compile(r"^(?=@triton_heuristics\.)", re.MULTILINE)
@@ -73,10 +74,10 @@ class _Kernel:
     def run(self, *args: Any, stream: object) -> None:
         key = current_target().spelling, repr(current_options())
         if key not in self._launchers:
-            self._launchers[key] = self._compile()
+            self._launchers[key] = self._launcher()
         self._launchers[key](*args)
 
-    def _compile(self) -> Callable[..., None]:
+    def _launcher(self) -> Callable[..., None]:
         config, given = self._config, current_options()
         # Inductor's own assertions are what checks indices.
         options = {"debug": True, "sanitize_overflow": False}
@@ -89,21 +90,41 @@ class _Kernel:
         constants = self._constants | {k: v for k, v in config.items() if k in self._signature}
         signature = self._signature | dict.fromkeys(constants, "constexpr")
         source = ASTSource(self._function, signature, constants)
-        compiled = triton_package.compile(source, options={**options, **given})
-        program = Program.from_bytes(compiled.kernel, compiled.name)
         grid = GridExpr.from_meta(dict(self._meta), config)
         names = [*passed, *self._meta.get("extra_launcher_args", ())]
         arguments = [name for name in passed if name not in constants]
         code = [
-            f"def launch({', '.join(names)}):",
+            f"def bind({', '.join(names)}):",
             *grid.prefix,
-            f"if all(grid := ({grid.x_grid}, {grid.y_grid}, {grid.z_grid})): "
-            f"tilenpu_program.launch(grid, {', '.join(arguments)})",
+            f"return ({grid.x_grid}, {grid.y_grid}, {grid.z_grid}), locals()",
         ]
-        scope: dict[str, Any] = {"tilenpu_program": program}
+        scope: dict[str, Any] = {}
         exec("\n    ".join(code), scope)
-        launcher: Callable[..., None] = scope["launch"]
-        return launcher
+
+        @cache
+        def program() -> Program:
+            compiled = triton_package.compile(source, options={**options, **given})
+            return Program.from_bytes(compiled.kernel, compiled.name)
+
+        # A length that grows would soon end the chain, and each part would be compiled anew.
+        is_fixed = self._sizes is not None and self._has_fixed_sizes()
+
+        def launch(*args: Any) -> None:
+            grid, values = scope["bind"](*args)
+
+            def alone() -> None:
+                if all(grid):
+                    program().launch(grid, *map(values.get, arguments))
+
+            every = [constants.get(name, values.get(name)) for name in self._signature]
+            launch_in_chain(self._function, grid if is_fixed else (0,), every, alone)
+
+        return launch
+
+    def _has_fixed_sizes(self) -> bool:
+        fixed = [f"{axis}numel" for axis, _ in _FIXED_LENGTH.findall(self._function.src)]
+        kinds = {kind for name, kind in self._signature.items() if name not in fixed}
+        return all(kind == "constexpr" or kind.startswith("*") for kind in kinds)
 
 
 def _decorator(**keywords: Any) -> Callable[[Any], _Kernel]:

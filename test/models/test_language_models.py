@@ -1,0 +1,66 @@
+"""What makes a language model's layer take few launches, against eager PyTorch."""
+
+import pytest
+import torch
+
+import tilenpu
+
+
+def check(function, *inputs, target="Ascend910B1"):
+    """Compares the results and the changed inputs, and returns the launches."""
+    copies = [each.clone() for each in inputs]
+    torch.compiler.reset()
+    with tilenpu.device(target, check=True) as device:
+        results = torch.compile(function, backend="tilenpu", fullgraph=True)(*inputs)
+    expected = function(*copies), copies
+    torch.testing.assert_close((results, list(inputs)), expected, atol=1e-4, rtol=1e-4)
+    return device.launches
+
+
+def rotate(x, cos, sin):
+    first, second = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
+    return x * cos + torch.cat((-second, first), -1) * sin
+
+
+@pytest.mark.parametrize(("length", "features"), [(70, 32), (1, 48)])
+def test_queries_and_keys_rotate_in_one_launch(length, features):
+    def both(packed, angles):
+        q, k = (each.transpose(1, 2) for each in packed.split([6, 2], 2))
+        cos, sin = angles[None, None, :, :features], angles[None, None, :, features:]
+        return rotate(q, cos, sin), rotate(k, cos, sin)
+
+    launches = check(both, torch.randn(2, length, 8, features), torch.randn(length, 2 * features))
+    assert [launch.name for launch in launches] == ["rotate"]
+
+
+def test_a_rotation_of_a_rotation():
+    def twice(x, cos, sin):
+        return rotate(rotate(x, cos, sin), cos, sin)
+
+    assert len(check(twice, *torch.randn(3, 5, 16))) == 2
+
+
+@pytest.mark.parametrize("target", ["Ascend910B1", "Ascend950"])
+def test_small_kernels_of_a_large_model_share_a_launch(target):
+    def step(table, cache, place, x):
+        row = table[place] + x.softmax(-1).sum(0)
+        cache[place % 4] = rotate(row, row.cos(), row.sin())
+        return cache.sum(1) / cache.amax()
+
+    inputs = torch.randn(2**17, 32), torch.randn(4, 32), torch.tensor([77]), torch.randn(3, 32)
+    [launch] = check(step, *inputs, target=target)
+    assert launch.name.endswith("_more")
+
+
+def test_grouped_products_and_their_gradients():
+    def experts(x, weights, ends):
+        return torch._grouped_mm(x, weights.mT, ends)
+
+    ends = torch.tensor([8, 8, 32, 40], dtype=torch.int32)
+    inputs = [torch.randint(-2, 3, shape).bfloat16() for shape in [(40, 16), (4, 24, 16)]]
+    outcomes = []
+    for function in (experts, torch.compile(experts, backend="tilenpu", fullgraph=True)):
+        x, weights = (each.clone().requires_grad_() for each in inputs)
+        (y := function(x, weights, ends)).backward(torch.ones_like(y))
+        outcomes.append((y, x.grad, weights.grad))
+    torch.testing.assert_close(*outcomes, rtol=0, atol=0)
