@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilenpu import _ir
+from tilenpu._builders.carried import pass_on, with_more_results
 from tilenpu._builders.elements import load, store
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.dtypes import dtype_of
@@ -118,31 +119,12 @@ class _Writer:
         return self._write_segment(probes, count)
 
     def _carry_through(self, old: ir.OpView, count: ir.Value) -> ir.Value:
-        name = _ir.name_of(old)
-        with _ir.before(old):
-            new = ir.Operation.create(
-                name,
-                [*old.results.types, count.type],
-                [*old.operands, *([] if name == "scf.if" else [count])],
-                dict(old.attributes.items()),
-                regions=len(old.regions),
-            )
-            for source, target in zip(old.regions, new.regions, strict=True):
-                if len(source.blocks):
-                    source.blocks[0].append_to(target)
-                else:
-                    with ir.InsertionPoint(target.blocks.append()):
-                        ir.Operation.create("scf.yield")
+        is_branch = _ir.name_of(old) == "scf.if"
+        new = with_more_results(old, [] if is_branch else [count], [count.type])
         for block in _ir.blocks_of(new):
-            first = count if name == "scf.if" else block.add_argument(count.type, old.location)
-            last = self._write_block(block, first)
-            end = block.operations[len(block.operations) - 1]
-            with _ir.before(end):
-                _ir.recreate(end, [*end.operands, last], [])
-            erase(end)
-        *results, final = new.results
-        _ir.replace(old, results)
-        return final
+            first = count if is_branch else block.add_argument(count.type, new.location)
+            pass_on(block, [self._write_block(block, first)])
+        return new.results[len(new.results) - 1]
 
     def _write_segment(self, probes: list[ir.OpView], count: ir.Value) -> ir.Value:
         if not probes:

@@ -18,25 +18,28 @@ __all__ = [
     "PIPE",
     "SYNC_IN_VF",
     "compile_hint",
+    "custom",
     "debug_barrier",
     "multibuffer",
     "parallel",
     "scope",
+    "sub_vec_id",
+    "sub_vec_num",
     "sync_block_all",
     "sync_block_set",
     "sync_block_wait",
 ]
 
 
-def _enum(name: str, members: str) -> Any:
+def enum(name: str, members: str) -> Any:
     """Kernels may name a global class only if it comes from Triton's language."""
     return Enum(name, members, module="triton.language.extra.cann.extension")
 
 
-CORE = _enum("CORE", "VECTOR CUBE CUBE_OR_VECTOR CUBE_AND_VECTOR")
-MODE = _enum("MODE", "SIMD SIMT MIX")
-PIPE = _enum("PIPE", "PIPE_S PIPE_V PIPE_M PIPE_MTE1 PIPE_MTE2 PIPE_MTE3 PIPE_ALL PIPE_FIX")
-SYNC_IN_VF = _enum(
+CORE = enum("CORE", "VECTOR CUBE CUBE_OR_VECTOR CUBE_AND_VECTOR")
+MODE = enum("MODE", "SIMD SIMT MIX")
+PIPE = enum("PIPE", "PIPE_S PIPE_V PIPE_M PIPE_MTE1 PIPE_MTE2 PIPE_MTE3 PIPE_ALL PIPE_FIX")
+SYNC_IN_VF = enum(
     "SYNC_IN_VF",
     "VV_ALL VST_VLD VLD_VST VST_VST VS_ALL VST_LD VLD_ST VST_ST SV_ALL ST_VLD LD_VST ST_VST",
 )
@@ -68,6 +71,28 @@ class scope:
 
     def __exit__(self, *exception: object) -> None:
         pass
+
+
+VECTOR_CORES = 2
+"""Of each cube core."""
+
+
+def vector_core(semantic: Any, divides: bool) -> tl.tensor:
+    """Its number. That is 0 unless something in the kernel `divides` the work between the cores."""
+    builder = semantic.builder
+    operand, result = builder.get_int64(int(divides)), builder.get_int64_ty()
+    call = "", "", "__tilenpu_sub_vector_id", [operand], result, not divides
+    return tl.tensor(builder.create_extern_elementwise(*call), tl.int64)
+
+
+@builtin
+def sub_vec_id(_semantic: Any = None) -> tl.tensor:
+    return vector_core(_semantic, divides=True)
+
+
+@builtin
+def sub_vec_num(_semantic: Any = None) -> tl.constexpr:
+    return tl.constexpr(VECTOR_CORES)
 
 
 @builtin
@@ -125,20 +150,8 @@ def _require(name: str, value: Any, allowed: tuple[Any, ...] | range) -> None:
         raise ValueError(f"{name} must be one of {list(allowed)}, not {plain(value)!r}")
 
 
-def _refusal(name: str, reason: str) -> Any:
-    @builtin
-    def refuse(*args: Any, _semantic: Any = None, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(f"extension.{name} is not supported: {reason}")
-
-    return refuse
-
-
-REFUSED = {
-    name: _refusal(name, reason)
-    for names, reason in {
-        "sub_vec_id sub_vec_num": "tilenpu divides a program between the vector cores itself",
-        "copy copy_from_ub_to_l1 fixpipe": "tilenpu manages on-chip buffers itself",
-        "custom": "a custom op is machine code for the real chip",
-    }.items()
-    for name in names.split()
-}
+@builtin
+def custom(*args: Any, _semantic: Any = None, **kwargs: Any) -> NoReturn:
+    raise NotImplementedError(
+        "extension.custom is not supported: it is machine code for the real chip"
+    )

@@ -10,6 +10,7 @@ from tilenpu._adapters.patches import patch
 from tilenpu._targets import target_named
 from tilenpu.compat import (
     _backend,
+    _buffers,
     _core_extensions,
     _language,
     _libdevice,
@@ -137,10 +138,13 @@ def _provide_triton_modules() -> None:
         **exports(_core_extensions),
         **exports(_memory_extensions),
         **exports(_tile_extensions),
-        **_core_extensions.REFUSED,
+        **_buffers.EXTENSION,
         **{name: _libdevice.FUNCTIONS[name] for name in ("atan2", "finitef", "isfinited")},
     )
     provide("triton.language.extra.cann.libdevice", **_libdevice.FUNCTIONS, flip=extension.flip)
+    provide("triton.extension")
+    provide("triton.extension.buffer")
+    provide("triton.extension.buffer.language", **_buffers.LANGUAGE)
     for name in _OLDER_SPELLINGS.split():
         patch(f"triton.language:{name}", getattr(extension, name))
     # `libentry` only caches the lookup of a compiled kernel.

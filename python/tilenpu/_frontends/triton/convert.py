@@ -12,6 +12,7 @@ from tilenpu._frontends.triton.pointers import LowerPointers
 from tilenpu._frontends.triton.returns import LiftReturns
 from tilenpu._frontends.triton.spare_lanes import KeepUnitModuli, MaskSpareLanes
 from tilenpu._frontends.triton.standard_calls import RecognizeStandardCalls
+from tilenpu._frontends.triton.sub_vectors import UnrollSubVectors
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class ConvertTritonToTile(Pipeline, name="convert-triton-to-tile"):
             KeepUnitModuli(),  # before anything is folded
             LiftReturns(),  # only a function of one block can be inlined into a loop
             Inline(),
+            UnrollSubVectors(),
             JoinFloatAtomics(),
             LowerDescriptors(),
             MaskSpareLanes(),

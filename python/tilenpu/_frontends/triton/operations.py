@@ -20,6 +20,8 @@ from tilenpu_dialects.tt.libdevice import OPS_BY_SYMBOL
 
 GRID_BARRIER = "__tilenpu_grid_barrier"
 """The external function through which a kernel asks for `tile.grid_barrier`."""
+WORKSPACE = "__tilenpu_workspace"
+"""The one whose result, cast to a pointer, is a `tile.workspace` of so many elements."""
 
 Rule = Callable[..., "ir.Value | Sequence[ir.Value]"]
 """Builds an op's results from the op and its translated operands."""
@@ -76,6 +78,8 @@ def _clamp(op: tt.ClampFOp, x: ir.Value, low: ir.Value, high: ir.Value) -> ir.Va
 def _call_external(op: tt.ExternElementwiseOp, *operands: ir.Value) -> ir.Value:
     if op.symbol == GRID_BARRIER:
         tile.GridBarrierOp()
+        return operands[0]
+    if op.symbol == WORKSPACE:
         return operands[0]
     if op.symbol not in OPS_BY_SYMBOL:
         raise UnsupportedError.at(op, f"the external function '{op.symbol}' is not available")

@@ -87,6 +87,9 @@ class _Kernel(Translator):
 
     def translate_op(self, op: ir.OpView) -> None:
         results = list(op.results)
+        if isinstance(op, tt.IntToPtrOp) and (workspace := _workspace_of(op)) is not None:
+            self.forms[results[0]] = Pointer(workspace, Affine.uniform(0, ir.IndexType.get()))
+            return
         rule = analysis.rule_for(op)
         if rule and tt.is_pointer(results[0].type):
             self.forms[results[0]] = rule(self, op)
@@ -102,6 +105,16 @@ class _Kernel(Translator):
             self.values[old] = new
         if rule and results[0] in self._addressing:
             self.forms[results[0]] = rule(self, op) or self._opaque(results[0])
+
+
+def _workspace_of(cast: tt.IntToPtrOp) -> ir.Value | None:
+    call = _ir.producer(cast.operands[0])
+    if not (isinstance(call, tt.ExternElementwiseOp) and call.symbol == operations.WORKSPACE):
+        return None
+    if (size := _ir.constant_of(call.operands[0])) is None:
+        raise CompileError.at(call, "the size of a buffer must be a constant")
+    type = ir.MemRefType.get([int(size)], analysis.stored_type(cast.result.type))
+    return tile.WorkspaceOp(result=type).result
 
 
 def _plain_form(value: ir.Value, reason: Reason) -> Any:

@@ -99,13 +99,13 @@ def waits_first(x):
 
 
 @triton.jit
-def asks_for_its_core(x):
-    return x + al.sub_vec_id()
+def is_machine_code(x):
+    return al.custom("mine", x)
 
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [(waits_first, "needs its sync_block_set earlier"), (asks_for_its_core, "sub_vec_id is not")],
+    [(waits_first, "needs its sync_block_set earlier"), (is_machine_code, "custom is not")],
 )
 def test_refusals(body, message):
     with pytest.raises(triton.CompilationError) as raised:

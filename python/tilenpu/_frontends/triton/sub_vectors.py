@@ -1,0 +1,131 @@
+"""Kernels that divide a program between its two vector cores themselves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilenpu import _ir
+from tilenpu._analysis.control_flow import inputs_of, slots_of, terminator
+from tilenpu._builders.carried import pass_on, with_more_results
+from tilenpu._driver import Pass
+from tilenpu._frontends.triton.calls import functions_of
+from tilenpu._frontends.triton.operations import GRID_BARRIER
+from tilenpu._support.errors import UnsupportedError
+from tilenpu_dialects import tt
+from tilenpu_dialects.mlir import ir
+
+SUB_VECTOR_ID = "__tilenpu_sub_vector_id"
+"""The external function that gives the core's number. With an operand of 0, it is 0 in a kernel
+that has no other call of it."""
+
+_CONTROLS = {"scf.for": 3, "scf.if": 1, "scf.while": 0}
+"""How many of the operands choose the way."""
+
+
+@dataclass(frozen=True)
+class UnrollSubVectors(Pass, name="tt-unroll-sub-vectors"):
+    """Repeats what depends on Triton-Ascend's `sub_vec_id` for each of the two vector cores.
+
+    The two take turns op by op, and a loop or a branch that they run differently is one turn.
+
+    Expects: no calls.
+    Guarantees: no op asks for the number of a vector core.
+    """
+
+    def run(self, module: ir.Operation) -> None:
+        if not _calls_of(SUB_VECTOR_ID, module):
+            return
+        for function in functions_of(module).values():
+            questions = _calls_of(SUB_VECTOR_ID, function)
+            is_divided = any(_ir.constant_of(op.operands[0]) for op in questions)
+            twins = {}
+            for op in questions:
+                with _ir.before(op):
+                    first, second = (_ir.constant(core, op.result.type) for core in (0, 1))
+                _ir.replace(op, first)
+                twins[first] = second
+            if is_divided:
+                _Unroller(function, twins).unroll(*_ir.blocks_of(function))
+
+
+def _calls_of(symbol: str, root: ir.Operation | ir.OpView) -> list[ir.OpView]:
+    return [op for op in _ir.find(root, tt.ExternElementwiseOp) if op.symbol == symbol]
+
+
+class _Unroller:
+    """The ops that are there become the first core's, and `_twins` has the second's values."""
+
+    def __init__(self, function: ir.OpView, twins: dict[ir.Value, ir.Value]) -> None:
+        self._twins = twins
+        self._differing = set(twins)
+        count = 0
+        while count != (count := len(self._differing)):
+            self._spread(*_ir.blocks_of(function))
+
+    def _is_repeated(self, op: ir.OpView) -> bool:
+        if (count := _CONTROLS.get(_ir.name_of(op))) is None:
+            return any(map(self._differs, inputs_of(op)))
+        chooser = op if count else terminator(_ir.blocks_of(op)[0])
+        return any(map(self._differs, list(chooser.operands)[: count or 1]))
+
+    def _differs(self, value: ir.Value) -> bool:
+        return value in self._differing or value in self._twins
+
+    def _spread(self, block: ir.Block) -> None:
+        for op in block.operations:
+            if _ir.name_of(op) in _CONTROLS:
+                for inner in _ir.blocks_of(op):
+                    self._spread(inner)
+                for slot in slots_of(op):
+                    if any(self._differs(source.value) for source in slot.sources):
+                        self._differing.update(slot.targets)
+            if self._is_repeated(op):
+                self._differing.update(op.results)
+
+    def unroll(self, block: ir.Block) -> None:
+        for op in list(block.operations)[:-1]:
+            if self._is_repeated(op):
+                if barriers := _calls_of(GRID_BARRIER, op):
+                    message = (
+                        "sync_block_all cannot be in a loop or a branch that depends on sub_vec_id"
+                    )
+                    raise UnsupportedError.at(barriers[0], message)
+                with _ir.after(op):
+                    _ir.clone(op, self._twins)
+            elif _ir.name_of(op) in _CONTROLS:
+                self._carry_twins(op)
+            elif isinstance(op, tt.AtomicRMWOp | tt.AtomicCASOp):
+                message = (
+                    "each vector core would do this atomic; put it under `if sub_vec_id() == 0`"
+                )
+                raise UnsupportedError.at(op, message)
+
+    def _carry_twins(self, old: ir.OpView) -> None:
+        def twins_of(values: list[ir.Value], places: list[int]) -> list[ir.Value]:
+            return [self._twins.get(values[place], values[place]) for place in places]
+
+        def places_in(values: list[ir.Value]) -> list[int]:
+            return [place for place, value in enumerate(values) if self._differs(value)]
+
+        name, results = _ir.name_of(old), list(old.results)
+        leaving = places_in(results)
+        entering = (
+            places_in(list(_ir.blocks_of(old)[0].arguments)) if name == "scf.while" else leaving
+        )
+        initial = (
+            [] if name == "scf.if" else twins_of(list(old.operands)[_CONTROLS[name] :], entering)
+        )
+        self._differing.difference_update(results)  # which are about to be erased
+        new = with_more_results(old, initial, [results[place].type for place in leaving])
+        for number, block in enumerate(_ir.blocks_of(new)):
+            is_test = name == "scf.while" and number == 0
+            arguments = list(block.arguments)[name == "scf.for" :]
+            for place in () if name == "scf.if" else entering if is_test else leaving:
+                self._twins[arguments[place]] = block.add_argument(
+                    arguments[place].type, new.location
+                )
+            self.unroll(block)
+            passed = list(terminator(block).operands)[is_test:]
+            pass_on(block, twins_of(passed, leaving if is_test else entering))
+        for number, place in enumerate(leaving):
+            self._twins[new.results[place]] = new.results[len(results) + number]
