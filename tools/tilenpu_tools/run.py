@@ -9,7 +9,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +98,11 @@ def _parser() -> Parser:
     parser.add_argument(
         "--library", choices=["builtin", "vendor"], help="what executes the ops (default: builtin)"
     )
+    parser.add_argument(
+        "--compiler",
+        choices=["tilenpu", "vendor"],
+        help="with vendor, also judge what Huawei's compiler makes of a script's kernels",
+    )
     parser.add_switch("--profile", help="print estimated times; --profile=OUT.html writes a page")
     parser.add_argument("--profile-page", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--trace", type=Path, metavar="OUT.json", help="write a trace for Perfetto")
@@ -172,7 +177,7 @@ def main(words: list[str]) -> int:
     Options.parse({})  # refuses a wrong one before a script starts
     arguments = flags.arguments + words[end + 1 :]
     run = _run_script if flags.file.lower().endswith(".py") else _run_kernel
-    with _collecting_faults(flags), _profiling(flags), _watching_passes(flags):
+    with _collecting_faults(flags), _profiling(flags), _watching_passes(flags), _comparing(flags):
         run(flags, arguments)
     return 0
 
@@ -193,6 +198,18 @@ def _collecting_faults(flags: argparse.Namespace) -> Iterator[None]:
             fault_reports.save_report(report, faults.of_process)
     if faults.of_process:
         raise Error(fault_reports.summary(faults.of_process))
+
+
+def _comparing(flags: argparse.Namespace) -> AbstractContextManager[None]:
+    if flags.compiler != "vendor":
+        return nullcontext()
+    if not flags.file.lower().endswith(".py"):
+        raise Error("--compiler=vendor is for Triton kernels, so it needs a script")
+    if flags.bisect or flags.profile or flags.profile_page or flags.trace:
+        raise Error("--compiler=vendor does not go with --bisect, --profile or --trace")
+    from tilenpu_tools._vendor_verdicts import comparing
+
+    return comparing()
 
 
 @contextmanager

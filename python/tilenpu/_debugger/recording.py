@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from tilenpu._driver.source import Source
 from tilenpu._frontends.triton.convert import ConvertTritonToTile
 from tilenpu._frontends.triton.spare_lanes import MaskSpareLanes
 from tilenpu._ir import kernels
+from tilenpu._ir.dtypes import dtype_of
 from tilenpu._runtime.program import KernelProgram, compile_cached
 from tilenpu._runtime.snapshots import Array
 from tilenpu._simulator import memory
@@ -48,6 +50,20 @@ class Call:
     @cached_property
     def regions(self) -> list[memory.Region]:
         return self.program._executable.reach(self.grid, self.args)
+
+    @cached_property
+    def storages(self) -> list[tuple[str, Array]]:
+        """A view of all the memory behind each array argument, with that one's name and type."""
+        arrays = [each for each in self.program._executable.parameters if each.is_array]
+        found = []
+        for parameter, region in zip(arrays, self.regions, strict=False):
+            if size := region.end - region.begin:
+                data = (ctypes.c_char * size).from_address(region.pointer + region.begin)
+                dtype = dtype_of(parameter.element)
+                found.append(
+                    (region.name, np.frombuffer(memoryview(data), dtype, size // dtype.itemsize))
+                )
+        return found
 
 
 class Recorder:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Callable
 from functools import cached_property
-
-import numpy as np
 
 from tilenpu._compile.options import Options
 from tilenpu._debugger.causes import Causes, Origin, stored_faults
 from tilenpu._debugger.dataflow import Dataflow
 from tilenpu._debugger.recording import Call, ProgramId, Recorder
-from tilenpu._ir.dtypes import NAMES, dtype_named
 from tilenpu._runtime.snapshots import Array
 from tilenpu._simulator import memory
 from tilenpu._support.diagnostics import Diagnostic, Trace
@@ -101,15 +97,7 @@ class Trap:
 
 def _float_arrays(call: Call) -> tuple[list[tuple[str, Array]], bool]:
     """The storage of each float argument, and whether the kernel can store floats elsewhere."""
-    arrays = [each for each in call.program._executable.parameters if each.is_array]
-    floats = []
-    for parameter, region in zip(arrays, call.regions, strict=False):
-        if "float" in (name := NAMES[parameter.element]) and (size := region.end - region.begin):
-            data = (ctypes.c_char * size).from_address(region.pointer + region.begin)
-            dtype = dtype_named(name)
-            floats.append(
-                (region.name, np.frombuffer(memoryview(data), dtype, size // dtype.itemsize))
-            )
+    floats = [(name, array) for name, array in call.storages if array.dtype.kind not in "biu"]
     is_bare = any(region.kind.name == "ADDRESS" for region in call.regions)
     tile = call.program._contents.stages.get("tile", "")
     return floats, is_bare or "tile.from_address" in tile or "tile.reinterpret" in tile

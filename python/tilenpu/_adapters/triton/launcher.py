@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from tilenpu._adapters.triton.debugging import Debugger
@@ -49,6 +49,11 @@ def load_program(binary: bytes, name: str) -> Program:
 
 
 class Launcher:
+    before_launch: ClassVar[
+        Callable[[Any, Any, Program, tuple[int, int, int], list[Any]], None] | None
+    ] = None
+    """For `tilenpu-run`. It gets Triton's source and metadata, then what is to be launched."""
+
     def __init__(self, source: Any, metadata: Any) -> None:
         from tilenpu._debugger.stops import active_captures
         from tilenpu._simulator.devices import current_device, current_trap
@@ -91,6 +96,9 @@ class Launcher:
         if enter_hook:
             enter_hook(launch_metadata)
         _note_portability(x * y * z)
+        if Launcher.before_launch and not is_trial.get():
+            given = list(self._arguments(args))
+            Launcher.before_launch(self._source, self._metadata, program, (x, y, z), given)
         trap = self._trap()
         if (trap or self._has_breakpoints or self._captures()) and not is_trial.get():
             self._debugger.launch(program, (x, y, z), list(self._arguments(args)), trap)
