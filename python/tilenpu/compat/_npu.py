@@ -72,7 +72,7 @@ def install() -> None:
 
 def _provide_torch_npu() -> None:
     version = torch.__version__.partition("+")[0]
-    provide("torch_npu", __version__=version, **exports(_operators))
+    provide("torch_npu", __version__=version, **_operators.MEMBERS)
     npu = provide(
         "torch_npu.npu",
         **_runtime.MEMBERS,

@@ -2,10 +2,11 @@
 
 from tilenpu.ops._attention import attention, packed_attention
 from tilenpu.ops._convolutions import convolution
+from tilenpu.ops._grouped import grouped_matmul, int8_matmul
 from tilenpu.ops._losses import cross_entropy
 from tilenpu.ops._orders import sort, top_k
 from tilenpu.ops._paged import paged_attention, store_in_cache
-from tilenpu.ops._products import grouped_matmul, int8_matmul, matmul
+from tilenpu.ops._products import matmul
 from tilenpu.ops._rotary import rotary
 from tilenpu.ops._routing import choose_experts, permute_tokens, unpermute_tokens
 from tilenpu.ops._rows import add_rms_norm, layer_norm, quantise, rms_norm, swiglu

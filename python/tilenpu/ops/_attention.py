@@ -13,7 +13,7 @@ from tilenpu.ops._kernels import attention as kernels
 from tilenpu.ops._launch import launch
 
 _FEW_ROWS = 16
-_LONGEST_HEAD = 512
+_LONGEST_HEAD = 576
 _STEP_BYTES = 128 << 10
 """Of keys, for few queries. L1 holds two steps of keys and of values."""
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from triton import cdiv
 
 from tilenpu._simulator import current_target
-from tilenpu.ops._checks import CUBE_TYPES, INDEX_TYPES, require, require_type
+from tilenpu.ops._checks import CUBE_TYPES, require, require_type
 from tilenpu.ops._kernels import activations
 from tilenpu.ops._kernels import products as kernels
 from tilenpu.ops._launch import launch
@@ -19,7 +19,7 @@ _STEP_CYCLES = 2000
 """About what starting a program, and storing its tile, take."""
 
 
-def _tiles(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> dict[str, int]:
+def tiles_for(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> dict[str, int]:
     """Few sizes, so that a growing length seldom needs another kernel."""
     cores = current_target().cube_cores
     rows = _FEW_ROWS if m <= _FEW_ROWS else 64 if m <= 64 else 128
@@ -52,13 +52,13 @@ def multiply_into(
     batch, m, n = result.shape
     a, b = a.expand(batch, m, -1), b.expand(batch, -1, n)
     added = None if bias is None or beta == 0 else bias.expand(result.shape)
-    tiles = _tiles(batch, m, [n], k := a.shape[2], a)
+    tiles = tiles_for(batch, m, [n], k := a.shape[2], a)
     launch(
         kernels.matmul,
         (batch, cdiv(n, tiles["TN"]), cdiv(m, tiles["TM"])),
         *(a, b, added, result, m, n, k),
         *(None if factor == 1 else float(factor) for factor in (alpha, beta)),
-        *(*_strides(a), *_strides(b), *_strides(added), *_strides(result)),
+        *(*strides_of(a), *strides_of(b), *strides_of(added), *strides_of(result)),
         **tiles,
         BIAS_IS_ROW=added is None or m == 1 or added.stride(1) == 0,
         ACTIVATION=activation,
@@ -66,7 +66,7 @@ def multiply_into(
     return out
 
 
-def _strides(batch: Tensor | None) -> tuple[int, ...]:
+def strides_of(batch: Tensor | None) -> tuple[int, ...]:
     """An axis of one element may have any stride, so it gets one that the cube's copies take."""
     if batch is None:
         return 0, 0, 0
@@ -141,12 +141,12 @@ def side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
         for part, b in zip(out.split(widths, 1), weights, strict=True):
             multiply_into(part, a, b)
         return out
-    tiles = _tiles(1, a.shape[0], widths, a.shape[1], a)
+    tiles = tiles_for(1, a.shape[0], widths, a.shape[1], a)
     launch(
         kernels.side_by_side,
         (sum(cdiv(n, tiles["TN"]) for n in widths), cdiv(a.shape[0], tiles["TM"])),
         *(a, tuple(weights), tuple(widths), out, *a.shape),
-        *(*_strides(a[None])[1:], *weights[0].stride(), out.stride(0)),
+        *(*strides_of(a[None])[1:], *weights[0].stride(), out.stride(0)),
         **tiles,
     )
     return out
@@ -155,116 +155,3 @@ def side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
 @side_by_side.register_fake
 def _result_side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
     return a.new_empty(a.shape[0], sum(each.shape[1] for each in weights))
-
-
-@torch.library.custom_op("tilenpu::int8_matmul", mutates_args=())
-def int8_matmul(
-    a: Tensor,
-    b: Tensor,
-    column_scales: Tensor,
-    row_scales: Tensor | None = None,
-    bias: Tensor | None = None,
-    dtype: torch.dtype = torch.float16,
-) -> Tensor:
-    """`a @ b`, summed exactly, times the scales. An i32 bias comes before, a float after."""
-    out = _scaled_result(a, b, column_scales, row_scales, bias, dtype)
-    (m, k), n = a.shape, b.shape[1]
-    tiles = _tiles(1, m, [n], k, a)
-    tiles["TN"] = min(tiles["TN"], 128)  # which the vector cores have room to scale
-    rows = (
-        each if each is None else each.contiguous() for each in (row_scales, column_scales, bias)
-    )
-    launch(
-        kernels.of_bytes,
-        (cdiv(n, tiles["TN"]), cdiv(m, tiles["TM"])),
-        *(a, b, *rows, out, m, n, k, *_strides(a[None])[1:], *_strides(b[None])[1:]),
-        ONE_SCALE=column_scales.numel() == 1,
-        **tiles,
-    )
-    return out
-
-
-@int8_matmul.register_fake
-def _scaled_result(
-    a: Tensor,
-    b: Tensor,
-    column_scales: Tensor,
-    row_scales: Tensor | None = None,
-    bias: Tensor | None = None,
-    dtype: torch.dtype = torch.float16,
-) -> Tensor:
-    op = "int8_matmul"
-    require_type(op, [torch.int8], a=a, b=b)
-    require_type(op, CUBE_TYPES, column_scales=column_scales)
-    fits = a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0]
-    require(fits, op, f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    require(
-        column_scales.numel() in (1, b.shape[1]),
-        op,
-        "column_scales needs one number, or one a column",
-    )
-    require(row_scales is None or row_scales.shape == a.shape[:1], op, "row_scales needs one a row")
-    require(bias is None or bias.shape == b.shape[1:], op, "bias needs one number a column")
-    require(dtype in CUBE_TYPES, op, f"dtype is {dtype}, but must be one of {list(CUBE_TYPES)}")
-    return a.new_empty(a.shape[0], b.shape[1], dtype=dtype)
-
-
-@torch.library.custom_op("tilenpu::grouped_matmul", mutates_args=())
-def grouped_matmul(a: Tensor, b: Tensor, ends: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`a[ends[i - 1] : ends[i]] @ b[i] + bias[i]` for each group. Later rows give 0."""
-    out, (groups, k, n) = _grouped_result(a, b, ends, bias), b.shape
-    tiles = _tiles(groups, cdiv(len(a), groups), [n], k, a)
-    launch(
-        kernels.grouped,
-        (groups + 1, cdiv(n, tiles["TN"])),
-        *(a, b, ends.contiguous(), bias if bias is None else bias.contiguous(), out),
-        *(len(a), n, k, groups, *_strides(a[None])[1:], *_strides(b)),
-        **tiles,
-    )
-    return out
-
-
-@grouped_matmul.register_fake
-def _grouped_result(a: Tensor, b: Tensor, ends: Tensor, bias: Tensor | None = None) -> Tensor:
-    op = "grouped_matmul"
-    require_type(op, CUBE_TYPES, a=a, b=b)
-    require_type(op, INDEX_TYPES, ends=ends)
-    fits = a.dim() == 2 and b.dim() == 3 and a.shape[1] == b.shape[1] and len(b) > 0
-    require(fits, op, f"cannot multiply {list(a.shape)} by a batch {list(b.shape)}")
-    require(ends.shape == b.shape[:1], op, f"ends must have a number for each of {len(b)} groups")
-    if bias is not None:
-        require_type(op, CUBE_TYPES, bias=bias)
-        require(bias.shape == b.shape[::2], op, f"bias must have the shape {list(b.shape[::2])}")
-    return a.new_empty(len(a), b.shape[2])
-
-
-@torch.library.custom_op("tilenpu::grouped_along_k", mutates_args=())
-def _grouped_along_k(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
-    (m, k), n = a.shape, b.shape[1]
-    out, tiles = a.new_empty(len(ends), m, n), _tiles(len(ends), m, [n], k // len(ends), a)
-    launch(
-        kernels.grouped_along_k,
-        (len(ends), cdiv(n, tiles["TN"]), cdiv(m, tiles["TM"])),
-        *(a, b, ends.contiguous(), out, m, n, k, *_strides(a[None])[1:], *_strides(b[None])[1:]),
-        **tiles,
-    )
-    return out
-
-
-def _gradients_of_groups(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, ends, bias = ctx.saved_tensors
-    of_bias = None
-    if bias is not None:
-        of_bias = _grouped_along_k(a.new_ones(1, len(a)), gradient, ends)[:, 0].to(bias.dtype)
-    return (
-        grouped_matmul(gradient, b.mT, ends),
-        _grouped_along_k(a.mT, gradient, ends),
-        None,
-        of_bias,
-    )
-
-
-_grouped_along_k.register_fake(lambda a, b, ends: a.new_empty(len(ends), len(a), b.shape[1]))
-grouped_matmul.register_autograd(
-    _gradients_of_groups, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs)
-)

@@ -30,9 +30,12 @@ def move_rows(
         _block(x),
     )
     rows = 1 if m <= 2 * current_target().vector_cores else min(_TILE // columns, 16)
-    dense = (each if each is None else each.contiguous() for each in (x, places, factors))
+    kind = torch.uint8 if x.itemsize == 1 else x.dtype  # one kernel for all kinds of bytes
+    dense = (
+        each if each is None else each.contiguous() for each in (x.view(kind), places, factors)
+    )
     grid = cdiv(m, rows), cdiv(x.shape[1], columns)
-    launch(kernel, grid, *dense, out, m, room, copies, x.shape[1], rows, columns)
+    launch(kernel, grid, *dense, out.view(kind), m, room, copies, x.shape[1], rows, columns)
     return out
 
 
@@ -158,7 +161,8 @@ def _of_weights(gradient: Tensor, rows: Tensor, places: Tensor, weights: Tensor)
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
+    rows, places, weights = inputs
+    ctx.save_for_backward(None if weights is None else rows, places, weights)
 
 
 def _differentiate_mixing(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
