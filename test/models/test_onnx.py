@@ -157,3 +157,17 @@ def test_a_form_that_would_give_wrong_values_is_refused(tmp_path):
     }"""
     with pytest.raises(CompileError, match=r"loss.onnx:1:1: .* with a weighted mean is not supp"):
         tilenpu.compile(write(tmp_path / "loss.onnx", graph))
+
+
+@pytest.mark.parametrize(
+    ("type", "body", "x", "want"),
+    [
+        ("uint8", "z = Constant<value = uint8 {5}>() y = Div(x, z)", [3, 200], [0, 40]),
+        ("float", "z = Constant<value = float {2}>() y = Max(x, z)", [np.nan, 1], [np.nan, 2]),
+        ("float", "z = Constant<value_ints = [1, -1]>() y = Pad(x, z)", [3, 4], [0, 3]),
+    ],
+)
+def test_edge_cases_that_torch_mlir_lowers_wrongly(tmp_path, type, body, x, want):
+    path = write(tmp_path / "g.onnx", f"g ({type}[2] x) => ({type}[2] y) {{ {body} }}")
+    y = tilenpu.compile(path)(np.array(x, type.replace("float", "float32")))
+    np.testing.assert_array_equal(y, want)

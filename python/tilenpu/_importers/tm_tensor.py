@@ -86,21 +86,36 @@ def _exchange(op: ir.OpView, order: ir.Value, flipped_bits: ir.Value) -> ir.Valu
         place = arith.xori(at[axis], flipped_bits)
         place = arith.select(_less(place, size), place, at[axis])
         own, other = _load_index(order, at), _load_index(order, _moved(at, axis, place))
-        ours, theirs = ([_key(x, _moved(at, axis, i)) for x in op.operands] for i in (own, other))
-        leads, trails = _in_order(op, ours, theirs), _in_order(op, theirs, ours)
-        comes_first = arith.select(arith.xori(leads, trails), leads, _less(own, other))
+        comes_first = _less(own, other)
+        for key in (_nan_as_one, _key) if _is_float(op.operands[0]) else (_key,):
+            ours, theirs = (
+                [key(x, _moved(at, axis, i)) for x in op.operands] for i in (own, other)
+            )
+            leads, trails = _in_order(op, ours, theirs), _in_order(op, theirs, ours)
+            comes_first = arith.select(arith.xori(leads, trails), leads, comes_first)
         position = arith.select(arith.xori(comes_first, _less(at[axis], place)), other, own)
         return arith.index_cast(element_type(order), position)
 
     return _generate(order, element_type(order), element)
 
 
+def _is_float(source: ir.Value) -> bool:
+    return isinstance(element_type(source), ir.FloatType)
+
+
 def _key(source: ir.Value, at: _Index) -> ir.Value:
     """NaN sorts as infinity, since the network needs a total order."""
     value = tensor.extract(source, at)
-    if isinstance(value.type, ir.FloatType):
-        return arith.minnumf(value, constant(float("inf"), value.type))
-    return value
+    return arith.minnumf(value, constant(float("inf"), value.type)) if _is_float(source) else value
+
+
+def _nan_as_one(source: ir.Value, at: _Index) -> ir.Value:
+    """Breaks the tie between NaN and infinity."""
+    value = tensor.extract(source, at)
+    if not _is_float(source):
+        return value
+    is_nan = arith.cmpf(arith.CmpFPredicate.UNE, value, value)
+    return arith.select(is_nan, constant(1, value.type), constant(0, value.type))
 
 
 def _in_order(op: ir.OpView, first: _Index, second: _Index) -> ir.Value:
@@ -117,6 +132,7 @@ def _scatter(op: ir.OpView) -> ir.Value:
     if pairs > _MOST_SCATTER_PAIRS:
         message = f"a scatter's updates times its result's elements may be {_MOST_SCATTER_PAIRS}"
         raise UnsupportedError.at(op, f"{message} at most, not {pairs}")
+    indices = _checked_indices(op)
     counter = tensor.empty(_sizes(updates)[:1], element_type(indices))  # gives the loop its length
     axes = [ir.AffineDimExpr.get(axis) for axis in range(rank + 1)]
     maps = [ir.AffineMap.get(rank + 1, 0, results) for results in (axes[rank:], axes[:rank])]
@@ -128,15 +144,37 @@ def _scatter(op: ir.OpView) -> ir.Value:
     body = fold.regions[0].blocks.append(element_type(indices), element_type(original))
     with ir.InsertionPoint(body):
         *at, update = (linalg.IndexOp(axis).result for axis in range(rank + 1))
-        is_hit, value = _update_at(op, at, update)
+        is_hit, value = _update_at(op, indices, at, update)
         (combined,) = inline(blocks_of(op)[0], [value, body.arguments[1]])
         linalg.yield_([arith.select(is_hit, combined, body.arguments[1])])
     return fold.result
 
 
-def _update_at(op: ir.OpView, at: _Index, update: ir.Value) -> tuple[ir.Value, ir.Value]:
+def _checked_indices(op: ir.OpView) -> ir.Value:
+    """A negative one counts from the end."""
+    _, indices, original = op.operands
+    sizes = [tensor.dim(original, _index(axis)) for axis in op.attributes["dimension_map"]]
+    if not sizes:
+        return indices
+
+    def element(at: _Index) -> ir.Value:
+        size, index = sizes[0], _load_index(indices, at)
+        for column, other in enumerate(sizes[1:]):
+            size = arith.select(_less(_index(column), at[1]), other, size)
+        index = arith.select(_less(index, _index(0)), arith.addi(index, size), index)
+        is_inside = arith.andi(_less(_index(-1), index), _less(index, size))
+        message = ir.StringAttr.get("an index is out of range")
+        ir.Operation.create("cf.assert", [], [is_inside], {"msg": message})
+        return arith.index_cast(element_type(indices), index)
+
+    return _generate(indices, element_type(indices), element)
+
+
+def _update_at(
+    op: ir.OpView, indices: ir.Value, at: _Index, update: ir.Value
+) -> tuple[ir.Value, ir.Value]:
     """Whether the slice of an update covers a place of the result, and its element there."""
-    updates, indices, _ = op.operands
+    updates = op.operands[0]
     offsets = list(at)
     for column, axis in enumerate(op.attributes["dimension_map"]):
         offsets[axis] = arith.subi(at[axis], _load_index(indices, [update, _index(column)]))

@@ -5,11 +5,12 @@ torch-mlir's conversions assert on some valid models, which must not end the use
 
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from tilenpu._importers import torch_corrections
 from tilenpu._importers.tm_tensor import expand_tm_tensor
 from tilenpu._support.diagnostics import SourceLine
 from tilenpu._support.errors import UnsupportedError
@@ -74,14 +75,20 @@ def _reworded(message: str) -> str:
 
 def to_linalg(module: str, *passes: str) -> str:
     """The module in upstream's dialects. The passes take it to torch-mlir's backend contract."""
+    if torch_corrections.SUSPECT.search(module):
+        module, passes = _edited(run_passes(module, *passes), torch_corrections.correct), ()
     module = run_passes(module, *passes, _TO_LINALG)
-    if '"tm_tensor.' not in module:
+    if '"tm_tensor.' not in module and '"arith.cmpf"' not in module:
         return module
-    with ir.Context() as context, ir.Location.unknown():
-        context.enable_multithreading(False)
+    return _edited(module, torch_corrections.keep_nans, expand_tm_tensor)
+
+
+def _edited(module: str, *edits: Callable[[ir.Operation], None]) -> str:
+    with new_context() as context, ir.Location.unknown():
         context.allow_unregistered_dialects = True
         parsed = ir.Module.parse(module)
-        expand_tm_tensor(parsed.operation)
+        for edit in edits:
+            edit(parsed.operation)
         return text_of(parsed.operation)
 
 

@@ -211,7 +211,7 @@ class Tiling:
 
     def _block_elements(self) -> int:
         """A multiple of this makes rows of any of the kernel's types whole blocks of UB."""
-        narrowest = min(_bytes(node) for node in self._nodes if node.axes)
+        narrowest = min(map(_bytes, [node for node in self._nodes if node.axes] or self._nodes))
         widest = 2 if self._loops else 4  # A reduction masks the end of its rows.
         return self._target.ub_alignment // min(narrowest, widest)
 
