@@ -28,7 +28,7 @@ UNDEFINED = re.compile(r"(new_)?empty|resize")
 """Ops that leave elements unwritten."""
 RESAMPLES = re.compile(r"interpolate|upsample")
 """On bytes the CPU rounds between the two axes, and Inductor only at the end."""
-WITH_PLACES = ("topk", "kthvalue", "median", "nanmedian")
+WITH_PLACES = ("topk", "kthvalue", "median", "nanmedian", "mode")
 """Ops that may give the place of any of several equal elements."""
 RANDOM = re.compile(
     r"rand|bernoulli|dropout|normal|uniform|multinomial|cauchy|exponential|geometric|rrelu"
@@ -67,6 +67,8 @@ def widened(tree):
 
 def compare(got, want):
     for a, b in zip(tree_leaves(got), tree_leaves(want), strict=True):
+        if torch.is_tensor(a) and a.is_complex():
+            a, b = (torch.view_as_real(x.resolve_conj()) for x in (a, b))
         if torch.is_tensor(a) and a.is_floating_point() and a.layout == torch.strided:
             tolerance = TOLERANCES.get(a.dtype, 2e-4)
             scale = b.nan_to_num(0, 0, 0).abs().max().item() if b.numel() else 0
@@ -91,7 +93,7 @@ def compiled(call, *arguments):
     try:
         return torch.compile(call, backend="tilenpu", fullgraph=True)(*arguments)
     except torch._dynamo.exc.Unsupported as error:
-        if "marked as skipped" not in str(error):
+        if not re.search("marked as skipped|Attempt to trace generator", str(error)):
             raise
     # Dynamo does not enter the functions in which OpInfo wraps some of its ops.
     leaves, structure = tree_flatten(arguments)
@@ -103,7 +105,7 @@ def compiled(call, *arguments):
         )
 
     graph = make_fx(of_tensors)(*(x.clone() for x in tensors_in(leaves)))
-    return torch.compile(graph, backend="tilenpu", fullgraph=True)(*tensors_in(leaves))
+    return torch.compile(graph.forward, backend="tilenpu", fullgraph=True)(*tensors_in(leaves))
 
 
 def outcome(op, dtype, seed):
@@ -113,6 +115,8 @@ def outcome(op, dtype, seed):
     def call(x, args, kwargs):
         return op.op(x, *args, **kwargs)
 
+    if op.name.startswith("jiterator"):
+        return "not captured", "only CUDA has it, even in eager PyTorch"
     want = call(*sample_of(op, dtype, seed))
     torch.compiler.reset()
     try:

@@ -136,19 +136,21 @@ def test_scan_sort_and_scatter():
 class TestOpsThatCannotBeCompiled:
     @staticmethod
     def model(x):
-        y = torch.linalg.eigvalsh(x.diag() + 1)
+        y = torch.linalg.ldl_factor_ex(x.diag() + 1)[0]
         return y * 2
 
     def test_are_named_at_the_users_line(self):
         with pytest.raises(
-            tilenpu.CompileError, match=r"'aten._linalg_eigh.default' cannot"
+            tilenpu.CompileError, match=r"'aten.linalg_ldl_factor_ex.default' cannot"
         ) as raised:
             check(self.model, torch.rand(8))
         assert raised.value.file == __file__
         assert raised.value.line == inspect.getsourcelines(self.model)[1] + 2
 
     def test_run_on_the_host_if_asked_and_say_so(self):
-        with pytest.warns(RuntimeWarning, match=r"'aten._linalg_eigh.default' runs on the host"):
+        with pytest.warns(
+            RuntimeWarning, match=r"'aten.linalg_ldl_factor_ex.default' runs on the host"
+        ):
             launches = check(self.model, torch.rand(8), options={"host_fallback": True})
         assert len(launches) == 2
 
@@ -284,8 +286,10 @@ def test_a_chip_from_a_file(tmp_path):
 
 
 def test_an_op_that_inductor_lacks_goes_through_linalg():
-    bags = nn.EmbeddingBag(3, 4, mode="sum").requires_grad_(False)
-    assert check(bags, torch.tensor([2, 0, 1, 1]), torch.tensor([0, 3]), fullgraph=True)
+    def bags(*operands):
+        return torch.ops.aten._embedding_bag(*operands)[0]
+
+    assert check(bags, torch.randn(3, 4), torch.tensor([2, 0, 1, 1]), torch.tensor([0, 3]))
 
 
 @pytest.mark.parametrize("through", ["inductor", "linalg"])

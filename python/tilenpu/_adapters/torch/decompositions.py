@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp.decompositions import scaled_dot_product_flash_attention_for_cpu
 from torch.nn import functional
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
@@ -19,7 +20,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         **get_decomposition_table(),
         **VARIANCES,
+        **EXTREMES,
+        aten._scaled_dot_product_flash_attention_for_cpu.default: _fused_attention,
         aten.avg_pool2d.default: _batched_average_pool,
+        aten.roll.default: _short_roll,
         aten.sort.stable: _stable_sort,
         aten.index_put.default: _put_under_mask,
         **FAST_PATHS,
@@ -49,9 +53,36 @@ def _batched_average_pool(x: Tensor, *args: Any) -> Any:
     return aten.avg_pool2d.default(x[None], *args)[0] if x.dim() == 3 else NotImplemented
 
 
+def _short_roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Any:
+    """torch-mlir does not roll by more than the length."""
+    sizes = [x.shape[axis] if x.dim() else 1 for axis in dims] or [x.numel()]
+    short = [shift % max(size, 1) for shift, size in zip(shifts, sizes, strict=True)]
+    return NotImplemented if short == list(shifts) else x.roll(short, dims)
+
+
 def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
     """Every sort on the device is stable."""
     return aten.sort.default(x, dim, descending)
+
+
+def _extreme(largest: bool, x: Tensor, dim: int, keepdim: bool = False) -> Any:
+    """Two plain reductions, as one of pairs would be a scalar loop, or miss a NaN."""
+    if x.dim() == 0 or x.numel() == 0 or x.dtype == torch.bool:
+        return NotImplemented
+    value, length = (x.amax if largest else x.amin)(dim, keepdim=True), x.shape[dim]
+    places = torch.arange(length, dtype=torch.int32, device=x.device)
+    places = places.view(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
+    place = torch.where((x == value) | (x != x), places, length).amin(dim, keepdim=True).long()
+    return (value, place) if keepdim else (value.squeeze(dim), place.squeeze(dim))
+
+
+def _place_of_extreme(
+    largest: bool, x: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Any:
+    found = _extreme(largest, x.flatten(), 0) if dim is None else _extreme(largest, x, dim, keepdim)
+    if found is NotImplemented:
+        return NotImplemented
+    return found[1].view([1] * x.dim()) if dim is None and keepdim else found[1]
 
 
 def is_mask(index: Tensor | None) -> bool:
@@ -72,6 +103,20 @@ def _put_under_mask(
         values = values.unflatten(along, [1] * mask.dim()) if mask.dim() else values.squeeze(along)
     chosen = mask.bool().reshape([*mask.shape, *[1] * later])
     return torch.where(chosen, x + values if accumulate else values, x).reshape(x.shape)
+
+
+def _fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, dropout: float = 0, causal: bool = False, **more: Any
+) -> tuple[Tensor, Tensor]:
+    """torch's rule gives the weights where the backward op expects each row's logsumexp."""
+    out, _ = scaled_dot_product_flash_attention_for_cpu(query, key, value, dropout, causal, **more)
+    wide, scale = torch.promote_types(query.dtype, torch.float32), more.get("scale")
+    keys = key.repeat_interleave(query.shape[1] // key.shape[1], 1)
+    scores = query.to(wide) @ keys.to(wide).mT * (key.shape[3] ** -0.5 if scale is None else scale)
+    if causal:
+        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -math.inf)
+    totals = (scores if (mask := more.get("attn_mask")) is None else scores + mask).logsumexp(-1)
+    return out, totals.masked_fill(totals == -math.inf, 0)
 
 
 def _attention(
@@ -136,4 +181,10 @@ FAST_PATHS: dict[Any, Callable[..., Any]] = {
 VARIANCES: dict[Any, Callable[..., Any]] = {
     aten.var_mean.correction: _var_mean,
     aten.var.correction: lambda *args, **keywords: _var_mean(*args, **keywords)[0],
+}
+EXTREMES: dict[Any, Callable[..., Any]] = {
+    aten.max.dim: partial(_extreme, True),
+    aten.min.dim: partial(_extreme, False),
+    aten.argmax.default: partial(_place_of_extreme, True),
+    aten.argmin.default: partial(_place_of_extreme, False),
 }

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from tilenpu._adapters.torch.inductor import selections, staged
 from tilenpu._adapters.torch.inductor.fused import CannotTrace, fused, on_fakes
 from tilenpu._adapters.torch.signatures import written_by
 from tilenpu._support.errors import UnsupportedError
 
+aten = torch.ops.aten
 _DEPENDS_ON_DATA = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -19,7 +21,11 @@ def run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     leaves = tree_leaves((args, kwargs))
     if torch.compiler.is_compiling() or any(map(_is_beyond_graphs, leaves)):
         return NotImplemented
-    if _DEPENDS_ON_DATA & set(op.tags) and op is not torch.ops.aten.index.Tensor:
+    if op in selections.RULES and (found := staged.run(op, args, kwargs)) is not NotImplemented:
+        return found
+    if op is aten.equal.default and args[0].shape == args[1].shape:
+        return bool(fused(_are_equal, *args))
+    if _DEPENDS_ON_DATA & set(op.tags) and op is not aten.index.Tensor:
         return NotImplemented
     overload, outputs = _overload_for(op, args), tree_leaves(written_by(op, args, kwargs))
     try:
@@ -31,6 +37,10 @@ def run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return fused(overload, *args, **kwargs)
     except (CannotTrace, UnsupportedError):
         return NotImplemented
+
+
+def _are_equal(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a == b).all()
 
 
 def _is_beyond_graphs(value: Any) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._pytree import TreeSpec, tree_flatten, tree_unflatten
 
 from tilenpu._adapters.torch.decompositions import decompositions
 from tilenpu._adapters.torch.placement import ADVICE, place
 from tilenpu._adapters.torch.settings import Settings
+from tilenpu._adapters.torch.signatures import Signature, written_by
 from tilenpu._compile.options import Options
 from tilenpu._simulator import current_origin, current_target
 from tilenpu._support.diagnostics import Diagnostic, note
@@ -22,24 +22,17 @@ from tilenpu._targets import Target
 
 
 def run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], settings: Settings) -> Any:
-    leaves, structure = tree_flatten((args, kwargs))
-    kinds = tuple(map(_kind, leaves))
-    compiled = _compile(op, structure, kinds, current_target(), settings.options)
+    signature, tensors = Signature.of(args, kwargs)
+    compiled = _compile(op, signature, current_target(), settings.options)
     if isinstance(compiled, str):
         refuse_or_warn(op, compiled, settings)
         return op(*args, **kwargs)
-    results = compiled(*filter(torch.is_tensor, leaves))
-    if not (written := _written(op, args, kwargs)):
+    results = compiled(*tensors)
+    if not (written := written_by(op, args, kwargs)):
         return results
     for tensor, result in zip(written, results, strict=True):
         tensor.copy_(result)
     return written[0] if len(written) == 1 else tuple(written)
-
-
-def _written(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-    parameters = op._schema.arguments
-    given = {**dict(zip((each.name for each in parameters), args, strict=False)), **kwargs}
-    return [given[each.name] for each in parameters if each.is_write]
 
 
 def refuse_or_warn(op: Any, reason: str, settings: Settings) -> None:
@@ -51,27 +44,19 @@ def refuse_or_warn(op: Any, reason: str, settings: Settings) -> None:
     warnings.warn(str(Diagnostic("warning", message, trace[:1])), RuntimeWarning, stacklevel=1)
 
 
-def _kind(value: Any) -> tuple[Any, ...]:
-    if torch.is_tensor(value):
-        return torch.Tensor, tuple(value.shape), value.stride(), value.dtype
-    return type(value), value
-
-
 @lru_cache(maxsize=1024)
 def _compile(
-    op: Any, structure: TreeSpec, kinds: tuple[Any, ...], target: Target, options: Options
+    op: Any, signature: Signature, target: Target, options: Options
 ) -> Callable[..., Any] | str:
     """A function of the op's tensors, or why there is none."""
 
     def call(*tensors: torch.Tensor) -> Any:
-        remaining = map(torch.clone, tensors) if op._schema.is_mutable else iter(tensors)
-        leaves = [next(remaining) if kind is torch.Tensor else first for kind, first, *_ in kinds]
-        args, kwargs = tree_unflatten(leaves, structure)
+        operands = map(torch.clone, tensors) if op._schema.is_mutable else tensors
+        args, kwargs = signature.arguments(operands)
         results = op(*args, **kwargs)
-        return _written(op, args, kwargs) or results
+        return written_by(op, args, kwargs) or results
 
-    layouts = [rest for kind, *rest in kinds if kind is torch.Tensor]
-    examples = [torch.empty_strided(shape, steps, dtype=dtype) for shape, steps, dtype in layouts]
+    examples = signature.examples()
     try:
         pure = torch.func.functionalize(call)
         with torch.overrides.enable_reentrant_dispatch():

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, fx
 from torch._functorch import config as autograd_config
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
-from tilenpu._adapters.torch.inductor import codegen, devices
+from tilenpu._adapters.torch.inductor import codegen, devices, matrices
 from tilenpu._adapters.torch.inductor.choices import CONFIG
 from tilenpu._adapters.torch.inductor.decompositions import decompositions
 from tilenpu._adapters.torch.inductor.external import ExternalCalls
@@ -22,6 +23,9 @@ from tilenpu.ops._launch import compiling_with, on_simulator
 
 _LARGE_MODEL = 16 << 20
 """Bytes of inputs from which fewer launches are worth a longer compilation."""
+
+# Only an empty tensor, its token, keeps such a node alive, and those are allocated anew.
+fx.has_side_effect(torch.ops.higher_order.with_effects)
 
 
 def compile_graph(graph: fx.GraphModule, example_inputs: Sequence[Any], settings: Settings) -> Any:
@@ -34,6 +38,7 @@ def _compile_aten(
     settings: Settings, graph: fx.GraphModule, inputs: Sequence[Any], **keywords: Any
 ) -> Any:
     """Of the forward pass, or later of the backward pass."""
+    matrices.drop_unused_vectors(graph.graph)
     inputs, on_their_devices = devices.move_to_host(graph, inputs)
     with codegen.ours(), on_simulator():
         compiled = compile_fx_inner(graph, inputs, **keywords)

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import fx
 from torch._inductor.codegen import common
-from torch._inductor.codegen.triton import TritonScheduling
+from torch._inductor.codegen.triton import TritonKernel, TritonScheduling
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen, SubgraphPythonWrapperCodegen
 
 from tilenpu._adapters.torch.inductor import kernels
@@ -46,7 +46,18 @@ def _register() -> None:
     stock.wrapper_codegen = Either
 
 
+class _Kernel(TritonKernel):
+    def reduction(self, *args: Any) -> Any:
+        """Inductor forgets that a result has spare lanes, and would use those as indices too."""
+        results = super().reduction(*args)
+        masks = [f"{tree.prefix}mask" for tree in self.range_trees if not tree.is_reduction]
+        for result in results if isinstance(results, tuple) else (results,):
+            result.mask_vars.update(masks)
+        return results
+
+
 class _Scheduling(TritonScheduling):
+    kernel_type = _Kernel
     # A kernel for a whole list of tensors would be compiled again for each model.
     backend_features = TritonScheduling.backend_features - {
         common.BackendFeature.FOREACH,

@@ -11,7 +11,16 @@ from torch._inductor import lowering
 from torch._inductor.decomposition import select_decomp_table
 
 from tilenpu._adapters.torch import decompositions as for_linalg
-from tilenpu._adapters.torch.inductor import attention, convolutions, orders, pools, scatters
+from tilenpu._adapters.torch.inductor import (
+    attention,
+    convolutions,
+    draws,
+    lookups,
+    orders,
+    pools,
+    scatters,
+    special,
+)
 from tilenpu.ops._aten import KERNELS
 from tilenpu.ops._checks import CUBE_TYPES
 
@@ -80,13 +89,28 @@ def _joined_bytes(tensors: list[Tensor], dim: int = 0) -> Any:
     return torch.cat([each.to(torch.int16) for each in tensors], dim).to(*dtypes)
 
 
-def _bernoulli(x: Tensor, p: Any = None, *, generator: object = None) -> Any:
-    if generator is not None:
+def _divide(a: Tensor, b: Any, *, rounding_mode: str | None = None) -> Any:
+    """Inductor floors the rounded quotient, which makes 1 // 0.1 ten, and inf // 2 a number."""
+    if rounding_mode != "floor" or not torch.result_type(a, b).is_floating_point:
         return NotImplemented
-    return (torch.rand_like(x, dtype=torch.float32) < (x if p is None else p)).to(x.dtype)
+    dtype = torch.result_type(a, b)
+    wide = torch.promote_types(dtype, torch.float32)
+    a, b = special.as_tensors((a, b), wide)
+    rest = a.fmod(b)
+    whole = ((a - rest) / b).round() - ((rest != 0) & ((rest < 0) != (b < 0))).to(wide)
+    return torch.where(b == 0, a / b, whole.copysign(a / b)).to(dtype)
+
+
+def _of_no_integers(x: Tensor, *args: Any) -> Any:
+    """Eager PyTorch checks the type only if there are elements."""
+    return NotImplemented if x.is_floating_point() or x.numel() else torch.empty_like(x)
 
 
 _RULES: dict[Any, _Rule] = {
+    **special.RULES,
+    **lookups.RULES,
+    **draws.RULES,
+    aten.mode.default: orders.mode,
     aten.avg_pool2d.default: partial(pools.average, 2),
     aten.avg_pool3d.default: partial(pools.average, 3),
     aten._adaptive_avg_pool3d.default: pools.adaptive_average,
@@ -97,17 +121,17 @@ _RULES: dict[Any, _Rule] = {
     aten.kthvalue.default: orders.kthvalue,
     **dict.fromkeys((aten.median.default, aten.median.dim), orders.median),
     **dict.fromkeys((aten.nanmedian.default, aten.nanmedian.dim), orders.nanmedian),
-    aten.max.dim: partial(orders.extreme, True),
-    aten.min.dim: partial(orders.extreme, False),
-    aten.argmax.default: partial(orders.place_of_extreme, True),
-    aten.argmin.default: partial(orders.place_of_extreme, False),
+    **for_linalg.EXTREMES,
+    **dict.fromkeys((aten.div.Tensor_mode, aten.div.Scalar_mode), _divide),
+    aten.floor_divide.default: partial(_divide, rounding_mode="floor"),
+    **dict.fromkeys((aten._softmax.default, aten._log_softmax.default), _of_no_integers),
     aten.addbmm.default: _added_sum_of_products,
     aten.cat.default: _joined_bytes,
-    **dict.fromkeys((aten.bernoulli.default, aten.bernoulli.p, aten.bernoulli.Tensor), _bernoulli),
     aten.convolution.default: convolutions.convolution,
     aten.convolution_backward.default: convolutions.convolution_backward,
     aten.index_add.default: scatters.index_add,
     aten.index_reduce.default: scatters.index_reduce,
+    aten._unsafe_masked_index_put_accumulate.default: scatters.masked_accumulate,
     aten.scatter_add.default: scatters.scatter_add,
     aten.scatter_reduce.two: scatters.scatter_reduce,
     **dict.fromkeys((aten.scatter.reduce, aten.scatter.value_reduce), scatters.scatter_with),

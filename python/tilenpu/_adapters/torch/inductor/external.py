@@ -19,8 +19,9 @@ _WITHOUT_WORK = {
     *(aten.empty, aten.empty_like, aten.empty_strided, aten.empty_permuted, aten.new_empty),
     *(aten.new_empty_strided, aten.set_, aten.resize_, aten._unsafe_view, aten.lift_fresh),
     *(aten._local_scalar_dense, aten.is_nonzero, aten._assert_async, aten._assert_scalar),
+    aten._linalg_check_errors,
 }
-"""They allocate, or read one number."""
+"""They allocate, or read a number or a status."""
 _SEEDS = ("prims.inductor_seeds.default", "prims.inductor_seed.default")
 """torch's generator gives the seeds of the device's random numbers."""
 
@@ -58,8 +59,11 @@ class ExternalCalls(TorchDispatchMode):
         if kernel and (result := kernel(*args, **kwargs)) is not NotImplemented:
             return result
         from tilenpu._adapters.torch import lone_ops
+        from tilenpu._adapters.torch.inductor import staged
 
         if op.namespace in ("aten", "prims"):
+            if (result := staged.run(op, args, kwargs)) is not NotImplemented:
+                return result
             return lone_ops.run(op, args, kwargs, self._settings)
         before = launches_so_far()
         result = op(*args, **kwargs)

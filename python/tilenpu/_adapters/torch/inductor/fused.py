@@ -13,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from tilenpu._adapters.torch.inductor.kernels import at_callers_line
 from tilenpu._adapters.torch.settings import Settings
 from tilenpu._adapters.torch.signatures import Signature
 from tilenpu.ops._launch import current_options
@@ -24,7 +25,7 @@ class CannotTrace(Exception):
 
 def fused(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls the function, compiled for these layouts and for the values of all but tensors."""
-    with _as_at_top_level():
+    with _as_at_top_level(), at_callers_line():
         signature, tensors = Signature.of(args, kwargs)
         return _compile(function, signature, repr(current_options()))(tensors)
 

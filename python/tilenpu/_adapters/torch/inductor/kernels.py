@@ -6,7 +6,9 @@ Its code knows this module as `async_compile`, and a kernel's source as `triton_
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
@@ -18,13 +20,14 @@ from triton.compiler import ASTSource
 from tilenpu._adapters.torch.inductor import helpers
 from tilenpu._adapters.torch.inductor.choices import blocks_for
 from tilenpu._runtime.program import Program
-from tilenpu._simulator import Origin, current_target, set_origin
+from tilenpu._simulator import Origin, current_origin, current_target, set_origin
 from tilenpu.ops._chains import launch_in_chain
 from tilenpu.ops._launch import current_options
 
 _DECORATOR = re.compile(r"^(?=@triton_heuristics\.)", re.MULTILINE)
 _HELPER = re.compile(r"\btriton_helpers\.(maximum|minimum|max2|min2)\b")
 _FIXED_LENGTH = re.compile(r"^    ([xyz]|r\d_)numel = (\d+)$", re.MULTILINE)
+_caller: ContextVar[Origin | None] = ContextVar("tilenpu.caller", default=None)
 
 
 def triton(name: str, source: str, device_str: str) -> _Kernel:
@@ -47,8 +50,21 @@ def _without_idle_masks(source: str) -> str:
     return source
 
 
-def enter(*origin: Any) -> None:
-    set_origin(Origin(*origin))
+def enter(op: str, *place: Any) -> None:
+    caller = _caller.get()
+    set_origin(caller._replace(op=op) if caller else Origin(op, *place))
+
+
+@contextmanager
+def at_callers_line() -> Iterator[None]:
+    """Around the code of a graph that stands for one op of another."""
+    origin = current_origin()
+    token = _caller.set(origin)
+    try:
+        yield
+    finally:
+        _caller.reset(token)
+        set_origin(origin)
 
 
 class _Kernel:

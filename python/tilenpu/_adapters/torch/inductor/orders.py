@@ -49,21 +49,14 @@ def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _of_rank(x, torch.where(numbers < length, numbers, (length - 1) // 2), dim, keepdim)
 
 
-def extreme(largest: bool, x: Tensor, dim: int, keepdim: bool = False) -> Any:
-    """Two plain reductions, as one of pairs would be a scalar loop."""
-    if x.dim() == 0 or x.numel() == 0 or x.dtype == torch.bool:
+def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """The least of the commonest values, at the last of its places."""
+    if x.numel() == 0:
         return NotImplemented
-    value, length = (x.amax if largest else x.amin)(dim, keepdim=True), x.shape[dim]
-    places = torch.arange(length, dtype=torch.int32, device=x.device)
-    places = places.view(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
-    place = torch.where((x == value) | (x != x), places, length).amin(dim, keepdim=True).long()
-    return (value, place) if keepdim else (value.squeeze(dim), place.squeeze(dim))
-
-
-def place_of_extreme(
-    largest: bool, x: Tensor, dim: int | None = None, keepdim: bool = False
-) -> Any:
-    found = extreme(largest, x.flatten(), 0) if dim is None else extreme(largest, x, dim, keepdim)
-    if found is NotImplemented:
-        return NotImplemented
-    return found[1].view([1] * x.dim()) if dim is None and keepdim else found[1]
+    if x.dim() == 0:
+        return topk(x, 1)
+    ordered = x.movedim(dim, -1).sort().values
+    at = torch.arange(x.shape[dim], dtype=torch.int32, device=x.device)
+    starts = torch.where(ordered != ordered.roll(1, -1), at, 0).cummax(-1).values
+    last = (at - starts).argmax(-1, keepdim=True)
+    return _of_rank(x, last.movedim(-1, dim), dim, keepdim)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 
 from tilenpu._adapters.torch.decompositions import is_mask
 from tilenpu.ops._scatter import combine_at
@@ -76,3 +77,10 @@ def index_put(
     places = torch.ops.aten.index.Tensor(_places(x), indices)
     values = values.reshape(values.shape[max(values.dim() - places.dim(), 0) :])
     return _combined(x, places, values.expand(places.shape), "sum")
+
+
+def masked_accumulate(x: Tensor, mask: Tensor, indices: Sequence[Tensor], values: Tensor) -> Any:
+    if x.dtype in _HAS_ATOMIC_ADD:
+        return NotImplemented
+    op = torch.ops.aten._unsafe_masked_index_put_accumulate.default
+    return decomposition_table[op](x, mask, list(indices), values)
