@@ -79,3 +79,46 @@ def test_only_an_overlap_with_a_written_array_needs_other_code(is_written):
         difference[(1,)](x, x, out)
     np.testing.assert_array_equal(out, 2 * np.arange(64) - 63)
     assert ("_for_overlaps" in vars(device.launches[0].program)) == is_written
+
+
+@triton.jit
+def gated(q, k, v, counts, out, sums, period, N: tl.constexpr):
+    """Each program has a number of steps of its own, in which the cores feed each other."""
+    rows, i = tl.program_id(0) * N + tl.arange(0, N), tl.arange(0, N)
+    query = tl.load(q + rows[:, None] * N + i[None, :])
+    total, mass = tl.full((N, N), 1, tl.float32), tl.full((N,), 2, tl.float32)
+    for step in range(1, tl.load(counts + tl.program_id(0)) + 1):
+        at = (step * N + i)[:, None] * N + i[None, :]
+        weights = tl.minimum(tl.abs(tl.dot(query, tl.load(k + at))), 3)
+        mass += tl.sum(weights, 1)
+        total = total * 0.5 + tl.dot(weights.to(tl.float16), tl.load(v + at))
+    tl.store(out + rows[:, None] * N + i[None, :], total * mass[:, None])
+    tl.store(sums + tl.program_id(0) % period * N + i, mass)
+
+
+@pytest.mark.parametrize("most", [0, 1, 4])
+def test_programs_of_unequal_length_overlap(most):
+    rng, programs = np.random.default_rng(most), 100
+    q, k, v = (rng.integers(-2, 3, (n, 32, 32)).astype(np.float16) for n in (programs, 5, 5))
+    counts = rng.integers(0, most + 1, programs).astype(np.int32)
+    out, sums = np.zeros((programs, 32, 32), np.float32), np.zeros((programs, 32), np.float32)
+    with tilenpu.device("Ascend910B1", check=True) as device:
+        gated[(programs,)](*map(tilenpu.asarray, (q, k, v, counts, out, sums)), programs, 32)
+    assert "tilenpu.of_program" in device.launches[0].program.ir("hivm")
+    for program, count in enumerate(counts):
+        total, mass = np.ones((32, 32), np.float32), np.full(32, 2, np.float32)
+        for step in range(1, count + 1):
+            weights = np.minimum(abs(q[program] @ k[step]), 3).astype(np.float32)
+            total, mass = total * 0.5 + weights @ v[step], mass + weights.sum(1)
+        np.testing.assert_array_equal(out[program], total * mass[:, None])
+        np.testing.assert_array_equal(sums[program], mass)
+
+
+def test_overlapped_programs_of_one_core_still_race():
+    q, k, v = (np.ones((n, 32, 32), np.float16) for n in (25, 5, 5))
+    out, sums = np.zeros((25, 32, 32), np.float32), np.zeros((25, 32), np.float32)
+    arrays = map(tilenpu.asarray, (q, k, v, np.full(25, 2, np.int32), out, sums))
+    with tilenpu.device("Ascend910B1", check=True), pytest.raises(tilenpu.DeviceError) as caught:
+        gated[(25,)](*arrays, 24, 32)
+    assert caught.value.kind == "race"
+    assert "24" in str(caught.value)

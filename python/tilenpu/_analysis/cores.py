@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilenpu._analysis.control_flow import Slot, Use, slots_of, terminator
 from tilenpu._analysis.pipes import home_cores
-from tilenpu._ir import blocks_of, name_of, producer, users, walk
+from tilenpu._ir import OF_PROGRAM, blocks_of, name_of, producer, users, walk
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
@@ -37,7 +37,8 @@ class CoreSlice:
         # Such as barriers: they are no reason for a core to enter a loop or a branch.
         for op in ops:
             has_no_result = isinstance(op, hivm.HIVMOp) and not len(op.results)
-            if has_no_result and not home_cores(op) and op.parent.opview in self.ops:
+            is_for_both = has_no_result or OF_PROGRAM in op.attributes
+            if is_for_both and not home_cores(op) and op.parent.opview in self.ops:
                 self._add_op(op)
         self._close()
 

@@ -66,7 +66,7 @@ def standard_steps(module: ir.Operation, target: Target, options: Options) -> li
     level, _ = level_of(module)
     if level <= Level.TILE:
         return from_tile if level is Level.TILE else [_frontend(level), *from_tile]
-    return [] if level is Level.HIVM else pipeline.finish_hivm(options, pipelined=False)
+    return [] if level is Level.HIVM else pipeline.finish_hivm(options)
 
 
 def run_standard(
@@ -124,7 +124,7 @@ def lower(
         record_level(module, Level.TILE)
         yield Level.TILE
     if start is Level.UNFINISHED_HIVM:
-        steps = pipeline.finish_hivm(options, pipelined=False)
+        steps = pipeline.finish_hivm(options)
         _warn_of_unused_edits(run_standard(module, steps, options, instruments))
     else:
         first_try = Limits(merged=int(has_our_tiles), products=not has_our_tiles)

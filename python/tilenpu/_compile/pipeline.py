@@ -71,7 +71,7 @@ from tilenpu._targets import Target
 
 
 def from_tile(options: Options, limits: Limits, target: Target) -> list[Step]:
-    finish = finish_hivm(options, limits.pipelined, hand_written=False)
+    finish = finish_hivm(options, limits)
     return [*tile_to_hivm(options, limits, target), *finish]
 
 
@@ -171,8 +171,12 @@ def _copies_by_threads(options: Options) -> list[Step]:
     return [CopyWithThreads(options.num_warps)]
 
 
-def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) -> list[Step]:
-    """Tensors become buffers, buffers get addresses, and pipes are synchronised."""
+def finish_hivm(options: Options, limits: Limits | None = None) -> list[Step]:
+    """Tensors become buffers, buffers get addresses, and pipes are synchronised.
+
+    HIVM that was written by hand has no `limits`.
+    """
+    skews = [PipelineCores(programs=limits.across_programs)] if limits and limits.pipelined else []
     return [
         RaiseCalls(),  # so that no pass takes a hand-written vector function for a kernel
         Decompose(),  # its loops and buffers need address spaces too
@@ -185,7 +189,7 @@ def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) ->
         LockAtomics(),
         StoreScalarsByDma(),
         AllocExtraBuffer(),  # sized by the layouts of the operands
-        *([PipelineCores()] if pipelined and options.multibuffer else []),
+        *(skews if options.multibuffer else []),
         SendScalars(),  # adds workspace buffers
         *([MarkMultiBuffer()] if options.multibuffer else []),
         PlanMemory(),
@@ -204,5 +208,5 @@ def finish_hivm(options: Options, pipelined: bool, hand_written: bool = True) ->
         ExpandF64(),
         "canonicalize,cse",
         RestrictToVendor(),  # after canonicalisation, which would undo it
-        VerifyTarget(hand_written),
+        VerifyTarget(limits is None),
     ]

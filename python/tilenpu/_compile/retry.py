@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tilenpu._analysis.control_flow import Use
 from tilenpu._driver.remarks import collect_remarks, remark, report
-from tilenpu._ir import blocks_of, is_tile, move_contents, walk
+from tilenpu._ir import OF_PROGRAM, blocks_of, is_tile, move_contents, walk
 from tilenpu._ir.room import HOISTED, MERGED_ELEMENTS, MERGED_PRODUCTS, MERGED_STEPS, SCALAR_STEPS
 from tilenpu._ir.shapes import elements, power_of_two_below
 from tilenpu._passes.cube.capabilities import TooWideError
@@ -23,6 +23,8 @@ _SMALLEST = Limits(ub=32, l0c=256)
 """Buffers are padded to blocks and fractals, so smaller tiles would save nothing."""
 _SMALLEST_BATCH = 4
 """But each matrix of a batch takes a fractal of its own, however few elements it has."""
+_FEW_STEPS = 2
+"""Fewer in a group would cost more than an overlap across programs gains."""
 _ACCUMULATOR_BYTES = 4
 _RECORDS = {MERGED_ELEMENTS, MERGED_PRODUCTS, MERGED_STEPS, HOISTED, SCALAR_STEPS}
 _MOST_SCALAR_STEPS = 128
@@ -43,7 +45,11 @@ def lower_until_it_fits(
             with collect_remarks() as remarks:
                 lower(attempt, limits)
         except OutOfMemoryError as overflow:
-            if (steps := _merged_steps(attempt)) and overflow.space == Space.UB.value:
+            steps = _merged_steps(attempt) if overflow.space == Space.UB.value else 0
+            if steps <= _FEW_STEPS and limits.across_programs and _spans_programs(attempt):
+                limits = replace(limits, across_programs=False, steps=0)
+                continue
+            if steps:
                 limits = replace(limits, steps=steps * 2 // 3)
                 continue
             is_skewed = any(SKEWED in op.attributes for op in walk(attempt))
@@ -72,6 +78,10 @@ def lower_until_it_fits(
         for name in _RECORDS.intersection(function.attributes):
             del function.attributes[name]
     move_contents(attempt, module)
+
+
+def _spans_programs(attempt: ir.Operation) -> bool:
+    return any(OF_PROGRAM in op.attributes for op in walk(attempt))
 
 
 def _merged_steps(attempt: ir.Operation) -> int:

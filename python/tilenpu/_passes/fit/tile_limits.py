@@ -65,6 +65,8 @@ class Limits:
     l1: int = 0
     pipelined: bool = True
     """Whether there is room for the buffers that overlapping the cores takes."""
+    across_programs: bool = True
+    """And for those that last from one program to the next while they do."""
     merged: int = 0
     """The most elements of a tile that merged programs share. 1 keeps programs apart."""
     products: bool = True

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 
 from tilenpu._analysis.aliases import ALTERNATES, Aliases
 from tilenpu._analysis.control_flow import inputs_of, terminator
-from tilenpu._driver import AliasAware
+from tilenpu._driver import AliasAware, option
 from tilenpu._hivm.functions import mixed_functions
-from tilenpu._ir import PROGRAM_LOOP, before, blocks_of, clone, find, replace
+from tilenpu._ir import OF_PROGRAM, PROGRAM_LOOP, before, blocks_of, clone, find, replace
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu._passes.memory.multi_buffer import mark_copies, marks_of
+from tilenpu._passes.pipelining.flatten import Flattener, is_flattenable, trips_of
 from tilenpu._passes.pipelining.schedule import schedule, single_buffers
 from tilenpu._passes.pipelining.stages import Work, stage_work
+from tilenpu_dialects import annotation, erase
 from tilenpu_dialects.mlir import ir
 
 SKEWED = "tilenpu.skewed"
@@ -31,9 +33,12 @@ class PipelineCores(AliasAware, name="hivm-pipeline-cores"):
     Guarantees that in such an `scf.for` the work after the nth crossing between the cores runs n
     iterations late, under a guard, and that a buffer which outlives its stage has a copy for each
     iteration in flight. A loop that carries a value through both cores is left as it is.
+    If it is the only such loop of each program, the iterations of all programs become one loop.
     """
 
     optional = True
+
+    programs: bool = option(True, "overlap the end of a program with the start of the next")
 
     def run(self, module: ir.Operation) -> None:
         for function in mixed_functions(module):
@@ -46,16 +51,45 @@ class PipelineCores(AliasAware, name="hivm-pipeline-cores"):
                 if PROGRAM_LOOP not in loop.attributes and (work := stage_work(loop, aliases))
             ]
             for loop, work in staged:
-                with before(loop):
-                    replace(loop, _Skewer(loop, work).build())
+                may_flatten = self.programs and len(staged) == 1 and is_flattenable(loop)
+                if not (may_flatten and self._skew_programs(function, loop, work, aliases)):
+                    with before(loop):
+                        replace(loop, _Skewer(loop, work).build())
+
+    @staticmethod
+    def _skew_programs(
+        function: ir.OpView, inner: ir.OpView, work: list[Work], aliases: Aliases
+    ) -> bool:
+        """Unless their start and end would tie the loop's stages together."""
+        outer = inner.operation.parent.opview
+        earlier = set(outer.operation.block.operations)
+        with before(outer):
+            flattener = Flattener(inner, aliases)
+            flat = flattener.build()
+        whole = stage_work(flat, Aliases(function))
+        if whole is None or _stages_of(whole) < _stages_of(work):
+            for op in reversed(list(outer.operation.block.operations)):
+                if op not in earlier:
+                    erase(op)
+            return False
+        with before(flat):
+            replace(flat, _Skewer(flat, whole, flattener.program).build())
+        erase(outer)
+        return True
+
+
+def _stages_of(work: list[Work]) -> int:
+    return 1 + max(each.stage for each in work)
 
 
 class _Skewer:
     """Each stage counts the iterations, and carries the loop's scalars, for itself."""
 
-    def __init__(self, loop: ir.OpView, work: list[Work]) -> None:
+    def __init__(self, loop: ir.OpView, work: list[Work], program: int | None = None) -> None:
+        """`program` says which carried value is a program's number, if iterations differ in it."""
+        self._program = program
         self._loop, self._body, self._work = loop, blocks_of(loop)[0], work
-        self._stages = 1 + max(each.stage for each in work)
+        self._stages = _stages_of(work)
         self._end = terminator(self._body)
         self._rings: dict[ir.Value, list[ir.Value]] = {}
 
@@ -63,9 +97,7 @@ class _Skewer:
         self._hoist_buffers()
         parts = schedule(self._work)
         lower, upper, step, *initial = self._loop.operands
-        span = Expr(upper) - Expr(lower)
-        trips = (span.maximum(0) + Expr(step) - 1).apply("arith.divui", Expr(step))
-        trips = _as_type(trips, "index")
+        trips = trips_of(lower, upper, step)
 
         def run_stages(time: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
             results = [carried[stage :: self._stages] for stage in range(self._stages)]
@@ -114,6 +146,9 @@ class _Skewer:
             lower, _, step = map(Expr, self._loop.operands[:3])
             index = lower + _as_type(iteration, lower.element) * step
             mapping = shared | dict(zip(self._body.arguments, [index.value, *carried], strict=True))
+            if self._program is not None:
+                number = carried[self._program]
+                annotation.MarkOp(number, attributes={OF_PROGRAM: ir.UnitAttr.get()})
             for op in self._with_inputs([each.op for each in part], passed):
                 if is_allocation(op) and op.result in self._rings:
                     mapping[op.result] = _copy_for(self._rings[op.result], time, stage)
