@@ -62,7 +62,7 @@ def _anchors(steps: Iterable[Step]) -> str:
 
 def passes_page() -> Iterator[str]:
     yield from ["# Passes", "", _NOTICE, "", "## The standard pipeline", ""]
-    finish = pipeline.finish_hivm(Options(), pipelined=True)
+    finish = pipeline.finish_hivm(Options(), Limits())
     parts = {
         "Triton to `tile`": _anchors([ConvertTritonToTile()]),
         "A linalg kernel to `tile`": _anchors([ConvertLinalgToTile()]),

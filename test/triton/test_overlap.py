@@ -117,7 +117,7 @@ def test_programs_of_unequal_length_overlap(most):
 def test_overlapped_programs_of_one_core_still_race():
     q, k, v = (np.ones((n, 32, 32), np.float16) for n in (25, 5, 5))
     out, sums = np.zeros((25, 32, 32), np.float32), np.zeros((25, 32), np.float32)
-    arrays = map(tilenpu.asarray, (q, k, v, np.full(25, 2, np.int32), out, sums))
+    arrays = map(tilenpu.asarray, (q, k, v, np.int32([2] * 24 + [3]), out, sums))
     with tilenpu.device("Ascend910B1", check=True), pytest.raises(tilenpu.DeviceError) as caught:
         gated[(25,)](*arrays, 24, 32)
     assert caught.value.kind == "race"

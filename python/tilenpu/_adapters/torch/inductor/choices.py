@@ -77,6 +77,8 @@ CONFIG: dict[str, Any] = {
     "online_softmax": False,  # a reduction of pairs is a scalar loop
     # An axis of a tile for each axis of the data makes accesses strided copies.
     "triton.prefer_nd_tiling": True,
+    "triton.tile_reductions": True,
+    "triton.tiling_prevents_reduction_fusion": False,
     "triton.max_tiles": 3,
     "triton.coalesce_tiling_analysis": False,
     "triton.unique_kernel_names": True,
@@ -91,7 +93,7 @@ def blocks_for(
     """The length of a tile along each axis. `tiles` is about how many are live at once."""
     free = [axis for axis in ("r1_", "r0_", "x", "y", "z") if f"{axis.upper()}BLOCK" in arguments]
     whole = math.prod(size for axis, size in sizes.items() if axis[0] == "r" and axis not in free)
-    largest = _LARGEST_TILE // power_of_two_below(math.ceil(tiles / 2))
+    largest = _LARGEST_TILE // power_of_two_below(math.ceil(tiles / 6))
     room = max(largest, _SMALLEST_TILE) // whole
     is_outer = hints.get("reduction_hint") in _ACROSS_ROWS
     blocks = {}
