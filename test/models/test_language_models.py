@@ -64,3 +64,14 @@ def test_grouped_products_and_their_gradients():
         (y := function(x, weights, ends)).backward(torch.ones_like(y))
         outcomes.append((y, x.grad, weights.grad))
     torch.testing.assert_close(*outcomes, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("keeps_gate", "names"), [(False, ["gated_matmul"]), (True, 2)])
+def test_a_gated_unit_is_one_launch_unless_its_products_are_needed(keeps_gate, names):
+    def unit(x, gate, up):
+        opening = torch.nn.functional.linear(x, gate)
+        result = torch.nn.functional.silu(opening) * torch.nn.functional.linear(x, up)
+        return result + opening if keeps_gate else result
+
+    launches = check(unit, torch.randn(2, 35, 24), torch.randn(72, 24), torch.randn(72, 24))
+    assert (len(launches) if keeps_gate else [launch.name for launch in launches]) == names

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from tilenpu.ops._checks import CUBE_TYPES
-from tilenpu.ops._products import _grouped_along_k, grouped_matmul, multiply_into
+from tilenpu.ops._grouped import grouped_along_k, grouped_matmul
+from tilenpu.ops._products import multiply_into
 
 aten = torch.ops.aten
 
@@ -35,13 +36,13 @@ def _grouped_product(
         return _product(a, b)
     if a.dim() == 3 or bias is not None:
         return NotImplemented
-    return grouped_matmul(a, b, offs) if b.dim() == 3 else _grouped_along_k(a, b, offs)
+    return grouped_matmul(a, b, offs) if b.dim() == 3 else grouped_along_k(a, b, offs)
 
 
 def _gradients_of_experts(a: Tensor, b: Tensor, ends: Tensor, gradient: Tensor) -> Any:
     """Each is laid out like its tensor."""
     is_transposed = b.stride(1) == 1 < b.stride(2)
-    of_b = _grouped_along_k(*((gradient.mT, a) if is_transposed else (a.mT, gradient)), ends)
+    of_b = grouped_along_k(*((gradient.mT, a) if is_transposed else (a.mT, gradient)), ends)
     return grouped_matmul(gradient, b.mT, ends), of_b.mT if is_transposed else of_b
 
 

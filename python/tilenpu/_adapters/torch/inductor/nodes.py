@@ -20,6 +20,13 @@ def call(op: Any, like: fx.Node, *args: Any) -> fx.Node:
     return node
 
 
+def operands(node: object, op: object) -> list[fx.Node]:
+    """Those that are nodes, if it is such an op without keywords."""
+    if not isinstance(node, fx.Node) or node.target is not op or node.kwargs:
+        return []
+    return [each for each in node.args if isinstance(each, fx.Node)]
+
+
 def sizes_of(node: fx.Node) -> list[str]:
     """As text, which compares symbolic sizes without a guard."""
     return [str(size) for size in node.meta["val"].shape]

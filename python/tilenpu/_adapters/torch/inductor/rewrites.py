@@ -8,8 +8,9 @@ from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from tilenpu._adapters.torch.inductor.attention_operands import simplify_attention
-from tilenpu._adapters.torch.inductor.nodes import call
+from tilenpu._adapters.torch.inductor.nodes import RESHAPES, call, operands, sizes_of
 from tilenpu._adapters.torch.inductor.rotations import use_library_rotations
+from tilenpu.ops import _gated  # noqa: F401 (it registers its op)
 from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
@@ -19,6 +20,7 @@ _MOST_WEIGHTS = 3
 class Rewrites(CustomGraphPass):
     def __call__(self, graph: fx.Graph) -> None:
         _allocate_empty_results(graph)
+        _fuse_gated_units(graph)
         _join_products(graph)
         simplify_attention(graph)
         use_library_rotations(graph)
@@ -40,14 +42,68 @@ def _allocate_empty_results(graph: fx.Graph) -> None:
             node.meta.pop("eager_input_vals", None)
 
 
+def _fuse_gated_units(graph: fx.Graph) -> None:
+    """`silu(x @ gate) * (x @ up)`, if nothing else needs the products."""
+    for node in graph.find_nodes(op="call_function", target=aten.mul.Tensor):
+        if len(factors := operands(node, aten.mul.Tensor)) < 2 or len(factors[1].users) > 1:
+            continue
+        gate, up = _lone_product(_before_silu(factors[0])), _lone_product(factors[1])
+        if gate is None or up is None or _kind(gate) != _kind(up) or sizes_of(gate) != sizes_of(up):
+            continue
+        value, other = node.meta["val"], factors[1].meta["val"]
+        if sizes_of(factors[0]) == sizes_of(factors[1]) and value.dtype == other.dtype:
+            with graph.inserting_before(node):
+                fused = call(torch.ops.tilenpu.gated_matmul.default, up, *gate.args, up.args[1])
+                if factors[1] is not up:
+                    fused = call(aten.reshape.default, node, fused, factors[1].args[1])
+                node.replace_all_uses_with(fused)
+    graph.eliminate_dead_code()
+
+
+def _before_silu(node: fx.Node) -> fx.Node | None:
+    """`x`, if the node is `x / (1 + exp(-x))` and neither it nor `x` has another use."""
+    quotient = _unconverted(node)
+    match operands(quotient, aten.div.Tensor):
+        case [x, divisor] if divisor.target is aten.add.Tensor and divisor.args[1:] == (1,):
+            powers = operands(divisor, aten.add.Tensor)
+            exponents = [each for power in powers for each in operands(power, aten.exp.default)]
+            is_silu = [operands(each, aten.neg.default) for each in exponents] == [[x]]
+            steps = (node, quotient, divisor, *powers, *exponents)
+            source = _unconverted(x)
+            is_lone = len(x.users) == 2 and (source is x or len(source.users) == 1)
+            if is_silu and is_lone and all(len(each.users) == 1 for each in steps):
+                return source
+    return None
+
+
+def _unconverted(node: fx.Node) -> fx.Node:
+    is_conversion = node.target is torch.ops.prims.convert_element_type.default
+    types = (each.meta["val"].dtype for each in (node, *node.all_input_nodes))
+    return node.args[0] if is_conversion and all(t in CUBE_TYPES for t in types) else node
+
+
+def _lone_product(node: fx.Node | None) -> fx.Node | None:
+    """The product with a weight that the node is, or is the only view of."""
+    if node is None:
+        return None
+    product = node.args[0] if node.target in RESHAPES and len(node.args[0].users) == 1 else node
+    return product if product.target is aten.mm.default and _kind(product) else None
+
+
+def _kind(product: fx.Node) -> tuple[Any, ...] | None:
+    """What products of one input with weights have in common if they can share a launch."""
+    a, b = product.args
+    if not _is_weight(b) or b.meta["val"].dtype not in CUBE_TYPES:
+        return None
+    return _unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride()
+
+
 def _join_products(graph: fx.Graph) -> None:
     """Makes one launch of the products of one input with several weights, as of q, k and v."""
     siblings: defaultdict[Any, list[fx.Node]] = defaultdict(list)
     for node in graph.find_nodes(op="call_function", target=aten.mm.default):
-        a, b = node.args
-        if _is_weight(b) and b.meta["val"].dtype in CUBE_TYPES:
-            key = _unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride()
-            siblings[key].append(node)
+        if kind := _kind(node):
+            siblings[kind].append(node)
     for nodes in siblings.values():
         for start in range(0, len(nodes) - 1, _MOST_WEIGHTS):
             _join(graph, nodes[start : start + _MOST_WEIGHTS])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import fx
 
-from tilenpu._adapters.torch.inductor.nodes import call, sizes_of, without_copy
+from tilenpu._adapters.torch.inductor.nodes import call, operands, sizes_of, without_copy
 from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
@@ -31,15 +31,8 @@ def use_library_rotations(graph: fx.Graph) -> None:
         _replace([rotation for each in group if (rotation := _rotation(each.result))])
 
 
-def _operands(node: object, op: object) -> list[fx.Node]:
-    """Those that are nodes, if it is such an op without keywords."""
-    if not isinstance(node, fx.Node) or node.target is not op or node.kwargs:
-        return []
-    return [each for each in node.args if isinstance(each, fx.Node)]
-
-
 def _rotation(node: fx.Node) -> _Rotation | None:
-    match [_operands(term, aten.mul.Tensor) for term in _operands(node, aten.add.Tensor)]:
+    match [operands(term, aten.mul.Tensor) for term in operands(node, aten.add.Tensor)]:
         case [[x, cos], [turned, sin]] if _is_turned(turned, x):
             return _Rotation(node, x, cos, sin)
     return None
@@ -60,7 +53,7 @@ def _is_turned(node: fx.Node, x: fx.Node) -> bool:
 
     match node.args:
         case [[negated, first], axis] if axis in last and width % 2 == 0:
-            second = _operands(negated, aten.neg.default)
+            second = operands(negated, aten.neg.default)
             return bool(second) and is_half(second[0], width // 2) and is_half(first, 0)
     return False
 
