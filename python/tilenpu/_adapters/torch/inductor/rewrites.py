@@ -15,6 +15,8 @@ from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
 _MOST_WEIGHTS = 3
+_FEW_ROWS = 64
+"""With so few, a product reads its weights faster if it has only one at a time."""
 
 
 class Rewrites(CustomGraphPass):
@@ -51,6 +53,8 @@ def _fuse_gated_units(graph: fx.Graph) -> None:
         if gate is None or up is None or _kind(gate) != _kind(up) or sizes_of(gate) != sizes_of(up):
             continue
         value, other = node.meta["val"], factors[1].meta["val"]
+        if isinstance(rows := up.meta["val"].shape[0], int) and rows <= _FEW_ROWS:
+            continue
         if sizes_of(factors[0]) == sizes_of(factors[1]) and value.dtype == other.dtype:
             with graph.inserting_before(node):
                 fused = call(torch.ops.tilenpu.gated_matmul.default, up, *gate.args, up.args[1])
