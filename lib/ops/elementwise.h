@@ -85,11 +85,15 @@ inline bool overlap(const View& a, const View& b) {
 }
 
 /// Whether it is a matrix of T whose rows can be read where they are, while `out` is written.
+/// A long row may be one element that repeats.
 template <typename T>
 bool hasPlainRows(const Operand& input, const Operand& out) {
   constexpr int64_t kShortestRow = 32;
-  return input.rank == 2 && input.type == kTypeOf<T> && input.last().stride == 1 &&
-         input.last().size >= kShortestRow && !overlap(input, out);
+  if (input.rank != 2 || input.type != kTypeOf<T> || input.last().size < kShortestRow)
+    return false;
+  bool repeats = input.last().stride == 0 && input.last().size >= 2 * kChunk;
+  bool isOut = input.first() == out.first() && input.type == out.type && input.isDense();
+  return (input.last().stride == 1 || repeats) && (isOut || !overlap(input, out));
 }
 
 /// Saves gathering inputs whose rows lie apart or repeat. Returns false if it does not apply.
@@ -99,12 +103,22 @@ bool runByRows(const Instruction& instruction, BinaryLoop<T, Result> loop) {
   if (!hasPlainRows<T>(left, out) || !hasPlainRows<T>(right, out) || !asArray<Result>(out) ||
       (left.isDense() && right.isDense()))
     return false;
-  auto row = [](const Operand& operand, int64_t index) {
-    return reinterpret_cast<const T*>(operand.first()) + index * operand.axes[0].stride;
+  auto row = [](const Operand& operand, int64_t index, T* repeated) -> const T* {
+    auto* first = reinterpret_cast<const T*>(operand.first()) + index * operand.axes[0].stride;
+    if (operand.last().stride != 0)
+      return first;
+    repeat(repeated, *first);
+    return repeated;
   };
+  int64_t length = out.last().size, leftStep = left.last().stride, rightStep = right.last().stride;
+  int64_t chunk = leftStep && rightStep ? length : kChunk;
   Result* results = asArray<Result>(out);
-  for (int64_t i = 0, length = out.last().size; i < out.axes[0].size; ++i)
-    loop(results + i * length, row(left, i), row(right, i), length);
+  T repeated[2][kChunk];
+  for (int64_t i = 0; i < out.axes[0].size; ++i, results += length) {
+    const T *a = row(left, i, repeated[0]), *b = row(right, i, repeated[1]);
+    for (int64_t j = 0; j < length; j += chunk)
+      loop(results + j, a + j * leftStep, b + j * rightStep, std::min(chunk, length - j));
+  }
   return true;
 }
 
