@@ -23,3 +23,18 @@ func.func @only_the_invariant_mask_leaves(%x: !row, %n: i32) -> !row attributes 
   }
   return %y : !row
 }
+
+// CHECK-LABEL: @a_mask_that_a_loop_gives_stays
+// CHECK: %[[MASK:.*]] = scf.for
+// CHECK: arith.select %[[MASK]]
+func.func @a_mask_that_a_loop_gives_stays(%x: !row, %y: !row, %n: i32) -> !row attributes {tile.kernel} {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %less = arith.cmpf olt, %x, %y : !row
+  %mask = scf.for %k = %c0 to %n step %c1 iter_args(%m = %less) -> tensor<64xi1> : i32 {
+    %flipped = arith.xori %m, %less : tensor<64xi1>
+    scf.yield %flipped : tensor<64xi1>
+  }
+  %z = arith.select %mask, %x, %y : tensor<64xi1>, !row
+  return %z : !row
+}

@@ -53,7 +53,7 @@ class HoistMasks(Pass, name="tile-hoist-masks"):
 
 def _hoist(mask: ir.Value) -> bool:
     maker = producer(mask)
-    for loop in reversed(list(filter(is_loop, ancestors(maker)))) if maker else ():
+    for loop in reversed(list(filter(is_loop, ancestors(maker)[1:]))) if maker else ():
         recipe: dict[ir.Value, ir.OpView] = {}
         if _collect(mask, loop, recipe, _MOST_OPS):
             copies: dict[ir.Value, ir.Value] = {}
