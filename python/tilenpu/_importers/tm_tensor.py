@@ -15,7 +15,9 @@ from tilenpu._ir import (
     element_type,
     inline,
     is_used,
+    name_of,
     rewrite,
+    walk,
 )
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import arith, ir, linalg, scf, tensor
@@ -27,6 +29,9 @@ _Index = Sequence[ir.Value]
 def expand_tm_tensor(module: ir.Operation) -> None:
     rules: dict[str, Rule] = {"scan": _scan, "sort": _sort, "scatter": _scatter}
     rewrite(module, by_name({f"tm_tensor.{name}": [rule] for name, rule in rules.items()}))
+    for op in walk(module):
+        if name_of(op).startswith("tm_tensor."):
+            raise UnsupportedError.at(op, f"'{name_of(op)}' has no lowering here")
 
 
 def _scan(op: ir.OpView) -> Sequence[ir.Value] | None:

@@ -20,6 +20,10 @@ _WITHOUT_WORK = {"empty", "empty_strided", "resize_", "_local_scalar_dense", "is
 
 def is_work(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """For the arguments as they came, with their devices."""
+    import torch
+
+    if torch.compiler.is_compiling():  # the compiler's own, on its examples
+        return False
     if name in _COPIES:
         ends = [each.device for each in args[:2] if hasattr(each, "device")]
         return all(end.type != "cpu" for end in (*ends, kwargs.get("device") or ends[0]))

@@ -24,6 +24,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten._scaled_dot_product_flash_attention_for_cpu.default: _fused_attention,
         aten.avg_pool2d.default: _batched_average_pool,
         aten.roll.default: _short_roll,
+        aten.fmod.Tensor: _exact_fmod,
         aten.sort.stable: _stable_sort,
         aten.index_put.default: _put_under_mask,
         **FAST_PATHS,
@@ -58,6 +59,14 @@ def _short_roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> A
     sizes = [x.shape[axis] if x.dim() else 1 for axis in dims] or [x.numel()]
     short = [shift % max(size, 1) for shift, size in zip(shifts, sizes, strict=True)]
     return NotImplemented if short == list(shifts) else x.roll(short, dims)
+
+
+def _exact_fmod(a: Tensor, b: Tensor) -> Any:
+    """torch-mlir subtracts a multiple of the rounded quotient."""
+    if not (dtype := torch.result_type(a, b)).is_floating_point:
+        return NotImplemented
+    size = a.to(dtype).abs().remainder(b.to(dtype).abs())
+    return torch.where(a < 0, -size, size)
 
 
 def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:

@@ -19,7 +19,7 @@ _DEPENDS_ON_DATA = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_sh
 def run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Gives NotImplemented if the device has no kernel for the op, or the arguments are wrong."""
     leaves = tree_leaves((args, kwargs))
-    if torch.compiler.is_compiling() or any(map(_is_beyond_graphs, leaves)):
+    if any(map(_is_beyond_graphs, leaves)):
         return NotImplemented
     if op in selections.RULES and (found := staged.run(op, args, kwargs)) is not NotImplemented:
         return found
