@@ -75,3 +75,18 @@ def test_a_gated_unit_is_one_launch_unless_its_products_are_needed(keeps_gate, n
 
     launches = check(unit, torch.randn(2, 35, 24), torch.randn(72, 24), torch.randn(72, 24))
     assert (len(launches) if keeps_gate else [launch.name for launch in launches]) == names
+
+
+@pytest.mark.parametrize("features", [32, 48])
+def test_biases_and_the_norms_of_heads_need_no_launch(features):
+    def heads(x, matrix, bias, weight):
+        x = torch.nn.functional.linear(x, matrix, bias).unflatten(2, (-1, features))
+        return (weight * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-3))).transpose(1, 2)
+
+    def project(x, cos, sin, *others):
+        return rotate(heads(x, *others[:3]), cos, sin), rotate(heads(x, *others[3:]), cos, sin)
+
+    sizes = [size for n in (3, 1) for size in [(n * features, 24), n * features, features]]
+    angles = [torch.randn(1, 1, 50, features) for _ in "cs"]
+    launches = check(project, torch.randn(2, 50, 24), *angles, *map(torch.randn, sizes))
+    assert [launch.name for launch in launches] == ["side_by_side", "rotate"]

@@ -297,7 +297,10 @@ def test_convolution(x, weight, options, target):
         ),
         ("normalise", lambda f: (f(3, 50), f(50), f(50), None, 1e-5, True)),
         ("swiglu", lambda f: (f(5, 4200), None)),
-        ("rotary", lambda f: ([f(2, 9, 3, 48)], randn(9, 1, 48), randn(9, 1, 48), False, False)),
+        (
+            "rotary",
+            lambda f: ([f(2, 9, 3, 48)], randn(9, 1, 48), randn(9, 1, 48), False, False, [], 0.0),
+        ),
         ("cross_entropy", lambda f: (f(3, 90), torch.tensor([1, 2, 3]), -100)),
         ("grouped_matmul", lambda f: (f(180, 24), f(3, 24, 40), torch.tensor([30, 30, 170]))),
         ("unpermute_tokens", lambda f: (f(6, 24), torch.randperm(6).view(3, 2).int(), f(3, 2))),

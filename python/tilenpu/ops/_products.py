@@ -134,18 +134,14 @@ matmul.register_autograd(_gradients_of_matmul, setup_context=_keep_factors)
 
 
 @torch.library.custom_op("tilenpu::side_by_side", mutates_args=())
-def side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
-    """`a @ torch.cat(weights, 1)`, in one launch if the weights have the same strides."""
-    out, widths = _result_side_by_side(a, weights), [each.shape[1] for each in weights]
-    if len({each.stride() for each in weights}) > 1:
-        for part, b in zip(out.split(widths, 1), weights, strict=True):
-            multiply_into(part, a, b)
-        return out
+def side_by_side(a: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
+    """`a @ torch.cat(weights, 1)`, for weights with the same strides and dense biases or none."""
+    out, widths = _result_side_by_side(a, weights, biases), [each.shape[1] for each in weights]
     tiles = tiles_for(1, a.shape[0], widths, a.shape[1], a)
     launch(
         kernels.side_by_side,
         (sum(cdiv(n, tiles["TN"]) for n in widths), cdiv(a.shape[0], tiles["TM"])),
-        *(a, tuple(weights), tuple(widths), out, *a.shape),
+        *(a, tuple(weights), tuple(biases), tuple(widths), out, *a.shape),
         *(*strides_of(a[None])[1:], *weights[0].stride(), out.stride(0)),
         **tiles,
     )
@@ -153,5 +149,5 @@ def side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
 
 
 @side_by_side.register_fake
-def _result_side_by_side(a: Tensor, weights: list[Tensor]) -> Tensor:
+def _result_side_by_side(a: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
     return a.new_empty(a.shape[0], sum(each.shape[1] for each in weights))

@@ -17,14 +17,23 @@ _TILE = 8192
 
 def rotary(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool = False) -> Tensor:
     """Rotates feature i with feature i + half, or with its neighbour. `cos` and `sin` broadcast."""
-    return rotate([x], cos, sin, interleaved, False)[0]
+    return rotate([x], cos, sin, interleaved, False, [], 0.0)[0]
 
 
 @torch.library.custom_op("tilenpu::rotary", mutates_args=())
 def rotate(
-    xs: list[Tensor], cos: Tensor, sin: Tensor, interleaved: bool, back: bool
+    xs: list[Tensor],
+    cos: Tensor,
+    sin: Tensor,
+    interleaved: bool,
+    back: bool,
+    weights: list[Tensor],
+    eps: float,
 ) -> list[Tensor]:
-    """Of one tensor, or of two that differ only in their number of heads."""
+    """Of one tensor, or of two that differ only in their number of heads.
+
+    With `weights`, each head gets an RMS norm first. That form has no gradient.
+    """
     results: list[Tensor] = _results(xs, cos, sin)
     if cos.stride() != sin.stride() or any(each.stride(-1) != 1 for each in (*xs, cos)):
         run_chain()
@@ -57,7 +66,7 @@ def rotate(
         *(tuple(sources), outs := tuple(map(_four_axes, results))),
         tuple(x.shape[head] for x in sources),
         *(tuple(map(strides, sources)), tuple(map(strides, outs))),
-        *(cos, sin, strides(cos.expand(first.shape)), length),
+        *(cos, sin, strides(cos.expand(first.shape)), length, tuple(weights), eps),
         *(features, interleaved, back, is_shared, positions, tuple(heads), columns),
     )
     launch_in_chain(
@@ -71,7 +80,7 @@ def _four_axes(x: Tensor) -> Tensor:
 
 
 @rotate.register_fake
-def _results(xs: list[Tensor], cos: Tensor, sin: Tensor, *_: bool) -> list[Tensor]:
+def _results(xs: list[Tensor], cos: Tensor, sin: Tensor, *_: Any) -> list[Tensor]:
     for x in xs:
         require_type("rotary", CUBE_TYPES, x=x)
         has_rows = 0 < x.dim() <= 4 and x.shape[-1] % 2 == 0
@@ -86,12 +95,17 @@ def _results(xs: list[Tensor], cos: Tensor, sin: Tensor, *_: bool) -> list[Tenso
 
 
 def _keep_angles(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    _, cos, sin, ctx.interleaved, ctx.back = inputs
+    _, cos, sin, ctx.interleaved, ctx.back, _, _ = inputs
     require(not (cos.requires_grad or sin.requires_grad), "rotary", "cos and sin get no gradient")
     ctx.save_for_backward(cos, sin)
 
 
 rotate.register_autograd(
-    lambda ctx, g: (rotate(g, *ctx.saved_tensors, ctx.interleaved, not ctx.back), *[None] * 4),
+    lambda ctx, g: (
+        rotate(g, *ctx.saved_tensors, ctx.interleaved, not ctx.back, [], 0.0),
+        *[None] * 4,
+        [],
+        None,
+    ),
     setup_context=_keep_angles,
 )

@@ -59,17 +59,22 @@ def matmul(
 
 @triton.jit(do_not_specialize=["m", "k"], do_not_specialize_on_alignment=_STRIDES[:4])
 def side_by_side(
-    a, weights, widths, out, m, k, a_row, a_step, b_step, b_column, out_row,
+    a, weights, biases, widths, out, m, k, a_row, a_step, b_step, b_column, out_row,
     TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
 ):  # fmt: skip
     """The products of one matrix with several, as neighbouring columns of `out`."""
     block, b, n, first = tl.program_id(0), weights[0], tl.cast(widths[0], tl.int32), 0
+    bias = biases[0] if len(biases) else b
     for i in tl.static_range(1, len(weights)):
         if block >= tl.cdiv(n, TN):
             block, first = block - tl.cdiv(n, TN), first + n
             b, n = weights[i], tl.cast(widths[i], tl.int32)
+            if len(biases):
+                bias = biases[i]
     columns = block.to(tl.int64) * TN + tl.arange(0, TN)
     rows = tl.program_id(1).to(tl.int64) * TM + tl.arange(0, TM)
     total = tile_of_product(a, b, rows, columns, m, n, k, a_row, a_step, b_step, b_column, TK)
     inside = (rows < m)[:, None] & (columns < n)[None, :]
+    if len(biases):
+        total += tl.load(bias + columns[None, :], (columns < n)[None, :], 0.0).to(tl.float32)
     tl.store(out + first + rows[:, None] * out_row + columns[None, :], total, inside)

@@ -37,7 +37,7 @@ def _rows(strides, positions, heads, D: tl.constexpr):
 
 @triton.jit(do_not_specialize=["length"])
 def rotate(
-    xs, outs, heads, x_strides, out_strides, cos, sin, angle_strides, length,
+    xs, outs, heads, x_strides, out_strides, cos, sin, angle_strides, length, weights, eps,
     D: tl.constexpr, PAIRS: tl.constexpr, BACK: tl.constexpr, SHARED: tl.constexpr,
     POSITIONS: tl.constexpr, HEADS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
@@ -57,6 +57,10 @@ def rotate(
             live = inside & (head < heads[k])
             x = tl.load(xs[k] + _rows(x_strides[k], positions, head, D) + feature, live)
             x = x.to(tl.float32)
+            if len(weights):
+                squares = x * x if D == COLUMNS else tl.where(exists, x * x, 0.0)
+                x *= tl.rsqrt(tl.sum(squares, 2, keep_dims=True) / D + eps)
+                x *= tl.load(weights[k] + feature, exists).to(tl.float32)
             crossed = _partners(x * sines, PAIRS) if BACK else _partners(x, PAIRS) * sines
             to = outs[k] + _rows(out_strides[k], positions, head, D) + feature
             tl.store(to, x * cosines + crossed, live)

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from tilenpu.ops._checks import CUBE_TYPES
+
 aten = torch.ops.aten
 RESHAPES = (aten.view.default, aten.reshape.default, aten._unsafe_view.default)
 
@@ -30,6 +32,19 @@ def operands(node: object, op: object) -> list[fx.Node]:
 def sizes_of(node: fx.Node) -> list[str]:
     """As text, which compares symbolic sizes without a guard."""
     return [str(size) for size in node.meta["val"].shape]
+
+
+def unconverted(node: fx.Node) -> fx.Node:
+    """What it converts from one type of float to another, or else itself."""
+    is_conversion = node.target is torch.ops.prims.convert_element_type.default
+    types = (each.meta["val"].dtype for each in (node, *node.all_input_nodes))
+    return node.args[0] if is_conversion and all(t in CUBE_TYPES for t in types) else node
+
+
+def is_row(node: fx.Node, length: int) -> bool:
+    """Whether it is an input with one dense axis of that length, such as a bias."""
+    is_input = node.op == "placeholder" and isinstance(value := node.meta["val"], torch.Tensor)
+    return is_input and sizes_of(node) == [str(length)] and str(value.stride()) == "(1,)"
 
 
 def without_copy(node: fx.Node) -> fx.Node:

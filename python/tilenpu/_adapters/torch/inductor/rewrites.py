@@ -8,7 +8,14 @@ from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from tilenpu._adapters.torch.inductor.attention_operands import simplify_attention
-from tilenpu._adapters.torch.inductor.nodes import RESHAPES, call, operands, sizes_of
+from tilenpu._adapters.torch.inductor.nodes import (
+    RESHAPES,
+    call,
+    is_row,
+    operands,
+    sizes_of,
+    unconverted,
+)
 from tilenpu._adapters.torch.inductor.rotations import use_library_rotations
 from tilenpu.ops import _gated  # noqa: F401 (it registers its op)
 from tilenpu.ops._checks import CUBE_TYPES
@@ -66,24 +73,18 @@ def _fuse_gated_units(graph: fx.Graph) -> None:
 
 def _before_silu(node: fx.Node) -> fx.Node | None:
     """`x`, if the node is `x / (1 + exp(-x))` and neither it nor `x` has another use."""
-    quotient = _unconverted(node)
+    quotient = unconverted(node)
     match operands(quotient, aten.div.Tensor):
         case [x, divisor] if divisor.target is aten.add.Tensor and divisor.args[1:] == (1,):
             powers = operands(divisor, aten.add.Tensor)
             exponents = [each for power in powers for each in operands(power, aten.exp.default)]
             is_silu = [operands(each, aten.neg.default) for each in exponents] == [[x]]
             steps = (node, quotient, divisor, *powers, *exponents)
-            source = _unconverted(x)
+            source = unconverted(x)
             is_lone = len(x.users) == 2 and (source is x or len(source.users) == 1)
             if is_silu and is_lone and all(len(each.users) == 1 for each in steps):
                 return source
     return None
-
-
-def _unconverted(node: fx.Node) -> fx.Node:
-    is_conversion = node.target is torch.ops.prims.convert_element_type.default
-    types = (each.meta["val"].dtype for each in (node, *node.all_input_nodes))
-    return node.args[0] if is_conversion and all(t in CUBE_TYPES for t in types) else node
 
 
 def _lone_product(node: fx.Node | None) -> fx.Node | None:
@@ -96,17 +97,19 @@ def _lone_product(node: fx.Node | None) -> fx.Node | None:
 
 def _kind(product: fx.Node) -> tuple[Any, ...] | None:
     """What products of one input with weights have in common if they can share a launch."""
-    a, b = product.args
-    if not _is_weight(b) or b.meta["val"].dtype not in CUBE_TYPES:
+    *biases, a, b = product.args
+    if product.kwargs or not _is_weight(b) or b.meta["val"].dtype not in CUBE_TYPES:
         return None
-    return _unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride()
+    if not all(is_row(bias, b.meta["val"].shape[1]) for bias in biases):
+        return None
+    return _unreshaped(a), str(a.meta["val"].shape), b.meta["val"].stride(), len(biases)
 
 
 def _join_products(graph: fx.Graph) -> None:
     """Makes one launch of the products of one input with several weights, as of q, k and v."""
     siblings: defaultdict[Any, list[fx.Node]] = defaultdict(list)
-    for node in graph.find_nodes(op="call_function", target=aten.mm.default):
-        if kind := _kind(node):
+    for node in graph.nodes:
+        if node.target in (aten.mm.default, aten.addmm.default) and (kind := _kind(node)):
             siblings[kind].append(node)
     for nodes in siblings.values():
         for start in range(0, len(nodes) - 1, _MOST_WEIGHTS):
@@ -126,14 +129,12 @@ def _is_weight(node: fx.Node) -> bool:
 
 
 def _join(graph: fx.Graph, nodes: list[fx.Node]) -> None:
-    first, weights = nodes[0], [node.args[1] for node in nodes]
-
+    first, weights = nodes[0], [node.args[-1] for node in nodes]
+    biases = [bias for node in nodes for bias in node.args[:-2]]
     with graph.inserting_before(first):
         weights = [each if each.op == "placeholder" else graph.node_copy(each) for each in weights]
-        whole, start = (
-            call(torch.ops.tilenpu.side_by_side.default, first, first.args[0], weights),
-            0,
-        )
+        whole = call(torch.ops.tilenpu.side_by_side.default, first, first.args[-2], weights, biases)
+        start = 0
         for node in nodes:
             end = start + node.meta["val"].shape[1]
             part = call(aten.slice.Tensor, node, whole, 1, start, end)

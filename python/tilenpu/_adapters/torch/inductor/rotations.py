@@ -6,7 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import fx
 
-from tilenpu._adapters.torch.inductor.nodes import call, operands, sizes_of, without_copy
+from tilenpu._adapters.torch.inductor.nodes import (
+    call,
+    is_row,
+    operands,
+    sizes_of,
+    unconverted,
+    without_copy,
+)
 from tilenpu.ops._checks import CUBE_TYPES
 
 aten = torch.ops.aten
@@ -19,6 +26,12 @@ class _Rotation(NamedTuple):
     x: fx.Node
     cos: fx.Node
     sin: fx.Node
+
+
+class _Norm(NamedTuple):
+    source: fx.Node
+    weight: fx.Node
+    eps: float
 
 
 def use_library_rotations(graph: fx.Graph) -> None:
@@ -83,10 +96,56 @@ def _share_a_launch(first: _Rotation, second: _Rotation) -> bool:
     return differing in ([], ["1"]) and all(user > second.result for user in first.result.users)
 
 
+def _norm(x: fx.Node) -> _Norm | None:
+    """The RMS norm of each head that `x` is a permutation of, if only its rotation needs it."""
+    if x.target is not aten.permute.default or x.args[1][-1] != len(x.args[1]) - 1:
+        return None
+    width, steps = x.meta["val"].shape[-1], [x.args[0]]
+
+    def through(op: object, *constants: object) -> bool:
+        """Goes on to the first operand of the latest step."""
+        node = steps[-1]
+        matches = node.target is op and not node.kwargs and node.args[1:] == constants
+        steps.extend(node.args[:1] if matches else ())
+        return matches
+
+    match operands(x.args[0], aten.mul.Tensor):
+        case [weight, scaled] if is_row(weight, width) and weight.meta["val"].dtype in CUBE_TYPES:
+            factors = operands(unconverted(scaled), aten.mul.Tensor)
+        case _:
+            return None
+    steps += [scaled, unconverted(scaled), *factors[1:]]
+    if len(factors) < 2 or not through(aten.rsqrt.default):
+        return None
+    eps = steps[-1].args[-1]
+    is_norm = (
+        isinstance(eps, float)
+        and through(aten.add.Tensor, eps)
+        and through(aten.mean.dim, [-1], True)
+        and through(aten.pow.Tensor_Scalar, 2)
+        and steps.pop() is factors[0]
+    )
+    source = unconverted(factors[0])
+    is_alike = source.meta["val"].dtype == x.meta["val"].dtype and sizes_of(source) == sizes_of(
+        steps[0]
+    )
+    is_dense = _layout(source.meta["val"]) == _layout(steps[0].meta["val"])
+    is_lone = len(x.users) == 3 and all(len(step.users) == 1 for step in steps)
+    return _Norm(source, weight, eps) if is_norm and is_alike and is_dense and is_lone else None
+
+
 def _replace(group: list[_Rotation]) -> None:
     last, _, cos, sin = group[-1]
     with last.graph.inserting_before(last):
-        xs = [without_copy(each.x) for each in group]
-        results = call(torch.ops.tilenpu.rotary.default, last, xs, cos, sin, False, False)
+        xs, weights, eps = [each.x for each in group], [], 0.0
+        norms = [norm for x in xs if (norm := _norm(x))]
+        if len(norms) == len(xs) and len({norm.eps for norm in norms}) == 1:
+            xs = [
+                call(aten.permute.default, x, n.source, x.args[1])
+                for x, n in zip(xs, norms, strict=True)
+            ]
+            weights, eps = [norm.weight for norm in norms], norms[0].eps
+        arguments = list(map(without_copy, xs)), cos, sin, False, False, weights, eps
+        results = call(torch.ops.tilenpu.rotary.default, last, *arguments)
         for k, each in enumerate(group):
             each.result.replace_all_uses_with(call(operator.getitem, each.result, results, k))
