@@ -80,7 +80,7 @@ def _double_buffers(loop: ir.OpView) -> list[hivm.PointerCastOp]:
 def _may_gain(loop: ir.OpView) -> bool:
     if APART in loop.attributes or not _double_buffers(loop):
         return False
-    ops = list(walk(loop))
+    ops = [op for op in walk(loop) if not name_of(op).startswith("arith.")]
     return any(map(_holds_scalar_unit, ops)) and not any(map(is_ordered_in_time, ops))
 
 
@@ -97,8 +97,10 @@ def _cells(steps: Iterable[Step], body: Body, parity: int, writes: bool = False)
 
 def _fills(loop: ir.OpView, body: Body, steps: Steps) -> Iterator[_Fill]:
     step_of = {steps.ops[step]: step for step in body.steps}
+    touched = {op: _cells([step], body, 0) for op, step in step_of.items()}
     for buffer in _double_buffers(loop):
-        users = [op for op in step_of if buffer in _buffers_of(op, steps)]
+        copies = steps.copies_of(buffer.result)
+        users = [op for op, cells in touched.items() if not cells.isdisjoint(copies[0])]
         count = next((k for k, op in enumerate(users) if not _only_fills(op, buffer, steps)), 0)
         while count and not _has_load(users[count - 1]):
             count -= 1
@@ -111,7 +113,7 @@ def _fills(loop: ir.OpView, body: Body, steps: Steps) -> Iterator[_Fill]:
         if others or not all(map(_reads_only_global, scalar_work)):
             continue
         moved = [step_of[op] for op in (*scalar_work, *fill.ops)]
-        if _can_move(moved, step_of[fill.first_use], body, steps.copies_of(buffer.result)):
+        if _can_move(moved, step_of[fill.first_use], body, copies):
             yield fill
 
 
@@ -132,11 +134,6 @@ def _can_move(moved: list[Step], first_use: Step, body: Body, copies: tuple[Cell
         if copy & used or sources & written:
             return False
     return True
-
-
-def _buffers_of(op: ir.OpView, steps: Steps) -> set[ir.OpView]:
-    memrefs = (access.memref for access in accesses(op) if access.memref is not None)
-    return {root.owner for memref in memrefs for root in steps.aliases.roots(memref)}
 
 
 def _is_global(memref: ir.Value | None) -> bool:
