@@ -357,3 +357,17 @@ def test_halves_along_an_outer_axis(run, rows, half, dtype):
     run(halves, x, out, rows, half)
     a, b = x[:, 0], x[:, 1]
     assert_array_equal(out, np.stack([a - b, a * b], 1) + x[:, ::-1] * 2)
+
+
+@triton.jit
+def to_bytes(x, out, LIMIT: tl.constexpr):
+    i = tl.arange(0, 256)
+    tl.store(out + i, tl.clamp(tl.load(x + i), -LIMIT, LIMIT).to(tl.int8))
+
+
+@pytest.mark.parametrize("limit", [127.0, 300.0])
+def test_clamped_floats_become_bytes(run, limit):
+    x = np.nextafter(np.arange(-256, 256, 2, dtype="f"), 0, dtype="f")
+    out = np.empty(256, np.int8)
+    run(to_bytes, x, out, limit)
+    assert_array_equal(out, x.clip(-limit, limit).astype(np.int32).astype(np.int8))

@@ -129,3 +129,18 @@ func.func @halves_of_rows(%x: tensor<8x2x32xf32>) attributes {tile.kernel} {
   tile.print "" (%y : tensor<8x2x32xf32>)
   return
 }
+
+// CHECK-LABEL: @only_clamped_floats_need_no_wrapping
+// CHECK: arith.fptosi {{.*}} : tensor<256xf32> to tensor<256xi8>
+// CHECK: math.trunc
+// CHECK: arith.fptosi {{.*}} : tensor<256xf16> to tensor<256xi8>
+func.func @only_clamped_floats_need_no_wrapping(%x: tensor<256xf32>) attributes {tile.kernel} {
+  %low = arith.constant dense<-128.0> : tensor<256xf32>
+  %high = arith.constant dense<127.0> : tensor<256xf32>
+  %above = arith.maxnumf %x, %low : tensor<256xf32>
+  %a = arith.fptosi %above : tensor<256xf32> to tensor<256xi8>
+  %between = arith.minnumf %above, %high : tensor<256xf32>
+  %b = arith.fptosi %between : tensor<256xf32> to tensor<256xi8>
+  tile.print "" (%a, %b : tensor<256xi8>, tensor<256xi8>)
+  return
+}

@@ -39,6 +39,7 @@ from tilenpu._passes.optimize.halves import (
     swap_halves,
 )
 from tilenpu._passes.optimize.powers import power
+from tilenpu._passes.optimize.quantisation import clamped_to_bytes
 from tilenpu._passes.optimize.quotients import by_reciprocal, tanh_plus_one
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir, tile
@@ -54,7 +55,7 @@ _SCANS = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli")
 
 @dataclass(frozen=True)
 class UseVectorForms(Pass, name="tile-use-vector-forms"):
-    """Rewrites powers, softmaxes, GELUs, and a 910B's shifts, comparisons, shuffles and scans.
+    """Rewrites powers, softmaxes, GELUs, and a 910B's casts, shifts, tests, shuffles and scans.
 
     Expects: `tile` kernels that fit the chip, and are not yet legalised.
     Guarantees: integers are exact. A scan of floats may round in another order, a softmax rounds
@@ -203,6 +204,7 @@ _ON_ANY_CHIP: dict[str, Rule] = {
 _IN_BUFFERS: dict[str, Rule] = {
     **dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), _shift),
     "arith.cmpi": _compare,
+    "arith.fptosi": clamped_to_bytes,
     "tile.flip": lambda op: swap_halves(op) or _flip(op),
     "tile.split": split_outer_axis,
     "tile.transpose": join_outer_axis,
