@@ -19,6 +19,7 @@ from tilenpu._driver import Pass, remark
 from tilenpu._driver.remarks import retract
 from tilenpu._hivm.entry import placed_cores
 from tilenpu._ir import (
+    APART,
     before,
     constant,
     element_type,
@@ -148,6 +149,11 @@ class _Runs:
             either(self._has_good_runs(), by_runs, as_written)
         return [reshape(as_tile(buffer), shape)] if is_load else []
 
+    def mark_apart(self, loop: ir.OpView) -> None:
+        """Loads share no block of UB, except for ragged heads, which are between barriers."""
+        if isinstance(self.op, tile.LoadOp):
+            loop.attributes[APART] = ir.UnitAttr.get()
+
     def _has_good_runs(self) -> ir.Value:
         _, divisions = self.at([0] * len(shape_of(self.op.tile)))
         tests = []
@@ -179,6 +185,7 @@ class _Runs:
             loop_nest((axis.lower, axis.upper) for axis in outer) as indices,
             loop(index_value(rows.lower), rows.upper, together.value) as first,
         ):
+            self.mark_apart(ir.InsertionPoint.current.block.owner)
             return move([*indices, first], lower, upper + (together - 1) * row.size)
 
 
@@ -269,7 +276,8 @@ class _Row:
             either(is_ragged.value, ragged, lambda: body(position, offset, length, count, distance))
             return (index + length * count).value
 
-        carrying_while(self._lower.value, lambda at: (Expr(at) < self._upper).value, next_run)
+        end = carrying_while(self._lower.value, lambda at: (Expr(at) < self._upper).value, next_run)
+        self._runs.mark_apart(end.owner)
 
     def _repetitions(
         self, index: Expr, offset: Expr, divisions: list[Division], length: Expr
