@@ -16,7 +16,7 @@ _stock_range = tl.range.__init__
 
 # Stock Triton takes only f32 and f64 for these.
 _MATHS = "ceil cos div_rn erf exp exp2 floor log log2 rsqrt sin sqrt sqrt_rn"
-_PADDING = {"": None, None: None, "zero": 0, "nan": math.nan}
+_PADDING = {"": None, None: None, "zero": None, "nan": math.nan}
 
 
 def install_accesses() -> None:
@@ -70,9 +70,16 @@ def load(
     elif plain(boundary_check) or plain(padding_option):
         raise ValueError("boundary_check and padding_option are for block pointers")
     if plain(mask) is not None and plain(other) is None:
-        other = 0
+        other = _zero_behind(pointer)
     hints = {"cache_modifier": cache_modifier, "eviction_policy": eviction_policy}
     return _stock_load(pointer, mask, other, **hints, volatile=volatile, _semantic=_semantic)
+
+
+def _zero_behind(pointer: Any) -> float | None:
+    """Triton casts no integer to an 8-bit float. What is no pointer is for it to refuse."""
+    if not (isinstance(pointer, tl.tensor) and pointer.dtype.is_ptr()):
+        return None
+    return 0.0 if pointer.dtype.element_ty.is_floating() else 0
 
 
 @builtin

@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 
 import torch
@@ -76,6 +77,8 @@ def _provide_torch_npu() -> None:
     npu = provide(
         "torch_npu.npu",
         **_runtime.MEMBERS,
+        ExternalEvent=_runtime.Event,
+        NPUGraph=NPUGraph,
         get_soc_version=_soc_version,
         # Switches of the vendor's own operators. torch's CPU kernels have none.
         matmul=SimpleNamespace(allow_hf32=False),
@@ -86,6 +89,7 @@ def _provide_torch_npu() -> None:
     provide("torch_npu.npu.utils", **_runtime.CALLS, get_soc_version=_soc_version)
     provide(
         "torch_npu._C",
+        _NPUTaskGroupHandle=NPUGraph,
         _npu_getCurrentRawStream=_runtime.raw_stream,
         _npu_getCurrentRawStreamNoWait=_runtime.raw_stream,
         _npu_get_soc_version=_soc_version,
@@ -97,6 +101,13 @@ def _provide_torch_npu() -> None:
     )
     register_device(npu)
     _runtime.answer_as_accelerator()
+
+
+class NPUGraph:
+    """For annotations, which code evaluates on import whether or not it captures graphs."""
+
+    def __init__(self) -> None:
+        raise NotImplementedError("tilenpu does not capture launches in a graph")
 
 
 def _soc_version() -> int:
@@ -132,6 +143,8 @@ def _soc_spec(key: str) -> int | str:
 
 
 def _provide_triton_modules() -> None:
+    # Triton-Ascend lacks it, so code may put an empty module there, which would fail each launch.
+    import_module("triton.experimental.gluon.language")
     provide("triton.language.extra.cann")
     extension = provide(
         "triton.language.extra.cann.extension",

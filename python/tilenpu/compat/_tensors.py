@@ -5,12 +5,13 @@ operator of the device runs on a CPU view of the same bytes, by default with tor
 """
 
 import warnings
+from collections.abc import Callable
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils._pytree import tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from tilenpu._adapters.patches import patch
@@ -115,7 +116,8 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return value
         return on_device(value)
 
-    host_args, host_kwargs = tree_map(to_host, (args, kwargs))
+    host_args = _mapped(to_host, args)
+    host_kwargs = {key: _mapped(to_host, value) for key, value in kwargs.items()}
     on_cpu = op
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
         on_cpu = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
@@ -123,7 +125,9 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         on_cpu = partial(_in_wider_type, on_cpu)
     for position, parameter in _written_parameters(name):
         given = host_args[position] if position < len(args) else host_kwargs.get(parameter)
-        tree_map_only(torch.Tensor, mark_written, given)
+        for each in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(each, torch.Tensor):
+                mark_written(each)
     if _eager.is_work(name, args, kwargs):
         result = _eager.run(op, on_cpu, host_args, host_kwargs)
     else:
@@ -136,7 +140,14 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return result
     if name in _ALLOCATIONS:
         mark_unwritten(result)
-    return tree_map(to_device, result)
+    return _mapped(to_device, result)
+
+
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """An operator's values are at most nested lists, for which `tree_map` is slow."""
+    if not isinstance(value, list | tuple):
+        return function(value)
+    return type(value)([_mapped(function, each) for each in value])
 
 
 def _in_wider_type(op: Any, first: torch.Tensor, *others: Any) -> Any:

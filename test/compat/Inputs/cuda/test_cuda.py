@@ -70,3 +70,15 @@ def test_the_calls_of_a_generated_wrapper():
         x = torch.ones(8, device="cuda")
         kernel[1, 1, 1](x, out, 2.0, stream=torch._C._cuda_getCurrentRawStream(0))
     assert (out.is_cuda, out.tolist()) == (True, [2] * 8)
+
+
+@triton.jit
+def widen(x, out, n):
+    i = tl.arange(0, 4)
+    tl.store(out + i, tl.load(x + i, (i < n) & (n > 0)[:, None]).to(tl.float32))
+
+
+def test_masked_eight_bit_floats_and_a_scalar_with_a_spare_colon():
+    x, out = torch.ones(3, device="cuda").to(torch.float8_e5m2), torch.empty(4, device="cuda")
+    widen[(1,)](x, out, 3)
+    assert out.tolist() == [1, 1, 1, 0]

@@ -1,6 +1,7 @@
 import copy
 import gc
 import io
+import sys
 import threading
 
 import pytest
@@ -129,3 +130,9 @@ def test_small_host_calls():
     assert torch.npu.memory_stats()["allocated_bytes.all.peak"] == 0
     assert torch.npu.get_soc_version() == 220
     assert triton.testing.get_dram_gbps() == pytest.approx(1450, rel=0.01)
+
+
+def test_what_serving_frameworks_do_on_import():
+    assert "triton.experimental.gluon.language" in sys.modules  # or they put an empty one there
+    with pytest.raises(NotImplementedError, match="does not capture launches"):
+        torch.npu.NPUGraph()
