@@ -115,6 +115,16 @@ def test_the_trap_goes_back_to_the_first(trap, logits, kind, text, operands):
     assert (error.lane, error.operands) == ((1,), operands)
 
 
+@triton.jit
+def add_to(out, value):
+    tl.atomic_add(out, value)
+
+
+def test_an_infinity_that_no_store_explains_is_reported_too():
+    with tilenpu.device(trap=True), pytest.raises(tilenpu.DeviceError, match="in argument 'out'"):
+        add_to[(2,)](*arrays([0]), 3e38)
+
+
 def test_a_capture_that_meets_nothing_says_why():
     args = *arrays([1, 2], [0, 0]), 2
     with pytest.raises(tilenpu.Error, match=r"no kernel .* line 1$"), tilenpu.capture("i", 1):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
+
+import numpy as np
 
 from tilenpu._compile.options import Options
 from tilenpu._debugger.causes import Causes, Origin, stored_faults
@@ -15,6 +18,7 @@ from tilenpu._simulator import memory
 from tilenpu._support.diagnostics import Diagnostic, Trace
 from tilenpu._support.errors import DeviceError
 
+_NAN, _INFINITY = 1, 2
 _NOUNS = {
     "arith.addf": "the sum",
     "arith.constant": "the constant",
@@ -59,25 +63,26 @@ class Trap:
         before = memory.Snapshot(call.regions)
         call.program.launch(call.grid, *call.args)
         floats, has_others = _float_arrays(call)
-        found = [stored_faults([array], with_infinities) for _, array in floats]
-        if not (has_others or any(each.any() for each in found)):
+        found = [_kinds_in([array]) for _, array in floats]
+        wanted = _NAN | _INFINITY * with_infinities
+        if not (has_others or any((each & wanted).any() for each in found)):
             return
         with memory.restored(call.regions):
             before.restore()
-            new = [
-                (name, array)
-                for (name, array), lanes in zip(floats, found, strict=True)
-                if (lanes & ~stored_faults([array], with_infinities)).any()
-            ]
-            suspects = [
-                program
+            new = {
+                name: _union(now & ~_kinds_in([array]))
+                for (name, array), now in zip(floats, found, strict=True)
+            }
+            stored = {
+                program: reduce(or_, (_union(_kinds_in(arrays)) for _, arrays in events), 0)
                 for program, events in self._stores.record(call)
-                if any(stored_faults(arrays, with_infinities).any() for _, arrays in events)
-            ]
-            if suspects:
+            }
+            if suspects := [program for program, kinds in stored.items() if kinds & wanted]:
                 self._blame(call, suspects, with_infinities)
-        if new and not suspects:
-            raise _unexplained(*new[0])
+        explained = reduce(or_, stored.values(), 0)
+        for name, kinds in new.items():
+            if unexplained := kinds & wanted & ~explained:
+                raise _unexplained(name, bool(unexplained & _NAN))
 
     def _blame(self, call: Call, suspects: list[ProgramId], with_infinities: bool) -> None:
         flow, recorder = self._everything
@@ -93,6 +98,16 @@ class Trap:
                     loaded = loaded or error  # perhaps from another program's store
         if loaded:
             raise loaded
+
+
+def _kinds_in(arrays: list[Array]) -> Array:
+    """For each value that the mask, if there is one, lets through: _NAN, _INFINITY or 0."""
+    nan, either = (stored_faults(arrays, infinities) for infinities in (False, True))
+    return np.asarray(either * np.uint8(_INFINITY) - nan)
+
+
+def _union(kinds: Array) -> int:
+    return int(np.bitwise_or.reduce(kinds, axis=None))
 
 
 def _float_arrays(call: Call) -> tuple[list[tuple[str, Array]], bool]:
@@ -123,6 +138,8 @@ def _error(origin: Origin, store: Trace, program: ProgramId, with_infinities: bo
     elif infinity:
         notes.append(Diagnostic("note", f"before that, {_describe(infinity)}", infinity.trace))
     notes.append(Diagnostic("note", "it reaches memory here", store))
+    if not (math.isnan(origin.value) or infinity):
+        notes.append(Diagnostic("note", "if that is meant, --trap=nan or trap='nan' lets it pass"))
     message = f"{_describe(origin)} (program id {program})"
     is_nan = math.isnan(origin.value)
     error = TrapError("nan" if is_nan else "infinity", message, origin.trace, tuple(notes))
@@ -130,9 +147,8 @@ def _error(origin: Origin, store: Trace, program: ProgramId, with_infinities: bo
     return error
 
 
-def _unexplained(name: str, array: Array) -> DeviceError:
+def _unexplained(name: str, is_nan: bool) -> DeviceError:
     advice = "an atomic may have made it, or an optimisation; `tilenpu-run --bisect` finds the pass"
-    is_nan = stored_faults([array], with_infinities=False).any()
     return DeviceError(
         "nan" if is_nan else "infinity",
         f"the launch leaves one in {name}, although the kernel as written stores none",

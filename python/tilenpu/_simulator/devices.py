@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tilenpu._simulator import faults
+from tilenpu._support.environment import setting
 from tilenpu._support.errors import DeviceError, Error
 from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
 
@@ -166,8 +167,8 @@ def current_device() -> Device:
         return entered
     implied = _open(
         None,
-        _CHECKS.get(os.environ.get("TILENPU_CHECK", ""), False),
-        os.environ.get("TILENPU_TIMING") == "1",
+        _CHECKS.get(setting(b"TILENPU_CHECK"), False),
+        setting(b"TILENPU_TIMING") == "1",
         current_library(),
     )
     implied.faults = faults.of_process
@@ -205,13 +206,13 @@ def spare_l2() -> Iterator[None]:
 
 def current_library() -> str:
     entered = _current.get()
-    return entered.library if entered else os.environ.get("TILENPU_LIBRARY") or "builtin"
+    return entered.library if entered else setting(b"TILENPU_LIBRARY") or "builtin"
 
 
 def current_trap() -> bool | str:
     if entered := _current.get():
         return entered.trap
-    if (word := os.environ.get("TILENPU_TRAP", "")) not in _TRAPS:
+    if (word := setting(b"TILENPU_TRAP")) not in _TRAPS:
         raise Error(f"TILENPU_TRAP must be 1 or nan, not {word!r}")
     return _TRAPS[word]
 
@@ -227,7 +228,7 @@ def _open(
     if library not in LIBRARIES:
         raise Error(f"there is no library {library!r}: choose 'builtin' or 'vendor'")
     if target is None:
-        target = os.environ.get("TILENPU_TARGET") or None
+        target = setting(b"TILENPU_TARGET") or None
     return Device(
         None if target is None else Target.of(target),
         check if check == "all" else bool(check),

@@ -106,7 +106,9 @@ class Executable:
         timed = device._l2_of(target).for_launch(args) if is_timed else None
         self._add_other_memory(bound)
         run = self._run_merged if self._may_merge(math.prod(launch.grid)) else self._run
-        if device.check:
+        if not unwritten.any_storage():
+            estimate = run(target, launch, bound, bool(device.check), timed)
+        elif device.check:
             with unwritten.shadows_of(bound.regions) as bound.unwritten:
                 estimate = run(target, launch, bound, True, timed)
         else:

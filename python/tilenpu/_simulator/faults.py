@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from tilenpu._support.diagnostics import SourceLine
+from tilenpu._support.environment import setting
 from tilenpu._support.errors import DeviceError, Error, FaultKind
-
-SUPPRESSIONS = "TILENPU_SUPPRESSIONS"
 
 of_process: list[DeviceError] = []
 """What launches outside any `device` block have collected."""
@@ -52,7 +50,7 @@ class Suppression(NamedTuple):
 
 
 def current_suppressions() -> tuple[Suppression, ...]:
-    if not (file := os.environ.get(SUPPRESSIONS)):
+    if not (file := setting(b"TILENPU_SUPPRESSIONS")):
         return ()
     try:
         return _parse(file, Path(file).read_text("utf-8-sig", "replace"))

@@ -41,6 +41,8 @@ _storages: dict[int, _Storage] = {}
 
 _MOST_VIEWS = 1024
 
+any_storage = _storages.__len__
+
 
 def allocated(owner: Any, start: int, size: int) -> None:
     """These bytes, which live as long as `owner`, are unwritten."""
@@ -62,9 +64,8 @@ def written(start: int, offset: int, shape: Sequence[int], strides: Sequence[int
 
 
 def forget_all(regions: Sequence[Region]) -> None:
-    if _storages:
-        for region in regions:
-            forget(region.pointer + region.begin)
+    for region in regions:
+        forget(region.pointer + region.begin)
 
 
 @contextmanager
