@@ -89,6 +89,23 @@ def test_negative_indices_and_moduli(run):
 
 
 @triton.jit
+def strided(a, b, c, start, end, STEP: tl.constexpr):
+    i, j = tl.arange(0, 32)[:, None], tl.arange(0, 16)
+    rows = start + i % 20 * STEP
+    x = tl.load(a + rows * 16 + j[None, :], (rows >= 0) & (rows < end), 0.0)
+    tl.store(c + i * 16 + j[None, :], tl.dot(x, tl.load(b + j[:, None] * 16 + j[None, :])))
+
+
+@pytest.mark.parametrize("step", [3, -2])
+def test_runs_that_cross_a_bound_in_steps(run, step):
+    a, b, c = small(64, 16), small(16, 16), np.zeros((32, 16), np.float32)
+    for start, end in (-7, 30), (-6, 33), (35, 31), (30, 30):
+        rows = start + np.arange(32) % 20 * step
+        assert cube_gathers(run(strided, (1,), a, b, c, start, end, step))
+        assert_array_equal(c, product(a[rows % 64], b) * ((rows >= 0) & (rows < end))[:, None])
+
+
+@triton.jit
 def blocks(a, b, c, M, N, K, by, MOVED: tl.constexpr):
     m, n = tl.program_id(0) * 32, tl.program_id(1) * 32
     if MOVED == "tiles":

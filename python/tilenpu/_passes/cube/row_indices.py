@@ -180,11 +180,12 @@ class Run:
     def until_equal(self, a: Lane, b: Lane) -> None:
         """Ends the run before the order of the two changes."""
         closing = sub(a.step, b.step)
-        if not isinstance(closing, int) or abs(closing) > 1:
+        if not isinstance(closing, int):
             self.rooms.append(1)
         elif closing:
             gap = index_expr(sub(b.index, a.index) if closing > 0 else sub(a.index, b.index))
-            self.rooms.append((gap < 0).select(gap.like(_ENDLESS), gap.maximum(1)).value)
+            rows = gap if abs(closing) == 1 else (gap - 1) / abs(closing) + 1
+            self.rooms.append((gap < 0).select(gap.like(_ENDLESS), rows.maximum(1)).value)
 
     def until_multiple(self, dividend: Lane, divisor: Index) -> bool:
         """Ends the run before a quotient changes. False if that cannot be told."""
