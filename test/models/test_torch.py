@@ -200,11 +200,13 @@ def test_an_index_out_of_range_is_an_error():
         lambda: nn.Conv2d(4, 6, (3, 2), stride=2, padding=1, dilation=(2, 1), groups=2),
         lambda: nn.ConvTranspose2d(4, 2, 3, stride=(2, 3), padding=2, output_padding=1),
         lambda: nn.Conv2d(4, 4, 3, groups=4),
+        lambda: nn.ConvTranspose2d(8, 3, 3, stride=2, padding=1, output_padding=1),
     ],
-    ids=["grouped", "transposed", "depthwise"],
+    ids=["grouped", "transposed", "depthwise", "of the library"],
 )
 def test_a_convolution_and_its_gradients(layer):
-    layer, x = layer(), torch.randn(2, 4, 9, 8, requires_grad=True)
+    layer = layer()
+    x = torch.randn(2, layer.in_channels, 9, 8, requires_grad=True)
 
     def with_gradients(model):
         return (y := model(x)), torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])

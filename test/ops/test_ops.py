@@ -263,7 +263,7 @@ def test_sample(n, temperature, k, p):
 @pytest.mark.parametrize(
     ("x", "weight", "options", "target"),
     [
-        ((2, 6, 9, 8), (10, 3, 3, 2), ((2, 1), (1, 2), (1, 2), 2), "Ascend910B1"),
+        ((2, 6, 9, 8), (10, 3, 3, 2), ((3, 2), (1, 3), (1, 2), 2), "Ascend910B1"),
         ((3, 20, 17), (20, 1, 2), (3, 1, 1, 20), "Ascend950"),
     ],
 )
@@ -313,11 +313,11 @@ def test_convolution(x, weight, options, target):
                 f(2, 6, 9, 8),
                 f(10, 3, 3, 2),
                 f(10),
-                [2, 1],
-                [1, 2],
+                [3, 2],
+                [1, 3],
                 [1, 2],
                 2,
-                [5, 10],
+                [3, 6],
                 False,
             ),
         ),

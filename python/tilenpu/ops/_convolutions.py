@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
+from triton.language import constexpr
 
 from tilenpu._simulator import current_target
 from tilenpu.ops._checks import CUBE_TYPES, require, require_type
 from tilenpu.ops._kernels import convolutions as kernels
 from tilenpu.ops._launch import launch
-from tilenpu.ops._products import sum_of_rows
+from tilenpu.ops._rows import sum_of_rows
 
 _Sizes = Sequence[int]
 _TILE = 8192
@@ -52,7 +53,7 @@ def convolution(
     return convolve(x, weight, bias, *steps, groups, outputs, False)
 
 
-def _has_channels_last(x: Tensor) -> bool:
+def has_channels_last(x: Tensor) -> bool:
     return bool(x.movedim(1, -1).is_contiguous())
 
 
@@ -83,33 +84,51 @@ def _by_groups(weight: Tensor, groups: int, transposed: bool) -> Tensor:
 
 
 def _geometry(x: Tensor, outputs: _Sizes, window: _Sizes, steps: _Steps) -> tuple[Any, ...]:
-    return tuple(zip(outputs, x.shape[1:-1], x.stride()[1:-1], window, *steps, strict=True))
+    # Only with a constant step does the compiler copy whole runs of positions.
+    numbers = window, map(constexpr, steps.stride), steps.padding, steps.dilation
+    return tuple(zip(outputs, x.shape[1:-1], x.stride()[1:-1], *numbers, strict=True))
 
 
 def _fitting(size: int, most: int) -> int:
     return int(min(max(next_power_of_2(size), 16), most))
 
 
+def _tiles(m: int, n: int, k: int, like: Tensor) -> dict[str, int]:
+    across, target = _fitting(n, 256), current_target()
+    down = min(target.l0c_size // 4 // across, 256)
+    while down > 64 and cdiv(m, down) * cdiv(n, across) < target.cube_cores:
+        down //= 2
+    return {"TM": down, "TN": across, "TK": _fitting(k, 512 // like.itemsize)}
+
+
 def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, steps: _Steps) -> None:
     """`x` and `out` have their channels last, and `weight` is by groups."""
     (groups, k, n, *window), m = weight.shape, out.shape[:-1].numel()
-    strides = weight.stride()[:3]
-    if per_channel := k == n == 1 and strides[0] == 1:
-        groups, n, strides = 1, groups, (0, 0, 1)
-        tiles = {"TM": _TILE // _fitting(n, 512), "TN": _fitting(n, 512), "TK": 1}
-    else:
-        tiles = {"TM": 128, "TN": _fitting(n, 256), "TK": _fitting(k, 512 // x.itemsize)}
-    is_dense = out.is_contiguous()
+    geometry = _geometry(x, out.shape[1:-1], [max(size, 1) for size in window], steps)
+    taps = math.prod(window), x.stride(0), geometry, tuple(window[1:]), weight.stride()[3:]
+    if k == n == 1 and weight.stride(0) == 1:
+        blocks, tiles = _stretches(out)
+        lines = tuple(out.shape[1:-2]), out.stride()[:-2], out.stride(-2)
+        grid = blocks, cdiv(groups, tiles["TN"])
+        launch(
+            kernels.convolve_channels, grid, x, weight, bias, out, groups, *taps, *lines, **tiles
+        )
+        return
+    tiles, is_dense = _tiles(m, n, k, x), out.is_contiguous()
     launch(
         kernels.convolve,
         (groups, cdiv(n, tiles["TN"]), cdiv(m, tiles["TM"])),
-        *(x, weight, bias, out, m, n, k, math.prod(window), x.stride(0)),
-        _geometry(x, out.shape[1:-1], [max(size, 1) for size in window], steps),
-        *(tuple(window[1:]), weight.stride()[3:], *strides),
+        *(x, weight, bias, out, m, n, k, *taps, *weight.stride()[:3]),
         *(((), (out.shape[-1],)) if is_dense else (tuple(out.shape[1:-1]), out.stride()[:-1])),
-        PER_CHANNEL=per_channel,
         **tiles,
     )
+
+
+def _stretches(out: Tensor) -> tuple[int, dict[str, int]]:
+    """How many tiles of positions the kernels for single channels have, and their sizes."""
+    down = _fitting(out.shape[-2], 64)
+    tiles = {"TM": down, "TN": _fitting(out.shape[-1], _TILE // down)}
+    return out.shape[:-2].numel() * cdiv(out.shape[-2], down), tiles
 
 
 def _phases(window: int, stride: int, padding: int, dilation: int) -> list[tuple[Any, ...]]:
@@ -163,7 +182,7 @@ def _result(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Te
     shapes = f"x {list(x.shape)} does not go with weight {list(weight.shape)} in {groups} groups"
     require(fits and weight.numel() > 0, op, shapes)
     require(bias is None or bias.shape == (channels,), op, f"bias must have {channels} elements")
-    if _has_channels_last(x) and not x.is_contiguous():
+    if has_channels_last(x) and not x.is_contiguous():
         return x.new_empty(x.shape[0], *outputs, channels).movedim(-1, 1)
     return x.new_empty(x.shape[0], channels, *outputs)
 
@@ -182,12 +201,17 @@ def of_weights(
     out = _weights(x, gradient, window, groups)
     x, y, taps = _channels_last(x), _channels_last(gradient), math.prod(window)
     m, n, k = y.shape[:-1].numel(), y.shape[-1] // groups, x.shape[-1] // groups
-    if per_channel := k == n == 1:
-        groups, n, cores = 1, groups, current_target().vector_cores
-        tiles = {"TM": 1, "TN": _fitting(n, 512), "TK": _TILE // 2 // _fitting(n, 512)}
-    else:
-        cores = current_target().cube_cores
-        tiles = {"TM": _fitting(k, 128), "TN": _fitting(n, 256), "TK": 256 // x.itemsize}
+    geometry = _geometry(x, y.shape[1:-1], window, _Steps(stride, padding, dilation))
+    if k == n == 1:
+        blocks, tiles = _stretches(y)
+        across = cdiv(groups, tiles["TN"])
+        parts = max(min(current_target().vector_cores // (taps * across), blocks), 1)
+        sums = x.new_empty(parts, out.numel(), dtype=torch.float32)
+        arguments = x, y, sums, blocks, groups, x.stride(0), geometry
+        launch(kernels.correlate_channels, (parts, taps, across), *arguments, **tiles)
+        return _transpose(sums, out, taps, groups, parts)
+    cores = current_target().cube_cores
+    tiles = {"TM": _fitting(k, 128), "TN": _fitting(n, 256), "TK": 512 // x.itemsize}
     grid = taps * groups, cdiv(n, tiles["TN"]), cdiv(k, tiles["TM"])
     # There are few weights for many positions, so each tile's sum is cut into parts.
     steps, programs = max(cdiv(m, tiles["TK"]), 1), math.prod(grid)
@@ -199,8 +223,7 @@ def of_weights(
         kernels.correlate,
         (parts * grid[0], *grid[1:]),
         *(x, y, sums, m, n, k, taps, groups, cdiv(steps, parts) * tiles["TK"], x.stride(0)),
-        _geometry(x, y.shape[1:-1], window, _Steps(stride, padding, dilation)),
-        PER_CHANNEL=per_channel,
+        geometry,
         **tiles,
     )
     return _transpose(sums, out, k * taps, len(out), parts)
@@ -225,7 +248,7 @@ def gradients(
     wanted: Sequence[bool],
 ) -> tuple[Tensor | None, ...]:
     """`options` are the stride, the padding, the dilation and the groups."""
-    if not _has_channels_last(gradient):  # once for all three
+    if not has_channels_last(gradient):  # once for all three
         gradient = _with_channels_last(gradient)
     large, small = (gradient, x) if transposed else (x, gradient)
     return (

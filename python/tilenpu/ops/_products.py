@@ -12,6 +12,7 @@ from tilenpu.ops._checks import CUBE_TYPES, require, require_type
 from tilenpu.ops._kernels import activations
 from tilenpu.ops._kernels import products as kernels
 from tilenpu.ops._launch import launch
+from tilenpu.ops._rows import sum_of_rows
 
 _ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
 _FEW_ROWS = 16
@@ -123,10 +124,6 @@ def _gradients_of_matmul(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...
         gradient = _activation_backward(gradient, sums, ctx.activation)
     of_bias = None if bias is None else sum_of_rows(gradient.flatten(0, -2))
     return matmul(gradient, b.mT), matmul(a.mT, gradient), of_bias, None
-
-
-def sum_of_rows(x: Tensor) -> Any:
-    return matmul(x.new_ones(1, len(x)), x)[0]
 
 
 _activation_backward.register_fake(lambda gradient, x, activation: x.new_empty(x.shape))

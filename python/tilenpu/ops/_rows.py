@@ -12,6 +12,7 @@ from tilenpu.ops._kernels import rows as kernels
 from tilenpu.ops._launch import launch
 
 _TILE = 8192
+_SUMMED_COLUMNS = 256
 _SHARES = 64
 """The most programs that add up a share of a weight's gradient."""
 
@@ -41,6 +42,28 @@ def _require_rows(op: str, x: Tensor, **rows: Tensor | None) -> None:
             require_type(op, CUBE_TYPES, **{name: row})
             shapes = f"{name} has shape {list(row.shape)}, but the rows of x have {x.shape[-1]}"
             require(row.shape == x.shape[-1:], op, shapes)
+
+
+def _add_up(x: Tensor, out: Tensor) -> Tensor:
+    """The rows of `out` add up to the sum of those of `x`."""
+    grid = len(out), cdiv(x.shape[1], _SUMMED_COLUMNS)
+    launch(kernels.sum_of_rows, grid, x, out, *x.shape, _TILE // _SUMMED_COLUMNS, _SUMMED_COLUMNS)
+    return out
+
+
+@torch.library.custom_op("tilenpu::sum_of_rows", mutates_args=())
+def sum_of_rows(x: Tensor) -> Tensor:
+    """Of a matrix, as for the gradient of a bias."""
+    x, (m, n) = x.contiguous(), x.shape
+    shares = min(current_target().vector_cores // cdiv(max(n, 1), _SUMMED_COLUMNS), m // 256)
+    if shares > 1:
+        return _add_up(_add_up(x, x.new_empty(shares, n, dtype=torch.float32)), x.new_empty(1, n))[
+            0
+        ]
+    return _add_up(x, x.new_empty(1, n))[0]
+
+
+sum_of_rows.register_fake(lambda x: x.new_empty(x.shape[1]))
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
@@ -107,7 +130,7 @@ def _normalise_backward(
     shares = scales.new_empty(programs, 2 * n)
     arguments = *_dense(gradient, x, weight), scales, of_x, shares, m, n, centred
     launch(kernels.normalise_backward, (programs,), *arguments, **tile)
-    launch(kernels.sum_of_rows, (cdiv(2 * n, 128),), shares, of_rows, *shares.shape, _SHARES, 128)
+    _add_up(shares, of_rows.view(1, -1))
     return of_x, of_rows
 
 

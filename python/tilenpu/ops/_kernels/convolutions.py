@@ -7,12 +7,17 @@ window's size, step, padding and dilation. A tap is a place in the window, count
 import triton
 import triton.language as tl
 
+from tilenpu.ops._kernels.common import read
+
 
 @triton.jit
-def _sources(rows, tap, batch_stride, geometry):
-    """The offset of the input's position that each row of the output meets, and if there is one."""
-    offsets, inside = tl.zeros(rows.shape, tl.int64), tl.full(rows.shape, 1, tl.int1)
-    for axis in tl.static_range(len(geometry) - 1, -1, -1):
+def _sources(rows, tap, batch_stride, geometry, SKIPPED: tl.constexpr = 0):
+    """The offset of the input's position that each row of the output meets, and if there is one.
+
+    With the last axis `SKIPPED`, rows and taps are counted without it.
+    """
+    offsets, inside = tl.zeros_like(rows).to(tl.int64), True
+    for axis in tl.static_range(len(geometry) - 1 - SKIPPED, -1, -1):
         outputs, size, stride, window, step, padding, dilation = geometry[axis]
         i = rows % outputs * step + (tap % window * dilation - padding)
         offsets, inside = offsets + i.to(tl.int64) * stride, inside & (i >= 0) & (i < size)
@@ -30,71 +35,108 @@ def _offset(index, sizes, strides):
     return offset + index.to(tl.int64) * strides[0]
 
 
+@triton.jit
+def _start(bias, columns, exists, ROWS: tl.constexpr):
+    """The cube can start its sums from a row, but not add one."""
+    row = tl.zeros(columns.shape, tl.float32) if bias is None else read(bias + columns, exists)
+    return row.broadcast_to(ROWS, columns.shape[1])
+
+
 @triton.jit(do_not_specialize=["m", "taps", "x_batch"])
 def convolve(
     x, w, bias, out, m, n, k, taps, x_batch, geometry,
     window, w_taps, w_group, w_step, w_column, outputs, out_strides,
-    PER_CHANNEL: tl.constexpr, TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
+    TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
 ):  # fmt: skip
-    """A group has `k` inputs and `n` outputs. With `PER_CHANNEL`, each output has its own input."""
-    group, columns = tl.program_id(0), tl.program_id(1) * TN + tl.arange(0, TN)
+    """A group has `k` inputs and `n` outputs."""
+    group, columns = tl.program_id(0), (tl.program_id(1) * TN + tl.arange(0, TN))[None, :]
     rows, depth = tl.program_id(2) * TM + tl.arange(0, TM), tl.arange(0, TK)
-    x, w = x + group * k, w + group.to(tl.int64) * w_group + columns[None, :] * w_column
-    total, exists = tl.zeros((TM, TN), tl.float32), (columns < n)[None, :]
-    for tap in range(taps):
+    x, w = x + group * k, w + group.to(tl.int64) * w_group + columns * w_column
+    total, steps = _start(bias, group * n + columns, columns < n, TM), tl.cdiv(k, TK)
+    for step in range(taps * steps):
+        tap, done = step // steps, step % steps * TK
         sources, inside = _sources(rows, tap, x_batch, geometry)
-        left, inside = x + sources[:, None], (inside & (rows < m))[:, None]
-        right = w + _offset(tap, window, w_taps)
-        if PER_CHANNEL:
-            v = tl.load(left + columns[None, :], inside & exists, 0.0).to(tl.float32)
-            total += v * tl.load(right, exists, 0.0).to(tl.float32)
-        else:
-            for done in range(0, k, TK):
-                at, is_left = done + depth, depth < k - done
-                total = tl.dot(
-                    tl.load(left + at[None, :], inside & is_left[None, :], 0.0),
-                    tl.load(right + at[:, None] * w_step, is_left[:, None] & exists, 0.0),
-                    total,
-                )
-    if bias is not None:
-        total += tl.load(bias + group * n + columns[None, :], exists, 0.0).to(tl.float32)
-    out += _offset(rows, outputs, out_strides)[:, None] + group * n + columns[None, :]
-    tl.store(out, total, (rows < m)[:, None] & exists)
+        at, is_left = done + depth, depth < k - done
+        inside = (inside & (rows < m))[:, None] & is_left[None, :]
+        v = tl.load(x + sources[:, None] + at[None, :], inside, 0.0)
+        weights = w + _offset(tap, window, w_taps) + at[:, None] * w_step
+        total = tl.dot(v, tl.load(weights, is_left[:, None] & (columns < n), 0.0), total)
+    out += _offset(rows, outputs, out_strides)[:, None] + group * n + columns
+    tl.store(out, total, (rows < m)[:, None] & (columns < n))
 
 
 @triton.jit(do_not_specialize=["m", "taps", "share", "x_batch"])
 def correlate(
     x, y, out, m, n, k, taps, groups, share, x_batch, geometry,
-    PER_CHANNEL: tl.constexpr, TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
+    TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
 ):  # fmt: skip
     """The gradient of the weights, from each `share` of the `m` rows of the outputs' gradient `y`.
 
     `out` is [share, input, tap, group, output].
     """
-    part, tap, group = (
-        tl.program_id(0) // groups // taps,
-        tl.program_id(0) // groups % taps,
-        tl.program_id(0) % groups,
-    )
+    group, rest = tl.program_id(0) % groups, tl.program_id(0) // groups
+    part, tap, total = rest // taps, rest % taps, tl.zeros((TM, TN), tl.float32)
     columns = (tl.program_id(1) * TN + tl.arange(0, TN))[None, :]
     inputs, end = tl.program_id(2) * TM + tl.arange(0, TM), tl.minimum(m, (part + 1) * share)
-    total = tl.zeros((TK if PER_CHANNEL else TM, TN), tl.float32)
     for done in range(part * share, end, TK):
         rows = done + tl.arange(0, TK)
         sources, inside = _sources(rows, tap, x_batch, geometry)
-        left, inside = x + group * k + sources[:, None], (inside & (rows < end))[:, None]
+        inside = (inside & (rows < end))[:, None] & (inputs < k)[None, :]
+        v = tl.load(x + group * k + sources[:, None] + inputs[None, :], inside, 0.0)
         at = (rows.to(tl.int64)[:, None] * groups + group) * n + columns
-        right = tl.load(y + at, (rows < end)[:, None] & (columns < n), 0.0)
-        if PER_CHANNEL:
-            v = tl.load(left + columns, inside & (columns < n), 0.0)
-            total += v.to(tl.float32) * right.to(tl.float32)
-        else:
-            v = tl.load(left + inputs[None, :], inside & (inputs < k)[None, :], 0.0)
-            total = tl.dot(tl.trans(v), right, total)
-    if PER_CHANNEL:
-        total = tl.sum(total, 0, keep_dims=True)
+        total = tl.dot(
+            tl.trans(v), tl.load(y + at, (rows < end)[:, None] & (columns < n), 0.0), total
+        )
     at = (((part * k + inputs.to(tl.int64)[:, None]) * taps + tap) * groups + group) * n + columns
     tl.store(out + at, total, (inputs < k)[:, None] & (columns < n))
+
+
+@triton.jit
+def _stretch(block, geometry, TM: tl.constexpr):
+    """A line of outputs along the last axis, a column of `TM` places in it, and its length."""
+    length = geometry[len(geometry) - 1][0]
+    blocks = tl.cdiv(length, TM)
+    return block // blocks, (block % blocks * TM + tl.arange(0, TM))[:, None], length
+
+
+@triton.jit
+def _met(x, line, places, tap, exists, x_batch, geometry):
+    """The inputs that a stretch of outputs meets at a tap, which are one copy."""
+    length, size, stride, window, step, padding, dilation = geometry[len(geometry) - 1]
+    start, inside = _sources(line, tap // window, x_batch, geometry, 1)
+    i = places * step + (tap % window * dilation - padding)
+    inside = inside & (i >= 0) & (i < size) & (places < length) & exists
+    return tl.load(x + start + i.to(tl.int64) * stride, inside, 0.0).to(tl.float32)
+
+
+@triton.jit(do_not_specialize=["taps", "x_batch"])
+def convolve_channels(
+    x, w, bias, out, n, taps, x_batch, geometry, window, w_taps, lines, line_strides, out_step,
+    TM: tl.constexpr, TN: tl.constexpr,
+):  # fmt: skip
+    """`convolve` where each output has its own input, which would leave the cube idle."""
+    line, places, length = _stretch(tl.program_id(0), geometry, TM)
+    columns = (tl.program_id(1) * TN + tl.arange(0, TN))[None, :]
+    total = _start(bias, columns, columns < n, TM)
+    for tap in range(taps):
+        weights = read(w + _offset(tap, window, w_taps) + columns, columns < n)
+        total += _met(x + columns, line, places, tap, columns < n, x_batch, geometry) * weights
+    out += _offset(line, lines, line_strides) + places.to(tl.int64) * out_step + columns
+    tl.store(out, total, (places < length) & (columns < n))
+
+
+@triton.jit(do_not_specialize=["blocks", "x_batch"])
+def correlate_channels(x, y, out, blocks, n, x_batch, geometry, TM: tl.constexpr, TN: tl.constexpr):
+    """`correlate` for the same. `out` is [share, tap, channel]."""
+    part, tap, total = tl.program_id(0), tl.program_id(1), tl.zeros((TM, TN), tl.float32)
+    columns = (tl.program_id(2) * TN + tl.arange(0, TN))[None, :]
+    for block in range(part, blocks, tl.num_programs(0)):
+        line, places, length = _stretch(block, geometry, TM)
+        at = (line.to(tl.int64) * length + places) * n + columns
+        v = _met(x + columns, line, places, tap, columns < n, x_batch, geometry)
+        total += v * read(y + at, (places < length) & (columns < n))
+    out += (part * tl.num_programs(1) + tap) * n + columns
+    tl.store(out, tl.sum(total, 0, keep_dims=True), columns < n)
 
 
 @triton.jit(do_not_specialize=["m", "n", "parts"])

@@ -72,11 +72,13 @@ def normalise_backward(
 
 @_jit
 def sum_of_rows(x, out, m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """A program has some of the columns, and all the rows."""
-    rows = tl.arange(0, ROWS)[:, None]
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    inside = (rows < m) & (columns < n)[None, :]
-    tl.store(out + columns, tl.sum(read(x + rows * n + columns[None, :], inside), 0), columns < n)
+    """A program has some columns, and every so many blocks of rows, which give a row of `out`."""
+    columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for block in range(tl.program_id(0), tl.cdiv(m, ROWS), tl.num_programs(0)):
+        rows, _, _ = _tile(block, m, n, ROWS, COLUMNS)
+        total += read(x + rows * n + columns[None, :], (rows < m) & (columns < n)[None, :])
+    tl.store(out + tl.program_id(0) * n + columns, tl.sum(total, 0), columns < n)
 
 
 @_jit

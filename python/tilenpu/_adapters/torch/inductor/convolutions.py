@@ -1,4 +1,4 @@
-"""Any convolution, and its gradients, as products of matrices of patches."""
+"""A convolution, and its gradients, become the library's or products of matrices of patches."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,23 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from tilenpu.ops import _convolutions as library
+from tilenpu.ops._checks import CUBE_TYPES
+
 _Sizes = Sequence[int]
+_FEWEST_CHANNELS = 8
+"""Of a group's inputs. The library's steps would be shorter than patches are worth."""
+
+
+def _suits_library(x: Tensor, weight: Tensor, groups: int) -> bool:
+    is_wide = x.shape[1] >= _FEWEST_CHANNELS * groups
+    is_depthwise = weight.shape[1] == 1 and weight.shape[0] == groups >= _FEWEST_CHANNELS
+    has_window = weight.shape[2:].numel() > 1
+    return x.dtype in CUBE_TYPES and has_window and weight.numel() > 0 and (is_wide or is_depthwise)
+
+
+def _dense(*tensors: Tensor) -> list[Tensor]:
+    return [x if library.has_channels_last(x) else x.contiguous() for x in tensors]
 
 
 def _each(numbers: _Sizes, x: Tensor) -> list[int]:
@@ -49,6 +65,19 @@ def convolution(
 ) -> Tensor:
     stride, padding, dilation = (_each(each, x) for each in (stride, padding, dilation))
     window, before, after = weight.shape[2:], padding, padding
+    if _suits_library(x, weight, groups):
+        axes = zip(
+            x.shape[2:], window, stride, padding, dilation, _each(output_padding, x), strict=True
+        )
+        outputs = [
+            (size - 1) * step - 2 * pad + (n - 1) * gap + extra + 1
+            if transposed
+            else (size + 2 * pad - (n - 1) * gap - 1) // step + 1
+            for size, n, step, pad, gap, extra in axes
+        ]
+        options = stride, padding, dilation, groups, outputs, transposed
+        bias = bias if bias is None else bias.contiguous()
+        return library.convolve(_dense(x)[0], weight.contiguous(), bias, *options)
     if transposed:
         before = [
             (n - 1) * gap - pad for n, gap, pad in zip(window, dilation, padding, strict=True)
@@ -84,6 +113,10 @@ def convolution_backward(
 ) -> tuple[Tensor | None, ...]:
     stride, padding, dilation = (_each(each, x) for each in (stride, padding, dilation))
     window, axes = weight.shape[2:], range(2, x.dim())
+    if _suits_library(x, weight, groups):
+        gradient, x = _dense(gradient, x)
+        steps = stride, padding, dilation, groups
+        return library.gradients(gradient, x, weight.contiguous(), steps, transposed, wanted)
     of_x = of_weight = None
     if wanted[0]:
         sizes = zip(x.shape[2:], window, stride, padding, dilation, strict=True)
