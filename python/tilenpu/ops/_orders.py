@@ -1,20 +1,19 @@
 """Sorting and top-k along the last axis."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
+from tilenpu._simulator import current_target
 from tilenpu.ops._checks import require
 from tilenpu.ops._kernels import orders as kernels
 from tilenpu.ops._launch import launch
 
 BLOCK = 2048
-"""The most elements that a program sorts. The chip would take another round of merges for more."""
-_GATHERED = 1024
-"""About how many elements a step of top-k sorts for each row."""
-_SMALLEST_GROUP = 8
+"""What a program sorts at once. The chip's instruction would take another round for more."""
 
 _Picked = tuple[Tensor, Tensor]
 
@@ -64,11 +63,17 @@ def short_rows(length: int) -> dict[str, int]:
     return {"ROWS": min(BLOCK // block, 8), "BLOCK": block}
 
 
+def _longest_whole(x: Tensor) -> int:
+    """A row that UB holds is quicker in one piece than with a merge."""
+    return 2 * BLOCK if x.itemsize <= 2 else BLOCK
+
+
 def _pick(x: Tensor, values: Tensor, places: Tensor, descending: bool) -> None:
     (rows, length), count = x.shape, values.shape[1]
     groups = max(next_power_of_2(count), 8)
-    size = max(_GATHERED // groups, _SMALLEST_GROUP)
-    if length <= BLOCK or groups * size > BLOCK:
+    # Finding a leader costs about as much as sorting an element, so their numbers should be alike.
+    size = max(min(next_power_of_2(math.isqrt(length // groups)), _longest_whole(x) // groups), 16)
+    if length <= max(2 * groups * size, 512) or groups * size > _longest_whole(x):
         return _sort(x, values, places, descending)
     # The first `count` elements are in the `count` groups whose own first elements come first.
     leaders, (spare, chosen), step = (
@@ -103,24 +108,20 @@ def _pick(x: Tensor, values: Tensor, places: Tensor, descending: bool) -> None:
 
 
 def _sort(x: Tensor, values: Tensor, places: Tensor, descending: bool) -> None:
-    (rows, length), run, tile = x.shape, BLOCK, short_rows(x.shape[1])
+    (rows, length), tile = x.shape, short_rows(x.shape[1])
+    if BLOCK < length <= _longest_whole(x):
+        tile["BLOCK"] = _longest_whole(x)
+    run = tile["BLOCK"]
     done = (values, places) if length <= run else _room(x, length)
-    grid = cdiv(rows, tile["ROWS"]), cdiv(length, BLOCK)
+    grid = cdiv(rows, tile["ROWS"]), cdiv(length, run)
     launch(kernels.sort_blocks, grid, x, *done, rows, length, done[0].shape[1], descending, **tile)
+    # A program starts with a slow search, so it takes several blocks if all cores still have work.
+    longest = BLOCK * next_power_of_2(cdiv(grid[0] * grid[1], 4 * current_target().vector_cores))
     while run < length:
         runs, done = done, (values, places) if length <= 2 * run else _room(x, length)
-        count = done[0].shape[1]
-        launch(
-            kernels.merge_runs,
-            (rows, cdiv(count, BLOCK)),
-            *runs,
-            *done,
-            length,
-            count,
-            run,
-            descending,
-            BLOCK,
-        )
+        count, share = done[0].shape[1], min(longest, 2 * run)
+        sizes = length, count, run, share, descending, BLOCK
+        launch(kernels.merge_runs, (rows, cdiv(count, share)), *runs, *done, *sizes)
         run *= 2
 
 

@@ -7,15 +7,14 @@ from torch import Tensor
 
 from tilenpu.ops._attention import Cache, Sight, attend, empty_results
 from tilenpu.ops._checks import INDEX_TYPES, require, require_type
-from tilenpu.ops._kernels import routing
-from tilenpu.ops._routing import move_rows
+from tilenpu.ops._routing import scatter_rows
 
 
 @torch.library.custom_op("tilenpu::store_in_cache", mutates_args=["cache"])
 def store_in_cache(cache: Tensor, rows: Tensor, slots: Tensor) -> None:
     """Puts each token's heads at its slot, counted through all pages. Skips negative slots."""
     _check_rows(cache, rows, slots)
-    move_rows(routing.scatter_rows, rows.flatten(1), slots[:, None], None, cache.flatten(0, 1))
+    scatter_rows(rows.flatten(1), slots[:, None], None, cache.flatten(0, 1))
 
 
 @store_in_cache.register_fake

@@ -13,29 +13,25 @@ from tilenpu.ops._launch import launch
 from tilenpu.ops._orders import BLOCK, short_rows
 
 _LONGEST_BLOCK = 4096
-_TILE = 8192
+_TILE = 16384
 
 
 def _block(x: Tensor) -> int:
     return int(min(next_power_of_2(max(x.shape[1], 1)), _LONGEST_BLOCK))
 
 
-def move_rows(
-    kernel: Any, x: Tensor, places: Tensor, factors: Tensor | None, out: Tensor
-) -> Tensor:
-    """`places` has a row for each token, with the places of its copies."""
-    room, (m, copies), columns = (
-        len(out if kernel is kernels.scatter_rows else x),
-        places.shape,
-        _block(x),
-    )
-    rows = 1 if m <= 2 * current_target().vector_cores else min(_TILE // columns, 16)
+def scatter_rows(x: Tensor, places: Tensor, factors: Tensor | None, out: Tensor) -> Tensor:
+    """`places` has a row for each row of `x`, with the places of its copies."""
+    m, n, columns = len(places), x.shape[1], _block(x)
+    is_few = m <= 2 * current_target().vector_cores
+    rows = 1 if is_few else min(_TILE // columns // (1 if factors is None else 2), 32)
     kind = torch.uint8 if x.itemsize == 1 else x.dtype  # one kernel for all kinds of bytes
-    dense = (
-        each if each is None else each.contiguous() for each in (x.view(kind), places, factors)
+    launch(
+        kernels.scatter_rows,
+        (cdiv(m, rows), cdiv(n, columns)),
+        *(each if each is None else each.contiguous() for each in (x.view(kind), places, factors)),
+        *(out.view(kind), m, len(out), n, places.shape[1], rows, columns),
     )
-    grid = cdiv(m, rows), cdiv(x.shape[1], columns)
-    launch(kernel, grid, *dense, out.view(kind), m, room, copies, x.shape[1], rows, columns)
     return out
 
 
@@ -120,9 +116,7 @@ def _no_places(experts: Tensor) -> Tensor:
 
 @torch.library.custom_op("tilenpu::spread_tokens", mutates_args=())
 def _spread(tokens: Tensor, places: Tensor, weights: Tensor | None) -> Tensor:
-    return move_rows(
-        kernels.scatter_rows, tokens, places, weights, _copies(tokens, places, weights)
-    )
+    return scatter_rows(tokens, places, weights, _copies(tokens, places, weights))
 
 
 @_spread.register_fake
@@ -135,7 +129,11 @@ def _copies(tokens: Tensor, places: Tensor, weights: Tensor | None) -> Tensor:
 @torch.library.custom_op("tilenpu::unpermute_tokens", mutates_args=())
 def unpermute_tokens(rows: Tensor, places: Tensor, weights: Tensor | None = None) -> Tensor:
     """For each token, the sum of the rows at its places, each times its weight."""
-    return move_rows(kernels.gather_rows, rows, places, weights, _mixed(rows, places, weights))
+    out, columns = _mixed(rows, places, weights), _block(rows)
+    dense = (each if each is None else each.contiguous() for each in (rows, places, weights))
+    grid = len(out), cdiv(rows.shape[1], columns)
+    launch(kernels.gather_rows, grid, *dense, out, *rows.shape, places.shape[1], columns)
+    return out
 
 
 @unpermute_tokens.register_fake

@@ -22,6 +22,15 @@ def _tile(columns: int, elements: int = _TILE) -> dict[str, int]:
     return {"ROWS": max(elements // padded, 1), "COLUMNS": padded}
 
 
+def _pieces(columns: int) -> tuple[int, ...]:
+    """Two powers of two, if that leaves fewer lanes idle than one."""
+    whole = next_power_of_2(max(columns, 1))
+    rest = max(next_power_of_2(columns - whole // 2), 128)
+    # Without registers, each op on a piece is an instruction, which is dearer than idle lanes.
+    is_cut = rest < whole // 2 and whole <= _TILE and current_target().registers is not None
+    return (whole // 2, rest) if is_cut else (whole,)
+
+
 def _sizes(x: Tensor) -> tuple[int, int]:
     return x.shape[:-1].numel(), x.shape[-1]
 
@@ -95,10 +104,11 @@ def normalise(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Also gives what each row was multiplied by, and `x + residual` if there is one."""
     out, scales, total = _normalised(x, weight, bias, residual, eps, centred)
-    (m, n), tile = _sizes(x), _tile(x.shape[-1])
+    (m, n), pieces = _sizes(x), _pieces(x.shape[-1])
+    rows = _tile(sum(pieces))["ROWS"]
     added = {} if residual is None else {"residual": residual.contiguous(), "total": total}
-    arguments = *_dense(x, weight, bias), out, scales, m, n, eps
-    launch(kernels.normalise, (cdiv(m, tile["ROWS"]),), *arguments, centred, **tile, **added)
+    arguments = *_dense(x, weight, bias), out, scales, m, eps, centred, n, rows, pieces
+    launch(kernels.normalise, (cdiv(m, rows) if n else 0,), *arguments, **added)
     return out, scales, total
 
 
@@ -125,7 +135,10 @@ def _normalise_backward(
 ) -> tuple[Tensor, Tensor]:
     """The gradient of `x`, and those of the weight and the bias as two rows."""
     of_x, of_rows = _gradients_of_norm(gradient, x, weight)
-    (m, n), tile = _sizes(x), _tile(x.shape[-1], _TILE // 2)
+    (m, n), tile = (
+        _sizes(x),
+        _tile(x.shape[-1], _TILE if current_target().registers else _TILE // 2),
+    )
     programs = max(min(cdiv(m, tile["ROWS"]), current_target().vector_cores, _SHARES), 1)
     shares = scales.new_empty(programs, 2 * n)
     arguments = *_dense(gradient, x, weight), scales, of_x, shares, m, n, centred
@@ -167,7 +180,8 @@ def swiglu(x: Tensor) -> Tensor:
 def _swiglu(x: Tensor, gradient: Tensor | None) -> Tensor:
     """With the gradient of the result, it gives that of `x` instead."""
     out, (m, both) = _gated(x, gradient), _sizes(x)
-    tile = _tile(min(both // 2, _TILE // 4), _TILE // 2)
+    elements = _TILE if gradient is None else _TILE // 2
+    tile = _tile(min(both // 2, elements // 2), elements)
     grid = cdiv(m, tile["ROWS"]), cdiv(both // 2, tile["COLUMNS"])
     launch(kernels.swiglu, grid, *_dense(x, gradient), out, m, both // 2, **tile)
     return out

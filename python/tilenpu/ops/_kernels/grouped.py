@@ -2,9 +2,8 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice
 
-from tilenpu.ops._kernels.common import read
+from tilenpu.ops._kernels.common import read, to_bytes
 from tilenpu.ops._kernels.products import tile_of_product
 
 _STRIDES = ["a_row", "a_step", "b_step", "b_column"]
@@ -21,10 +20,8 @@ def _of_columns(numbers, group, columns, n, is_used, ONE: tl.constexpr = False):
 
 @triton.jit
 def _finish(total, terms, out, rows, columns, m, n, group, is_used, ONE_SCALE: tl.constexpr):
-    """Stores `(total + bias) * scales * row_scales + shift`. Each group has a row of the three."""
-    bias, scales, row_scales, shift = terms
-    if bias is not None:
-        total += _of_columns(bias, group, columns, n, is_used).to(total.dtype)
+    """Stores `total * scales * row_scales + shift`. `terms` has the bias, and then those three."""
+    _, scales, row_scales, shift = terms
     if scales is not None:
         factors = _of_columns(scales, group, columns, n, is_used, ONE_SCALE)
         total = total.to(tl.float32) * factors.to(tl.float32)
@@ -33,7 +30,7 @@ def _finish(total, terms, out, rows, columns, m, n, group, is_used, ONE_SCALE: t
     if shift is not None:
         total += _of_columns(shift, group, columns, n, is_used).to(tl.float32)
     if out.dtype.element_ty == tl.int8:
-        total = tl.clamp(libdevice.rint(total), -128.0, 127.0, tl.PropagateNan.ALL)
+        total = to_bytes(total)
     inside = (rows < m)[:, None] & (columns < n)[None, :]
     tl.store(out + rows[:, None] * n + columns[None, :], total, inside)
 
@@ -45,7 +42,8 @@ def of_bytes(
 ):  # fmt: skip
     columns = tl.program_id(0).to(tl.int64) * TN + tl.arange(0, TN)
     rows = tl.program_id(1).to(tl.int64) * TM + tl.arange(0, TM)
-    total = tile_of_product(a, b, rows, columns, m, n, k, a_row, a_step, b_step, b_column, TK)
+    bias = None if terms[0] is None else _of_columns(terms[0], 0, columns, n, True)
+    total = tile_of_product(a, b, rows, columns, m, n, k, a_row, a_step, b_step, b_column, TK, bias)
     _finish(total, terms, out, rows, columns, m, n, 0, True, ONE_SCALE)
 
 
@@ -84,8 +82,9 @@ def grouped(
                 (tile % across).to(tl.int64) * TN + tl.arange(0, TN),
                 tl.where(is_used, k, 0),
             )
+            bias = None if terms[0] is None else _of_columns(terms[0], group, columns, n, is_used)
             total = tile_of_product(
-                a, own, rows, columns, end, n, depth, a_row, a_step, b_step, b_column, TK
+                a, own, rows, columns, end, n, depth, a_row, a_step, b_step, b_column, TK, bias
             )
             _finish(total, terms, out, rows, columns, end, n, group, is_used, ONE_SCALE)
         turn = (turn + tl.num_programs(0) - tiles % tl.num_programs(0)) % tl.num_programs(0)

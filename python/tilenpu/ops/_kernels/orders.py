@@ -90,22 +90,41 @@ def _joined(x, a, b, from_a, size, i):
     )
 
 
-@triton.jit(do_not_specialize=["length", "count", "run"])
+@triton.jit
+def _count_from_first(a, b, in_a, in_b, count, DESCENDING: tl.constexpr, BLOCK: tl.constexpr):
+    """`_taken_from_first` for up to `BLOCK`, by trying every cut at once."""
+    i = tl.arange(0, BLOCK)
+    last, mine = count - 1 - i, tl.load(a + i, i < tl.minimum(in_a, count))
+    theirs = tl.gather(tl.load(b + i, i < tl.minimum(in_b, count)), tl.maximum(last, 0), 0)
+    is_taken = (last >= in_b) | (_keys(mine, DESCENDING) <= _keys(theirs, DESCENDING))
+    return tl.sum(tl.where(is_taken & (i < tl.minimum(in_a, count)), 1.0, 0.0)).to(tl.int32)
+
+
+@triton.jit(do_not_specialize=["length", "count", "run", "share"])
 def merge_runs(
-    x, sources, values, places, length, count, run, DESCENDING: tl.constexpr, BLOCK: tl.constexpr
-):
-    """Merges pairs of sorted runs. A program finds what its block gets of each, and sorts it."""
-    row, first = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK
-    start, size = first // run // 2 * 2 * run, tl.minimum(BLOCK, length - first)
-    in_a = tl.minimum(run, length - start)
-    in_b, a, done = tl.minimum(run, length - start - in_a), row * length + start, first - start
-    skipped = _taken_from_first(x + a, x + a + in_a, in_a, in_b, done, DESCENDING)
-    taken = _taken_from_first(x + a, x + a + in_a, in_a, in_b, done + size, DESCENDING) - skipped
-    a, b, i = a + skipped, a + in_a + done - skipped, tl.arange(0, BLOCK)[None, :]
-    v = _joined(x, a, b, taken, size, i)
-    order, at, kept = order_of(v, i < size, DESCENDING), row * count + first + i, i < count - first
-    tl.store(values + at, tl.gather(v, order, 1), kept)
-    tl.store(places + at, tl.gather(_joined(sources, a, b, taken, size, i), order, 1), kept)
+    x, sources, values, places, length, count, run, share,
+    DESCENDING: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    """Merges pairs of sorted runs. A program has a `share` of one pair's result.
+
+    For each block it finds what comes from each run, and sorts that.
+    """
+    row, first = tl.program_id(0).to(tl.int64), tl.program_id(1) * share
+    x, sources, i = x + row * length, sources + row * length, tl.arange(0, BLOCK)[None, :]
+    start = first // run // 2 * 2 * run
+    middle = start + tl.minimum(run, length - start)
+    end = middle + tl.minimum(run, length - middle)
+    a = start + _taken_from_first(
+        x + start, x + middle, middle - start, end - middle, first - start, DESCENDING
+    )
+    for done in range(first, tl.minimum(first + share, count), BLOCK):
+        b, size = middle + done - a, tl.minimum(BLOCK, length - done)
+        taken = _count_from_first(x + a, x + b, middle - a, end - b, size, DESCENDING, BLOCK)
+        v, at, kept = _joined(x, a, b, taken, size, i), row * count + done + i, i < count - done
+        order = order_of(v, i < size, DESCENDING)
+        tl.store(values + at, tl.gather(v, order, 1), kept)
+        tl.store(places + at, tl.gather(_joined(sources, a, b, taken, size, i), order, 1), kept)
+        a += taken
 
 
 @triton.jit(do_not_specialize=["length"])
@@ -122,11 +141,9 @@ def leaders(x, out, length, DESCENDING: tl.constexpr, GROUPS: tl.constexpr, SIZE
     else:
         last: tl.constexpr = kind.get_int_min_value() if DESCENDING else kind.get_int_max_value()
         v = tl.load(x + row * length + i, i < length, last)
-    v = v.reshape(GROUPS, SIZE)
+    v = greatest(v.reshape(GROUPS, SIZE), 1) if DESCENDING else tl.min(v.reshape(GROUPS, SIZE), 1)
     groups, count = tl.program_id(1) * GROUPS + tl.arange(0, GROUPS), tl.cdiv(length, SIZE)
-    tl.store(
-        out + row * count + groups, greatest(v, 1) if DESCENDING else tl.min(v, 1), groups < count
-    )
+    tl.store(out + row * count + groups, v, groups < count)
 
 
 @triton.jit(do_not_specialize=["length", "count"])

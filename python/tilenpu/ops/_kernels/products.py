@@ -8,11 +8,14 @@ from tilenpu.ops._kernels.activations import activate
 
 @triton.jit
 def tile_of_product(
-    a, b, rows, columns, m, n, k, a_row, a_step, b_step, b_column, TK: tl.constexpr
+    a, b, rows, columns, m, n, k, a_row, a_step, b_step, b_column, TK: tl.constexpr, start=None
 ):
+    """`start` is a row to begin each sum from, which the cube takes for nothing."""
     depth = tl.arange(0, TK)
     kind: tl.constexpr = tl.int32 if a.dtype.element_ty.is_int() else tl.float32
     total = tl.zeros((rows.shape[0], columns.shape[0]), kind)
+    if start is not None:
+        total = start.to(kind).broadcast_to(total.shape)
     for done in range(0, k, TK):
         at, inside = done + depth, depth < k - done
         left = a + rows[:, None] * a_row + at[None, :] * a_step

@@ -75,56 +75,34 @@ def rank_copies(experts, keys, places, n, BLOCK: tl.constexpr, OWN: tl.constexpr
     tl.store(places + i, place, i < n)
 
 
-@triton.jit
-def _tile(m, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    columns = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
-    return rows, columns, (rows < m)[:, None] & (columns < n)
-
-
-@triton.jit
-def _check_places(places, m, copies, least, room, ROWS: tl.constexpr):
-    first = tl.program_id(0).to(tl.int64) * ROWS
-    for i in range(first * copies, tl.minimum(first + ROWS, m) * copies):
-        place = tl.load(places + i)
-        tl.device_assert(
-            (place < room) & (least is None or place >= least), "a place is out of range"
-        )
-
-
-@triton.jit(do_not_specialize=["m", "room", "copies"], debug=True)
+@triton.jit(do_not_specialize=["m", "room"], debug=True)
 def scatter_rows(
-    x, places, factors, out, m, room, copies, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr
-):
-    """Each row of `x` goes to its `copies` places, times their factors. Skips negative ones."""
-    rows, columns, inside = _tile(m, n, ROWS, COLUMNS)
-    v = tl.load(x + rows[:, None] * n + columns, inside)
-    _check_places(places, m, copies, None, room, ROWS)
-    for copy in range(copies):
-        place = tl.load(places + rows * copies + copy, rows < m, -1)[:, None]
-        moved = (
-            v
-            if factors is None
-            else v.to(tl.float32) * read(factors + rows * copies + copy, rows < m)[:, None]
-        )
+    x, places, factors, out, m, room, n,
+    COPIES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+):  # fmt: skip
+    """Each row of `x` goes to its places, times their factors. A negative place gets nothing."""
+    rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    columns = (tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS))[None, :]
+    v = tl.load(x + rows * n + columns, (rows < m) & (columns < n))
+    for copy in range(COPIES):
+        place, moved = tl.load(places + rows * COPIES + copy, rows < m, -1), v
+        tl.device_assert(place < room, "a place is out of range")
+        if factors is not None:
+            moved = v.to(tl.float32) * read(factors + rows * COPIES + copy, rows < m)
         tl.store(out + place.to(tl.int64) * n + columns, moved, (place >= 0) & (columns < n))
 
 
-@triton.jit(do_not_specialize=["m", "room", "copies"], debug=True)
-def gather_rows(
-    x, places, factors, out, m, room, copies, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr
-):
-    """Each row of `out` is the sum of those at its `copies` places, times their factors."""
-    rows, columns, inside = _tile(m, n, ROWS, COLUMNS)
-    total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    _check_places(places, m, copies, 0, room, ROWS)
-    for copy in range(copies):
-        place = tl.load(places + rows * copies + copy, rows < m, 0).to(tl.int64)
-        v = tl.load(x + place[:, None] * n + columns, columns < n).to(tl.float32)
-        total += (
-            v if factors is None else v * read(factors + rows * copies + copy, rows < m)[:, None]
-        )
-    tl.store(out + rows[:, None] * n + columns, total, inside)
+@triton.jit(do_not_specialize=["room"], debug=True)
+def gather_rows(x, places, factors, out, room, n, COPIES: tl.constexpr, COLUMNS: tl.constexpr):
+    """Each row of `out` is the sum of those at its places, times their factors."""
+    row, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    total = tl.zeros((COLUMNS,), tl.float32)
+    for copy in tl.static_range(COPIES):  # so that several rows are on their way at once
+        place = tl.load(places + row * COPIES + copy).to(tl.int64)
+        tl.device_assert((place >= 0) & (place < room), "a place is out of range")
+        v = tl.load(x + place * n + columns, columns < n).to(tl.float32)
+        total += v if factors is None else v * tl.load(factors + row * COPIES + copy).to(tl.float32)
+    tl.store(out + row * n + columns, total, columns < n)
 
 
 @triton.jit(do_not_specialize=["copies"])

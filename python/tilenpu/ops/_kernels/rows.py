@@ -2,9 +2,8 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice
 
-from tilenpu.ops._kernels.common import greater, greatest, read
+from tilenpu.ops._kernels.common import greater, greatest, read, to_bytes
 
 _jit = triton.jit(do_not_specialize=["m"], do_not_specialize_on_alignment=["n"])
 
@@ -22,26 +21,49 @@ def _mean(x, n):
     return tl.sum(x, 1, keep_dims=True) * (1 / n)
 
 
-@_jit
+@triton.jit
+def _read_piece(row, exists, N: tl.constexpr, PIECES: tl.constexpr, k: tl.constexpr):
+    columns = _piece(PIECES, k)
+    return read(row + columns, exists & (columns < N))
+
+
+@triton.jit
+def _piece(PIECES: tl.constexpr, k: tl.constexpr):
+    return (k * PIECES[0] + tl.arange(0, PIECES[k]))[None, :]
+
+
+@triton.jit(do_not_specialize=["m"])
 def normalise(
-    x, weight, bias, out, scales, m, n, eps,
-    CENTRED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    x, weight, bias, out, scales, m, eps,
+    CENTRED: tl.constexpr, N: tl.constexpr, ROWS: tl.constexpr, PIECES: tl.constexpr,
     residual=None, total=None,
 ):  # fmt: skip
-    rows, columns, inside = _tile(tl.program_id(0), m, n, ROWS, COLUMNS)
-    at = rows * n + columns
-    v = read(x + at, inside)
-    if residual is not None:
-        v += read(residual + at, inside)
-        tl.store(total + at, v, inside)
-    if CENTRED:
-        v = (v - _mean(v, n)) * tl.where(columns < n, 1.0, 0.0)
-    scale = tl.rsqrt(_mean(v * v, n) + eps)
-    tl.store(scales + rows, scale, rows < m)
-    v = v * scale * read(weight + columns, columns < n)
-    if bias is not None:
-        v += read(bias + columns, columns < n)
-    tl.store(out + at, v, inside)
+    """Rows are in one or two `PIECES`, since a tile's sides must be powers of two."""
+    rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    pieces, centred, sums, squares, exists = (), (), 0.0, 0.0, rows < m
+    for k in tl.static_range(len(PIECES)):
+        v = _read_piece(x + rows * N, exists, N, PIECES, k)
+        if residual is not None:
+            v += _read_piece(residual + rows * N, exists, N, PIECES, k)
+            tl.store(total + rows * N + _piece(PIECES, k), v, exists & (_piece(PIECES, k) < N))
+        pieces += (v,)
+        if CENTRED:
+            sums += tl.sum(v, 1, keep_dims=True)
+    for k in tl.static_range(len(PIECES)):
+        v = pieces[k]
+        if CENTRED:
+            v -= sums * (1 / N)
+            if k * PIECES[0] + PIECES[k] > N:
+                v *= tl.where(_piece(PIECES, k) < N, 1.0, 0.0)
+        centred += (v,)
+        squares += tl.sum(v * v, 1, keep_dims=True)
+    scale = tl.rsqrt(squares * (1 / N) + eps)
+    tl.store(scales + rows, scale, exists)
+    for k in tl.static_range(len(PIECES)):
+        v = centred[k] * scale * _read_piece(weight, True, N, PIECES, k)
+        if bias is not None:
+            v += _read_piece(bias, True, N, PIECES, k)
+        tl.store(out + rows * N + _piece(PIECES, k), v, exists & (_piece(PIECES, k) < N))
 
 
 @_jit
@@ -105,9 +127,7 @@ def quantise(x, smoothing, out, scales, m, n, ROWS: tl.constexpr, COLUMNS: tl.co
         v *= read(smoothing + columns, columns < n)
     peak = greatest(tl.abs(v), 1, True)
     tl.store(scales + rows, peak / 127, rows < m)
-    whole = libdevice.rint(v * (127 / greater(peak, 1e-36)))
-    # By way of f16, from which one instruction makes bytes.
-    tl.store(out + rows * n + columns, whole.to(tl.float16).to(tl.int8), inside)
+    tl.store(out + rows * n + columns, to_bytes(v * (127 / greater(peak, 1e-36))), inside)
 
 
 @triton.jit(do_not_specialize=["n", "ignored"], debug=True)
@@ -137,6 +157,7 @@ def cross_entropy_backward(
     columns, label = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS), tl.load(labels + row)
     chances = tl.exp(read(logits + row * n + columns, columns < n) - tl.load(totals + row))
     if label // COLUMNS == tl.program_id(1):
-        chances = tl.where(columns == label.to(tl.int32), chances - 1, chances)
+        is_label = tl.arange(0, COLUMNS) == (label % COLUMNS).to(tl.int32)
+        chances = tl.where(is_label, chances - 1, chances)
     weight = tl.where(label == ignored, 0.0, tl.load(gradient + row))
     tl.store(out + row * n + columns, chances * weight, columns < n)
