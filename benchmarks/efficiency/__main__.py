@@ -10,31 +10,12 @@ from collections.abc import Callable, Sequence
 import torch
 from benchmarks import markdown
 from benchmarks.efficiency import dots, kernels
-from benchmarks.efficiency.work import Work
+from benchmarks.efficiency.work import Work, least_microseconds
 
 import tilenpu
-from tilenpu._targets.timing_figures import timing_of
 
 CHIPS = {"910B": "Ascend910B1", "950": "Ascend950PR_9589"}
-LAUNCH_MICROSECONDS = 4
-LANES = 64
-PRODUCTS_A_CYCLE = 16**3
 KINDS = {"vector": kernels.WORKS, "dots": dots.WORKS}
-
-
-def least_microseconds(work: Work, chip: str) -> float:
-    """From the work and the chip's peak rates alone, whatever code the compiler makes."""
-    target = tilenpu.Target.of(chip)
-    timing = timing_of(target)
-    read = sum(each.nbytes for each in work.inputs)
-    written = sum(each.nbytes for each, _ in work.outputs)
-    cycles = max(
-        read / timing.memory.hbm_rate,
-        (read + written) / timing.memory.l2_rate,
-        work.operations / (LANES * target.vector_cores),
-        work.products / (PRODUCTS_A_CYCLE * target.cube_cores),
-    )
-    return LAUNCH_MICROSECONDS + cycles / timing.megahertz
 
 
 def ratio(work: Work, chip: str, keep_tiles: bool, report: bool) -> float:

@@ -1,9 +1,16 @@
-"""What a kernel is asked to do."""
+"""What a kernel is asked to do, and the least time that this takes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+
+import tilenpu
+from tilenpu._targets.timing_figures import timing_of
+
+LAUNCH_MICROSECONDS = 4
+LANES = 64
+PRODUCTS_A_CYCLE = 16**3
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,21 @@ class Work:
     """Multiplications in dots of 16-bit elements. Those of bytes count half."""
     tolerance: float | None = None
     """Relative and absolute, if sums round more than the outputs' type does."""
+
+
+def least_microseconds(work: Work, chip: str) -> float:
+    """From the work and the chip's peak rates alone, whatever code the compiler makes."""
+    target = tilenpu.Target.of(chip)
+    timing = timing_of(target)
+    read = sum(each.nbytes for each in work.inputs)
+    written = sum(each.nbytes for each, _ in work.outputs)
+    cycles = max(
+        read / timing.memory.hbm_rate,
+        (read + written) / timing.memory.l2_rate,
+        work.operations / (LANES * target.vector_cores),
+        work.products / (PRODUCTS_A_CYCLE * target.cube_cores),
+    )
+    return LAUNCH_MICROSECONDS + cycles / timing.megahertz
 
 
 def halves(*shape: int, scale: float = 1) -> torch.Tensor:
