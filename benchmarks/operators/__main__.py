@@ -26,10 +26,9 @@ def measure(case: Case, chip: str, check: bool, report: bool) -> tuple[float, fl
     results = [results] if isinstance(results, torch.Tensor) else results
     outputs = list(zip(results, case.expected, strict=True))
     for got, expected in outputs:
-        tolerance = case.tolerance if got.is_floating_point() else case.integer_tolerance
-        torch.testing.assert_close(
-            got, expected.to(got.dtype), rtol=tolerance * got.is_floating_point(), atol=tolerance
-        )
+        is_float = got.is_floating_point()
+        relative, absolute = (case.tolerance,) * 2 if is_float else (0, case.integer_tolerance)
+        torch.testing.assert_close(got, expected.to(got.dtype), rtol=relative, atol=absolute)
     if report:
         print(*(launch.report() for launch in device.launches), sep="\n")
     work = Work(call, case.inputs, outputs, case.operations, case.products)

@@ -209,6 +209,17 @@ def test_choose_experts(renormalise):
     agree(lambda x: ops.choose_experts(x, 3, renormalise), expected, randn(21, 60))
 
 
+def test_choose_experts_among_equal_halves():
+    logits = (randn(70, 60) * 2).round().half()
+    logits[0, 2:] = -torch.inf
+    with tilenpu.device(check=True):
+        weights, experts = ops.choose_experts(logits, 5)
+    expected = logits.argsort(dim=1, descending=True, stable=True)[:, :5]
+    torch.testing.assert_close(
+        (weights, experts.long()), (logits.float().softmax(1).gather(1, expected), expected)
+    )
+
+
 @pytest.mark.parametrize(
     ("dtype", "length", "k", "descending", "target"),
     [

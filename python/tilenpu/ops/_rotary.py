@@ -57,6 +57,8 @@ def rotate(
     heads = [min(next_power_of_2(x.shape[head]), most) if is_shared else 1 for x in sources]
     positions = 1 if length <= current_target().vector_cores else most // max(*heads, 1)
 
+    loops = is_shared and any(x.shape[head] > n for x, n in zip(sources, heads, strict=True))
+
     def strides(x: Tensor) -> tuple[int | None, ...]:
         *leading, of_head, _ = x.permute(order).stride()
         return *leading, None if of_head == features else of_head
@@ -67,7 +69,7 @@ def rotate(
         tuple(x.shape[head] for x in sources),
         *(tuple(map(strides, sources)), tuple(map(strides, outs))),
         *(cos, sin, strides(cos.expand(first.shape)), length, tuple(weights), eps),
-        *(features, interleaved, back, is_shared, positions, tuple(heads), columns),
+        *(features, interleaved, back, loops, positions, tuple(heads), columns),
     )
     launch_in_chain(
         kernels.rotate, grid, arguments, lambda: launch(kernels.rotate, grid, *arguments)

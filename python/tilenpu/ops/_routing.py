@@ -42,7 +42,8 @@ def choose_experts(logits: Tensor, k: int, renormalise: bool = False) -> tuple[T
     With `renormalise`, the `k` weights add up to 1.
     """
     results: tuple[Tensor, Tensor] = _chosen(logits, k)
-    _launch_on_logits(kernels.choose, logits, k, renormalise, logits, *results)
+    kept = max(next_power_of_2(k), 8)
+    _launch_on_logits(kernels.choose, logits, k, renormalise, logits, *results, KEPT=kept)
     return results
 
 
@@ -58,12 +59,12 @@ def _chosen(logits: Tensor, k: int, renormalise: bool = False) -> tuple[Tensor, 
 
 
 def _launch_on_logits(
-    kernel: Any, logits: Tensor, k: int, renormalise: bool, *tensors: Tensor
+    kernel: Any, logits: Tensor, k: int, renormalise: bool, *tensors: Tensor, **others: int
 ) -> None:
-    tile, dense = short_rows(logits.shape[1]), (each.contiguous() for each in tensors)
-    launch(
-        kernel, (cdiv(len(logits), tile["ROWS"]),), *dense, *logits.shape, k, renormalise, **tile
-    )
+    (m, n), dense = logits.shape, (each.contiguous() for each in tensors)
+    block = short_rows(n)["BLOCK"]
+    rows = 1 if m <= current_target().vector_cores else min(BLOCK // block, 32)
+    launch(kernel, (cdiv(m, rows),), *dense, m, n, k, renormalise, rows, block, **others)
 
 
 @torch.library.custom_op("tilenpu::choose_experts_backward", mutates_args=())

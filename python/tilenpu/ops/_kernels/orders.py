@@ -54,6 +54,25 @@ def order_of(x, inside, DESCENDING: tl.constexpr):
     return order
 
 
+@triton.jit
+def leading(x, count, KEPT: tl.constexpr):
+    """The first `KEPT` columns of the descending `order_of`. Only `count` need be right."""
+    N: tl.constexpr = x.shape[1]
+    j = tl.arange(0, KEPT)[None, :]
+    if x.dtype.primitive_bitwidth == 16 and KEPT <= 8:
+        # With its column, each key is unique and fits a float, so a few maxima beat a sort.
+        codes = (_keys(x, False) + 0x8000) * N + (N - 1 - tl.arange(0, N))[None, :]
+        codes = (codes + _LEAST_NORMAL).to(tl.float32, bitcast=True)
+        found = tl.zeros((x.shape[0], KEPT), tl.float32)
+        for rank in range(count):
+            top = greatest(codes, 1, True)
+            codes, found = tl.where(codes == top, 0.0, codes), tl.where(j == rank, top, found)
+        order = N - 1 - (found.to(tl.int32, bitcast=True) & (N - 1))
+    else:
+        order = tl.gather(order_of(x, True, True), j.broadcast_to(x.shape[0], KEPT), 1)
+    return order
+
+
 @triton.jit(do_not_specialize=["m", "length", "count"])
 def sort_blocks(
     x, values, places, m, length, count,

@@ -38,12 +38,12 @@ def _rows(strides, positions, heads, D: tl.constexpr):
 @triton.jit(do_not_specialize=["length"])
 def rotate(
     xs, outs, heads, x_strides, out_strides, cos, sin, angle_strides, length, weights, eps,
-    D: tl.constexpr, PAIRS: tl.constexpr, BACK: tl.constexpr, SHARED: tl.constexpr,
+    D: tl.constexpr, PAIRS: tl.constexpr, BACK: tl.constexpr, LOOPS: tl.constexpr,
     POSITIONS: tl.constexpr, HEADS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """A program has some positions of each tensor, and all heads if those have `SHARED` angles.
+    """A program has some positions of each tensor, and all heads if those share their angles.
 
-    `BACK` applies the transposed rotation.
+    `LOOPS` says that those are more than a tile has. `BACK` applies the transposed rotation.
     """
     positions = tl.program_id(1).to(tl.int64) * POSITIONS + tl.arange(0, POSITIONS)[:, None, None]
     feature, exists, is_first = _features(D, COLUMNS, PAIRS)
@@ -52,7 +52,7 @@ def rotate(
     cosines = tl.load(cos + angles, inside).to(tl.float32)
     sines = tl.load(sin + angles, inside).to(tl.float32) * tl.where(is_first, -1.0, 1.0)
     for k in tl.static_range(len(xs)):
-        for first in range(0, heads[k] if SHARED else 1, HEADS[k]):
+        for first in range(0, heads[k] if LOOPS else 1, HEADS[k]):
             head = own + first + tl.arange(0, HEADS[k])[None, :, None]
             live = inside & (head < heads[k])
             x = tl.load(xs[k] + _rows(x_strides[k], positions, head, D) + feature, live)

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from tilenpu.ops._kernels.common import greatest, read
-from tilenpu.ops._kernels.orders import order_of, sorted_integers
+from tilenpu.ops._kernels.orders import leading, sorted_integers
 
 MOST_EXPERTS = tl.constexpr(1 << 18)
 
@@ -19,15 +19,21 @@ def _softmax(x, inside):
 @triton.jit(do_not_specialize=["m", "n", "count"])
 def choose(
     logits, weights, experts, m, n, count,
-    RENORMALISED: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+    RENORMALISED: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr, KEPT: tl.constexpr,
 ):  # fmt: skip
     rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
-    i = tl.arange(0, BLOCK)[None, :]
-    x = tl.load(logits + rows * n + i, (rows < m) & (i < n), 0.0)
-    order, kept = order_of(x, i < n, True), (rows < m) & (i < count)
-    chances = _softmax(tl.gather(x, order, 1), i < (count if RENORMALISED else n))
-    tl.store(weights + rows * count + i, chances, kept)
-    tl.store(experts + rows * count + i, order, kept)
+    i, j = tl.arange(0, BLOCK)[None, :], tl.arange(0, KEPT)[None, :]
+    x = tl.load(logits + rows * n + i, (rows < m) & (i < n), -float("inf"))
+    order, kept = leading(x, count, KEPT), (rows < m) & (j < count)
+    x = x.to(tl.float32)
+    if RENORMALISED:
+        chances = _softmax(tl.gather(x, order, 1), j < count)
+    else:
+        peak = greatest(x, 1, True)
+        mass = tl.sum(tl.exp(x - peak), 1, keep_dims=True)
+        chances = tl.exp(tl.gather(x, order, 1) - peak) / mass
+    tl.store(weights + rows * count + j, chances, kept)
+    tl.store(experts + rows * count + j, order, kept)
 
 
 @triton.jit(do_not_specialize=["m", "n", "count"])
