@@ -90,3 +90,8 @@ def test_biases_and_the_norms_of_heads_need_no_launch(features):
     angles = [torch.randn(1, 1, 50, features) for _ in "cs"]
     launches = check(project, torch.randn(2, 50, 24), *angles, *map(torch.randn, sizes))
     assert [launch.name for launch in launches] == ["side_by_side", "rotate"]
+
+
+def test_a_row_of_weights_times_values_runs_on_the_cube():
+    launches = check(lambda p, v: p @ v, torch.randn(4, 1, 70), torch.randn(4, 70, 32))
+    assert [launch.name for launch in launches] == ["matmul"]

@@ -29,6 +29,7 @@ _FEW_ROWS = 64
 class Rewrites(CustomGraphPass):
     def __call__(self, graph: fx.Graph) -> None:
         _allocate_empty_results(graph)
+        _multiply_rows_on_cube(graph)
         _fuse_gated_units(graph)
         _join_products(graph)
         simplify_attention(graph)
@@ -48,6 +49,16 @@ def _allocate_empty_results(graph: fx.Graph) -> None:
         if all(isinstance(n, int) for n in (*value.shape, *value.stride())) and 0 in value.shape:
             node.target, node.args = aten.empty_strided.default, (value.shape, value.stride())
             node.kwargs = {"dtype": value.dtype, "device": value.device}
+            node.meta.pop("eager_input_vals", None)
+
+
+def _multiply_rows_on_cube(graph: fx.Graph) -> None:
+    """Inductor would sum down the columns of each matrix with a transposed load, as on a CPU."""
+    for node in graph.find_nodes(op="call_function", target=aten.bmm.default):
+        a, b = node.args
+        is_across = str(b.meta["val"].stride(2)) == "1" and "1" not in sizes_of(b)[1:]
+        if sizes_of(a)[1] == "1" and is_across and b.meta["val"].dtype in CUBE_TYPES:
+            node.target = torch.ops.tilenpu.matmul.default
             node.meta.pop("eager_input_vals", None)
 
 
