@@ -288,10 +288,7 @@ def test_a_chip_from_a_file(tmp_path):
 
 
 def test_an_op_that_inductor_lacks_goes_through_linalg():
-    def bags(*operands):
-        return torch.ops.aten._embedding_bag(*operands)[0]
-
-    assert check(bags, torch.randn(3, 4), torch.tensor([2, 0, 1, 1]), torch.tensor([0, 3]))
+    assert check(nn.AdaptiveMaxPool3d(2), torch.randn(1, 2, 3, 4, 5), fullgraph=True)
 
 
 @pytest.mark.parametrize("through", ["inductor", "linalg"])

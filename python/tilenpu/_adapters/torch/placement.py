@@ -27,6 +27,7 @@ from tilenpu._support.errors import CompileError, InternalError, UnsupportedErro
 from tilenpu._targets import Target
 
 ADVICE = 'to run it on the host, pass options={"host_fallback": True} to torch.compile'
+_MISLOWERED = (torch.ops.aten._embedding_bag.default, torch.ops.aten.logcumsumexp.default)
 
 
 @dataclass
@@ -106,6 +107,8 @@ def _obstacle(node: fx.Node) -> str | None:
         return "it is control flow"
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
         return "the device has no random number generator"
+    if node.target in _MISLOWERED:
+        return "torch-mlir would give wrong values for it"
     if node.target is torch.ops.aten.index_put.default:
         indices = [each.meta["val"] for each in node.args[1] if each is not None]
         has_count = any(not is_mask(x) and x.dim() and x.shape[-1] > 1 for x in indices)

@@ -1,8 +1,6 @@
 """Ops that look elements up, or count them, at places that they compute."""
 
 from collections.abc import Callable
-from itertools import product
-from math import prod
 from typing import Any
 
 import torch
@@ -28,23 +26,18 @@ def _position(unit: Tensor, size: int, padding: int, aligned: bool) -> Tensor:
 
 
 def _sample_volume(x: Tensor, grid: Tensor, mode: int, padding: int, aligned: bool) -> Tensor:
-    sizes, choices = x.shape[2:], []
-    for size, unit in zip(sizes, reversed(_widened(grid)[:, None].unbind(-1)), strict=True):
-        position = _position(unit, size, padding, aligned)
-        low = position.floor()
-        pair = [(low, 1 - (position - low)), (low + 1, position - low)]
-        choices.append([(position.round(), 1)] if mode == _NEAREST else pair)
-    batch, channel = (torch.arange(n, device=x.device)[:, None, None, None] for n in x.shape[:2])
-    total: Any = 0
-    for corner in product(*choices):
-        places, inside = [], grid.new_ones((), dtype=torch.bool)
-        for (place, _), size in zip(corner, sizes, strict=True):
-            inside = inside & (place >= 0) & (place < size)
-            places.append(where(inside, place, 0).int())
-        value = _widened(x[batch[:, None], channel, *places])
-        total = total + where(inside, value * prod(weight for _, weight in corner), 0)
-    result: Tensor = total.to(x.dtype)
-    return result
+    """The corners lie along a new last axis, with a bit of their number for each axis of `x`."""
+    corners = torch.arange(1 if mode == _NEAREST else 8, dtype=torch.int32, device=x.device)
+    at, weight, inside = corners * 0, _widened(x.new_ones(())), corners >= 0
+    for axis, size in enumerate(x.shape[2:]):
+        position = _position(_widened(grid[:, None, ..., 2 - axis, None]), size, padding, aligned)
+        place = position.round() if mode == _NEAREST else position.floor() + (corners >> axis & 1)
+        weight = weight if mode == _NEAREST else weight * (1 - (position - place).abs())
+        inside = inside & (place >= 0) & (place < size)
+        at = at * size + where(inside, place, 0).int()
+    batch, channel = (torch.arange(n, device=x.device).view(-1, 1, 1, 1, 1) for n in x.shape[:2])
+    values = aten._unsafe_index(x.flatten(2), [batch[:, None], channel, at])
+    return where(inside, _widened(values) * weight, 0).sum(-1).to(x.dtype)
 
 
 def _embedding_bag(
@@ -58,7 +51,7 @@ def _embedding_bag(
     has_last_offset: bool = False,
     padding: int = -1,
 ) -> Any:
-    """Without a backward pass, so that only the first result matters."""
+    """It does not say where the maxima are, which only a backward pass asks."""
     bags, at = len(offsets) - has_last_offset, torch.arange(len(indices), device=table.device)
     bag_of = torch.searchsorted(offsets.long(), at, right=True) - 1
     # What is in no bag goes to one more.
@@ -74,6 +67,10 @@ def _embedding_bag(
     total = total / sizes.clamp(min=1)[:, None] if mode == _MEAN else total
     others = bag_of, sizes[: len(offsets)], sizes[:bags]
     return total[:bags].to(table.dtype), *(each.to(offsets.dtype) for each in others)
+
+
+def _embedding_bag_for_training(*args: Any) -> Any:
+    return NotImplemented if args[4:5] == (_MAX,) else _embedding_bag(*args)
 
 
 def _embedding_renorm(table: Tensor, indices: Tensor, most: float, power: float) -> Tensor:
@@ -116,6 +113,7 @@ def _pairwise_distances(x: Tensor, p: float = 2) -> Tensor:
 RULES: dict[Any, Callable[..., Any]] = {
     aten.grid_sampler_3d.default: _sample_volume,
     aten._embedding_bag_forward_only.default: _embedding_bag,
+    aten._embedding_bag.default: _embedding_bag_for_training,
     aten.embedding_renorm.default: _embedding_renorm,
     aten.histc.default: _histc,
     aten._pdist_forward.default: _pairwise_distances,

@@ -36,6 +36,10 @@ def _digits(x: Tensor) -> float:
     return 1 - math.log(torch.finfo(x.dtype).eps)
 
 
+def _bernoulli(x: Tensor) -> list[tuple[int, float]]:
+    return list(enumerate(_BERNOULLI, 1))[: None if x.dtype == torch.float64 else 3]
+
+
 def _series(z: Tensor, divisor: Callable[[int], float], terms: int = 12) -> Tensor:
     """Begins with 1. Term k is the one before it, times z, over the divisor of k."""
     total = torch.ones_like(z)
@@ -124,7 +128,7 @@ def _ndtri(p: Tensor) -> Tensor:
 def _digamma(x: Tensor) -> Tensor:
     positive = where(x < 0, 1 - x, x)
     far = positive + _SHIFT
-    series = sum(b / (2 * k) * far ** (-2 * k) for k, b in enumerate(_BERNOULLI, 1))
+    series = sum(b / (2 * k) * far ** (-2 * k) for k, b in _bernoulli(x))
     result = (
         far.log() - 0.5 / far - series - (1 / (positive[..., None] + _steps(_SHIFT, x))).sum(-1)
     )
@@ -136,10 +140,10 @@ def _digamma(x: Tensor) -> Tensor:
 def _positive_zeta(s: Tensor, q: Tensor) -> Tensor:
     """By the formula of Euler and Maclaurin."""
     far = q + _SHIFT
-    tail, factor = far / (s - 1) + 0.5, s / far
-    for k, bernoulli in enumerate(_BERNOULLI, 1):
+    tail, factor, inverse_square = far / (s - 1) + 0.5, s / far, far**-2
+    for k, bernoulli in _bernoulli(q):
         tail = tail + factor * (bernoulli / math.factorial(2 * k))
-        factor = factor * (s + (2 * k - 1)) * (s + 2 * k) / (far * far)
+        factor = factor * ((s + (2 * k - 1)) * (s + 2 * k) * inverse_square)
     last = far**-s
     head = ((q[..., None] + _steps(_SHIFT, q)) ** -s[..., None]).sum(-1)
     return head + where(last == 0, 0, last * tail)
