@@ -97,6 +97,10 @@ def test_floor_division_is_exact():
     check(lambda x: (x // 0.1, 2 // x), ODD)
 
 
+def test_a_reduction_over_three_axes_that_do_not_merge():
+    check(lambda x: x[:, :3, :3, :3].sum((1, 2, 3)), torch.randn(2, 4, 4, 4))
+
+
 def test_spare_lanes_of_a_reduction_are_no_indices():
     check(lambda x, table: table[x.argmax(1)], torch.randn(70, 70), torch.randn(70, 70))
 

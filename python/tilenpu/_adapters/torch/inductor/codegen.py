@@ -1,7 +1,8 @@
 """Our part of Inductor's code generation, which a compilation for the CPU never meets."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -63,6 +64,13 @@ class _Scheduling(TritonScheduling):
         common.BackendFeature.FOREACH,
         common.BackendFeature.TRITON_TEMPLATES,
     }
+
+    @classmethod
+    def create_tiling(cls, kept: Sequence[Any], reduced: Sequence[Any]) -> Any:
+        """Inductor may propose three reduced axes, but has names for only two."""
+        if len(reduced) > 2:
+            reduced = [math.prod(reduced[:-1]), reduced[-1]]
+        return super().create_tiling(kept, reduced)
 
 
 class _NamesOrigins(PythonWrapperCodegen):
