@@ -66,7 +66,8 @@ def leading(x, count, KEPT: tl.constexpr):
         found = tl.zeros((x.shape[0], KEPT), tl.float32)
         for rank in range(count):
             top = greatest(codes, 1, True)
-            codes, found = tl.where(codes == top, 0.0, codes), tl.where(j == rank, top, found)
+            codes = tl.where(codes == top, 0.0, codes)
+            found += top * tl.where(j == rank, 1.0, 0.0)
         order = N - 1 - (found.to(tl.int32, bitcast=True) & (N - 1))
     else:
         order = tl.gather(order_of(x, True, True), j.broadcast_to(x.shape[0], KEPT), 1)
