@@ -93,12 +93,15 @@ def _fitting(size: int, most: int) -> int:
     return int(min(max(next_power_of_2(size), 16), most))
 
 
-def _tiles(m: int, n: int, k: int, like: Tensor) -> dict[str, int]:
+def _tiles(m: int, n: int, k: int, like: Tensor, has_bias: bool) -> dict[str, int]:
     across, target = _fitting(n, 256), current_target()
     down = min(target.l0c_size // 4 // across, 256)
     while down > 64 and cdiv(m, down) * cdiv(n, across) < target.cube_cores:
         down //= 2
-    return {"TM": down, "TN": across, "TK": _fitting(k, 512 // like.itemsize)}
+    step = (
+        256 if has_bias and down + across == 512 else 512
+    )  # bytes, so that L1 holds two steps and the bias
+    return {"TM": down, "TN": across, "TK": _fitting(k, step // like.itemsize)}
 
 
 def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, steps: _Steps) -> None:
@@ -114,7 +117,7 @@ def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, steps
             kernels.convolve_channels, grid, x, weight, bias, out, groups, *taps, *lines, **tiles
         )
         return
-    tiles, is_dense = _tiles(m, n, k, x), out.is_contiguous()
+    tiles, is_dense = _tiles(m, n, k, x, bias is not None), out.is_contiguous()
     launch(
         kernels.convolve,
         (groups, cdiv(n, tiles["TN"]), cdiv(m, tiles["TM"])),

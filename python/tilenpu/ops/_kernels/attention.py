@@ -200,6 +200,9 @@ def gradient_of_queries(
         scores = _scores(tl.dot(query, tl.trans(key)), rows[:, None], columns[None, :], mask, rules)
         of_weights = tl.dot(change, tl.trans(_load_rows(v, v_p, columns, keys, DV)))
         of_scores = tl.exp(scores - total[:, None]) * (of_weights - dot[:, None])
+        # Loaded again, under another bound, since a tile that both products need keeps the cores
+        # of a 950 from overlapping. Keys from `end` on have no weight.
+        key = _load_rows(k, k_p, columns, end, D)
         result = tl.dot(of_scores.to(key.dtype), key, result)
     _store_rows(dq + batch * dq_b + head * dq_h, dq_p, rows, queries, result * scale, D)
 
