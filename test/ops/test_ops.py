@@ -345,6 +345,18 @@ def test_convolution(x, weight, options, target):
                 False,
             ),
         ),
+        (
+            "int8_matmul",
+            lambda f: (
+                *(randn(2, 20, 20) * 9).to(torch.int8),
+                randn(20),
+                None,
+                None,
+                torch.half,
+                None,
+                None,
+            ),
+        ),
         ("quantise", lambda f: (randn(5, 100),)),
         ("store_in_cache", lambda f: (randn(2, 4, 2, 8), randn(2, 2, 8), torch.tensor([5, 0]))),
     ],
