@@ -82,18 +82,3 @@ func.func @large_angles_fall_back(%x: tensor<64xf32>) -> tensor<64xf32> attribut
   %y = math.sin %x : tensor<64xf32>
   return %y : tensor<64xf32>
 }
-
-// CHECK-LABEL: @clamped_floats_become_bytes_without_wrapping
-// CHECK: math.trunc
-// CHECK: arith.fptosi %{{.*}} : tensor<8xf16> to tensor<8xi8>
-// CHECK: arith.fptosi %{{.*}} : tensor<8xf32> to tensor<8xi32>
-func.func @clamped_floats_become_bytes_without_wrapping(%x: tensor<8xf32>)
-    -> (tensor<8xi8>, tensor<8xi8>) attributes {tile.kernel} {
-  %low = arith.constant dense<-128.0> : tensor<8xf32>
-  %high = arith.constant dense<127.0> : tensor<8xf32>
-  %above = arith.maximumf %x, %low : tensor<8xf32>
-  %within = arith.minimumf %above, %high : tensor<8xf32>
-  %fits = arith.fptosi %within : tensor<8xf32> to tensor<8xi8>
-  %may_wrap = arith.fptosi %above : tensor<8xf32> to tensor<8xi8>
-  return %fits, %may_wrap : tensor<8xi8>, tensor<8xi8>
-}

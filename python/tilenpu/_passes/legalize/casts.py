@@ -2,25 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
 
-from tilenpu._ir import (
-    constant_of,
-    element_type,
-    name_of,
-    only_element,
-    producer,
-    recreate,
-    splat,
-    with_element,
-)
+from tilenpu._ir import element_type, name_of, only_element, recreate, splat, with_element
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects.mlir import ir
-
-_ROUNDINGS = ("math.roundeven", "math.round", "math.floor", "math.ceil", "math.trunc")
-_EXTREMES = {"arith.maximumf": max, "arith.minimumf": min}
 
 
 def _target(op: ir.OpView) -> str:
@@ -70,43 +56,10 @@ def _unsigned_to_float(op: ir.OpView, x: Expr) -> Expr | None:
     return x.cast("extui", f"i{2 * x.width}").cast("sitofp", to)
 
 
-class _Extent(NamedTuple):
-    """Of the elements of a tile that are not NaN."""
-
-    low: float = -math.inf
-    high: float = math.inf
-    is_whole: bool = False
-
-    @property
-    def fits_a_byte(self) -> bool:
-        return self.low >= -128 and self.high <= 127
-
-
-def _extent(value: ir.Value, depth: int = 4) -> _Extent:
-    if (number := constant_of(value)) is not None:
-        return _Extent(number, number, number % 1 == 0) if math.isfinite(number) else _Extent()
-    op, name = producer(value), name_of(producer(value))
-    if op is None or not depth or name not in (*_ROUNDINGS, *_EXTREMES):
-        return _Extent()
-    lows, highs, wholes = zip(*(_extent(each, depth - 1) for each in op.operands), strict=True)
-    if name in _EXTREMES:
-        return _Extent(_EXTREMES[name](lows), _EXTREMES[name](highs), all(wholes))
-    low, high = lows[0], highs[0]
-    return _Extent(
-        low if math.isinf(low) else math.floor(low),
-        high if math.isinf(high) else math.ceil(high),
-        True,
-    )
-
-
 def _float_to_signed(op: ir.OpView, x: Expr) -> Expr | None:
     to = _target(op)
     if x.element == "f64":
         return None
-    if to == "i8" and x.element == "f32" and (found := _extent(x.value)).fits_a_byte:
-        # Wrapping takes a dozen instructions, and a quantised value needs none of them.
-        whole = x if found.is_whole else x.apply("math.trunc")
-        return whole.cast("truncf", "f16").cast("fptosi", to)
     return x.cast("extf", "f32").cast("fptosi", "i64" if to == "i64" else "i32").cast("trunci", to)
 
 

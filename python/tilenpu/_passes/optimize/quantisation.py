@@ -3,45 +3,50 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from tilenpu._ir import constant_of, name_of, producer
 from tilenpu._ir.arith import Expr
 from tilenpu_dialects.mlir import ir
 
-_KEEP_INTEGER_BOUNDS = (
-    *("arith.extf", "math.floor", "math.ceil", "math.trunc", "math.round", "math.roundeven"),
-)
+_ROUNDINGS = ("math.floor", "math.ceil", "math.trunc", "math.round", "math.roundeven")
 _MAXIMA = ("arith.maxnumf", "arith.maximumf")
 _MINIMA = ("arith.minnumf", "arith.minimumf")
-_ANY = -math.inf, math.inf
+
+
+class _Extent(NamedTuple):
+    """Of the elements that are not NaN. Each bound is an integer or an infinity."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    is_whole: bool = False
 
 
 def clamped_to_bytes(op: ir.OpView) -> ir.Value | None:
     x = Expr(op.operands[0])
     if Expr(op.result).element != "i8" or x.element not in ("f32", "bf16"):
         return None
-    low, high = _bounds(x.value)
+    low, high, is_whole = _extent(x.value)
     if low < -128 or high > 127:
         return None
+    x = x.cast("extf", "f32")
     return (
-        x.cast("extf", "f32").apply("math.trunc").cast("truncf", "f16").cast("fptosi", "i8").value
+        (x if is_whole else x.apply("math.trunc")).cast("truncf", "f16").cast("fptosi", "i8").value
     )
 
 
-def _bounds(value: ir.Value) -> tuple[float, float]:
-    """Integers or infinities, between which each element lies unless it is NaN."""
-    if (number := constant_of(value)) is not None:
-        return (math.floor(number), math.ceil(number)) if math.isfinite(number) else _ANY
+def _extent(value: ir.Value) -> _Extent:
     op = producer(value)
-    if op is not None and name_of(op) in _KEEP_INTEGER_BOUNDS:
-        return _bounds(op.operands[0])
-    if op is None or name_of(op) not in (*_MAXIMA, *_MINIMA):
-        return _ANY
-    # The other operand must be a number, which is also the result if a NaN is ignored.
-    tile, limit = sorted(op.operands, key=lambda each: constant_of(each) is not None)
-    if constant_of(limit) is None or (limits := _bounds(limit)) == _ANY:
-        return _ANY
-    low, high = _bounds(tile)
-    if name_of(op) in _MAXIMA:
-        return limits[0], max(high, limits[1])
-    return min(low, limits[0]), limits[1]
+    if op is None or (name := name_of(op)) not in ("arith.extf", *_ROUNDINGS, *_MAXIMA, *_MINIMA):
+        return _Extent()
+    tile, *others = sorted(op.operands, key=lambda each: constant_of(each) is not None)
+    low, high, is_whole = _extent(tile)
+    if not others:
+        return _Extent(low, high, is_whole or name in _ROUNDINGS)
+    if (limit := constant_of(others[0])) is None or not math.isfinite(limit):
+        return _Extent()
+    # The limit is also the result where a NaN is ignored.
+    below, above, is_whole = math.floor(limit), math.ceil(limit), is_whole and limit % 1 == 0
+    if name in _MAXIMA:
+        return _Extent(below, max(high, above), is_whole)
+    return _Extent(min(low, below), above, is_whole)
