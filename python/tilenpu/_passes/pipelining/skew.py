@@ -10,7 +10,7 @@ from tilenpu._analysis.aliases import ALTERNATES, Aliases
 from tilenpu._analysis.control_flow import inputs_of, terminator
 from tilenpu._driver import AliasAware, option
 from tilenpu._hivm.functions import mixed_functions
-from tilenpu._ir import OF_PROGRAM, PROGRAM_LOOP, before, blocks_of, clone, find, replace
+from tilenpu._ir import OF_PROGRAM, PROGRAM_LOOP, before, blocks_of, clone, find, producer, replace
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import branch, carrying_loop
 from tilenpu._passes.memory.buffers import is_allocation
@@ -76,6 +76,12 @@ class PipelineCores(AliasAware, name="hivm-pipeline-cores"):
             replace(flat, _Skewer(flat, whole, flattener.program).build())
         erase(outer)
         return True
+
+
+def _only_fetches(work: Work) -> bool:
+    """Whether it is an early load from the workspace, which is at no program's fault."""
+    sources = (producer(place) if isinstance(place, ir.Value) else None for place in work.reads)
+    return work.is_early and all(map(is_allocation, sources))
 
 
 def _stages_of(work: list[Work]) -> int:
@@ -146,7 +152,7 @@ class _Skewer:
             lower, _, step = map(Expr, self._loop.operands[:3])
             index = lower + _as_type(iteration, lower.element) * step
             mapping = shared | dict(zip(self._body.arguments, [index.value, *carried], strict=True))
-            if self._program is not None:
+            if self._program is not None and not all(map(_only_fetches, part)):
                 number = carried[self._program]
                 annotation.MarkOp(number, attributes={OF_PROGRAM: ir.UnitAttr.get()})
             for op in self._with_inputs([each.op for each in part], passed):
