@@ -49,9 +49,7 @@ def test_order_and_places(command):
     _, output = command(f"compile rows.mlir --emit=hivm {edits} --mlir-print-ir-before-all")
     order = " ".join(re.findall(r"IR Dump Before (\S+)", output))
     assert order.startswith("symbol-dce tile-simplify ")
-    assert re.search(
-        "tile-legalize .*tile-simplify test-say .*split-mix-kernel sccp test-say", order
-    )
+    assert re.search("tile-legalize .*tile-simplify test-say .*hivm-prefetch sccp test-say", order)
     assert not re.search("mark-multi-buffer|hivm-inject-sync", order)
 
 
