@@ -75,6 +75,21 @@ def aten_table():
     return table("ATen", f"{text} with eager PyTorch, on Ascend910B1. {random}", rows)
 
 
+def op_info_table():
+    head, *lines = Path(__file__).with_name("op_info_failures.tsv").read_text().splitlines()
+    total, rows = int(head.split()[2]), [line.split("\t") for line in lines]
+    passed = total - len(rows)
+    text = (
+        f"Of the {total} ops in torch's OpInfo database, **{passed} ({passed / total:.1%}) run "
+        "wholly on the device** and agree with eager PyTorch. `python test/models/op_info.py "
+        "--table` gives each one seeded sample, in f32, bf16, int64 or uint8, with the checker on. "
+        "Of a random op, only the shapes and types are compared. These are the rest, and "
+        "[op_info_failures.tsv](../test/models/op_info_failures.tsv) has their types and causes. "
+        '"Not captured" means that Dynamo makes no whole graph of the op.'
+    )
+    return table("OpInfo", text, {f"`{name}`": kind for name, _, kind, _ in rows})
+
+
 def onnx_table():
     import onnx
     import onnx_nodes
@@ -107,11 +122,16 @@ def test_the_linalg_and_hfusion_tables_are_current():
     )
 
 
+def test_the_op_info_table_is_current():
+    assert op_info_table() in PAGE.read_text(), f"run python {__file__} OpInfo"
+
+
 if __name__ == "__main__":
     makers = {
         "linalg": linalg_table,
         "hfusion": hfusion_table,
         "ATen": aten_table,
+        "OpInfo": op_info_table,
         "ONNX": onnx_table,
     }
     renewed = {title: makers[title]() for title in sys.argv[1:] or makers}
