@@ -122,3 +122,22 @@ def test_overlapped_programs_of_one_core_still_race():
         gated[(25,)](*arrays, 24, 32)
     assert caught.value.kind == "race"
     assert "24" in str(caught.value)
+
+
+@triton.jit
+def far_steps(a, bounds, out, N: tl.constexpr):
+    at = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    own, total = bounds + 2 * tl.program_id(0), tl.zeros((N, N), tl.float32)
+    for _ in range(tl.load(own), tl.load(own + 1), 1 << 29):
+        x = tl.load(a + at)
+        total = total * 2 + tl.dot(tl.abs(tl.dot(x, x)).to(tl.float16), x)
+    tl.store(out + tl.program_id(0) * N * N + at, total)
+
+
+def test_overlapped_loops_whose_spans_overflow():
+    bounds = [(-(2**30) - 9, 2**30), (5, -(2**31)), (-(2**31), 3 * 2**29 + 1 - 2**20), (0, 5)]
+    a, out = np.eye(32, dtype=np.float16), np.ones((4, 32, 32), np.float32)
+    with tilenpu.device("Ascend910B1", check=True):
+        far_steps[(4,)](*map(tilenpu.asarray, (a, np.int32(bounds), out)), 32)
+    for found, (lower, upper) in zip(out, bounds, strict=True):
+        np.testing.assert_array_equal(found, a * (2 ** len(range(lower, upper, 1 << 29)) - 1))

@@ -19,6 +19,7 @@ from tilenpu._ir import (
     blocks_of,
     clone,
     constant,
+    constant_of,
     is_memref,
     is_used,
     producer,
@@ -37,9 +38,12 @@ _SMALL = 1024
 
 
 def trips_of(lower: ir.Value, upper: ir.Value, step: ir.Value) -> Expr:
-    """As an index."""
-    span = Expr(upper) - Expr(lower)
-    trips = (span.maximum(0) + Expr(step) - 1).apply("arith.divui", Expr(step))
+    """As an index. The span may need every bit of its type, so it is unsigned."""
+    span = Expr(upper).maximum(Expr(lower)) - Expr(lower)
+    if (start := constant_of(lower)) is not None and start >= 0:
+        trips = (span + Expr(step) - 1).apply("arith.divui", Expr(step))
+    else:  # that sum could wrap
+        trips = span.equals(0).select(span, (span - 1).apply("arith.divui", Expr(step)) + 1)
     return trips if trips.element == "index" else trips.cast("index_cast", "index")
 
 
