@@ -40,6 +40,31 @@ def test_a_rotation_of_a_rotation():
     assert len(check(twice, *torch.randn(3, 5, 16))) == 2
 
 
+def test_a_rotation_of_a_copy_keeps_its_layout():
+    def strided(x, cos, sin):
+        return rotate(x.transpose(0, 1)[:, 1:].contiguous(), cos, sin).as_strided((40,), (3,))
+
+    check(strided, torch.randn(4, 5, 16), torch.randn(16), torch.randn(16))
+
+
+def test_a_rotation_of_heads_whose_variance_is_given():
+    def scaled(x, variance, weight, cos, sin):
+        return rotate((weight * (x * variance.rsqrt())).transpose(1, 2), cos, sin)
+
+    shapes = [(1, 5, 3, 16), (1, 5, 3, 1), (16,), (5, 16), (5, 16)]
+    check(scaled, *(torch.rand(shape) + 1 for shape in shapes))
+
+
+def test_keys_rotate_beside_queries_that_turn_out_empty():
+    def both(q, k, count, cos, sin):
+        rows = count.item()
+        torch._check(rows >= 0)
+        torch._check(rows <= 4)
+        return rotate(q[:rows], cos, sin), rotate(k, cos, sin)
+
+    check(both, torch.randn(4, 16), torch.randn(3, 16), torch.tensor(0), *torch.randn(2, 1, 16))
+
+
 @pytest.mark.parametrize("target", ["Ascend910B1", "Ascend950"])
 def test_small_kernels_of_a_large_model_share_a_launch(target):
     def step(table, cache, place, x):
@@ -95,3 +120,9 @@ def test_biases_and_the_norms_of_heads_need_no_launch(features):
 def test_a_row_of_weights_times_values_runs_on_the_cube():
     launches = check(lambda p, v: p @ v, torch.randn(4, 1, 70), torch.randn(4, 70, 32))
     assert [launch.name for launch in launches] == ["matmul"]
+
+
+def test_spare_programs_of_a_folded_grid_do_nothing(monkeypatch):
+    for module in ("runtime.triton_heuristics", "codegen.triton"):
+        monkeypatch.setattr(f"torch._inductor.{module}.get_max_y_grid", lambda: 3)
+    check(lambda a, b: a.t() + b, torch.randn(1024, 7), torch.randn(7, 1024))

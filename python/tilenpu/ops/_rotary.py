@@ -54,7 +54,7 @@ def rotate(
     is_shared, (outer, length, count, features) = cos.shape[head] == 1, first.permute(order).shape
     columns = next_power_of_2(max(features, 2))
     most = max(_TILE // columns, 1)
-    heads = [min(next_power_of_2(x.shape[head]), most) if is_shared else 1 for x in sources]
+    heads = [min(next_power_of_2(x.shape[head] or 1), most) if is_shared else 1 for x in sources]
     positions = 1 if length <= current_target().vector_cores else most // max(*heads, 1)
 
     loops = is_shared and any(x.shape[head] > n for x, n in zip(sources, heads, strict=True))
@@ -63,7 +63,8 @@ def rotate(
         *leading, of_head, _ = x.permute(order).stride()
         return *leading, None if of_head == features else of_head
 
-    grid = (outer, cdiv(length, positions), 1 if is_shared else count) if first.numel() else (0,)
+    has_work = first.numel() or last.numel()
+    grid = (outer, cdiv(length, positions), 1 if is_shared else count) if has_work else (0,)
     arguments = (
         *(tuple(sources), outs := tuple(map(_four_axes, results))),
         tuple(x.shape[head] for x in sources),

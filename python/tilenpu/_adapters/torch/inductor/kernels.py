@@ -42,7 +42,9 @@ def triton(name: str, source: str, device_str: str) -> _Kernel:
 def _without_idle_masks(source: str) -> str:
     """An axis of fixed length needs none if the block, which is chosen later, divides it."""
     for axis, length in _FIXED_LENGTH.findall(source):
-        if (block := f"{axis.upper()}BLOCK") in source:
+        # A long y axis is folded into two of the grid, which may have programs to spare.
+        is_folded = axis == "y" and "tl.num_programs(1)" in source
+        if (block := f"{axis.upper()}BLOCK") in source and not is_folded:
             test = f"{axis}index < {axis}numel"
             always = f"tl.full({axis}index.shape, True, tl.int1)"
             choice = f"{test} if {length} % {block} else {always}"

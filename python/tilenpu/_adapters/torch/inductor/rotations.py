@@ -1,7 +1,7 @@
 """Gives rotary embeddings to the library, which reads each row once and swaps halves on chip."""
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx
@@ -77,10 +77,20 @@ def _suits(rotation: _Rotation) -> bool:
         return False
     shapes = [sizes_of(node) for node in rotation]
     fits = shapes[0] == shapes[1] and shapes[2] == shapes[3] and shapes[2][-1:] == shapes[1][-1:]
-    with x.fake_mode:
-        has_same_layout = _layout(torch.empty_like(x)) == _layout(result)
+    has_same_layout = _gives_layout(x, result)
     is_dense = str(x.stride(-1)) == "1"
     return bool(fits and x.dim() <= 4 and result.dtype == x.dtype and is_dense and has_same_layout)
+
+
+def _gives_layout(x: Any, result: torch.Tensor) -> bool:
+    """The library lays a result out like its operand, and later views may rely on the strides."""
+    with x.fake_mode:
+        return _layout(torch.empty_like(x)) == _layout(result)
+
+
+def _operand(x: fx.Node, result: fx.Node) -> fx.Node:
+    view = without_copy(x)
+    return view if _gives_layout(view.meta["val"], result.meta["val"]) else x
 
 
 def _layout(x: torch.Tensor) -> list[str]:
@@ -117,7 +127,7 @@ def _norm(x: fx.Node) -> _Norm | None:
     steps += [scaled, unconverted(scaled), *factors[1:]]
     if len(factors) < 2 or not through(aten.rsqrt.default):
         return None
-    eps = steps[-1].args[-1]
+    eps: Any = steps[-1].args[-1] if steps[-1].args else None
     is_norm = (
         isinstance(eps, float)
         and through(aten.add.Tensor, eps)
@@ -145,7 +155,8 @@ def _replace(group: list[_Rotation]) -> None:
                 for x, n in zip(xs, norms, strict=True)
             ]
             weights, eps = [norm.weight for norm in norms], norms[0].eps
-        arguments = list(map(without_copy, xs)), cos, sin, False, False, weights, eps
+        xs = [_operand(x, each.result) for x, each in zip(xs, group, strict=True)]
+        arguments = xs, cos, sin, False, False, weights, eps
         results = call(torch.ops.tilenpu.rotary.default, last, *arguments)
         for k, each in enumerate(group):
             each.result.replace_all_uses_with(call(operator.getitem, each.result, results, k))
