@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, fx
 from torch._functorch import config as autograd_config
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
@@ -23,9 +22,6 @@ from tilenpu.ops._launch import compiling_with, on_simulator
 
 _LARGE_MODEL = 16 << 20
 """Bytes of inputs from which fewer launches are worth a longer compilation."""
-
-# Only an empty tensor, its token, keeps such a node alive, and those are allocated anew.
-fx.has_side_effect(torch.ops.higher_order.with_effects)
 
 
 def compile_graph(graph: fx.GraphModule, example_inputs: Sequence[Any], settings: Settings) -> Any:

@@ -46,6 +46,8 @@ def _allocate_empty_results(graph: fx.Graph) -> None:
         value = node.meta.get("val")
         if node.op != "call_function" or not isinstance(value, torch.Tensor) or node.is_impure():
             continue
+        if any(each.target is torch.ops.higher_order.with_effects for each in node.all_input_nodes):
+            continue  # its empty token is all that keeps such an op alive
         if all(isinstance(n, int) for n in (*value.shape, *value.stride())) and 0 in value.shape:
             node.target, node.args = aten.empty_strided.default, (value.shape, value.stride())
             node.kwargs = {"dtype": value.dtype, "device": value.device}
