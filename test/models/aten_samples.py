@@ -125,6 +125,9 @@ def compiles(op, args):
         except (Error, TorchDynamoException):
             return False
     expected = call(*copy_of(args))
+    if op.__name__.startswith("_embedding_bag"):
+        # The others are for the backward pass, and the CPU's sum leaves them unfilled.
+        results, expected = results[:1], expected[:1]
     if op.__name__.startswith("empty") or torch.Tag.nondeterministic_seeded in op.tags:
         assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in expected], op
     else:
