@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 
 from tilenpu._analysis.aliases import Aliases, strip_reshapes
 from tilenpu._analysis.control_flow import FOR_BOUNDS, inputs_of, needed_for, terminator
-from tilenpu._analysis.effects import accesses
 from tilenpu._analysis.layout import byte_size
 from tilenpu._analysis.pipes import reusable_sources
 from tilenpu._ir import (
@@ -29,6 +28,7 @@ from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.control import branch, carrying_loop, when, while_loop
 from tilenpu._passes.memory.buffers import is_allocation
 from tilenpu._passes.memory.multi_buffer import mark_copies, marks_of
+from tilenpu._passes.pipelining.stages import reads_only_global
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
@@ -62,15 +62,7 @@ def _is_work(op: ir.OpView) -> bool:
     """Anything but arithmetic, views, allocations, and scalar loads from global memory."""
     if any(isinstance(each, hivm.StructuredOp) for each in (op, *walk(op))):
         return True
-    return (
-        any(
-            access.writes
-            or access.memref is None
-            or hivm.space_of(access.memref.type) is not hivm.AddressSpace.GM
-            for access in accesses(op)
-        )
-        or not op.results
-    )
+    return not (op.results and reads_only_global(op))
 
 
 class Flattener:

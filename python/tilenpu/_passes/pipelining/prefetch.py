@@ -31,6 +31,8 @@ from tilenpu._ir import (
 )
 from tilenpu._ir.arith import Expr
 from tilenpu._ir.control import when
+from tilenpu._passes.pipelining.stages import reads_only_global
+from tilenpu._passes.scalar_access.elements import in_global_memory
 from tilenpu_dialects import annotation, erase, hivm
 from tilenpu_dialects.mlir import ir
 
@@ -110,7 +112,7 @@ def _fills(loop: ir.OpView, body: Body, steps: Steps) -> Iterator[_Fill]:
         inputs = _inputs(loop, fill)
         scalar_work = [op for op in inputs if op in step_of and accesses(op)]
         others = [op for op in inputs if op != buffer and len(addresses_of(op)) > 1]
-        if others or not all(map(_reads_only_global, scalar_work)):
+        if others or not all(map(reads_only_global, scalar_work)):
             continue
         moved = [step_of[op] for op in (*scalar_work, *fill.ops)]
         if _can_move(moved, step_of[fill.first_use], body, copies):
@@ -136,19 +138,11 @@ def _can_move(moved: list[Step], first_use: Step, body: Body, copies: tuple[Cell
     return True
 
 
-def _is_global(memref: ir.Value | None) -> bool:
-    return memref is not None and hivm.space_of(memref.type) is hivm.AddressSpace.GM
-
-
-def _reads_only_global(op: ir.OpView) -> bool:
-    return all(_is_global(access.memref) and not access.writes for access in accesses(op))
-
-
 def _only_fills(op: ir.OpView, buffer: hivm.PointerCastOp, steps: Steps) -> bool:
     return not op.results and all(
         steps.aliases.roots(access.memref) == [buffer.result] and not access.reads
         if access.writes and access.memref is not None
-        else _is_global(access.memref)
+        else access.memref is not None and in_global_memory(access.memref)
         for access in accesses(op)
     )
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from tilenpu._analysis.aliases import Aliases
 from tilenpu._analysis.control_flow import inputs_of
 from tilenpu._analysis.dependences import READ
-from tilenpu._analysis.effects import is_ordered_in_time
+from tilenpu._analysis.effects import accesses, is_ordered_in_time
 from tilenpu._analysis.pipes import home_cores, pipe_accesses
 from tilenpu._ir import blocks_of, is_memref, is_used, name_of, producer, walk
 from tilenpu._ir.aliasing import arguments_may_alias
 from tilenpu._passes.memory.buffers import is_allocation
+from tilenpu._passes.scalar_access.elements import in_global_memory
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
 
@@ -84,6 +85,13 @@ def _mark_early_loads(work: list[Work], groups: list[list[Work]]) -> None:
             each.is_early = True
 
 
+def reads_only_global(op: ir.OpView) -> bool:
+    return all(
+        not each.writes and each.memref is not None and in_global_memory(each.memref)
+        for each in accesses(op)
+    )
+
+
 def _before_crossing(middle: Work, last: Work) -> Iterator[Work]:
     """The work on `last`'s core that it waits for by way of the other core."""
     pending = [middle] if middle.core is not last.core else []
@@ -102,7 +110,7 @@ class _Body:
         self._aliases, self._arguments_alias = aliases, arguments_may_alias(loop)
         block = blocks_of(loop)[0]
         *self._ops, self._end = block.operations
-        if any(is_memref(value) and not _is_global(value) for value in block.arguments):
+        if any(is_memref(value) and not in_global_memory(value) for value in block.arguments):
             raise _SerialError
         self._local = {op.result for op in walk(loop) if is_allocation(op)}
         self._written = {place for op in walk(loop) for place, writes in self._places(op) if writes}
@@ -133,7 +141,7 @@ class _Body:
             for root in self._aliases.roots(memref):
                 if isinstance(producer(root), hivm.PointerCastOp):
                     raise _SerialError
-                is_argument = producer(root) is None and _is_global(root)
+                is_argument = producer(root) is None and in_global_memory(root)
                 yield "arguments" if is_argument and self._arguments_alias else root, mode != READ
 
     def _as_work(self, op: ir.OpView) -> Work | None:
@@ -159,10 +167,6 @@ class _Body:
                 writer[place] = each
             for place in each.reads - each.writes:
                 readers[place].append(each)
-
-
-def _is_global(memref: ir.Value) -> bool:
-    return hivm.space_of(memref.type) is hivm.AddressSpace.GM
 
 
 def _place_early(work: list[Work], groups: list[list[Work]]) -> None:
