@@ -249,7 +249,7 @@ public:
         auto* bits = reinterpret_cast<const std::byte*>(&element.bits);
         return bits + (address - reinterpret_cast<int64_t>(element.first()));
       });
-      if (element.role == Role::Write)
+      if (element.role == Role::Write || site.has(AccessFact::WritesLine))
         lines.store(launch, releases, element, access, clock);
     } else {
       requireNoRace(state, element, access, clock);

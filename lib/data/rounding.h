@@ -11,8 +11,6 @@
 
 namespace tilenpu {
 
-enum class Rounding { NearestEven, NearestAway, Floor, Ceil, Truncate, Odd, TruncateAndWrap };
-
 template <typename T>
 T toInteger(T value, Rounding mode) {
   switch (mode) {

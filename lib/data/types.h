@@ -27,6 +27,8 @@ constexpr Type bitsOf(Type type) {
   return bytes == 1 ? Type::I8 : bytes == 2 ? Type::I16 : bytes == 4 ? Type::I32 : Type::I64;
 }
 
+enum class Rounding { NearestEven, NearestAway, Floor, Ceil, Truncate, Odd, TruncateAndWrap };
+
 /// The on-chip buffers come first. From L0A on, only the chip's own instructions name them. An
 /// immediate is a scalar held in the instruction.
 enum class Space : uint8_t { UB, L1, L0C, L0A, L0B, BiasTable, Registers, GM, Immediate };
@@ -37,10 +39,15 @@ constexpr bool isOnChip(Space space) { return space < Space::GM; }
 
 constexpr const char* nameOf(Space space) {
   constexpr const char* names[] = {
-      "UB", "L1",          "L0C", "L0A", "L0B", "the bias table", "the vector unit's registers",
+      "UB", "L1",          "L0C", "L0A", "L0B", "the bias table", "the core's registers",
       "GM", "an immediate"};
   return names[static_cast<int>(space)];
 }
+
+/// The region of a GM operand that was made from an integer address.
+constexpr int64_t kAnyRegion = -1;
+
+constexpr int64_t kAllLanes = INT64_MAX;
 
 constexpr int64_t ceilDiv(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
 constexpr int64_t roundUp(int64_t value, int64_t unit) { return ceilDiv(value, unit) * unit; }

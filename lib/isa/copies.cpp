@@ -144,17 +144,19 @@ void storeUnpadded(Type type, Pointer to, int64_t from, Bursts bursts) {
            bursts.length);
 }
 
-void fillL1(Type type, int64_t to, Scalar pattern, Bursts bursts) {
-  Emitter e("create_cbuf_matrix");
+void fillMatrix(Type type, Pointer to, Scalar pattern, Bursts bursts) {
+  Emitter e("create_matrix");
   e.requireType(type, kOf16Bits | kOf32Bits);
   for (int64_t number : {bursts.count, bursts.length, bursts.toGap})
     e.requireRange("a count, a length or a gap", number, 0, 32767);
-  e.requireAligned(inL1(to));
-  int64_t perBlock = kBlock / width(type);
-  e.emit(copyOn(Pipe::MTE2), {immediate(pattern, type),
-                              operandAt(inL1(to), type,
-                                        {{bursts.count, (bursts.length + bursts.toGap) * perBlock},
-                                         {bursts.length * perBlock, 1}})});
+  bool isInL1 = to.space == Space::L1;
+  int64_t bytes = isInL1 ? kBlock : kFractal, unit = bytes / width(type);
+  e.requireAligned(to, bytes);
+  e.emit(
+      copyOn(isInL1 ? Pipe::MTE2 : Pipe::MTE1),
+      {immediate(pattern, type), operandAt(to, type,
+                                           {{bursts.count, (bursts.length + bursts.toGap) * unit},
+                                            {bursts.length * unit, 1}})});
 }
 
 void loadNd2Nz(Type type, int64_t to, Pointer from, const Nd2Nz& shape) {

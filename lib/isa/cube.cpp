@@ -30,7 +30,7 @@ void requireFractals(const Emitter& e, Fractals fractals) {
 void emitLoad(Emitter& e, const Operand& from, const Operand& to) {
   Operand both[] = {from, to};
   joinAxes(both);
-  e.emit(copyOn(Pipe::MTE1), both);
+  e.emit(copyOn(from.space == Space::GM ? Pipe::MTE2 : Pipe::MTE1), both);
 }
 
 // A record of a product has A and the transpose of B as [fractal][row][fractal][lane], perhaps the
@@ -88,14 +88,18 @@ void propagateProduct(Core&, const Instruction&, const Instruction& shadow) {
 
 } // namespace
 
-void loadFractals(Type type, Pointer to, int64_t from, Fractals fractals, bool transpose) {
-  Emitter e = loadOf("a load of fractals", to, from);
+void loadFractals(Type type, Pointer to, Pointer from, Fractals fractals, bool transpose) {
+  const char* mnemonic = "a load of fractals";
+  Emitter e = from.space == Space::GM ? Emitter(mnemonic) : loadOf(mnemonic, to, from.address);
+  if (from.space == Space::GM && transpose)
+    e.refuse("a transposition from GM");
+  e.requireAligned(to);
   e.requireType(type, transpose ? kOf16Bits : kOf8Bits | kOf16Bits | kOf32Bits);
   requireFractals(e, fractals);
   int64_t size = kFractal / width(type), lanes = size / kFractalRows;
   emitLoad(
       e,
-      operandAt(inL1(from), type,
+      operandAt(from, type,
                 {{fractals.repeats, fractals.fromStride * size},
                  {kFractalRows, transpose ? 1 : lanes},
                  {lanes, transpose ? lanes : 1}},
@@ -129,7 +133,8 @@ void loadSquares(Type type, Pointer to, int64_t from, Fractals fractals, int64_t
 
 void loadWindow(Type type, Pointer to, int64_t from, const Window& window) {
   Emitter e = loadOf("img2colv2", to, from);
-  e.requireType(type, kOf16Bits | kOf32Bits);
+  bool keepsRows = to.space == Space::L0A && !window.transpose;
+  e.requireType(type, kOf16Bits | kOf32Bits | (keepsRows ? kOf8Bits : 0));
   int64_t size = kFractal / width(type), lanes = size / kFractalRows;
   e.requireRange("a number of positions", window.positions, 0, 32767);
   e.requireRange("a first row", window.firstRow, 0, 65535);
@@ -147,7 +152,7 @@ void loadWindow(Type type, Pointer to, int64_t from, const Window& window) {
   e.repeats = rows / kFractalRows * strips;
   Pointer first =
       inL1(from + (window.firstColumn / lanes * window.positions + window.firstRow) * kBlock);
-  if (to.space == Space::L0A && !window.transpose)
+  if (keepsRows)
     return emitLoad(
         e, operandAt(first, type, {{present / kFractalRows, size}, {strips, strip}, {size, 1}}),
         operandAt(to, type, {{present / kFractalRows, strips * size}, {strips, size}, {size, 1}}));
@@ -222,33 +227,6 @@ void multiply(Type type, int64_t l0c, int64_t l0a, int64_t l0b, const Product& p
   const Form& form = forms[static_cast<int>(product.start)];
   operands[form.roles.size() - 1] = operands[3];
   e.emit(form, {operands, form.roles.size()}, {product.k});
-}
-
-void fixpipe(Type toType, Type fromType, Pointer to, int64_t from, const Drain& drain) {
-  static const Form form(findOperation("fixpipe"), Pipe::FIX, {Read, Write});
-  Emitter e("copy_matrix_cc_to_gm");
-  e.requireType(fromType, kTypes<Type::F32, Type::I32>);
-  e.requireRange("a number of columns", drain.columns, 0, 4095);
-  e.requireRange("a number of rows", drain.rows, 0, drain.toRowMajor ? 8192 : 65535);
-  e.requireRange("a stride in L0C", drain.fromStride, 0, 65535);
-  e.requireRange("a stride in GM", drain.toStride, drain.rows > 1, UINT32_MAX);
-  Pointer sums{Space::L0C, from};
-  e.requireAligned(sums, 64);
-  if (atomicType(e))
-    e.refuse("an atomic operation, which is not simulated");
-  auto emit = [&](int64_t strip, const Operand& out) {
-    int64_t pitch = drain.fromStride * kFractalRows;
-    e.emit(form,
-           {operandAt(sums, fromType, {{1, pitch}, {1, 0}, {1, kFractalRows}, {kFractalRows, 1}},
-                      strip * pitch),
-            out},
-           {drain.relu, 0});
-  };
-  if (drain.toRowMajor)
-    return emit(0, operandAt(to, toType, {{drain.rows, drain.toStride}, {drain.columns, 1}}));
-  for (int64_t strip = 0; strip < ceilDiv(drain.columns, kFractalRows); ++strip)
-    emit(strip, operandAt(to + strip * drain.toStride * kBlock, toType,
-                          {{drain.rows, kFractalRows}, {kFractalRows, 1}}));
 }
 
 } // namespace tilenpu::isa

@@ -14,9 +14,6 @@ constexpr uint32_t kSigned = kTypes<Type::I16, Type::I32>;
 constexpr uint32_t kIntegers = kSigned | kTypes<Type::U16, Type::U32>;
 constexpr uint32_t kBitwise = kTypes<Type::I16, Type::U16>;
 
-// How wide the fields for strides are, with one source in UB and with two.
-constexpr int kWide = 12, kNarrow = 8;
-
 struct Entry {
   const char* mnemonic;
   uint32_t types;
@@ -101,13 +98,6 @@ Emitter emitterFor(const Entry& entry, Type type) {
   return emitter;
 }
 
-/// Under the mask, with as many lanes as a repeat has of `widest`.
-void emitMasked(Emitter& emitter, const Form& form, Type widest,
-                std::initializer_list<Stream> streams, int64_t repeats, int64_t parameter = 0) {
-  int64_t lanes = kRepeat / width(widest);
-  emitLanes(emitter, form, streams, lanes, activeRepeats(emitter, lanes, repeats), parameter);
-}
-
 void emitComparison(Emitter& emitter, const Form& form, int64_t to, const Stream& left,
                     const Stream& right, int64_t repeats) {
   int64_t lanes = kRepeat / width(left.start.type);
@@ -153,40 +143,6 @@ void findSelectionBits(Instruction& instruction) {
   instruction.in().offset += address % kBlock * 8;
 }
 
-/// Narrows the second input to the part of UB that the offsets reach. Parameter: their base.
-void findGathered(Instruction& instruction) {
-  Operand &offsets = instruction.in(0), &source = instruction.in(1);
-  Core::current().bind(offsets, *instruction.site);
-  const int64_t* first = read<int64_t>(offsets);
-  auto [lowest, highest] = std::minmax_element(first, first + offsets.count());
-  int64_t size = width(source.type);
-  source.offset = (instruction.parameters[0] + *lowest) / size;
-  source.setAxes({{(instruction.parameters[0] + *highest) / size - source.offset + 1, 1}});
-}
-
-int32_t* gatherBits(const Instruction& values, const View& source) {
-  const int64_t* offsets = read<int64_t>(values.in(0));
-  int64_t count = values.out().count(), size = width(source.type);
-  auto* gathered = scratch<int32_t>(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const std::byte* element = source.base + (values.parameters[0] + offsets[i]) / size * size;
-    gathered[i] = size == 2 ? *reinterpret_cast<const int16_t*>(element)
-                            : *reinterpret_cast<const int32_t*>(element);
-  }
-  return gathered;
-}
-
-void gatherLanes(Core&, const Instruction& instruction) {
-  write(instruction.out(), gatherBits(instruction, instruction.in(1)));
-}
-
-void propagateGather(Core&, const Instruction& values, const Instruction& shadow) {
-  int32_t *lanes = gatherBits(values, shadow.in(1)), *offsets = undefinedLanes(shadow.in(0));
-  for (int64_t i = 0, count = shadow.out().count(); i < count; ++i)
-    lanes[i] |= offsets[i];
-  write(shadow.out(), lanes);
-}
-
 bool canConvert(Type to, Type from) {
   using enum Type;
   constexpr std::pair<Type, uint32_t> targets[] = {
@@ -225,7 +181,7 @@ void binary(Binary op, Type type, Strided to, Strided left, Strided right, int64
              repeats);
 }
 
-void binary(Binary op, Type type, Strided to, Strided left, Scalar right, int64_t repeats) {
+void binaryScalar(Binary op, Type type, Strided to, Strided left, Scalar right, int64_t repeats) {
   Emitter e = emitterFor(entryOf(op), type);
   if (op == Binary::Sub || op == Binary::Div || op == Binary::And || op == Binary::Or)
     e.refuse("a scalar operand");
@@ -263,12 +219,30 @@ void compare(Comparison op, Type type, int64_t to, Strided left, Strided right, 
                  Stream::of(e, right, type, kNarrow), repeats);
 }
 
-void compare(Comparison op, Type type, int64_t to, Strided left, Scalar right, int64_t repeats,
-             int64_t wanted) {
+void compareScalar(Comparison op, Type type, int64_t to, Strided left, Scalar right,
+                   int64_t repeats, int64_t wanted) {
   Emitter e = emitterFor(entryOf(op), type);
   e.wanted = wanted;
   emitComparison(e, entryOf(op).form, to, Stream::of(e, left, type, kWide),
                  Stream::uniform(immediate(right, type)), repeats);
+}
+
+void compareToMask(Comparison op, Type type, Strided left, Strided right) {
+  Emitter e = emitterFor(entryOf(op), type);
+  int64_t lanes = kRepeat / width(type);
+  Operand rest = operandAt(kCompareMask + lanes / 8, Type::U8, {{16 - lanes / 8, 1}});
+  emitLanes(e, entryOf(op).form,
+            {Stream::of(e, left, type, kNarrow), Stream::of(e, right, type, kNarrow),
+             Stream::packed(kCompareMask, Type::I1, lanes)},
+            lanes, {{{0, 1, firstLanes(lanes)}, {0, 0, 0}}});
+  e.emit(entryOf(Unary::Copy).form, {immediate({0}, Type::U8), rest});
+}
+
+void getCompareMask(int64_t to) {
+  Emitter e("get_cmpmask");
+  e.requireAligned(inUB(to));
+  e.emit(entryOf(Unary::Copy).form,
+         {operandAt(kCompareMask, Type::U8, {{16, 1}}), operandAt(inUB(to), Type::U8, {{16, 1}})});
 }
 
 void setCompareMask(int64_t from) {
@@ -299,21 +273,6 @@ void select(Selection mode, Type type, Strided to, Strided yes, Strided no, int6
   emitMasked(e, mode == Selection::ByAddress ? indirect : direct, type,
              {bits, Stream::of(e, yes, type, kNarrow), second, Stream::of(e, to, type, kNarrow)},
              repeats);
-}
-
-void gather(Type type, Strided to, int64_t offsets, int64_t base, int64_t repeats) {
-  static const Form form({"vgather", gatherLanes, findGathered, propagateGather}, Pipe::V,
-                         {Read, Read, Write});
-  Emitter e("vgather");
-  e.requireType(type, kOf16Bits | kOf32Bits);
-  e.requireAligned(inUB(offsets));
-  e.requireRange("a base address", base, 0, UINT32_MAX);
-  type = bitsOf(type);
-  Stream source = Stream::uniform(operandAt(inUB(0), type, {}));
-  emitMasked(e, form, type,
-             {Stream::packed(inUB(offsets), Type::U32, kRepeat / width(type)), source,
-              Stream::of(e, to, type, kWide)},
-             repeats, base);
 }
 
 } // namespace tilenpu::isa

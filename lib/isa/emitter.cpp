@@ -1,5 +1,8 @@
 #include "isa/emitter.h"
 
+#include "isa/auto_sync.h"
+#include "machine/global_memory.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -50,8 +53,37 @@ void Emitter::emit(const Form& form, std::span<const Operand> operands,
     if (input.space == Space::Immediate)
       input.broadcastTo(instruction.out());
   }
+  // The operands of some are narrowed, or placed, only when they run.
+  bool isExact = !form.operation.shape;
+  if (core.isa.tensorCount > 0 && isExact) {
+    for (const Operand& operand : instruction.operands())
+      requireInsideTensor(operand);
+  }
+  if (core.isa.autoSync && !operands.empty())
+    core.isa.autoSync->beforeRecord(instruction, isExact);
   hasEmitted = true;
   core.issue(instruction);
+}
+
+void requireInsideTensor(const Operand& operand) {
+  const State& state = Core::current().isa;
+  if (operand.space != Space::UB)
+    return;
+  Range span = operand.span();
+  const Extent* nearest = nullptr;
+  for (const Extent& tensor : std::span(state.tensors, state.tensorCount)) {
+    if (contains({tensor.begin, tensor.end}, span))
+      return;
+    if (tensor.begin <= span.begin && (!nearest || tensor.begin > nearest->begin))
+      nearest = &tensor;
+  }
+  if (nearest)
+    reportFault(
+        {FaultKind::OutOfBounds,
+         text("'", state.origin->site.name, "' ", verbFor(operand.role), " bytes [", span.begin,
+              ", ", span.end, ") of UB, but its tensor ends at byte ", nearest->end),
+         {},
+         &state.origin->site});
 }
 
 void Emitter::refuse(const std::string& what, FaultKind kind) const {

@@ -5,6 +5,10 @@
 #include "isa/origin.h"
 #include "machine/core.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
 namespace tilenpu::isa {
 
 /// A set of element types.
@@ -22,6 +26,9 @@ inline Pointer inL1(int64_t address) { return {Space::L1, address}; }
 /// An operand that starts `offset` elements after `start`. Its strides count elements.
 Operand operandAt(Pointer start, Type type, std::initializer_list<Axis> axes, int64_t offset = 0);
 Operand immediate(Scalar value, Type type);
+
+/// Reports an operand that runs past the tensors that the state lists.
+void requireInsideTensor(const Operand& operand);
 
 /// An operand is a strided view, but a mask or padding can make an instruction touch other shapes.
 /// It is then several records, which the checker and the timing model take as one instruction.

@@ -4,12 +4,13 @@
 // was last entered. It may suspend the core. It throws a Fault if an argument is past its limits,
 // so call it inside `Core::guarded`. Unless a comment says otherwise, a stride or a gap on the chip
 // counts blocks of 32 bytes, and a gap is from the end of one burst to the start of the next.
+//
+// Users' Ascend C includes this file, so it is C++17 and includes little.
 #pragma once
 
 #include "data/geometry.h"
-#include "data/rounding.h"
 #include "isa/state.h"
-#include "machine/instruction.h"
+#include "machine/pipes.h"
 
 #include <array>
 
@@ -40,18 +41,33 @@ State& state();
 
 Scalar loadScalar(Type type, Pointer from);
 void storeScalar(Type type, Pointer to, Scalar value);
+/// For a dump. It is not timed, and only its bounds are checked.
+int64_t peekScalar(Type type, Pointer from);
+/// Only checks and times an access to GM, which the caller then makes.
+void touchScalar(Type type, Pointer at, bool writes);
+
+// These two reach GM itself, and not the cache. A core that has polled a value is ordered after
+// all that had finished when it was published.
+Scalar pollScalar(Type type, Pointer from);
+/// With `wholeLine` it goes by way of the cache, which writes back all of the line.
+void publishScalar(Type type, Pointer to, Scalar value, bool wholeLine);
+void invalidateCache();
 
 /// The vector unit's registers, which lie in a memory of their own.
 constexpr Pointer kCompareMask{Space::Registers, 0}; ///< 128 bits.
 constexpr Pointer kSum{Space::Registers, 32};        ///< Of the last sum into `Fold::Register`.
 constexpr Pointer kExtreme{Space::Registers, 64};   ///< The value, then its 32-bit index at byte 4.
 constexpr Pointer kKeptCount{Space::Registers, 96}; ///< Of the last `compress`, in 64 bits.
+constexpr Pointer kFixpipeBuffer{Space::Registers, 128}; ///< 2 KiB, on a cube core.
 
 // Synchronisation.
 
 void setFlag(Pipe from, Pipe to, int64_t id);
 void waitFlag(Pipe from, Pipe to, int64_t id);
 void barrier(Pipe pipe);
+void setCrossCoreFlag(SyncMode mode, Pipe pipe, int64_t id);
+/// Holds the scalar unit.
+void waitCrossCoreFlag(SyncMode mode, int64_t id);
 
 // The vector unit. An instruction runs `repeats` times over the lanes of the mask. In count mode
 // it runs over that many lanes, whatever `repeats` says. Only in a copy does each repeat have that
@@ -70,18 +86,39 @@ enum class Comparison { Eq, Ne, Lt, Le, Gt, Ge };
 
 void unary(Unary op, Type type, Strided to, Strided from, int64_t repeats);
 void binary(Binary op, Type type, Strided to, Strided left, Strided right, int64_t repeats);
-void binary(Binary op, Type type, Strided to, Strided left, Scalar right, int64_t repeats);
+void binaryScalar(Binary op, Type type, Strided to, Strided left, Scalar right, int64_t repeats);
 void duplicate(Type type, Strided to, Scalar value, int64_t repeats);
 void convert(Type toType, Type fromType, Rounding mode, Strided to, Strided from, int64_t repeats);
+
+/// Between f16 and signed integers of 4 bits, of which the first of a byte is its low half.
+void convertNibbles(bool toNibbles, Rounding mode, Strided to, Strided from, int64_t repeats);
+
+/// Instructions that do several steps, and round once. `d` is what the result held before.
+enum class Fused {
+  MulAddDst,     ///< a * b + d
+  MulDstAdd,     ///< a * d + b
+  MulDstAddRelu, ///< The same, or zero if that is negative.
+  AddRelu,
+  SubRelu,
+  Mul,
+  LeakyRelu ///< a, times b if it is negative.
+};
+void fused(Fused op, Type toType, Type fromType, Strided to, Strided a, Strided b, int64_t repeats);
+/// `b` is an f32.
+void fusedScalar(Fused op, Type toType, Type fromType, Strided to, Strided a, Scalar b,
+                 int64_t repeats);
 
 /// Writes a bit for each lane. Of the mask, only a count has effect, so it may read far past
 /// the end of its operands. The checker lets others write what follows the first `wanted` lanes.
 void compare(Comparison op, Type type, int64_t to, Strided left, Strided right, int64_t repeats,
              int64_t wanted = kAllLanes);
-void compare(Comparison op, Type type, int64_t to, Strided left, Scalar right, int64_t repeats,
-             int64_t wanted = kAllLanes);
+void compareScalar(Comparison op, Type type, int64_t to, Strided left, Scalar right,
+                   int64_t repeats, int64_t wanted = kAllLanes);
 
+/// Compares one repeat into the compare mask.
+void compareToMask(Comparison op, Type type, Strided left, Strided right);
 void setCompareMask(int64_t from);
+void getCompareMask(int64_t to);
 
 enum class Selection {
   ByRegister,    ///< The compare mask has the bits, for every repeat alike.
@@ -115,6 +152,9 @@ void reduce(Reduction op, Fold fold, Type type, int64_t to, int64_t toStride, St
 /// Each repeat spreads eight elements over a block each.
 void broadcastBlocks(Type type, Strided to, int64_t from, int64_t repeats);
 
+/// Each of a repeat's eight blocks is read from `base` plus its 32-bit offset.
+void gatherBlocks(Strided to, int64_t offsets, int64_t base, int64_t repeats);
+
 /// Packs the lanes that `pattern` keeps: 0 those set in `bits`, 1 and 2 one of each two, 3 to 6 one
 /// of each four, and 7 all. In count mode, each of the repeats has that many lanes.
 void compress(Type type, int64_t to, Strided from, int64_t pattern, Strided bits, int64_t repeats);
@@ -135,7 +175,7 @@ struct SortedList {
   int64_t length;
 };
 /// Merges two to four lists of such records.
-void mergeSorted(Type type, int64_t to, std::span<const SortedList> lists, int64_t repeats);
+void mergeSorted(Type type, int64_t to, const SortedList* first, int64_t count, int64_t repeats);
 
 // Copies.
 
@@ -153,8 +193,12 @@ void copyBlocks(Type type, Pointer to, Pointer from, Bursts bursts);
 void loadPadded(Type type, int64_t to, Pointer from, Bursts bursts, int64_t left, int64_t right);
 void storeUnpadded(Type type, Pointer to, int64_t from, Bursts bursts);
 
-/// Fills bursts of L1 with a pattern of 16 or 32 bits.
-void fillL1(Type type, int64_t to, Scalar pattern, Bursts bursts);
+/// From L1 to the fixpipe buffer. The length and the gap there count 128 bytes.
+void loadFixpipeBuffer(int64_t to, int64_t from, Bursts bursts);
+
+/// Fills bursts of L1, L0A or L0B with a pattern of 16 or 32 bits.
+/// In L0A and L0B, lengths and gaps count fractals.
+void fillMatrix(Type type, Pointer to, Scalar pattern, Bursts bursts);
 
 struct Nd2Nz {
   int64_t matrices, rows, columns;
@@ -166,11 +210,12 @@ void loadNd2Nz(Type type, int64_t to, Pointer from, const Nd2Nz& shape);
 
 // The cube.
 
-/// From L1 to L0A or L0B. All count fractals, or with `loadSquares` the source counts squares.
+/// From L1 or GM to L0A or L0B, or from GM to L1. All count fractals, or with `loadSquares` the
+/// source counts squares.
 struct Fractals {
   int64_t first, repeats, fromStride, toGap;
 };
-void loadFractals(Type type, Pointer to, int64_t from, Fractals fractals, bool transpose);
+void loadFractals(Type type, Pointer to, Pointer from, Fractals fractals, bool transpose);
 /// Transposes squares that are two fractals, of 8 or 32 bits, and puts `halfGap` between the two.
 void loadSquares(Type type, Pointer to, int64_t from, Fractals fractals, int64_t halfGap);
 
@@ -200,8 +245,14 @@ struct Drain {
   int64_t fromStride; ///< Between strips, in rows.
   int64_t toStride;   ///< Between rows in elements if `toRowMajor`, else between strips.
   bool toRowMajor, relu;
+  bool splitsChannels = false; ///< Strips of 32-bit results have 8 columns. Those of bytes have 32.
+
+  /// A word of 64 bits has a scale, a shift, an offset and a sign.
+  enum class Quantizing { No, ByWord, ByColumn } quantizing = Quantizing::No;
+  int64_t word = 0;
+  Pointer words = {}; ///< One for each column.
 };
-/// From L0C to GM.
+/// From L0C to GM or L1.
 void fixpipe(Type toType, Type fromType, Pointer to, int64_t from, const Drain& drain);
 
 } // namespace tilenpu::isa

@@ -9,6 +9,9 @@ using LaneMask = unsigned __int128;
 
 constexpr int64_t kMaxRepeats = 255;
 
+// How wide the fields for strides are, with one source in UB and with two.
+constexpr int kWide = 12, kNarrow = 8;
+
 inline LaneMask firstLanes(int64_t count) {
   return count >= 128 ? ~LaneMask{0} : (LaneMask{1} << count) - 1;
 }
@@ -54,6 +57,14 @@ struct Stream {
 /// Issues `form` over the active lanes of the inputs and of the output, which comes last.
 void emitLanes(Emitter& emitter, const Form& form, std::initializer_list<Stream> streams,
                int64_t lanes, const std::array<Repeats, 2>& active, int64_t parameter = 0);
+
+/// The same under the mask, with as many lanes as a repeat has of `widest`.
+inline void emitMasked(Emitter& emitter, const Form& form, Type widest,
+                       std::initializer_list<Stream> streams, int64_t repeats,
+                       int64_t parameter = 0) {
+  int64_t lanes = kRepeat / width(widest);
+  emitLanes(emitter, form, streams, lanes, activeRepeats(emitter, lanes, repeats), parameter);
+}
 
 /// Drops axes of size one, and joins those that are contiguous in all of `operands`.
 void joinAxes(std::span<Operand> operands);

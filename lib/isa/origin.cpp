@@ -35,6 +35,7 @@ const Site& Origin::add(const Form& form) const {
   added.pipe = form.pipe;
   added.control = form.operation.control;
   added.operation = &form.operation;
+  added.parameters = form.facts;
   added.isOfChip = true;
   for (Role role : form.roles) {
     added.operands.push_back({role, Type::U8, Space::Immediate, {}});

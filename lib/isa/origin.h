@@ -11,7 +11,7 @@ namespace tilenpu::isa {
 
 /// A kind of record. Forms are made once, and last as long as the process.
 struct Form {
-  static constexpr int kLimit = 128;
+  static constexpr int kLimit = 192;
 
   Form(const Operation& operation, Pipe pipe, std::initializer_list<Role> roles = {});
   /// Runs an operation of the built-in library, on operands that already have their exact shapes.
@@ -22,6 +22,7 @@ struct Form {
   Operation operation;
   Pipe pipe;
   std::vector<Role> roles;
+  std::vector<int64_t> facts; ///< Of a scalar access, by AccessFact.
   int id;
 };
 

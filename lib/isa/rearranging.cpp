@@ -226,7 +226,8 @@ void sort32(Type type, int64_t to, int64_t scores, int64_t indices, int64_t repe
          {static_cast<int64_t>(type)});
 }
 
-void mergeSorted(Type type, int64_t to, std::span<const SortedList> lists, int64_t repeats) {
+void mergeSorted(Type type, int64_t to, const SortedList* first, int64_t count, int64_t repeats) {
+  std::span lists(first, count);
   constexpr Operation merge{.name = "vsort", .execute = mergeLists};
   static const Form forms[] = {{merge, Pipe::V, {Read, Write}},
                                {merge, Pipe::V, {Read, Read, Write}},
@@ -246,13 +247,13 @@ void mergeSorted(Type type, int64_t to, std::span<const SortedList> lists, int64
   e.repeats = ceilDiv(repeats * total * width(type), kRepeat);
   for (int64_t offset = 0; offset < repeats * total; offset += total) {
     Operand operands[5];
-    size_t count = 0;
+    size_t inputs = 0;
     for (SortedList list : lists) {
       if (list.length > 0)
-        operands[count++] = operandAt(inUB(list.address), Type::I64, {{list.length, 1}}, offset);
+        operands[inputs++] = operandAt(inUB(list.address), Type::I64, {{list.length, 1}}, offset);
     }
-    operands[count] = operandAt(inUB(to), Type::I64, {{total, 1}}, offset);
-    e.emit(forms[count - 1], {operands, count + 1}, {static_cast<int64_t>(type)});
+    operands[inputs] = operandAt(inUB(to), Type::I64, {{total, 1}}, offset);
+    e.emit(forms[inputs - 1], {operands, inputs + 1}, {static_cast<int64_t>(type)});
   }
 }
 

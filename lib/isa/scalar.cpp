@@ -1,4 +1,5 @@
 // What the scalar unit does itself: single accesses, flags and barriers.
+#include "isa/auto_sync.h"
 #include "isa/emitter.h"
 
 #include <cstring>
@@ -26,21 +27,20 @@ bool access(const Form& form, Operand& element) {
   Core& core = Core::current();
   core.spend(1);
   element.role = form.roles[0];
+  requireInsideTensor(element);
+  if (core.isa.autoSync)
+    core.isa.autoSync->beforeAccess(element);
   return core.access(core.isa.origin->siteFor(form), element);
 }
 
-} // namespace
-
-Scalar loadScalar(Type type, Pointer from) {
-  static const Form form("scalar", Pipe::S, {Role::Read});
+Scalar load(const Form& form, Type type, Pointer from) {
   Operand element = operandAt(from, type, {});
   Scalar value{0, access(form, element)};
   std::memcpy(&value.bits, element.first(), width(type));
   return value;
 }
 
-void storeScalar(Type type, Pointer to, Scalar value) {
-  static const Form form("scalar", Pipe::S, {Role::Write});
+void store(const Form& form, Type type, Pointer to, Scalar value) {
   Operand element = operandAt(to, type, {});
   element.bits = value.bits;
   element.undefined = value.undefined;
@@ -49,19 +49,98 @@ void storeScalar(Type type, Pointer to, Scalar value) {
   std::memcpy(element.first(), &value.bits, width(type));
 }
 
+const Form& plainAccess(bool writes) {
+  static const Form forms[] = {{"scalar", Pipe::S, {Role::Read}},
+                               {"scalar", Pipe::S, {Role::Write}}};
+  return forms[writes];
+}
+
+Form publishing(bool wholeLine) {
+  Form form("scalar", Pipe::S, {Role::Atomic});
+  form.facts.resize(static_cast<int>(AccessFact::WritesLine) + 1);
+  form.facts[static_cast<int>(AccessFact::Exchanges)] = true;
+  form.facts[static_cast<int>(AccessFact::WritesLine)] = wholeLine;
+  return form;
+}
+
+} // namespace
+
+Scalar loadScalar(Type type, Pointer from) { return load(plainAccess(false), type, from); }
+
+void storeScalar(Type type, Pointer to, Scalar value) { store(plainAccess(true), type, to, value); }
+
+int64_t peekScalar(Type type, Pointer from) {
+  Core& core = Core::current();
+  Operand element = operandAt(from, type, {});
+  core.bind(element, core.isa.origin->site);
+  int64_t bits = 0;
+  std::memcpy(&bits, element.first(), width(type));
+  return bits;
+}
+
+void touchScalar(Type type, Pointer at, bool writes) {
+  Core& core = Core::current();
+  Operand element = operandAt(at, type, {});
+  element.role = plainAccess(writes).roles[0];
+  if (writes) {
+    // The value is unknown, so it must not pass for the one that is there.
+    core.bind(element, core.isa.origin->site);
+    element.bits = ~peekScalar(type, at);
+    core.spin.changedSharedState = true;
+  }
+  access(plainAccess(writes), element);
+}
+
+Scalar pollScalar(Type type, Pointer from) {
+  static const Form form("scalar", Pipe::S, {Role::Poll});
+  Scalar value = load(form, type, from);
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return value;
+}
+
+void publishScalar(Type type, Pointer to, Scalar value, bool wholeLine) {
+  static const Form forms[] = {publishing(false), publishing(true)};
+  std::atomic_thread_fence(std::memory_order_release);
+  store(forms[wholeLine], type, to, value);
+}
+
+void invalidateCache() {
+  static const Form form("dcci", Pipe::S);
+  Emitter("dcci").emit(form, {});
+}
+
 void setFlag(Pipe from, Pipe to, int64_t id) {
   static const auto forms = onEachPipe("set_flag");
   flag("set_flag", forms, from, to, id);
+  if (AutoSync* autoSync = state().autoSync)
+    autoSync->flagSet(from, to);
 }
 
 void waitFlag(Pipe from, Pipe to, int64_t id) {
   static const auto forms = onEachPipe("wait_flag");
   flag("wait_flag", forms, to, from, id);
+  if (AutoSync* autoSync = state().autoSync)
+    autoSync->flagTaken(from, to);
 }
 
 void barrier(Pipe pipe) {
   static const auto forms = onEachPipe("pipe_barrier");
   Emitter("pipe_barrier").emit(forms[static_cast<int>(pipe)], {});
+  if (AutoSync* autoSync = state().autoSync)
+    autoSync->barrierPassed(pipe);
+}
+
+void setCrossCoreFlag(SyncMode mode, Pipe pipe, int64_t id) {
+  static const auto forms = onEachPipe("sync_block_set");
+  Emitter e("ffts_cross_core_sync");
+  if (pipe == Pipe::ALL)
+    e.refuse("PIPE_ALL", FaultKind::FlagMisuse);
+  e.emit(forms[static_cast<int>(pipe)], {}, {id, static_cast<int64_t>(mode)});
+}
+
+void waitCrossCoreFlag(SyncMode mode, int64_t id) {
+  static const Form form("sync_block_wait", Pipe::S);
+  Emitter("wait_flag_dev").emit(form, {}, {id, static_cast<int64_t>(mode)});
 }
 
 } // namespace tilenpu::isa

@@ -5,7 +5,13 @@
 
 namespace tilenpu::isa {
 
+class AutoSync;
 class Origin;
+
+/// Bytes [begin, end) of UB, which the program says that an operand starts and stays in.
+struct Extent {
+  int64_t begin, end;
+};
 
 struct State {
   // Fields of `control`.
@@ -18,6 +24,9 @@ struct State {
   uint64_t mask[2] = {~uint64_t{0}, ~uint64_t{0}}; ///< Lanes from 0 and from 64, or a count.
   int64_t padding = 0;                             ///< The bits that loads pad with.
   const Origin* origin = nullptr;
+  AutoSync* autoSync = nullptr; ///< Null if the program has all of its flags and barriers.
+  Extent tensors[4];            ///< Those of the next instruction, if the launch is checked.
+  int tensorCount = 0;
 
   bool counts() const { return control & kCountMode; }
 };

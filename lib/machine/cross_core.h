@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/types.h"
+#include "machine/pipes.h"
 
 #include <atomic>
 #include <compare>
@@ -13,14 +14,6 @@ namespace tilenpu {
 
 class Core;
 struct Instruction;
-
-/// Who takes part: the chip's modes 0, 1, 2 and 4.
-enum class SyncMode {
-  AllBlocks,       ///< Every core of the setter's kind, in all blocks.
-  SubBlocks,       ///< The vector cores of one block.
-  CubeAndVectors,  ///< The cube core releases its vector cores, or they together release it.
-  CubeAndOneVector ///< Each vector core has flags of its own. The cube adds 16 for the second.
-};
 
 constexpr int kSyncModes = 4;
 constexpr int kCrossCoreIds = 16;

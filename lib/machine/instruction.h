@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/view.h"
+#include "machine/pipes.h"
 #include "machine/row_loads.h"
 
 #include <cstdarg>
@@ -19,15 +20,6 @@ struct Instruction;
 
 namespace vendor {
 class LibraryCall;
-}
-
-enum class Pipe : uint8_t { S, V, M, MTE1, MTE2, MTE3, FIX, ALL };
-
-constexpr int kPipes = static_cast<int>(Pipe::ALL);
-
-constexpr const char* nameOf(Pipe pipe) {
-  constexpr const char* names[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL"};
-  return names[static_cast<int>(pipe)];
 }
 
 /// What an instruction does with an operand.
@@ -83,9 +75,6 @@ struct Operation {
 /// Marks a word of a site whose value is passed when the site is issued.
 constexpr int64_t kDynamic = std::numeric_limits<int64_t>::min();
 
-/// The region of a GM operand that was made from an integer address.
-constexpr int64_t kAnyRegion = -1;
-
 struct OperandSite {
   Role role;
   Type type;
@@ -114,7 +103,7 @@ struct alignas(64) Operand : OperandPlace, View {
 };
 
 /// The parameters of a site at which the scalar unit, or a thread, accesses one element.
-enum class AccessFact { UsesResult, Exchanges, AnyLaneWins };
+enum class AccessFact { UsesResult, Exchanges, AnyLaneWins, WritesLine };
 
 struct Site {
   int index;
@@ -154,8 +143,6 @@ constexpr int kMaxParameters = kMaxRank + 4;
 
 /// What `program` is outside the loop over the programs of a folded grid.
 constexpr int64_t kNoProgram = -1;
-
-constexpr int64_t kAllLanes = std::numeric_limits<int64_t>::max();
 
 struct Instruction {
   const Site* site;
