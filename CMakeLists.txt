@@ -20,7 +20,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS lib/*.cpp)
 # The symbols stay, for profiles and backtraces.
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE lib)
-target_link_libraries(_native PRIVATE Threads::Threads)
+target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(_native PRIVATE
   -Wall -Wextra $<$<BOOL:${TILENPU_WERROR}>:-Werror>
   # Results are the same on every host: integers wrap, and nothing is fused.
@@ -61,3 +61,10 @@ if(APPLE)
 endif()
 
 install(TARGETS _native DESTINATION tilenpu)
+
+# What users' Ascend C is compiled against.
+install(DIRECTORY include DESTINATION tilenpu)
+foreach(header ascendc/interface.h data/geometry.h data/types.h isa/isa.h isa/state.h machine/pipes.h)
+  get_filename_component(folder ${header} DIRECTORY)
+  install(FILES lib/${header} DESTINATION tilenpu/lib/${folder})
+endforeach()

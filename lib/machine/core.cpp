@@ -116,7 +116,7 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   state = State::Ready;
   failure = nullptr;
   for (int space = 0; space < kOnChipSpaces; ++space) {
-    bool present = isCube != (Space(space) == Space::UB || Space(space) == Space::Registers);
+    bool present = isCube != (Space(space) == Space::UB) || Space(space) == Space::Registers;
     buffers[space].reset(present ? launch->chip.size[space] : 0);
   }
   lateCopies.forget();
@@ -124,6 +124,7 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   spin = {};
   ticket = Ticket::None;
   isa = {};
+  foreign = nullptr;
   for (Staging& staging : staged)
     staging.clear();
   awaited = nullptr;

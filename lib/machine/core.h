@@ -21,6 +21,10 @@ struct Launch;
 class Observer;
 class TimingHooks;
 
+namespace ascendc {
+class Run;
+}
+
 namespace vendor {
 struct Frame;
 }
@@ -69,6 +73,8 @@ public:
 
   /// The core whose code is running on this thread.
   static Core& current() { return *running; }
+  /// Between two turns it is the last that ran, or null.
+  static thread_local Core* running;
 
   // For the scheduler.
   void start(Launch& launch, Block& block, int position);
@@ -146,6 +152,7 @@ public:
   bool isAtLock() const { return ticket != Ticket::None && ticket != Ticket::Inside; }
   isa::State isa;
   vendor::Frame* libraryFrame;           ///< Of the call into the vendor's library that is running.
+  ascendc::Run* foreign = nullptr;       ///< While it is in a kernel that is written in C++.
   Staging staged[3];                     ///< L0A, L0B and the bias table.
   std::vector<std::byte> functionMemory; ///< For the registers of the function that is running.
 
@@ -163,8 +170,6 @@ private:
   void recordFailure(const Site* site, int64_t inProgram);
   [[noreturn]] void throwOutside(const Operand& operand, const Site& site);
   [[noreturn]] void throwDeadlock() const;
-
-  static thread_local Core* running;
 
   Fiber fiber;
   bool isIdle = false; ///< The fiber is between two blocks.

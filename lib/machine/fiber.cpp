@@ -16,8 +16,7 @@
 namespace tilenpu {
 namespace {
 
-// As much as a thread has, since BLAS runs here too. Pages that are not touched cost nothing.
-constexpr size_t kStackBytes = 8 << 20;
+constexpr size_t kStackBytes = Fiber::kStackBytes;
 constexpr size_t kGuardBytes = 64 << 10;
 
 // AddressSanitizer must be told of each change of stacks, and of frames that are abandoned, whose

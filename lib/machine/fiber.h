@@ -8,6 +8,9 @@ namespace tilenpu {
 
 class Fiber {
 public:
+  /// As much as a thread has, since BLAS runs here too. Pages that are not touched cost nothing.
+  static constexpr size_t kStackBytes = 8 << 20;
+
   Fiber();
   ~Fiber();
   Fiber(const Fiber&) = delete;

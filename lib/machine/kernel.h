@@ -9,6 +9,10 @@
 
 namespace tilenpu {
 
+namespace ascendc {
+class Code;
+}
+
 struct Chip {
   int64_t cubeCores;
   int64_t vectorCores;
@@ -28,6 +32,7 @@ struct Kernel {
   std::deque<Site> sites;
   std::vector<const Site*> siteTable; ///< The same, for compiled code to index.
   std::vector<std::shared_ptr<const Function>> functions;
+  std::shared_ptr<ascendc::Code> code; ///< If it is written in C++.
   Entry cube = nullptr;
   Entry vector = nullptr;
   int subBlocks = 1;   ///< How many vector cores run `vector` for each block.

@@ -7,16 +7,15 @@
 namespace tilenpu {
 
 void SpinDetector::iterate(Core& core, const Site& site, uint64_t carried) {
-  constexpr int kIterationsPerTurn = 64;
-  // A long body is judged sooner. If its turn ran out first, the core would count as working.
-  constexpr int kInstructionsPerTurn = 512;
   if (core.ticket == Ticket::Waiting) {
     if (polls++ > 0)
       core.suspend(Core::State::Spinning);
     return;
   }
-  if (++iterations < kIterationsPerTurn && instructions < kInstructionsPerTurn)
+  if (!isDue()) {
+    ++iterations;
     return;
+  }
   iterations = 0;
   instructions = 0;
   if (!std::exchange(readGlobalMemory, false))

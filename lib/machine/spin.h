@@ -19,6 +19,10 @@ struct SpinDetector {
       loop = nullptr;
   }
 
+  /// Whether the next iteration is judged. A long body is judged sooner: if its turn ran out
+  /// first, the core would count as working.
+  bool isDue() const { return iterations >= 63 || instructions >= 512; }
+
   /// Called on each iteration, with a hash of the values that the loop carries.
   void iterate(Core& core, const Site& site, uint64_t carried);
 

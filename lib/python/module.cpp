@@ -5,6 +5,8 @@
 #include "machine/headroom.h"
 #include "machine/scheduler.h"
 #include "ops/cube.h"
+#include "python/ascendc.h"
+#include "python/faults.h"
 #include "python/simt.h"
 #include "python/timing.h"
 #include "registers/vector_function.h"
@@ -60,24 +62,6 @@ void setLibraryCall(Kernel& kernel, int index, uintptr_t function,
 uintptr_t intrinsicAddress(const std::string& family, Type type, Type result, int mode) {
   return reinterpret_cast<uintptr_t>(
       vendor::findIntrinsic(family, type, result, static_cast<Rounding>(mode)));
-}
-
-nb::object indexOf(const Site* site) { return site ? nb::cast(site->index) : nb::none(); }
-
-nb::tuple toPython(const Fault& fault) {
-  constexpr const char* kinds[] = {"out-of-bounds", "deadlock",   "assertion",  "race",
-                                   "uninitialized", "misaligned", "flag-misuse"};
-  nb::list notes;
-  for (const Note& note : fault.notes)
-    notes.append(nb::make_tuple(indexOf(note.site), note.message));
-  return nb::make_tuple(kinds[static_cast<int>(fault.kind)], fault.message, indexOf(fault.site),
-                        fault.core, fault.block, notes);
-}
-
-void raiseIfInterrupted() {
-  nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0)
-    throw nb::python_error();
 }
 
 /// Appends what the kernel prints to `printed`, however it ends. A checked launch with a list of
@@ -185,6 +169,7 @@ NB_MODULE(_native, module) {
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
            "unwritten"_a, "check"_a, "threads"_a, "printed"_a, "faults"_a.none(),
            "costs"_a = nb::none(), "l2"_a = nb::none(), "residents"_a = nb::dict());
+  bindAscendC(module);
   bindSimt(module);
   bindTiming(module);
 }

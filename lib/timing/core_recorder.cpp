@@ -106,6 +106,7 @@ std::vector<Meeting> CoreRecorder::takeMeetings() {
 }
 
 void CoreRecorder::addScalarCycles(std::vector<int64_t>& bySite) const {
+  bySite.resize(std::max(bySite.size(), sites.size()));
   for (size_t site = 0; site < sites.size(); ++site)
     bySite[site] += sites[site].scalarCycles;
 }
@@ -328,6 +329,9 @@ uint32_t CoreRecorder::intern(const Step& step) {
 }
 
 void CoreRecorder::spend(const Site& site, int64_t cycles) {
+  // C++ makes its sites as it runs. All of its instructions are the chip's, so `sites` may move.
+  if (site.index >= std::ssize(sites)) [[unlikely]]
+    sites.resize(site.index + 1);
   sites[site.index].scalarCycles += cycles;
   unspentCycles += cycles;
 }

@@ -108,6 +108,8 @@ class Parser(argparse.ArgumentParser):
                 switched[flag[1].replace("-", "_")] = self._switch_value(flag[1], flag[2] or "")
             elif f"--{flag[1]}" in self._flags:
                 known.append(f"--{word.lstrip('-')}")
+            elif word[:2] in ("-D", "-I") and word[:2] in self._flags:  # as C compilers take them
+                known.append(word)
             else:
                 others.append((flag[1], flag[2] or ""))
         flags = self.parse_intermixed_args(known)

@@ -1,4 +1,6 @@
-"""Runs a kernel, or a Triton script, on the simulator."""
+"""Runs a kernel, a Triton script or an Ascend C application on the simulator."""
+
+from __future__ import annotations
 
 import argparse
 import ast
@@ -11,7 +13,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from tilenpu._runtime.interception import Interceptor
 from tilenpu._support.errors import Error
 from tilenpu._support.python_errors import python_error
 from tilenpu._targets import Target
+from tilenpu_tools import _cpp
 from tilenpu_tools._arguments import SYNTAX, format_array, parse_argument
 from tilenpu_tools._command import (
     Parser,
@@ -40,6 +43,10 @@ from tilenpu_tools._plugins import (
     print_help_with_plugins,
 )
 from tilenpu_tools._printing import Printing, add_printing_flags, watches_passes
+
+if TYPE_CHECKING:
+    from tilenpu._ascendc.unit import Unit
+    from tilenpu._runtime.program import Program
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -59,14 +66,15 @@ def _parser() -> Parser:
     parser = Parser(
         prog="tilenpu-run",
         usage="%(prog)s FILE [--grid X,Y,Z] [ARG ...] [FLAG ...]\n"
-        "       %(prog)s SCRIPT.py [FLAG ...] [-- ARGS]",
+        "       %(prog)s SCRIPT.py [FLAG ...] [-- ARGS]\n"
+        "       %(prog)s APP.asc [FLAG ...] [-- ARGS]",
         description=__doc__,
         epilog=SYNTAX,
     )
     parser.add_argument(
         "file",
         nargs="?",
-        help="IR of any level, an ONNX model, a saved program or a script; - is stdin",
+        help="IR of any level, Ascend C, an ONNX model, a saved program or a script; - is stdin",
     )
     parser.add_argument("arguments", nargs="*", metavar="ARG", help="the kernel's; see below")
     parser.add_argument(
@@ -130,6 +138,7 @@ def _parser() -> Parser:
         metavar="X",
         help="the relative error that counts as rounding",
     )
+    _cpp.add_flags(parser)
     add_plugin_flag(parser)
     add_insertion_flags(parser)
     add_printing_flags(parser)
@@ -176,10 +185,18 @@ def main(words: list[str]) -> int:
     os.environ.update({variable_of(kind): edits for kind, edits in insertions(flags).items()})
     Options.parse({})  # refuses a wrong one before a script starts
     arguments = flags.arguments + words[end + 1 :]
-    run = _run_script if flags.file.lower().endswith(".py") else _run_kernel
+    unit = _cpp.unit_of(flags)
+    status = 0
     with _collecting_faults(flags), _profiling(flags), _watching_passes(flags), _comparing(flags):
-        run(flags, arguments)
-    return 0
+        if flags.file.lower().endswith(".py"):
+            _run_script(flags, arguments)
+        elif unit and unit.has_main and not flags.kernel:
+            from tilenpu._ascendc.application import Application
+
+            status = Application(unit).run(arguments)
+        else:
+            _run_kernel(flags, arguments, unit)
+    return status
 
 
 @contextmanager
@@ -260,14 +277,14 @@ def _profiling(flags: argparse.Namespace) -> Iterator[None]:
         profiler.print_report()
 
 
-def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
-    from tilenpu._runtime.program import KernelProgram, Program, compile_cached, decode_input
+def _program_in(flags: argparse.Namespace, unit: Unit | None) -> Program:
+    from tilenpu._runtime.program import Program, compile_cached, decode_input
 
+    if unit:
+        from tilenpu._runtime.cpp_program import CppProgram
+
+        return CppProgram(unit)
     target = None if flags.target is None else Target.of(flags.target)
-    arguments = [parse_argument(word) for word in words]
-    arrays = {i: array for i, array in enumerate(arguments) if isinstance(array, np.ndarray)}
-    if missing := set(flags.print or ()) - set(arrays):
-        raise Error(f"cannot print argument {min(missing)}: it is not an array")
     program = decode_input(*read_input(flags.file))
     options = Options.parse({})
     if not isinstance(program, Program):
@@ -275,10 +292,21 @@ def _run_kernel(flags: argparse.Namespace, words: list[str]) -> None:
         print_diagnostics(program.remarks)
     elif options.edits:
         warn(f"no pass is inserted, as {flags.file} is compiled already")
+    return program
+
+
+def _run_kernel(flags: argparse.Namespace, words: list[str], unit: Unit | None) -> None:
+    from tilenpu._runtime.program import KernelProgram
+
+    arguments = [parse_argument(word) for word in words]
+    arrays = {i: array for i, array in enumerate(arguments) if isinstance(array, np.ndarray)}
+    if missing := set(flags.print or ()) - set(arrays):
+        raise Error(f"cannot print argument {min(missing)}: it is not an array")
+    program = _program_in(flags, unit)
     # A launch's warnings name a line of the IR. That of this file would be no help.
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     results: tuple[Any, ...] = ()
-    if isinstance(program, KernelProgram):
+    if unit or isinstance(program, KernelProgram):
         program.launch(flags.grid, *arguments)
     else:
         returned = program(*arguments)

@@ -33,6 +33,8 @@ from tilenpu_dialects.mlir import ir
 if TYPE_CHECKING:
     from tilenpu._simulator import Executable, Launch
 
+NEEDS_GRID = "a kernel needs a grid, and returns nothing: program.launch(grid, *args)"
+
 
 class Program(ABC):
     """A kernel or a whole program for one chip. `tilenpu.compile` and `tilenpu.load` make one."""
@@ -114,9 +116,7 @@ class KernelProgram(Program):
         return self._executable.launch(grid, args, lambda: self._for_overlaps._executable, self)
 
     def __call__(self, *inputs: Any) -> Any:
-        raise ArgumentError(
-            "a kernel needs a grid, and returns nothing: program.launch(grid, *args)"
-        )
+        raise ArgumentError(NEEDS_GRID)
 
     @cached_property
     def _for_overlaps(self) -> KernelProgram:
@@ -156,6 +156,11 @@ def compile(
     `target` is a chip's name, a chip file or a Target. It defaults to the chip that the module
     names, then to TILENPU_TARGET, then to Ascend910B1. Raises CompileError.
     """
+    if not isinstance(source, str) and is_cpp(source):
+        from tilenpu._ascendc import unit
+        from tilenpu._runtime.cpp_program import CppProgram
+
+        return CppProgram(unit.Unit(source, target, unit.Options.parse(options)))
     host_fallback = take_host_fallback(options)
     chip = None if target is None else Target.of(target)
     build = partial(
@@ -275,11 +280,17 @@ def decode_input(data: bytes, file: str) -> Source | Model | Program:
     """The contents of a file: MLIR text, an ONNX model or a saved program."""
     if saved.is_saved(data):
         return Program.from_bytes(data, file)
+    if is_cpp(file):
+        raise CompileError(f"{file} is Ascend C, which tilenpu.compile and tilenpu-run take")
     if not _is_onnx(file):
         return Source.decode(data, file)
     from tilenpu._importers import onnx_graph, onnx_model
 
     return onnx_model.import_onnx(onnx_graph.read_graph(data, file))
+
+
+def is_cpp(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in (".asc", ".cpp", ".cc")
 
 
 def _is_onnx(path: str | os.PathLike[str]) -> bool:

@@ -36,6 +36,8 @@ from tilenpu_dialects.hacc import ArgType
 _FLOATS = {element for element, name in NAMES.items() if "float" in name}
 _LARGEST_F32 = float(np.finfo(np.float32).max)
 _BOOLS = ("bool", "int1")
+ANY_ELEMENT = "any"
+"""The element of an array that the kernel takes as bytes."""
 # For each element type, the names that NumPy, torch and Triton have for what it accepts. Integers
 # in the IR have no sign.
 _DTYPES: dict[str, tuple[str, ...]] = {
@@ -241,7 +243,7 @@ def _bind_array(bound: Bound, parameter: Parameter, value: Any, name: str) -> No
         wanted = f"an array of {parameter.element}"
         raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
     dtype = _name_of(value.dtype)
-    if dtype not in (accepted := _DTYPES[parameter.element]):
+    if parameter.element != ANY_ELEMENT and dtype not in (accepted := _DTYPES[parameter.element]):
         raise TypeError(f"{name} must have the dtype {accepted[0]}, not {dtype}")
     array = value if is_array else array_behind(value)
     if isinstance(array, np.ndarray) and not array.flags.aligned:

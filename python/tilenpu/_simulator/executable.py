@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
-import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,25 +15,22 @@ import tilenpu_dialects
 from tilenpu import _native
 from tilenpu._hivm.legality import unlowerable_forms
 from tilenpu._native import RegionKind
-from tilenpu._simulator import faults, memory, unwritten, vendor
+from tilenpu._simulator import memory, vendor
 from tilenpu._simulator.arguments import Binder, Bound, normalize_grid
-from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
+from tilenpu._simulator.devices import Launch, current_device
 from tilenpu._simulator.jit import MachineCode, load_blas
+from tilenpu._simulator.launcher import Launcher
 from tilenpu._simulator.lowering import lower
-from tilenpu._simulator.origins import count_launch
 from tilenpu._simulator.written import arrays_only_read
 from tilenpu._support.diagnostics import Diagnostic, Trace, trace_of
-from tilenpu._support.errors import ArgumentError, DeviceError, FaultKind, UnsupportedError
+from tilenpu._support.errors import ArgumentError, DeviceError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:
-    from tilenpu._profile.profile import Profile, Site
+    from tilenpu._profile.profile import Site
     from tilenpu._simulator.l2 import Timed
-
-_L0C_ALIGNMENT = 64  # What the chip needs. Compilers align more.
-_REGISTER_BYTES = 128  # Room for those that lib/isa/isa.h lists.
 
 
 def llvm_ir(module: ir.Module) -> str:
@@ -43,7 +38,7 @@ def llvm_ir(module: ir.Module) -> str:
     return str(mlir.llvm.translate_module_to_llvmir(lower(module).module.operation))
 
 
-class Executable:
+class Executable(Launcher):
     """Made inside the MLIR context from finished HIVM, of which `parse` gives a fresh copy.
 
     `tile_ir` tells which arrays are written. It and `remarks` are also for profiles.
@@ -97,27 +92,12 @@ class Executable:
         launch, bound = self._bind(grid, args, program)
         if if_overlapping and self._has_hazard(bound.regions):
             return if_overlapping().launch(grid, args, program=program)
-        count_launch()
-        target = self._target_on(device)
         if device.check:
             for warning in self._warnings:
                 warnings.warn(str(warning), RuntimeWarning, stacklevel=3)
-        is_timed = device.timing or Stopwatch.running
-        timed = device._l2_of(target).for_launch(args) if is_timed else None
         self._add_other_memory(bound)
         run = self._run_merged if self._may_merge(math.prod(launch.grid)) else self._run
-        if not unwritten.any_storage():
-            estimate = run(target, launch, bound, bool(device.check), timed)
-        elif device.check:
-            with unwritten.shadows_of(bound.regions) as bound.unwritten:
-                estimate = run(target, launch, bound, True, timed)
-        else:
-            unwritten.forget_all(bound.regions)
-            estimate = run(target, launch, bound, False, timed)
-        if estimate:
-            launch = replace(launch, _profile=self._profile(target, estimate, launch.grid, args))
-        device.launches.append(launch)
-        return launch
+        return self._perform(launch, bound, args, run)
 
     def rehearse(self, grid: Sequence[int], args: Sequence[Any]) -> None:
         """Runs the kernel, but the device does not check, time or list the launch."""
@@ -176,13 +156,6 @@ class Executable:
                 bound.owners.append(storage)
                 bound.regions.append(memory.region_of(storage, "a registered array"))
 
-    def _target_on(self, device: Device) -> Target:
-        target = device.chosen or self._target
-        if target.family != self._target.family:
-            message = f"'{self.name}' is compiled for {self._target.name}, not for {target.name}"
-            raise UnsupportedError(message)
-        return target
-
     def _may_merge(self, programs: int) -> bool:
         least, blocks = self._signature.merges_from, self._signature.max_blocks or 0
         return least is not None and programs >= least and blocks > 1
@@ -206,79 +179,6 @@ class Executable:
                         raise (exact if exact.kind == error.kind else error) from None
             raise
 
-    def _run(
-        self, target: Target, launch: Launch, bound: Bound, check: bool, timed: Timed | None
-    ) -> _native.Estimate | None:
-        printed: list[str] = []
-        device = current_device() if check else None
-        suppressions = faults.current_suppressions() if check else ()
-        collects = device is not None and device.check == "all"
-        passed: list[Any] | None = [] if collects or suppressions else None
-        try:
-            outcome = self._kernel.launch(
-                _chip(target),
-                launch.grid,
-                launch.blocks,
-                bound.words,
-                bound.regions,
-                bound.unwritten,
-                check,
-                _host_threads() if launch.blocks > 1 else 1,
-                printed,
-                passed,
-                *(timed or ()),
-            )
-        finally:
-            if printed:
-                print("".join(printed), end="", file=sys.stdout, flush=True)
-        if passed is None:
-            if isinstance(outcome, tuple):
-                raise self._error(*outcome)
-            return outcome
-        errors = [self._error(*each) for each in passed]
-        errors = [e for e in errors if not any(each.covers(e) for each in suppressions)]
-        last = [self._error(*outcome)] if isinstance(outcome, tuple) else []
-        if device and collects:
-            for error in faults.add_distinct(device.faults, errors):
-                if device.faults is faults.of_process:  # which nobody may ever look at
-                    print(error, file=sys.stderr, flush=True)
-            faults.add_distinct(device.faults, last)
-        elif errors:
-            raise errors[0]
-        if isinstance(outcome, tuple):
-            raise last[0]
-        return outcome
-
-    def _error(
-        self,
-        kind: FaultKind,
-        message: str,
-        site: int | None,
-        core: str,
-        block: int,
-        notes: list[tuple[int | None, str]],
-    ) -> DeviceError:
-        attached = tuple(Diagnostic("note", text, self._trace(at)) for at, text in notes)
-        error = DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
-        error.kernel = self.name
-        return error
-
-    def _profile(
-        self,
-        target: Target,
-        estimate: _native.Estimate,
-        grid: tuple[int, int, int],
-        args: Sequence[Any],
-    ) -> Profile:
-        from tilenpu._profile.profile import Profile
-
-        scalars = tuple(int(arg) if isinstance(arg, int | np.integer) else None for arg in args)
-        profile = Profile(
-            self.name, target, estimate, self._describe_site, *self._origin, grid, scalars
-        )
-        Stopwatch.add_to_all(profile)
-        return profile
-
     def _describe_site(self, index: int) -> Site:
         from tilenpu._profile.profile import Site
 
@@ -287,28 +187,3 @@ class Executable:
     def _trace(self, site: int | None) -> Trace:
         with tilenpu_dialects.context():
             return trace_of(None if site is None else self._locations[site])
-
-
-@functools.cache
-def _chip(target: Target) -> _native.Chip:
-    return _native.Chip(
-        cube_cores=target.cube_cores,
-        vector_cores=target.vector_cores,
-        sizes=(
-            *(target.ub_size, target.l1_size, target.l0c_size, target.l0a_size, target.l0b_size),
-            *(target.bias_table_size, _REGISTER_BYTES),
-        ),
-        # The chip's own instructions check their addresses in the other memories.
-        alignments=(target.ub_alignment, target.l1_alignment, _L0C_ALIGNMENT, 1, 1, 1, 1),
-        event_ids=target.event_ids,
-        cross_core_ids=target.cross_core_flag_ids,
-        cross_core_limit=target.cross_core_flag_limit,
-        vector_pipe_is_ordered=target.vector_pipe_is_ordered,
-        has_library_limits=vendor.runs_on(target),
-    )
-
-
-def _host_threads() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Builds users' Ascend C with the host's C++ compiler, and runs it on the simulator."""

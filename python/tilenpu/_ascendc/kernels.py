@@ -1,0 +1,105 @@
+"""Finds the kernels of a file, and the cores that each runs on."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilenpu._ascendc.tokens import Tokens
+from tilenpu._support.diagnostics import SourceLine, Trace
+from tilenpu._support.errors import CompileError
+
+
+class Cores(NamedTuple):
+    """Of one block."""
+
+    cube: int
+    vector: int
+
+
+_VECTOR, _CUBE, _MIXED = Cores(0, 1), Cores(1, 0), Cores(1, 2)
+_TASK_TYPE = re.compile(r"KERNEL_TYPE_(?:(AI[CV])_ONLY|MIX_(AI[CV])_1_([012]))")
+_OF_CUBE = {"Mmad", "Fixpipe", "LoadData", "Matmul", "MatmulImpl", "A1", "B1"}
+_OF_VECTOR = {"VECIN", "VECOUT", "VECCALC", "LCM", "UB"}
+SERVES_MATMUL = "serveJobs"
+"""What REGIST_MATMUL_OBJ calls, unless the file is for cube cores only."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    parameters: tuple[str | None, ...]
+    cores: Cores
+    is_template: bool
+    trace: Trace
+
+
+def kernels_in(tokens: Tokens) -> dict[str, Kernel]:
+    marks = (index for index in range(len(tokens)) if tokens[index] == "__global__")
+    return {kernel.name: kernel for mark in marks if (kernel := _kernel_at(tokens, mark))}
+
+
+def _kernel_at(tokens: Tokens, mark: int) -> Kernel | None:
+    """None for a declaration, or for what the compiler will refuse."""
+    start = mark
+    while start > 0 and tokens[start - 1] not in (";", "{", "}"):
+        start -= 1
+    opening = tokens.find(("(",), mark)
+    while tokens[opening - 1] in ("__mix__", "__attribute__"):
+        opening = tokens.find(("(",), tokens.after(opening))
+    body = tokens.find(("{", ";"), opening)
+    if tokens[body] != "{" or body not in tokens.partner:
+        return None
+    first = tokens.start_of_name(opening - 1)
+    name = tokens.all[tokens.find(("<", "("), first) - 1]
+    trace = (SourceLine.of_statement(name.file, name.line),)
+    stated = _stated_cores(tokens, range(start, tokens.partner[body]), trace)
+    return Kernel(
+        name.text,
+        _parameter_names(tokens, opening),
+        stated or _needed_cores(tokens),
+        tokens.find(("template",), start, mark) < mark,
+        trace,
+    )
+
+
+def _parameter_names(tokens: Tokens, opening: int) -> tuple[str | None, ...]:
+    names: list[str | None] = []
+    index, closing, depth = opening + 1, tokens.partner[opening], 0
+    while index <= closing:
+        text = tokens[index]
+        depth += (text == "<") - (len(text) if set(text) == {">"} else 0)
+        if index == closing or (text == "," and depth == 0):
+            is_named = tokens[index - 1].isidentifier() and tokens[index - 2] not in ("(", ",")
+            names.append(tokens[index - 1] if is_named else None)
+        index = tokens.after(index)
+    return tuple(names)
+
+
+def _stated_cores(tokens: Tokens, definition: range, trace: Trace) -> Cores | None:
+    for index in definition:
+        match tokens[index]:
+            case "__vector__":
+                return _VECTOR
+            case "__cube__":
+                return _CUBE
+            case "__mix__":
+                ratio = "".join(tokens[at] for at in range(index + 1, tokens.after(index + 1)))
+                if ratio not in ("(0,1)", "(1,0)", "(1,1)", "(1,2)"):
+                    raise CompileError("__mix__ takes (0, 1), (1, 0), (1, 1) or (1, 2)", trace)
+                return Cores(int(ratio[1]), int(ratio[3]))
+            case "KERNEL_TASK_TYPE_DEFAULT":
+                if not (found := _TASK_TYPE.fullmatch(tokens[index + 2])):
+                    raise CompileError(f"the 910B has no kernel type '{tokens[index + 2]}'", trace)
+                return _VECTOR if "AIV" in found.groups() else Cores(1, int(found[3] or 0))
+    return None
+
+
+def _needed_cores(tokens: Tokens) -> Cores:
+    """The vendor's compiler goes by the kernel's instructions. This goes by the file's words."""
+    words = {token.text for token in tokens.all}
+    positions = {tokens[index + 1] for index in range(len(tokens)) if tokens[index] == "::"}
+    if not (words - {"A1", "B1"} | positions) & _OF_CUBE:
+        return _VECTOR
+    return _MIXED if positions & _OF_VECTOR or SERVES_MATMUL in words else _CUBE
