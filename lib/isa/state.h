@@ -25,7 +25,7 @@ struct State {
   int64_t padding = 0;                             ///< The bits that loads pad with.
   const Origin* origin = nullptr;
   AutoSync* autoSync = nullptr; ///< Null if the program has all of its flags and barriers.
-  Extent tensors[4];            ///< Those of the next instruction, if the launch is checked.
+  Extent tensors[6];            ///< Those of the next instruction, if the launch is checked.
   int tensorCount = 0;
 
   bool counts() const { return control & kCountMode; }
