@@ -38,6 +38,10 @@ _DEVICE_AWARE_OPS = ("copy_", "_to_copy", "convolution", "convolution_backward")
 # That is too coarse for a kernel's reference.
 _COARSE_OPS = ("native_layer_norm_backward", "_log_softmax", "_log_softmax_backward_data")
 
+# Few CPUs can multiply matrices of halves, and torch then takes up to 60 times as long as for f32.
+_PRODUCTS = {"mm", "bmm", "addmm", "addmm_", "baddbmm", "baddbmm_"}
+_PRODUCTS |= {f"{name}.out" for name in _PRODUCTS} | {"convolution", "convolution_backward"}
+
 _ALLOCATIONS = ("empty.memory_format", "empty_strided")
 
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
@@ -123,6 +127,8 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         on_cpu = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
     if name in _COARSE_OPS:
         on_cpu = partial(_in_wider_type, on_cpu)
+    elif name in _PRODUCTS and _are_halves([*host_args, *host_kwargs.values()]):
+        on_cpu = partial(_in_wider_type, on_cpu)
     for position, parameter in _written_parameters(name):
         given = host_args[position] if position < len(args) else host_kwargs.get(parameter)
         for each in given if isinstance(given, list | tuple) else [given]:
@@ -150,10 +156,19 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return type(value)([_mapped(function, each) for each in value])
 
 
-def _in_wider_type(op: Any, first: torch.Tensor, *others: Any) -> Any:
+def _are_halves(values: list[Any]) -> bool:
+    """All of one type, since a mixture deserves torch's own error."""
+    types = {each.dtype for each in values if isinstance(each, torch.Tensor)}
+    return types in ({torch.float16}, {torch.bfloat16})
+
+
+def _in_wider_type(op: Any, first: torch.Tensor, *others: Any, **kwargs: Any) -> Any:
     wide = torch.float32 if first.itemsize < 4 else torch.float64
     args = tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), (first, *others))
-    result = op(*tree_map_only(torch.dtype, lambda dtype: wide, args))
+    wide_kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), kwargs)
+    result = op(*tree_map_only(torch.dtype, lambda dtype: wide, args), **wide_kwargs)
+    if (out := first if result is args[0] else kwargs.get("out")) is not None:
+        return out.resize_(result.shape).copy_(result)
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(first.dtype), result)
 
 

@@ -101,6 +101,21 @@ def test_log_softmax_rounds_once():
     assert torch.equal(x.npu().log_softmax(0).cpu(), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_products_of_halves_run_in_f32(dtype):
+    a, b, c = torch.randn(3, 200, 200, generator=torch.Generator().manual_seed(0)).to(dtype)
+    expected = torch.addmm(c.float(), a.float(), b.float(), alpha=0.3).to(dtype)
+    a, b, c = a.npu(), b.npu(), c.npu()
+    empty, part = a.new_empty(0), a.new_zeros(200, 300)[:, :200]
+    for out in (None, empty, part):
+        result = torch.addmm(c, a, b, alpha=0.3, out=out)
+        assert torch.equal((result if out is None else out).cpu(), expected)
+    assert c.addmm_(a, b, alpha=0.3) is c
+    assert torch.equal(c.cpu(), expected)
+    with pytest.raises(RuntimeError, match="same dtype"):
+        a @ b.float()
+
+
 def test_the_state_of_a_generator_is_a_seed_and_an_offset():
     torch.manual_seed(5)
     generator = torch.npu.default_generators[0]
