@@ -36,7 +36,8 @@ _DEVICE_AWARE_OPS = ("copy_", "_to_copy", "convolution", "convolution_backward")
 
 # The CPU's kernels round halves midway, or add up a long row in turn where a device has a tree.
 # That is too coarse for a kernel's reference.
-_COARSE_OPS = ("native_layer_norm_backward", "_log_softmax", "_log_softmax_backward_data")
+_COARSE_OPS: tuple[str, ...] = ("native_layer_norm_backward", "_log_softmax", "_log_softmax_backward_data")
+_COARSE_OPS += ("nll_loss_forward", "embedding_dense_backward")
 
 # Few CPUs can multiply matrices of halves, and torch then takes up to 60 times as long as for f32.
 _PRODUCTS = {"mm", "bmm", "addmm", "addmm_", "baddbmm", "baddbmm_"}
@@ -164,8 +165,11 @@ def _are_halves(values: list[Any]) -> bool:
 
 def _in_wider_type(op: Any, first: torch.Tensor, *others: Any, **kwargs: Any) -> Any:
     wide = torch.float32 if first.itemsize < 4 else torch.float64
-    args = tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), (first, *others))
-    wide_kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.to(wide), kwargs)
+    args, wide_kwargs = tree_map_only(
+        torch.Tensor,
+        lambda tensor: tensor.to(wide) if tensor.is_floating_point() else tensor,
+        ((first, *others), kwargs),
+    )
     result = op(*tree_map_only(torch.dtype, lambda dtype: wide, args), **wide_kwargs)
     if (out := first if result is args[0] else kwargs.get("out")) is not None:
         return out.resize_(result.shape).copy_(result)

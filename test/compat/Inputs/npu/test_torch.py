@@ -101,6 +101,19 @@ def test_log_softmax_rounds_once():
     assert torch.equal(x.npu().log_softmax(0).cpu(), expected)
 
 
+def test_a_loss_with_ignored_labels_does_not_sum_halves():
+    labels = torch.tensor([-100, 0] * 4096, device="npu")
+    scores = torch.full((8192, 1), -7.75, dtype=torch.float16, device="npu")
+    assert torch.nn.functional.nll_loss(scores, labels).item() == 7.75
+
+
+def test_the_gradient_of_an_embedding_does_not_sum_halves():
+    table = torch.zeros(1, 2, dtype=torch.bfloat16, device="npu", requires_grad=True)
+    rows = torch.nn.functional.embedding(torch.zeros(4096, dtype=torch.int64, device="npu"), table)
+    rows.sum().backward()
+    assert table.grad.tolist() == [[4096, 4096]]
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_products_of_halves_run_in_f32(dtype):
     a, b, c = torch.randn(3, 200, 200, generator=torch.Generator().manual_seed(0)).to(dtype)
