@@ -36,6 +36,9 @@ SHORTEST_DMA_ROW = 128
 FALLBACK = "tile.fallback"
 """Marks an op that runs only for rare values, which vector instructions would get wrong."""
 
+IN_RANGE = "tile.in_range"
+"""Marks an `arith.fptoui` of values that fit. Others wrap, where the instruction saturates."""
+
 
 @dataclass(frozen=True)
 class Instruction:
@@ -90,7 +93,8 @@ CONVERSIONS = {
     "arith.extui": (_Round.RINT, {"i1>i16", "i1>i32"}),
     "arith.trunci": (_Round.TRUNC_WITH_OVERFLOW, {"i64>i32", "i32>i16", "i32>i8", "i16>i8"}),
     "arith.sitofp": (_Round.RINT, {"i8>f16", "i16>f16", "i16>f32", "i32>f32", "i64>f32"}),
-    "arith.uitofp": (_Round.RINT, {"i1>f16", "i1>f32"}),
+    "arith.uitofp": (_Round.RINT, {"i1>f16", "i1>f32", "i8>f16"}),
+    "arith.fptoui": (_Round.TRUNC, {"f16>i8"}),
     "arith.fptosi": (
         _Round.TRUNC,
         {"f16>i8", "f16>i16", "f16>i32", "f32>i16", "f32>i32", "f32>i64"},
@@ -126,6 +130,8 @@ def rounding_of(op: ir.OpView) -> hivm.RoundMode:
 
 def is_conversion(op: ir.OpView) -> bool:
     if name_of(op) not in CONVERSIONS:
+        return False
+    if name_of(op) == "arith.fptoui" and IN_RANGE not in op.attributes:
         return False
     pair = f"{element_type(op.operands[0])}>{element_type(op.result)}"
     return pair in CONVERSIONS[name_of(op)][1]

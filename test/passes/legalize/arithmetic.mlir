@@ -54,6 +54,14 @@ func.func @erf_is_decomposed(%x: tensor<8xf32>) -> tensor<8xf32> attributes {til
   return %y : tensor<8xf32>
 }
 
+// CHECK-LABEL: @unsigned_bytes_widen_as_halves
+// CHECK-NEXT: %[[HALVES:.*]] = arith.uitofp %arg0 : tensor<64xi8> to tensor<64xf16>
+// CHECK-NEXT: arith.extf %[[HALVES]]
+func.func @unsigned_bytes_widen_as_halves(%x: tensor<64xi8>) -> tensor<64xf32> attributes {tile.kernel} {
+  %y = arith.uitofp %x : tensor<64xi8> to tensor<64xf32>
+  return %y : tensor<64xf32>
+}
+
 // CHECK-LABEL: @masks_move_as_halves
 // CHECK: %[[HALVES:.*]] = arith.uitofp %arg0 : tensor<8x1xi1> to tensor<8x1xf16>
 // CHECK: %[[WIDE:.*]] = tile.broadcast %[[HALVES]]

@@ -130,6 +130,22 @@ func.func @halves_of_rows(%x: tensor<8x2x32xf32>) attributes {tile.kernel} {
   return
 }
 
+// CHECK-LABEL: @only_clamped_halves_are_in_range
+// CHECK: arith.fptoui %arg0 : tensor<256xf16> to tensor<256xi8>
+// CHECK-NOT: math.trunc
+// CHECK: arith.fptoui {{.*}} {tile.in_range} : tensor<256xf16> to tensor<256xi8>
+func.func @only_clamped_halves_are_in_range(%x: tensor<256xf16>) attributes {tile.kernel} {
+  %low = arith.constant dense<0.0> : tensor<256xf16>
+  %high = arith.constant dense<255.0> : tensor<256xf16>
+  %a = arith.fptoui %x : tensor<256xf16> to tensor<256xi8>
+  %above = arith.maximumf %x, %low : tensor<256xf16>
+  %between = arith.minimumf %above, %high : tensor<256xf16>
+  %wide = arith.extf %between : tensor<256xf16> to tensor<256xf32>
+  %b = arith.fptoui %wide : tensor<256xf32> to tensor<256xi8>
+  tile.print "" (%a, %b : tensor<256xi8>, tensor<256xi8>)
+  return
+}
+
 // CHECK-LABEL: @only_clamped_floats_need_no_wrapping
 // CHECK: arith.fptosi {{.*}} : tensor<256xf32> to tensor<256xi8>
 // CHECK: math.trunc

@@ -223,3 +223,16 @@ def test_division_by_a_tile_is_exact(evaluate, dtype):
     quotient, remainder = evaluate(code, inputs, inputs)
     np.testing.assert_array_equal(remainder, np.fmod(a, b))
     np.testing.assert_array_equal(quotient, (a - np.fmod(a, b)) // b)
+
+
+@pytest.mark.parametrize("source", [np.float16, bf16, np.float32])
+def test_clamped_floats_as_unsigned_bytes(evaluate, source):
+    x = np.linspace(-40, 300, 1024).astype(source)
+    prelude = """
+        %low = arith.constant dense<0.0> : !x0
+        %high = arith.constant dense<255.0> : !x0
+        %above = arith.maximumf %x0, %low : !x0
+        %between = arith.minimumf %above, %high : !x0
+    """
+    expected = x.astype(float).clip(0, 255).astype(np.uint8).view(np.int8)
+    check(evaluate, [x], {"arith.fptoui %between : !x0 to RESULT": expected}, prelude)

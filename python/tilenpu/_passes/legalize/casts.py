@@ -24,6 +24,8 @@ def _extend_signed(op: ir.OpView, x: Expr) -> Expr | None:
 
 def _extend_unsigned(op: ir.OpView, x: Expr) -> Expr | None:
     to = _target(op)
+    if x.element == "i8" and to != "i64":
+        return x.cast("uitofp", "f16").cast("fptosi", to)
     if x.element != "i1":
         return x.cast("extsi", to) & ((1 << x.width) - 1)
     if to == "i8":
@@ -53,6 +55,8 @@ def _unsigned_to_float(op: ir.OpView, x: Expr) -> Expr | None:
         return None
     if x.element == "i1":
         return x.cast("uitofp", "f32").cast("truncf", to)
+    if x.element == "i8" and to != "f16":
+        return x.cast("uitofp", "f16").cast("extf", "f32").cast("truncf", to)
     return x.cast("extui", f"i{2 * x.width}").cast("sitofp", to)
 
 

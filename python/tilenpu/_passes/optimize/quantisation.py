@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tilenpu._ir import constant_of, name_of, producer
 from tilenpu._ir.arith import Expr
+from tilenpu._passes.buffer_instructions import IN_RANGE
 from tilenpu_dialects.mlir import ir
 
 _ROUNDINGS = ("math.floor", "math.ceil", "math.trunc", "math.round", "math.roundeven")
@@ -23,16 +24,23 @@ class _Extent(NamedTuple):
 
 
 def clamped_to_bytes(op: ir.OpView) -> ir.Value | None:
-    x = Expr(op.operands[0])
-    if Expr(op.result).element != "i8" or x.element not in ("f32", "bf16"):
+    x, is_signed = Expr(op.operands[0]), name_of(op) == "arith.fptosi"
+    sources = ("f32", "bf16") if is_signed else ("f32", "bf16", "f16")
+    if Expr(op.result).element != "i8" or x.element not in sources or IN_RANGE in op.attributes:
         return None
     low, high, is_whole = _extent(x.value)
-    if low < -128 or high > 127:
+    least = -128 if is_signed else 0
+    if low < least or high > least + 255:
         return None
-    x = x.cast("extf", "f32")
-    return (
-        (x if is_whole else x.apply("math.trunc")).cast("truncf", "f16").cast("fptosi", "i8").value
-    )
+    if (widening := producer(x.value)) is not None and name_of(widening) == "arith.extf":
+        x = Expr(widening.operands[0])
+    if x.element != "f16":
+        x = x.cast("extf", "f32")
+        x = (x if is_whole else x.apply("math.trunc")).cast("truncf", "f16")
+    result = x.cast("fptosi" if is_signed else "fptoui", "i8").value
+    if not is_signed:
+        result.owner.attributes[IN_RANGE] = ir.UnitAttr.get()
+    return result
 
 
 def _extent(value: ir.Value) -> _Extent:

@@ -204,7 +204,7 @@ _ON_ANY_CHIP: dict[str, Rule] = {
 _IN_BUFFERS: dict[str, Rule] = {
     **dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), _shift),
     "arith.cmpi": _compare,
-    "arith.fptosi": clamped_to_bytes,
+    **dict.fromkeys(("arith.fptosi", "arith.fptoui"), clamped_to_bytes),
     "tile.flip": lambda op: swap_halves(op) or _flip(op),
     "tile.split": split_outer_axis,
     "tile.transpose": join_outer_axis,

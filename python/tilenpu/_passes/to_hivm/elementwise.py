@@ -26,6 +26,7 @@ from tilenpu_dialects.tile import shape_of
 
 _MOST_AXES = 3
 """Of the library's element-wise routines."""
+_UNSIGNED = ("arith.uitofp", "arith.fptoui")
 
 
 def lower(unit: VectorUnit, op: ir.OpView) -> ir.Value | list[ir.Value]:
@@ -38,9 +39,10 @@ def lower(unit: VectorUnit, op: ir.OpView) -> ir.Value | list[ir.Value]:
         wraps_to_bytes = name_of(op) == "arith.trunci" and type.element_type.width == 8
         if wraps_to_bytes and elements(op.result) % buffer_instructions.WRAPPED_BYTES:
             return _low_bytes(operands[0])
-        return on_elements(
-            hivm.VCastOp, operands, type, round_mode=buffer_instructions.rounding_of(op)
-        )
+        is_unsigned = name_of(op) in _UNSIGNED and element_type(operands[0]).width > 1
+        cast = {"cast": hivm.CastKind.UNSIGNED} if is_unsigned else {}
+        rounding = buffer_instructions.rounding_of(op)
+        return on_elements(hivm.VCastOp, operands, type, round_mode=rounding, **cast)
     if buffer_instructions.is_not(op):
         return on_elements(hivm.VNotOp, operands[:1], type)
     if name_of(op) == "arith.bitcast":
