@@ -6,8 +6,10 @@ It draws files first and then a case of each in turn, so that a file with thousa
 not crowd out the others. Cases that skip themselves are replaced.
 """
 
+import gc
 import random
 import signal
+import sys
 from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
@@ -54,6 +56,14 @@ class Sample:
             return (yield)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
+
+    def pytest_runtest_teardown(self):
+        """Spares the next case a default device that this one set, and the tensors of a failure."""
+        if torch := sys.modules.get("torch"):
+            torch.set_default_device(None)
+        if getattr(sys, "last_value", None):
+            sys.last_value = sys.last_traceback = sys.last_exc = None
+            gc.collect()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item):
