@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 from benchmarks import markdown
 from benchmarks.efficiency.work import Work, least_microseconds
+from benchmarks.operators import images
 from benchmarks.operators.cases import CASES, Case
 
 import tilenpu
@@ -38,6 +39,7 @@ def measure(case: Case, chip: str, check: bool, report: bool) -> tuple[float, fl
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", default="", help="only cases whose names match")
+    parser.add_argument("--images", action="store_true", help="the cases of image pre-processing")
     parser.add_argument("--chip", choices=CHIPS, help="only this chip")
     parser.add_argument("--shrink", type=int, default=1, help="divides the tokens or the batch")
     parser.add_argument("--check", action="store_true", help="run the checker too")
@@ -45,10 +47,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     warnings.filterwarnings("ignore", "the grid has more than")
     chips = [options.chip] if options.chip else list(CHIPS)
-    labels = (label for chip in chips for label in (f"{chip}, us", "Over limit", "Vendor, us"))
+    columns = 2 if options.images else 3  # no case of images has a time from a board
+    labels = (
+        label for chip in chips for label in (f"{chip}, us", "Over limit", "Vendor, us")[:columns]
+    )
     markdown.heading("Operator", *labels)
     ratios: dict[str, list[float]] = {chip: [] for chip in chips}
-    for make in (each for each in CASES if re.search(options.k, each.__name__)):
+    cases = images.CASES if options.images else CASES
+    for make in (each for each in cases if re.search(options.k, each.__name__)):
         torch.manual_seed(0)
         case, cells = make(lambda size: max(size // options.shrink, 1)), []
         vendor = dict(zip(CHIPS, case.vendor, strict=True)) if case.vendor else {}
@@ -56,10 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             estimate, limit = measure(case, CHIPS[chip], options.check, options.report)
             ratios[chip].append(estimate / limit)
             theirs = f"{vendor[chip]:.0f}" if vendor and options.shrink == 1 else ""
-            cells += [f"{estimate:.0f}", f"{estimate / limit:.2f}", theirs]
+            cells += [f"{estimate:.0f}", f"{estimate / limit:.2f}", theirs][:columns]
         markdown.row(str(make.__doc__), *cells)
     means = (f"{statistics.geometric_mean(each):.2f}" for each in ratios.values() if each)
-    markdown.row("Geometric mean", *(cell for mean in means for cell in ("", mean, "")))
+    markdown.row("Geometric mean", *(cell for mean in means for cell in ("", mean, "")[:columns]))
 
 
 if __name__ == "__main__":

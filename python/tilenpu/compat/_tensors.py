@@ -36,7 +36,11 @@ _DEVICE_AWARE_OPS = ("copy_", "_to_copy", "convolution", "convolution_backward")
 
 # The CPU's kernels round halves midway, or add up a long row in turn where a device has a tree.
 # That is too coarse for a kernel's reference.
-_COARSE_OPS: tuple[str, ...] = ("native_layer_norm_backward", "_log_softmax", "_log_softmax_backward_data")
+_COARSE_OPS: tuple[str, ...] = (
+    "native_layer_norm_backward",
+    "_log_softmax",
+    "_log_softmax_backward_data",
+)
 _COARSE_OPS += ("nll_loss_forward", "embedding_dense_backward")
 
 # Few CPUs can multiply matrices of halves, and torch then takes up to 60 times as long as for f32.
@@ -126,9 +130,8 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     on_cpu = op
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
         on_cpu = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
-    if name in _COARSE_OPS:
-        on_cpu = partial(_in_wider_type, on_cpu)
-    elif name in _PRODUCTS and _are_halves([*host_args, *host_kwargs.values()]):
+    is_slow = name in _PRODUCTS and _are_halves([*host_args, *host_kwargs.values()])
+    if is_slow or name in _COARSE_OPS:
         on_cpu = partial(_in_wider_type, on_cpu)
     for position, parameter in _written_parameters(name):
         given = host_args[position] if position < len(args) else host_kwargs.get(parameter)

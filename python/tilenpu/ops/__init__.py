@@ -3,6 +3,8 @@
 from tilenpu.ops._attention import attention, packed_attention
 from tilenpu.ops._convolutions import convolution
 from tilenpu.ops._grouped import grouped_matmul, int8_matmul
+from tilenpu.ops._images import preprocess_images
+from tilenpu.ops._images.jpeg import decode_jpeg
 from tilenpu.ops._losses import cross_entropy
 from tilenpu.ops._orders import sort, top_k
 from tilenpu.ops._paged import paged_attention, store_in_cache
@@ -18,6 +20,7 @@ __all__ = [
     "choose_experts",
     "convolution",
     "cross_entropy",
+    "decode_jpeg",
     "grouped_matmul",
     "int8_matmul",
     "layer_norm",
@@ -25,6 +28,7 @@ __all__ = [
     "packed_attention",
     "paged_attention",
     "permute_tokens",
+    "preprocess_images",
     "quantise",
     "rms_norm",
     "rotary",
