@@ -4,6 +4,7 @@
 
 #include "tilenpu/prelude.h"
 
+#include <cmath>
 #include <cstdlib>
 
 using aclError = int;

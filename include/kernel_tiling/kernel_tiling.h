@@ -3,26 +3,29 @@
 
 #include <cstdint>
 
+// In the vendor's order, as programs copy the struct to GM. Matmul reads the first three rows, and
+// `isBias` and `iterateOrder`.
+// clang-format off
+#define TILENPU_CUBE_TILING(X) \
+  X(usedCoreNum) X(M) X(N) X(Ka) X(Kb) \
+  X(singleCoreM) X(singleCoreN) X(singleCoreK) \
+  X(baseM) X(baseN) X(baseK) \
+  X(depthA1) X(depthB1) X(stepM) X(stepN) X(isBias) X(transLength) X(iterateOrder) \
+  X(shareMode) X(shareL1Size) X(shareL0CSize) X(shareUbSize) \
+  X(batchM) X(batchN) X(singleBatchM) X(singleBatchN) X(stepKa) X(stepKb) \
+  X(depthAL1CacheUB) X(depthBL1CacheUB) X(dbL0A) X(dbL0B) X(dbL0C) \
+  X(ALayoutInfoB) X(ALayoutInfoS) X(ALayoutInfoN) X(ALayoutInfoG) X(ALayoutInfoD) \
+  X(BLayoutInfoB) X(BLayoutInfoS) X(BLayoutInfoN) X(BLayoutInfoG) X(BLayoutInfoD) \
+  X(CLayoutInfoB) X(CLayoutInfoS1) X(CLayoutInfoN) X(CLayoutInfoG) X(CLayoutInfoS2) \
+  X(BatchNum) X(mxTypePara)
+// clang-format on
+
 namespace AscendC::tiling {
 
-/// It has the vendor's size and order, as programs copy it to GM. Matmul reads those with a
-/// comment.
 struct TCubeTiling {
-  int32_t usedCoreNum;
-  int32_t M, N, Ka, Kb;                          ///< Of the whole matrices.
-  int32_t singleCoreM, singleCoreN, singleCoreK; ///< Of one core's part.
-  int32_t baseM, baseN, baseK;                   ///< Of one multiplication.
-  int32_t depthA1, depthB1, stepM, stepN;
-  int32_t isBias; ///< Whether SetBias has an effect.
-  int32_t transLength;
-  int32_t iterateOrder; ///< Zero if Iterate goes down the rows first.
-  int32_t shareMode, shareL1Size, shareL0CSize, shareUbSize;
-  int32_t batchM, batchN, singleBatchM, singleBatchN, stepKa, stepKb;
-  int32_t depthAL1CacheUB, depthBL1CacheUB, dbL0A, dbL0B, dbL0C;
-  int32_t ALayoutInfoB, ALayoutInfoS, ALayoutInfoN, ALayoutInfoG, ALayoutInfoD;
-  int32_t BLayoutInfoB, BLayoutInfoS, BLayoutInfoN, BLayoutInfoG, BLayoutInfoD;
-  int32_t CLayoutInfoB, CLayoutInfoS1, CLayoutInfoN, CLayoutInfoG, CLayoutInfoS2;
-  int32_t BatchNum, mxTypePara;
+#define TILENPU_FIELD(name) int32_t name;
+  TILENPU_CUBE_TILING(TILENPU_FIELD)
+#undef TILENPU_FIELD
 };
 
 } // namespace AscendC::tiling

@@ -103,6 +103,20 @@ TILENPU_CONVERTING(MulCast, Mul)
 TILENPU_CONVERTING(AddReluCast, AddRelu)
 TILENPU_CONVERTING(SubReluCast, SubRelu)
 
+#define TILENPU_OPERATOR(symbol, Name)                                                             \
+  template <typename T>                                                                            \
+  auto operator symbol(const LocalTensor<T>& a, const LocalTensor<T>& b) {                         \
+    auto work = [=](const LocalTensor<T>& dst) { Name(dst, a, b, dst.GetSize()); };                \
+    return Internal::Deferred<decltype(work)>{work};                                               \
+  }
+
+TILENPU_OPERATOR(+, Add)
+TILENPU_OPERATOR(-, Sub)
+TILENPU_OPERATOR(*, Mul)
+TILENPU_OPERATOR(/, Div)
+TILENPU_OPERATOR(&, And)
+TILENPU_OPERATOR(|, Or)
+
 /// As above. `Given` is the type that the instruction takes the scalar in.
 #define TILENPU_WITH_SCALAR(Name, Types, Arguments, Source, Given, instruction, ...)               \
   template <Types, bool isSetMask = true>                                                          \

@@ -89,6 +89,6 @@ void DumpAccChkPoint(const Tensor& tensor, uint32_t label, uint32_t offset, uint
   ::AscendC::Internal::assertTrue(!!(condition), #condition, ##__VA_ARGS__)
 #undef assert
 #define assert ascendc_assert
-// The vendor's are only for its debugging on a CPU.
-#define ASSERT(condition) ascendc_assert(condition)
-#define ASCENDC_ASSERT(condition, ...) ascendc_assert(condition)
+// These are nothing on the chip, so programs have ones that would not compile.
+#define ASSERT(...)
+#define ASCENDC_ASSERT(...)

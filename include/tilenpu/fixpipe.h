@@ -23,6 +23,7 @@ enum class CO2Layout : uint8_t { NZ, ROW_MAJOR };
 
 struct FixpipeConfig {
   CO2Layout format;
+  bool isToUB = false; ///< For the 950.
 };
 constexpr FixpipeConfig CFG_NZ{CO2Layout::NZ}, CFG_ROW_MAJOR{CO2Layout::ROW_MAJOR};
 

@@ -71,7 +71,8 @@ tilenpu_access(const void* address, int64_t bytes, bool writes) {
 TILENPU_WIDTH(1)
 TILENPU_WIDTH(2)
 TILENPU_WIDTH(4)
-TILENPU_WIDTH(8) TILENPU_WIDTH(16)
+TILENPU_WIDTH(8)
+TILENPU_WIDTH(16)
 
     TILENPU_UNWATCHED void __tsan_read_range(void* at, long bytes) {
   tilenpu_access(at, bytes, false);

@@ -5,8 +5,27 @@
 #include "tiling/platform/platform_ascendc.h"
 
 #include <algorithm>
+#include <cstring>
 #include <iostream>
 #include <tuple>
+
+namespace optiling {
+
+/// The host's older form of the same struct.
+struct TCubeTiling : AscendC::tiling::TCubeTiling {
+#define TILENPU_ACCESSORS(name)                                                                    \
+  int32_t get_##name() const { return name; }                                                      \
+  void set_##name(int32_t value) { name = value; }
+  TILENPU_CUBE_TILING(TILENPU_ACCESSORS)
+#undef TILENPU_ACCESSORS
+
+  size_t GetDataSize() const { return sizeof *this; }
+  void SaveToBuffer(void* buffer, size_t room) const {
+    std::memcpy(buffer, this, std::min(room, sizeof *this));
+  }
+};
+
+} // namespace optiling
 
 namespace matmul_tiling {
 

@@ -4,11 +4,11 @@
 
 #include "tilenpu/hooks.h"
 
-#include <cmath>
 #include <cstring>
 
 #define __aicore__
 #define __host__
+#define __forceinline__ inline
 #define __gm__
 #define __ubuf__
 #define __cbuf__
@@ -20,6 +20,8 @@
 #define GM_ADDR uint8_t*
 
 using half = _Float16;
+using float16_t = half;
+using float32_t = float;
 
 struct bfloat16_t {
   bfloat16_t() = default;
@@ -159,8 +161,17 @@ int printf(const char* format, First first, Rest... rest) {
   return ofC(format, AscendC::Internal::printable(first), AscendC::Internal::printable(rest)...);
 }
 
-using std::abs;
-using std::sqrt;
+// Templates, so that they yield to <cmath>. That is not included, as kernels take its names.
+
+template <typename = void>
+float sqrt(float value) {
+  return __builtin_sqrtf(value);
+}
+
+template <typename T, typename... None>
+constexpr T abs(T value, None...) {
+  return value <= 0 ? 0 - value : value;
+}
 
 template <typename A, typename B>
 constexpr std::common_type_t<A, B> max(A a, B b) {

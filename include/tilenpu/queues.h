@@ -73,6 +73,15 @@ struct Buffers {
       fail(Failure::OutOfBounds, "%%s comes before InitBuffer");
   }
 
+  // For pools of the program's own.
+  void InitStartBufHandle(Buffer* first, uint8_t count, uint32_t) {
+    first_ = first, count_ = count;
+  }
+  template <typename Owner>
+  void InitBufHandle(Owner*, uint32_t index, Buffer* first, uint32_t address, uint32_t bytes) {
+    first[index] = {address, bytes};
+  }
+
   Buffer* first_ = nullptr;
   int count_ = 0;
 };
@@ -104,7 +113,7 @@ public:
   }
   template <typename Other, typename Shared>
   bool InitBufPool(Other& pool, uint32_t bytes, Shared& shared) {
-    Extent room = shared.rooms[int(Other::kSpace)];
+    Extent room = shared.roomIn(Other::kSpace);
     if (bytes > room.end - room.begin)
       fail(Failure::OutOfBounds, "%%s asks for more bytes than the shared pool has");
     pool.own(Other::kSpace, {room.begin, room.begin + roundUp(bytes, kBlock)});
@@ -125,7 +134,12 @@ public:
   void own(Space space, Extent room) { rooms[int(space)] = room, next[int(space)] = room.begin; }
   Extent unused(Space space) const { return {next[int(space)], rooms[int(space)].end}; }
 
+  Extent roomIn(Space space) const { return rooms[int(space)]; }
+
   Extent rooms[kOnChipSpaces] = {};
+  int64_t next[kOnChipSpaces] = {};
+  Buffer buffers[MostBuffers];
+  int used = 0;
 
 private:
   int64_t take(Space space, int64_t bytes) {
@@ -136,10 +150,6 @@ private:
     next[int(space)] += bytes;
     return left.begin;
   }
-
-  int64_t next[kOnChipSpaces] = {};
-  Buffer buffers[MostBuffers];
-  int used = 0;
 };
 
 } // namespace Internal
@@ -271,7 +281,7 @@ public:
     return EnQue<Source, Destination>(tensor);
   }
 
-  template <typename T>
+  template <typename T = uint8_t>
   LocalTensor<T> DeQue() {
     static_assert(Depth > 0, "a queue of depth 0 is given the tensor to dequeue");
     if (length == 0)
@@ -365,3 +375,18 @@ bool PopStackBuffer(LocalTensor<T>& tensor) {
 }
 
 } // namespace AscendC
+
+/// Inside a class, makes it a pool that hands out its buffers in its own way.
+#define EXTERN_IMPL_BUFPOOL(Class, Position, MostBuffers)                                          \
+public:                                                                                            \
+  static constexpr ::tilenpu::Space kSpace = ::AscendC::Internal::spaceOf(Position);               \
+  void Init() {}                                                                                   \
+  void Reset() { pool_.Reset(); }                                                                  \
+  auto* GetBufHandle(uint8_t index) { return pool_.buffers + index; }                              \
+  uint8_t GetCurBufSize() const { return pool_.used; }                                             \
+  void SetCurBufSize(uint8_t count) { pool_.used = count; }                                        \
+  uint32_t GetCurAddr() const { return pool_.next[int(kSpace)]; }                                  \
+  void SetCurAddr(uint32_t address) { pool_.next[int(kSpace)] = address; }                         \
+  void own(::tilenpu::Space space, ::tilenpu::isa::Extent room) { pool_.own(space, room); }        \
+  auto roomIn(::tilenpu::Space space) const { return pool_.roomIn(space); }                        \
+  ::AscendC::TBufPool<Position, MostBuffers> pool_

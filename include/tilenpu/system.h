@@ -57,7 +57,11 @@ constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 /// Time is estimated only after a launch, so a kernel cannot see it.
 inline int64_t GetSystemCycle() { return 0; }
 
-inline uint8_t* GetSysWorkSpacePtr() { return Internal::registers().systemWorkspace; }
+/// Nothing here uses it. It is never null, as programs return early if it is.
+inline uint8_t* GetSysWorkSpacePtr() {
+  uint8_t* given = Internal::registers().systemWorkspace;
+  return given ? given : reinterpret_cast<uint8_t*>(~uintptr_t{0} << 32);
+}
 inline void SetSysWorkSpacePtr(uint8_t* workspace) {
   Internal::registers().systemWorkspace = workspace;
 }
@@ -169,10 +173,10 @@ To ScalarCast(From value) {
   static_assert(std::is_same_v<From, float> && std::is_same_v<To, int32_t> &&
                     Mode >= RoundMode::CAST_RINT && Mode <= RoundMode::CAST_ROUND,
                 "only the roundings of float to int32_t are simulated");
-  double whole = Mode == RoundMode::CAST_RINT    ? std::rint(value)
-                 : Mode == RoundMode::CAST_FLOOR ? std::floor(value)
-                 : Mode == RoundMode::CAST_CEIL  ? std::ceil(value)
-                                                 : std::round(value);
+  double whole = Mode == RoundMode::CAST_RINT    ? __builtin_rint(value)
+                 : Mode == RoundMode::CAST_FLOOR ? __builtin_floor(value)
+                 : Mode == RoundMode::CAST_CEIL  ? __builtin_ceil(value)
+                                                 : __builtin_round(value);
   return whole == whole ? max(min(whole, INT32_MAX), INT32_MIN) : 0;
 }
 template <typename From, typename To, RoundMode Mode>
@@ -251,3 +255,5 @@ using AscendC::GetSysWorkSpacePtr;
 #define GET_TILING_DATA_WITH_STRUCT(Struct, name, address)                                         \
   Struct name = *reinterpret_cast<Struct*>(address)
 #define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(DefaultTiling_, name, address)
+/// A build is for one key, as in the vendor's framework: define TILING_KEY_VAR.
+#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))

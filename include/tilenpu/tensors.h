@@ -38,6 +38,7 @@ enum class CacheRwMode { READ = 1, WRITE, RW };
 constexpr int32_t ONE_BLK_SIZE = 32, DEFAULT_C0_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
 constexpr int32_t BLOCK_CUBE = 16, MAX_REPEAT_TIMES = 255, K_MAX_DIM = 8, K_MAX_SHAPE_DIM = 8;
 constexpr int32_t DEFAULT_BLK_NUM = 8, DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8;
+constexpr int32_t ONE_BLK_FLOAT_NUM = 8, BRCB_BROADCAST_NUMBER = 8;
 constexpr uint32_t TOTAL_UB_SIZE = 192 << 10, TOTAL_VEC_LOCAL_SIZE = 184 << 10;
 
 template <typename T>
@@ -103,6 +104,12 @@ private:
   uint64_t index;
 };
 
+/// What `a + b` gives for tensors. Assigning it to one does the work.
+template <typename Work>
+struct Deferred {
+  Work into;
+};
+
 /// A struct of `Fields`, which is made from none of them or from its first few.
 template <typename Fields, size_t... Counts>
 struct Params : Fields {
@@ -149,6 +156,11 @@ public:
                             Internal::bitsIn(static_cast<T>(value)));
   }
   Internal::Element<LocalTensor, T> operator()(uint32_t index) const { return {*this, index}; }
+
+  template <typename Work>
+  void operator=(const Internal::Deferred<Work>& result) const {
+    result.into(*this);
+  }
 
   LocalTensor operator[](uint32_t offset) const {
     LocalTensor rest = *this;

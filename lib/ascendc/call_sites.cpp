@@ -6,27 +6,24 @@
 namespace tilenpu::ascendc {
 
 // The frames belong to other functions.
-[[gnu::no_sanitize_address]] Callers::Callers(const void* frame, const void* base,
-                                              uintptr_t innermost) {
+[[gnu::no_sanitize_address]] Callers::Callers(const void* frame, const void* base) {
   struct Frame {
     const Frame* caller;
     uintptr_t returnsTo;
   };
-  if (innermost)
-    add(innermost);
-  for (auto* at = static_cast<const Frame*>(frame); at < base && count < std::size(found);
+  for (auto* at = static_cast<const Frame*>(frame); at < base && add(at->returnsTo);
        at = at->caller) {
-    add(at->returnsTo);
     // Code without frame pointers has left something else here.
     if (at->caller <= at || reinterpret_cast<uintptr_t>(at->caller) % sizeof(void*) != 0)
       break;
   }
 }
 
-void Callers::add(uintptr_t address) {
+bool Callers::add(uintptr_t address) {
   found[count++] = address;
   hash = (hash ^ address) * 0x9e3779b97f4a7c15;
   hash ^= hash >> 32;
+  return count < std::size(found);
 }
 
 const isa::Origin& CallSites::at(const Callers& callers, std::span<const int64_t> parameters) {

@@ -10,15 +10,17 @@ namespace tilenpu::ascendc {
 /// Return addresses, innermost first.
 struct Callers {
   /// Follows frame pointers from `frame` up to `base`, which is higher on the same stack.
-  Callers(const void* frame, const void* base, uintptr_t innermost = 0);
+  Callers(const void* frame, const void* base);
+  Callers() = default;
+
+  /// Returns whether there is room for another.
+  bool add(uintptr_t address);
 
   std::span<const uintptr_t> addresses() const { return {found, count}; }
 
   uint64_t hash = 1;
 
 private:
-  void add(uintptr_t address);
-
   uintptr_t found[32];
   size_t count = 0;
 };

@@ -8,6 +8,8 @@
 
 #include <cstring>
 #include <ucontext.h>
+#include <unwind.h>
+#include <utility>
 
 namespace tilenpu::ascendc {
 namespace {
@@ -39,20 +41,18 @@ private:
   std::vector<char> bytes;
 };
 
-struct Registers {
-  uintptr_t instruction, stack, frame;
-};
-
-Registers registersOf([[maybe_unused]] const ucontext_t& context) {
+const void* stackPointerOf([[maybe_unused]] const ucontext_t& context) {
 #if defined(__linux__) && defined(__x86_64__)
-  auto word = [&](int index) { return static_cast<uintptr_t>(context.uc_mcontext.gregs[index]); };
-  return {word(REG_RIP), word(REG_RSP), word(REG_RBP)};
+  return reinterpret_cast<const void*>(context.uc_mcontext.gregs[REG_RSP]);
 #elif defined(__linux__) && defined(__aarch64__)
-  return {context.uc_mcontext.pc, context.uc_mcontext.sp, context.uc_mcontext.regs[29]};
+  return reinterpret_cast<const void*>(context.uc_mcontext.sp);
 #else
-  return {};
+  return nullptr;
 #endif
 }
+
+/// While it is looking for the line of a crash, which may crash too.
+thread_local Guard* unwinding = nullptr;
 
 Fault faultFor(int signal) {
   if (signal == SIGSEGV || signal == SIGBUS)
@@ -86,17 +86,25 @@ Guard* Guard::above(const void* address) {
 }
 
 void Guard::handle(int signal, siginfo_t*, void* context) {
-  Registers registers = registersOf(*static_cast<ucontext_t*>(context));
-  Guard* guard = above(reinterpret_cast<const void*>(registers.stack));
+  if (unwinding)
+    std::exchange(unwinding, nullptr)->leave();
+  Guard* guard = above(stackPointerOf(*static_cast<ucontext_t*>(context)));
   if (!guard) {
     sigaction(signal, &previous[signal], nullptr);
     raise(signal);
     return;
   }
   guard->signal = signal;
-  const void* frame = reinterpret_cast<const void*>(registers.frame);
-  guard->crashedAt.emplace(registers.frame >= registers.stack ? frame : guard, guard,
-                           registers.instruction + 1);
+  unwinding = guard;
+  // It may be in the C library, which has no frame pointers.
+  auto visit = [](_Unwind_Context* frame, void* callers) {
+    int isExact;
+    uintptr_t address = _Unwind_GetIPInfo(frame, &isExact);
+    return static_cast<Callers*>(callers)->add(address + isExact) ? _URC_NO_REASON
+                                                                  : _URC_END_OF_STACK;
+  };
+  _Unwind_Backtrace(visit, &guard->crashedAt);
+  unwinding = nullptr;
   guard->leave();
 }
 
@@ -114,7 +122,7 @@ void Guard::call(void (*code)(void*), void* argument) {
   if (signal == 0)
     return;
   Fault fault = faultFor(signal);
-  fault.site = &sites.at(*crashedAt).site;
+  fault.site = &sites.at(crashedAt).site;
   throw fault;
 }
 

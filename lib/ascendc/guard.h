@@ -5,7 +5,6 @@
 #include "machine/fault.h"
 
 #include <csignal>
-#include <optional>
 #include <setjmp.h>
 
 namespace tilenpu::ascendc {
@@ -32,7 +31,7 @@ private:
 
   sigjmp_buf exit;
   int signal = 0;
-  std::optional<Callers> crashedAt;
+  Callers crashedAt;
 };
 
 } // namespace tilenpu::ascendc

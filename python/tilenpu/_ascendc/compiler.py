@@ -28,9 +28,10 @@ _LANGUAGE = (
     "-U_FORTIFY_SOURCE",
 )
 _CODE = (
-    *("-O1", "-g1", "-fPIC", "-fvisibility=hidden", "-fmax-errors=5", "-Wno-narrowing"),
+    *("-O1", "-fPIC", "-fvisibility=hidden", "-fmax-errors=5", "-Wno-narrowing"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-builtin-printf"),
-    # The simulator finds the user's line by walking the stack.
+    # The simulator finds the user's line by walking the stack. addr2line misnames files in DWARF 5.
+    *("-gdwarf-4", "-g1"),
     *("-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-fstack-clash-protection"),
     # See include/tilenpu/hooks.h.
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
@@ -42,6 +43,11 @@ _UNKNOWN = re.compile(
     r"'(\w+)' (?:is not a member of|in namespace) '(?:AscendC|matmul|platform_ascendc)"
     r"|AscendC::.*' has no member named '(\w+)'|'(acl\w+)' was not declared"
 )
+# What CANN's build of an operator would have defined.
+_ADVICE = {
+    "'TILING_KEY_VAR'": "a build is for one tiling key: define TILING_KEY_VAR as that",
+    "'DefaultTiling_'": "name the struct first, with REGISTER_TILING_DEFAULT(Struct)",
+}
 
 
 def preprocess(source: Path, flags: Iterable[str]) -> str:
@@ -111,6 +117,8 @@ def _error_in(output: str) -> CompileError:
     if not found:
         return CompileError(f"the C++ compiler failed:\n{output.strip()}")
     first, *rest = dict.fromkeys(found)
+    if advice := next((text for name, text in _ADVICE.items() if name in first.message), None):
+        return CompileError(first.message, first.trace, (Diagnostic("note", advice),))
     if unknown := _UNKNOWN.search(first.message):
         name = next(filter(None, unknown.groups()))
         lacking = Diagnostic(

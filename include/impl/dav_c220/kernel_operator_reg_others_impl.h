@@ -1,0 +1,4 @@
+// Under the name that programs include it by.
+#pragma once
+
+#include "tilenpu/intrinsics.h"
