@@ -270,8 +270,8 @@ void CoreRecorder::accessing(const Site& site, const Operand& element) {
   int64_t cycles = element.role == Role::Write ? costs.scalarStore : costs.scalarLoad;
   if (element.space == Space::GM) {
     Address address = recording.addressOf(element.region, element.span().begin);
-    bool isCoherent = element.role == Role::Atomic || element.role == Role::Poll;
-    if (isCoherent || !scalarCache.fetch(address))
+    // A poll is a load of a line that was invalidated, and so fetches it.
+    if (element.role == Role::Atomic || !scalarCache.fetch(address) || element.role == Role::Poll)
       cycles = costs.scalarMiss;
   }
   spend(site, cycles);
