@@ -209,3 +209,6 @@ private:
 };
 
 } // namespace AscendC
+
+// Emitted kernels say with this how far a core has come with the ticket lock of their atomics.
+#define NOTE_LOCK_STAGE(stage) ::AscendC::Internal::chip->noteTicket(stage)

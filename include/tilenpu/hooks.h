@@ -74,9 +74,7 @@ TILENPU_WIDTH(4)
 TILENPU_WIDTH(8)
 TILENPU_WIDTH(16)
 
-    TILENPU_UNWATCHED void __tsan_read_range(void* at, long bytes) {
-  tilenpu_access(at, bytes, false);
-}
+TILENPU_UNWATCHED void __tsan_read_range(void* at, long bytes) { tilenpu_access(at, bytes, false); }
 TILENPU_UNWATCHED void __tsan_write_range(void* at, long bytes) { tilenpu_access(at, bytes, true); }
 TILENPU_UNWATCHED void __tsan_init() {}
 TILENPU_UNWATCHED void __tsan_func_entry(void*) {}

@@ -45,6 +45,8 @@ void keepLanes(const LocalTensor<T>& dst, const LocalTensor<T>& src, int64_t pat
                  strided(src, params.src0BlockStride, params.src0RepeatStride), pattern,
                  {bits, 1, params.src1RepeatStride}, params.repeatTimes);
   SetMaskNorm();
+  // The chip holds the scalar unit until the count is there.
+  order(PIPE_V, PIPE_S);
   kept = chip->load(Type::I64, kKeptCount);
 }
 

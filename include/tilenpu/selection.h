@@ -29,6 +29,12 @@ void inWholeRepeats(uint32_t count, Issue issue) {
     issue(done * kLanes<T>, min(all - done, kMost));
 }
 
+/// A comparison takes whole repeats, so what it reads past the end of a tensor is of no account.
+template <typename T>
+int64_t lanesIn(const LocalTensor<T>& tensor) {
+  return (tensor.end_ - tensor.address_) / int64_t{sizeof(T)};
+}
+
 /// Puts a value in the compare mask, by way of UB. The mask and its mode stay as they are.
 template <typename T>
 void holdInCompareMask(T value) {
@@ -53,7 +59,7 @@ void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const LocalT
   using namespace Internal;
   if ASCEND_IS_AIV
     chip->compare(comparisonOf(mode), typeOf<T>(), addressOf(dst), TILENPU_SRC(src0, params),
-                  TILENPU_SRC(src1, params), repeats, kAllLanes);
+                  TILENPU_SRC(src1, params), repeats, min(lanesIn(src0), lanesIn(src1)));
 }
 
 template <typename T, typename U>
@@ -81,7 +87,7 @@ void Compare(const LocalTensor<T>& src0, const LocalTensor<T>& src1, CMPMODE mod
     using namespace Internal;                                                                      \
     if ASCEND_IS_AIV                                                                               \
       chip->compareScalar(comparisonOf(mode), typeOf<T>(), addressOf(dst),                         \
-                          TILENPU_SRC(src, params), scalarOf(scalar), repeats, kAllLanes);         \
+                          TILENPU_SRC(src, params), scalarOf(scalar), repeats, lanesIn(src));      \
   }                                                                                                \
   template <typename T, typename U>                                                                \
   void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src, T scalar, CMPMODE mode,          \

@@ -120,6 +120,16 @@ inline void SetAtomicNone() {
 }
 inline void DisableDmaAtomic() { SetAtomicNone(); }
 
+enum class SaturationMode : uint8_t { FLOAT, CAST };
+
+template <SaturationMode Mode>
+void SetSaturationFlag(bool saturates) {
+  if constexpr (Mode == SaturationMode::CAST)
+    Internal::chip->setControl(Internal::State::kCastsWrap, saturates ? 0 : ~uint64_t{0});
+  else if (saturates)
+    Internal::refuse("for floats that saturate");
+}
+
 inline void InitSocState() { SetAtomicNone(), SetMaskNorm(), ResetMask(); }
 
 // The scalar unit's cache.

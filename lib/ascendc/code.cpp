@@ -54,7 +54,7 @@ std::vector<Code::Caller> Code::callersOf(int site) const {
   return callers;
 }
 
-Kernel Code::kernel(bool hasCube, int subBlocks) {
+Kernel Code::kernel(bool hasCube, int subBlocks, bool drawsTickets) {
   Kernel made;
   made.code = shared_from_this();
   made.cube = hasCube ? Run::enter : nullptr;
@@ -63,6 +63,8 @@ Kernel Code::kernel(bool hasCube, int subBlocks) {
   // Nothing is known of what it will do, so the checker and the timing model expect anything.
   for (Role role : {Role::Atomic, Role::Poll})
     made.addSite("", "scalar", Pipe::S, {{role, Type::U8, Space::GM, {kAnyRegion}}}, {}, "");
+  if (drawsTickets)
+    made.addSite("", "ticket", Pipe::S, {}, {static_cast<int64_t>(Ticket::Drawing)}, "");
   return made;
 }
 

@@ -30,7 +30,7 @@ public:
 
   /// A kernel whose launch has the words that `Word` lists. It has no vector core if `subBlocks`
   /// is zero.
-  Kernel kernel(bool hasCube, int subBlocks);
+  Kernel kernel(bool hasCube, int subBlocks, bool drawsTickets);
 
   CallSites sites;
 

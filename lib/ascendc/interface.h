@@ -10,7 +10,7 @@
 // clang-format off
 #define TILENPU_INSTRUCTIONS(X) \
   X(setFlag) X(waitFlag) X(barrier) X(setCrossCoreFlag) X(waitCrossCoreFlag) \
-  X(pollScalar) X(publishScalar) \
+  X(pollScalar) X(publishScalar) X(noteTicket) \
   X(unary) X(binary) X(binaryScalar) X(duplicate) X(convert) X(convertNibbles) X(fused) \
   X(fusedScalar) X(compare) X(compareScalar) X(compareToMask) X(setCompareMask) \
   X(getCompareMask) X(select) X(gather) X(gatherBlocks) X(reduce) X(broadcastBlocks) X(compress) \

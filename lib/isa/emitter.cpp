@@ -31,6 +31,12 @@ Operand immediate(Scalar value, Type type) {
   return operand;
 }
 
+Operand Emitter::withWantedLanes(Operand input) const {
+  if (input.rank == 1)
+    input.last().size = std::min(input.last().size, wanted);
+  return input;
+}
+
 void Emitter::emit(const Form& form, std::span<const Operand> operands,
                    std::initializer_list<int64_t> parameters) {
   Instruction instruction;
@@ -56,8 +62,10 @@ void Emitter::emit(const Form& form, std::span<const Operand> operands,
   // The operands of some are narrowed, or placed, only when they run.
   bool isExact = !form.operation.shape;
   if (core.isa.tensorCount > 0 && isExact) {
-    for (const Operand& operand : instruction.operands())
-      requireInsideTensor(operand);
+    for (const Operand& input : instruction.inputs())
+      requireInsideTensor(withWantedLanes(input));
+    for (const Operand& output : instruction.outputs())
+      requireInsideTensor(output);
   }
   if (core.isa.autoSync && !operands.empty())
     core.isa.autoSync->beforeRecord(instruction, isExact);

@@ -64,6 +64,7 @@ public:
   int64_t wanted = kAllLanes; ///< As in Instruction.
 
 private:
+  Operand withWantedLanes(Operand input) const;
   [[noreturn]] void throwMisaligned(Pointer pointer, int64_t alignment) const;
 
   const char* mnemonic;

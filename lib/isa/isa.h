@@ -52,6 +52,8 @@ Scalar pollScalar(Type type, Pointer from);
 /// With `wholeLine` it goes by way of the cache, which writes back all of the line.
 void publishScalar(Type type, Pointer to, Scalar value, bool wholeLine);
 void invalidateCache();
+/// Is no instruction: it tells the checker how far the core has come with a ticket lock.
+void noteTicket(int64_t stage);
 
 /// The vector unit's registers, which lie in a memory of their own.
 constexpr Pointer kCompareMask{Space::Registers, 0}; ///< 128 bits.

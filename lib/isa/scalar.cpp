@@ -109,6 +109,13 @@ void invalidateCache() {
   Emitter("dcci").emit(form, {});
 }
 
+void noteTicket(int64_t stage) {
+  static const Form form("ticket", Pipe::S);
+  Emitter e("a note on the lock");
+  e.requireRange("a stage", stage, 0, static_cast<int64_t>(Ticket::Leaving));
+  e.emit(form, {}, {stage});
+}
+
 void setFlag(Pipe from, Pipe to, int64_t id) {
   static const auto forms = onEachPipe("set_flag");
   flag("set_flag", forms, from, to, id);

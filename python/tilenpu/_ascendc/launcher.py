@@ -31,7 +31,9 @@ class CppLauncher(Launcher):
         self.name = name or kernel.name
         self._target, self._adds_sync = unit.target, unit.adds_sync
         self._loaded, self._declared = loaded, kernel
-        self._kernel = loaded.code.kernel(bool(kernel.cores.cube), kernel.cores.vector)
+        self._kernel = loaded.code.kernel(
+            bool(kernel.cores.cube), kernel.cores.vector, unit.draws_tickets
+        )
         self._scratch_bytes = _TILE_BYTES if unit.serves_matmul and min(kernel.cores) else 0
         if kernel.cores.cube:
             load_blas()

@@ -15,7 +15,7 @@ from tilenpu._ascendc.kernels import SERVES_MATMUL, Kernel, kernels_in
 from tilenpu._ascendc.rewriting import plain_cpp
 from tilenpu._ascendc.sites import Sites
 from tilenpu._ascendc.tokens import Tokens
-from tilenpu._hivm.launch_comment import signature_in
+from tilenpu._hivm.launch_comment import LOCK_NOTE, signature_in
 from tilenpu._support.errors import CompileError, UnsupportedError
 from tilenpu._support.files import read_whole
 from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike, environment_target
@@ -73,6 +73,7 @@ class Unit:
         tokens = Tokens(text)
         self.kernels: dict[str, Kernel] = kernels_in(tokens)
         self.serves_matmul = any(token.text == SERVES_MATMUL for token in tokens.all)
+        self.draws_tickets = LOCK_NOTE in self.text
         self.has_main = tokens.find(("main",), 0) < len(tokens)
         self._variants = [(text, tokens)]
         uses_cube = any(kernel.cores.cube for kernel in self.kernels.values())

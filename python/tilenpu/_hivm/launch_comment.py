@@ -13,6 +13,9 @@ from tilenpu._support.diagnostics import SourceLine
 from tilenpu._support.errors import CompileError
 from tilenpu_dialects.hacc import ArgType
 
+LOCK_NOTE = "NOTE_LOCK_STAGE"
+"""The macro by which emitted source shows its ticket lock to the checker. A chip needs none."""
+
 _FIRST = "// How to launch this kernel. tilenpu reads these lines back, so keep their form."
 _LAST = "// End of the launch's description."
 _INDENT = "//   "
