@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilenpu._hivm.meetings import meeting_of
 from tilenpu._native import Role
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.sync import set_cross_core, wait_cross_core
@@ -12,11 +13,7 @@ from tilenpu._simulator.lowering.tiles import elementwise_inputs
 from tilenpu._simulator.lowering.views import View, as_unsigned
 from tilenpu._simulator.lowering.words import Word, add, dot
 from tilenpu_dialects import hivm
-from tilenpu_dialects.hivm import CoreType, Pipe, SyncBlockMode, SyncInstrMode
 from tilenpu_dialects.mlir import ir
-
-# What the vendor's compiler gives a `sync_block` that names no flag.
-_BARRIER_FLAGS = {CoreType.CUBE_AND_VECTOR: 13, CoreType.VECTOR: 14, CoreType.CUBE: 15}
 
 
 @rule(hivm.VMulExtOp, hivm.VMulExtUIOp)
@@ -71,26 +68,10 @@ def _nz2nd(lowering: FunctionLowering, op: hivm.NZ2NDOp) -> None:
 
 @rule(hivm.SyncBlockOp)
 def _sync_block(lowering: FunctionLowering, op: hivm.SyncBlockOp) -> None:
-    if op.core_type is (CoreType.VECTOR if lowering.is_cube else CoreType.CUBE):
-        return
-    pipe = op.tcube_pipe if lowering.is_cube else op.tvector_pipe
-    if pipe is None:
-        lowering.issue(op, "pipe_barrier", pipe=Pipe.ALL)
-        return
-    flag = _BARRIER_FLAGS[op.core_type] if op.flag_id is None else op.flag_id
-
-    def meet(mode: SyncInstrMode) -> None:
-        set_cross_core(lowering, op, pipe, flag, mode)
-        wait_cross_core(lowering, op, flag)
-
-    if op.sync_block_mode is SyncBlockMode.ALL_SUB_VECTOR:
-        meet(SyncInstrMode.INTER_SUBBLOCK)
-    elif op.sync_block_mode is not SyncBlockMode.ALL or not lowering.is_mixed:
-        meet(SyncInstrMode.INTER_BLOCK)
-    elif not lowering.is_cube:
-        meet(SyncInstrMode.INTRA_BLOCK)
-    else:
-        # The cube core gathers its vector cores, meets the other cube cores, and releases them.
-        wait_cross_core(lowering, op, flag)
-        meet(SyncInstrMode.INTER_BLOCK)
-        set_cross_core(lowering, op, pipe, flag, SyncInstrMode.INTRA_BLOCK)
+    for step in meeting_of(op, lowering.is_cube, lowering.is_mixed):
+        if step.pipe is None:
+            wait_cross_core(lowering, op, step.flag)
+        elif step.mode is None:
+            lowering.issue(op, "pipe_barrier", pipe=step.pipe)
+        else:
+            set_cross_core(lowering, op, step.pipe, step.flag, step.mode)
