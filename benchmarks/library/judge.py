@@ -142,18 +142,22 @@ class Trial:
             if "{temp}" in form.text and (type := op.scratch_type()) is not None:
                 self._scratch_bytes = -(-type.shape[0] * type.element_type.width // 256) * BLOCK
                 scratch = f"memref<{type.shape[0]}x{type.element_type}, #hivm.address_space<ub>>"
-        self._program = tilenpu.load(self._source(scratch, True))
+        self.program = tilenpu.load(self._source(scratch, True))
         generator = np.random.default_rng(0)
         slots = [_random(operand, generator) for operand in form.operands]
         self._image = np.concatenate([*slots, np.zeros(2 * SLOT, np.uint8)])
 
     def vendors_difference(self) -> str:
         """How the vendor's library differs from the built-in op, if it does."""
-        expected = self._run("builtin", check=False)
+        return self.difference_of(self.program, "vendor")
+
+    def difference_of(self, program: tilenpu.Program, library: str = "builtin") -> str:
+        """How another form of `self.program` differs from it, if it does."""
+        expected = self._run(self.program, "builtin", check=False)
         try:
-            difference = self._difference(expected, self._run("vendor", check=False))
+            difference = self._difference(expected, self._run(program, library, check=False))
             if not difference:
-                self._run("vendor", check=True)
+                self._run(program, library, check=True)
         except tilenpu.DeviceError as error:
             is_own = error.kind == "race" and "hivm.hir.load" not in error.notes[0].message
             return _WITHIN * is_own + error.message
@@ -161,19 +165,19 @@ class Trial:
 
     def checkers_report(self) -> str:
         try:
-            self._run("builtin", check=True)
+            self._run(self.program, "builtin", check=True)
         except tilenpu.DeviceError as error:
             return error.message
         return ""
 
-    def _run(self, library: str, check: bool) -> np.ndarray:
+    def _run(self, program: tilenpu.Program, library: str, check: bool) -> np.ndarray:
         """UB after the op, but with the operands in GM in their slots."""
         near, far = self._image.copy(), self._image.copy()
         in_gm = [(i, tile) for i, tile in self._tiles() if tile.space == "gm"]
         arrays = [far[i * SLOT + MARGIN :].view(DTYPES[tile.type]) for i, tile in in_gm]
         result = np.zeros(len(near) - 2 * SLOT, np.uint8)
         with tilenpu.device("Ascend910B1", check=check, library=library):
-            self._program.launch(1, near.view(np.int8), result.view(np.int8), *arrays)
+            program.launch(1, near.view(np.int8), result.view(np.int8), *arrays)
         for i, _ in in_gm:
             result[i * SLOT : (i + 1) * SLOT] = far[i * SLOT : (i + 1) * SLOT]
         return result

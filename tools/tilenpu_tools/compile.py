@@ -50,7 +50,9 @@ def _parser() -> Parser:
         "file", nargs="?", help="a .mlir, .ttir or .onnx file, or - for standard input"
     )
     add_target_flag(parser)
-    parser.add_argument("--emit", choices=["tile", "hivm", "llvm"], help="print this stage")
+    parser.add_argument(
+        "--emit", choices=["tile", "hivm", "llvm", "ascendc"], help="print this stage"
+    )
     parser.add_argument(
         "-o",
         dest="output",
@@ -94,7 +96,7 @@ def main(words: list[str]) -> int:
     else:
         program = compile_source(source, target, options, printing.instruments)
         print_diagnostics(program.remarks)
-        output = program.ir("llvm").encode() if flags.emit else program.to_bytes()
+        output = program.ir(flags.emit).encode() if flags.emit else program.to_bytes()
         report = program.report()
     path = _output_path(flags)
     write_output(path, output)

@@ -115,6 +115,12 @@ def _parser() -> Parser:
     parser.add_argument("--profile-page", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--trace", type=Path, metavar="OUT.json", help="write a trace for Perfetto")
     parser.add_argument(
+        "--board-kit",
+        type=Path,
+        metavar="DIR",
+        help="write a folder that tries the launch on a real 910B; for a script, one a kernel",
+    )
+    parser.add_argument(
         "--compat",
         choices=["npu", "cuda", "off"],
         help="the device that a script is written for; default: the one that it names",
@@ -187,7 +193,15 @@ def main(words: list[str]) -> int:
     arguments = flags.arguments + words[end + 1 :]
     unit = _cpp.unit_of(flags)
     status = 0
-    with _collecting_faults(flags), _profiling(flags), _watching_passes(flags), _comparing(flags):
+    if unit and flags.board_kit:
+        raise Error("--board-kit is for kernels that are compiled to HIVM, not for Ascend C")
+    with (
+        _making_kits(flags),
+        _collecting_faults(flags),
+        _profiling(flags),
+        _watching_passes(flags),
+        _comparing(flags),
+    ):
         if flags.file.lower().endswith(".py"):
             _run_script(flags, arguments)
         elif unit and unit.has_main and not flags.kernel:
@@ -197,6 +211,17 @@ def main(words: list[str]) -> int:
         else:
             _run_kernel(flags, arguments, unit)
     return status
+
+
+def _making_kits(flags: argparse.Namespace) -> AbstractContextManager[None]:
+    is_profiled = flags.profile or flags.profile_page or flags.trace
+    if flags.board_kit and (flags.bisect or flags.compiler == "vendor" or is_profiled):
+        raise Error("--board-kit does not go with --bisect, --compiler=vendor or a profile")
+    if not (flags.board_kit and flags.file.lower().endswith(".py")):
+        return nullcontext()
+    from tilenpu_tools._board_kits import making_kits
+
+    return making_kits(flags.board_kit.absolute())
 
 
 @contextmanager
@@ -306,6 +331,8 @@ def _run_kernel(flags: argparse.Namespace, words: list[str], unit: Unit | None) 
     # A launch's warnings name a line of the IR. That of this file would be no help.
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     results: tuple[Any, ...] = ()
+    if flags.board_kit:
+        program.save_board_kit(flags.board_kit, flags.grid, *arguments)
     if unit or isinstance(program, KernelProgram):
         program.launch(flags.grid, *arguments)
     else:

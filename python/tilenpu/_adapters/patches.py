@@ -17,6 +17,7 @@ TESTED = {"triton": ("3.7", "3.8", "3.9"), "torch": ("2.13",)}
 
 CONFINED = {
     "triton.compiler.compiler:get_cache_key": "a cheaper key, and no damaged entry under it",
+    "triton.compiler.compiler:AsmDict.__missing__": "emits Ascend C when it is asked for",
     "triton.compiler.compiler:parse": "reads the files that override our stages",
     "triton.compiler.code_generator:CodeGenerator.builtin_namespace": "adds `breakpoint`",
     "triton.compiler.code_generator:CodeGenerator.visit_compound_statement": "for `capture`",

@@ -24,7 +24,7 @@ from tilenpu._runtime import saved
 from tilenpu._runtime.interception import Interceptor
 from tilenpu._support.budget import Budget, collect_budgets, format_budgets
 from tilenpu._support.diagnostics import Diagnostic
-from tilenpu._support.errors import ArgumentError, CompileError
+from tilenpu._support.errors import ArgumentError, CompileError, UnsupportedError
 from tilenpu._support.files import read_whole, write_whole
 from tilenpu._targets import Target, TargetLike, environment_target
 from tilenpu_dialects import syntax
@@ -52,7 +52,7 @@ class Program(ABC):
 
     @abstractmethod
     def ir(self, stage: str) -> str:
-        """The text of a stage: "tile", "hivm" or "llvm" (LLVM IR)."""
+        """The text of a stage: "tile", "hivm", "llvm" (LLVM IR) or "ascendc" (Ascend C)."""
 
     @abstractmethod
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
@@ -66,6 +66,12 @@ class Program(ABC):
         """Writes one file that `tilenpu.load` reopens. A failure leaves an old file as it was."""
         write_whole(path, self.to_bytes())
 
+    def save_board_kit(
+        self, folder: str | os.PathLike[str], grid: int | Sequence[int], *args: Any
+    ) -> None:
+        """Writes what it takes to try this launch of a kernel on a real 910B. No array changes."""
+        raise UnsupportedError("a board kit is of one kernel that was compiled to HIVM")
+
     @abstractmethod
     def to_bytes(self) -> bytes:
         """What `save` writes."""
@@ -77,8 +83,9 @@ class Program(ABC):
 
     @staticmethod
     def _known_stage(stage: str) -> str:
-        if stage not in ("tile", "hivm", "llvm"):
-            raise ValueError(f"unknown stage {stage!r}; the stages are 'tile', 'hivm' and 'llvm'")
+        if stage not in ("tile", "hivm", "llvm", "ascendc"):
+            stages = "'tile', 'hivm', 'llvm' and 'ascendc'"
+            raise ValueError(f"unknown stage {stage!r}; the stages are {stages}")
         return stage
 
 
@@ -104,6 +111,10 @@ class KernelProgram(Program):
         with tilenpu_dialects.context():
             if stage == "hivm":
                 return syntax.print_op(self._contents.hivm.parse().operation)
+            if stage == "ascendc":
+                from tilenpu._emitter import ascend_c
+
+                return ascend_c(self._contents.hivm.parse().operation)
             from tilenpu._simulator import llvm_ir
 
             return llvm_ir(self._contents.hivm.parse())
@@ -114,6 +125,13 @@ class KernelProgram(Program):
         if self._contents.recipe is None:
             return self._executable.launch(grid, args, program=self)
         return self._executable.launch(grid, args, lambda: self._for_overlaps._executable, self)
+
+    def save_board_kit(
+        self, folder: str | os.PathLike[str], grid: int | Sequence[int], *args: Any
+    ) -> None:
+        from tilenpu._runtime.board_kit import write_kit
+
+        write_kit(folder, self, grid, args)
 
     def __call__(self, *inputs: Any) -> Any:
         raise ArgumentError(NEEDS_GRID)

@@ -27,7 +27,7 @@ class View:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
-    def over(self, data: bytes | bytearray) -> Array:
+    def over(self, data: bytes | bytearray | Array) -> Array:
         dtype = dtype_named(self.dtype) if self.dtype in NAMES.values() else self.dtype
         return np.ndarray(self.shape, dtype, data, self.offset, self.strides)
 

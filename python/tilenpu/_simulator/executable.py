@@ -112,6 +112,10 @@ class Executable(Launcher):
         others = memory.registered() if self._follows_addresses(bound) else []
         return regions + [memory.region_of(storage, "a registered array") for storage in others]
 
+    def follows_addresses(self, grid: int | Sequence[int], args: Sequence[Any]) -> bool:
+        """Whether a launch could reach memory through an integer."""
+        return self._follows_addresses(self._bind(grid, args)[1])
+
     def _bind(
         self, grid: int | Sequence[int], args: Sequence[Any], program: object = None
     ) -> tuple[Launch, Bound]:

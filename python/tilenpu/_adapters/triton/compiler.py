@@ -54,11 +54,13 @@ class Backend(BaseBackend):
 
     def __init__(self, target: GPUTarget) -> None:
         from tilenpu._adapters.triton.cache_key import use_cheap_key
+        from tilenpu._adapters.triton.lazy_stages import offer_ascend_c
         from tilenpu._adapters.triton.source_hooks import Hooks
 
         super().__init__(target)
         self._hooks = Hooks()  # Triton makes a backend for each compilation
         use_cheap_key(Backend)
+        offer_ascend_c()
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:

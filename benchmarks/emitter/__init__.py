@@ -1,0 +1,1 @@
+"""Emitted Ascend C against the HIVM that it came from."""
