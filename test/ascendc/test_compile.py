@@ -133,6 +133,8 @@ def test_the_cache_follows_headers_and_survives_damage(tmp_path, monkeypatch):
     for entry in cache.iterdir():
         entry.write_bytes(entry.read_bytes()[:-9])
     assert value_and_builds(2) == (2, 3)
+    tilenpu.compile(path, cache=False)
+    assert sum(builds) == 4
 
 
 def test_the_profile_names_the_users_lines():

@@ -56,10 +56,10 @@ def preprocess(source: Path, flags: Iterable[str]) -> str:
     return _run(*_LANGUAGE, *flags, *system, *prelude, "-E", "-x", "c++", source)
 
 
-def build(text: str, library: Path) -> None:
+def build(text: str, library: Path, uses_cache: bool) -> None:
     """Makes a shared library of preprocessed C++, or takes it from the cache."""
     key = cache.key_for(text, _CODE, _version(_compiler()))
-    entry = cache.read(key) or b""
+    entry = (uses_cache and cache.read(key)) or b""
     if hashlib.sha256(entry[32:]).digest() == entry[:32]:
         library.write_bytes(entry[32:])
         return
@@ -67,8 +67,9 @@ def build(text: str, library: Path) -> None:
     source.write_bytes(os.fsencode(text))
     _run(*_LANGUAGE, *_CODE, "-c", source, "-o", compiled)
     _run(*_LINK, compiled, "-o", library)
-    data = library.read_bytes()
-    cache.write(key, hashlib.sha256(data).digest() + data)
+    if uses_cache:
+        data = library.read_bytes()
+        cache.write(key, hashlib.sha256(data).digest() + data)
 
 
 def _compiler() -> tuple[str, ...]:

@@ -33,10 +33,12 @@ class Options:
     include_dirs: Sequence[str | os.PathLike[str]] = ()
     auto_sync: bool | None = None
     """Whether to add the flags that the vendor's compiler would; by default, unless emitted."""
+    cache: bool = True
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
-        kinds = {"kernel": str, "defines": Mapping, "include_dirs": list | tuple, "auto_sync": bool}
+        kinds: dict[str, Any] = {"kernel": str, "defines": Mapping, "include_dirs": list | tuple}
+        kinds |= {"auto_sync": bool, "cache": bool}
         for name, value in given.items():
             if name not in kinds:
                 known = ", ".join(each.name for each in fields(cls))
@@ -89,7 +91,9 @@ class Unit:
         folder = tempfile.TemporaryDirectory(prefix="tilenpu-")
         paths = [Path(folder.name, f"{index}.so") for index in range(len(self._variants))]
         for path, (text, tokens) in zip(paths, self._variants, strict=True):
-            compiler.build(f'{plain_cpp(text, tokens)}\n# 1 "<tilenpu>"\n{trailer}\n', path)
+            compiler.build(
+                f'{plain_cpp(text, tokens)}\n# 1 "<tilenpu>"\n{trailer}\n', path, self.options.cache
+            )
         code = _native.Code(list(map(str, paths)))
         files = {file for _, tokens in self._variants for file in tokens.files}
         return Loaded(code, len(paths), Sites(code, paths, files), folder)

@@ -169,7 +169,7 @@ def compile(
     cache: bool = True,
     **options: Any,
 ) -> Program:
-    """Compiles MLIR of any level, given as text or as a path, or the ONNX model at a path.
+    """Compiles MLIR of any level, as text or at a path, or the ONNX model or Ascend C at a path.
 
     `target` is a chip's name, a chip file or a Target. It defaults to the chip that the module
     names, then to TILENPU_TARGET, then to Ascend910B1. Raises CompileError.
@@ -178,7 +178,9 @@ def compile(
         from tilenpu._ascendc import unit
         from tilenpu._runtime.cpp_program import CppProgram
 
-        return CppProgram(unit.Unit(source, target, unit.Options.parse(options)))
+        return CppProgram(
+            unit.Unit(source, target, unit.Options.parse(options | {"cache": bool(cache)}))
+        )
     host_fallback = take_host_fallback(options)
     chip = None if target is None else Target.of(target)
     build = partial(
