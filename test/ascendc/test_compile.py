@@ -8,6 +8,7 @@ import pytest
 
 import tilenpu
 from tilenpu._ascendc import compiler
+from tilenpu._ascendc.unit import Options, Unit
 
 EXAMPLE = Path(__file__).parents[2] / "examples/add.asc"
 EMPTY = "__global__ void run() {}"
@@ -60,6 +61,41 @@ __global__ void second(int* out) {}"""
     ]:
         with pytest.raises(tilenpu.CompileError, match=words):
             build(text, kernel=kernel, **options)
+
+
+def test_each_kernel_gets_the_cores_that_its_own_code_needs(tmp_path):
+    (path := tmp_path / "several.asc").write_text("""#include "kernel_operator.h"
+using namespace AscendC;
+namespace mine {
+template <typename T, int N = 2> class Matmul final {
+public:
+  Matmul();
+  void LoadData() {}
+  void Process();
+  int n, m;
+};
+template <typename T, int N> void Matmul<T, N>::Process() { TQue<TPosition::VECIN, N> queue; }
+struct Cube { void Process(); Cube(); int n, m; };
+void Cube::Process() {}
+Cube::Cube() : n{1}, m{2} { TQue<TPosition::A1, 1> queue; }
+}
+using Alias = mine::Cube;
+extern "C" {
+[[maybe_unused]] __attribute__((noinline)) void helper() { TBuf<> buffer; }
+__global__ __aicore__ void vector() { mine::Matmul<half> op; op.LoadData(); op.Process(); }
+__global__ __aicore__ void cube() { Alias().Process(); }
+__global__ __aicore__ void mixed() { helper(); Alias().Process(); }
+__global__ __aicore__ void scalar() {}
+}
+template <typename Op> __global__ __aicore__ void any() { Op().Process(); }""")
+    cores = {name: kernel.cores for name, kernel in Unit(path, None, Options()).kernels.items()}
+    assert cores == {
+        "vector": (0, 1),
+        "cube": (1, 0),
+        "mixed": (1, 2),
+        "scalar": (0, 1),
+        "any": (1, 2),
+    }
 
 
 @pytest.mark.parametrize(

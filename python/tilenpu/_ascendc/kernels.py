@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tilenpu._ascendc.declarations import Declarations
 from tilenpu._ascendc.tokens import Tokens
 from tilenpu._support.diagnostics import SourceLine, Trace
 from tilenpu._support.errors import CompileError
@@ -20,7 +22,9 @@ class Cores(NamedTuple):
 
 _VECTOR, _CUBE, _MIXED = Cores(0, 1), Cores(1, 0), Cores(1, 2)
 _TASK_TYPE = re.compile(r"KERNEL_TYPE_(?:(AI[CV])_ONLY|MIX_(AI[CV])_1_([012]))")
-_OF_CUBE = {"Mmad", "Fixpipe", "LoadData", "Matmul", "MatmulImpl", "A1", "B1"}
+_OF_CUBE = {"A1", "B1", "A2", "B2", "CO1", "L0A", "L0B", "L0C"}
+_CUBE_API = {"Mmad", "Fixpipe", "MatmulType"}
+_IN_UB_BY_DEFAULT = ("TBuf", "LocalMemAllocator")
 _OF_VECTOR = {"VECIN", "VECOUT", "VECCALC", "LCM", "UB"}
 SERVES_MATMUL = "serveJobs"
 """What REGIST_MATMUL_OBJ calls, unless the file is for cube cores only."""
@@ -54,14 +58,16 @@ def _kernel_at(tokens: Tokens, mark: int) -> Kernel | None:
     first = tokens.start_of_name(opening - 1)
     name = tokens.all[tokens.find(("<", "("), first) - 1]
     trace = (SourceLine.of_statement(name.file, name.line),)
-    stated = _stated_cores(tokens, range(start, tokens.partner[body]), trace)
-    return Kernel(
-        name.text,
-        _parameter_names(tokens, opening),
-        stated or _needed_cores(tokens),
-        tokens.find(("template",), start, mark) < mark,
-        trace,
+    is_template = tokens.find(("template",), start, mark) < mark
+    definition = range(start, tokens.partner[body])
+    cores = (
+        _stated_cores(tokens, definition, trace)
+        or _needed_cores(tokens, Declarations(tokens).reached_from(definition))
+        # A template may be handed the class that does its work.
+        or (is_template and _needed_cores(tokens, range(len(tokens))))
+        or _VECTOR
     )
+    return Kernel(name.text, _parameter_names(tokens, opening), cores, is_template, trace)
 
 
 def _parameter_names(tokens: Tokens, opening: int) -> tuple[str | None, ...]:
@@ -96,10 +102,15 @@ def _stated_cores(tokens: Tokens, definition: range, trace: Trace) -> Cores | No
     return None
 
 
-def _needed_cores(tokens: Tokens) -> Cores:
-    """The vendor's compiler goes by the kernel's instructions. This goes by the file's words."""
-    words = {token.text for token in tokens.all}
-    positions = {tokens[index + 1] for index in range(len(tokens)) if tokens[index] == "::"}
-    if not (words - {"A1", "B1"} | positions) & _OF_CUBE:
-        return _VECTOR
-    return _MIXED if positions & _OF_VECTOR or SERVES_MATMUL in words else _CUBE
+def _needed_cores(tokens: Tokens, code: Iterable[int]) -> Cores | None:
+    """The vendor's compiler goes by the kernel's instructions. This goes by its words."""
+    uses_cube = uses_vector = False
+    for index in code:
+        word, is_position = tokens[index], tokens[index - 1] == "::"
+        uses_cube |= word in _CUBE_API or (is_position and word in _OF_CUBE)
+        uses_vector |= word == SERVES_MATMUL or (is_position and word in _OF_VECTOR)
+        if word in _IN_UB_BY_DEFAULT:
+            uses_vector |= tokens[index + 1] != "<" or tokens[index + 2] == ">"
+    if uses_cube:
+        return _MIXED if uses_vector else _CUBE
+    return _VECTOR if uses_vector else None
