@@ -85,24 +85,11 @@ constexpr int64_t bytesOf(int64_t count) {
 /// One of those of a queue.
 struct Buffer;
 
-/// What `tensor(index)` gives.
-template <typename Tensor, typename T>
-class Element {
-public:
-  Element(const Tensor& tensor, uint64_t index) : tensor(tensor), index(index) {}
-
-  operator T() const { return tensor.GetValue(index); }
-  T operator=(T value) const { return tensor.SetValue(index, value), value; }
-  T operator=(const Element& other) const { return *this = T(other); }
-  T operator+=(T value) const { return *this = T(*this) + value; }
-  T operator-=(T value) const { return *this = T(*this) - value; }
-  T operator*=(T value) const { return *this = T(*this) * value; }
-  T operator/=(T value) const { return *this = T(*this) / value; }
-
-private:
-  Tensor tensor;
-  uint64_t index;
-};
+/// What `tensor(index)` gives. Its accesses are seen like those through any pointer.
+template <typename T>
+T& elementAt(Pointer place) {
+  return *static_cast<T*>(chip->find(typeOf<T>(), place));
+}
 
 /// What `a + b` gives for tensors. Assigning it to one does the work.
 template <typename Work>
@@ -155,7 +142,10 @@ public:
       Internal::chip->store(Internal::typeOf<T>(), (*this)[index].operand(),
                             Internal::bitsIn(static_cast<T>(value)));
   }
-  Internal::Element<LocalTensor, T> operator()(uint32_t index) const { return {*this, index}; }
+  T& operator()(uint32_t index) const {
+    static T skipped;
+    return reachesScalars() ? Internal::elementAt<T>((*this)[index].operand()) : skipped = T{};
+  }
 
   template <typename Work>
   void operator=(const Internal::Deferred<Work>& result) const {
@@ -233,7 +223,7 @@ public:
   void SetValue(uint64_t index, T value) const {
     Internal::chip->store(Internal::typeOf<T>(), (*this)[index].place_, Internal::bitsIn(value));
   }
-  Internal::Element<GlobalTensor, T> operator()(uint64_t index) const { return {*this, index}; }
+  T& operator()(uint64_t index) const { return Internal::elementAt<T>((*this)[index].place_); }
 
   GlobalTensor operator[](uint64_t offset) const {
     int64_t bytes = Internal::bytesOf<T>(offset);

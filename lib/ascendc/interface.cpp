@@ -158,6 +158,7 @@ const Interface& interface() {
                                .load = load,
                                .store = store,
                                .peek = Located<isa::peekScalar>::call,
+                               .find = Located<isa::findScalar>::call,
                                .operand = operand,
                                .cleanCache = cleanCache,
                                .access = access,

@@ -61,6 +61,8 @@ struct Interface {
   void (*store)(Type type, isa::Pointer to, int64_t bits);
   /// For a dump: it is not timed, and only its bounds are checked.
   int64_t (*peek)(Type type, isa::Pointer from);
+  /// Where an element is on the host, for accesses through a reference.
+  void* (*find)(Type type, isa::Pointer element);
   isa::Scalar (*operand)(int64_t bits);
   /// Writes back and forgets the line of `line`, or every line.
   void (*cleanCache)(isa::Pointer line, bool whole);

@@ -155,11 +155,22 @@ void Run::access(const void* frame, const void* address, int64_t bytes, bool wri
       throw Fault{FaultKind::OutOfBounds,
                   text("a pointer is followed to address ", first, ", which is not in GM"),
                   {{nullptr, "pointers into UB are not simulated: use GetValue and SetValue"}}};
-    isa::Pointer start = locate(address);
+    Buffer& ub = core.buffers[static_cast<int>(Space::UB)];
+    int64_t inUb = first - reinterpret_cast<int64_t>(ub.data());
+    isa::Pointer start =
+        inUb >= 0 && inUb < ub.size() ? isa::Pointer{Space::UB, inUb} : locate(address);
+    // A struct may have padding, which nobody has written.
+    bool isNumber = bytes <= 8, isUndefined = writes && isNumber && operand(0).undefined;
     for (int64_t done = 0, size; done < bytes; done += size) {
       size = std::min(std::bit_floor<uint64_t>(bytes - done), uint64_t{8});
       constexpr Type types[] = {Type::I8, Type::I16, Type::I32, Type::I64};
-      isa::touchScalar(types[std::countr_zero<uint64_t>(size)], start + done, writes);
+      Type type = types[std::countr_zero<uint64_t>(size)];
+      if (writes)
+        isa::announceStore(type, start + done, isUndefined);
+      else if (isNumber)
+        load(type, start + done);
+      else
+        isa::loadScalar(type, start + done);
     }
   });
 }

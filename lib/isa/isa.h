@@ -43,8 +43,10 @@ Scalar loadScalar(Type type, Pointer from);
 void storeScalar(Type type, Pointer to, Scalar value);
 /// For a dump. It is not timed, and only its bounds are checked.
 int64_t peekScalar(Type type, Pointer from);
-/// Only checks and times an access to GM, which the caller then makes.
-void touchScalar(Type type, Pointer at, bool writes);
+/// Where it is on the host. Only its bounds are checked.
+void* findScalar(Type type, Pointer at);
+/// Only checks and times a store, which the caller then makes.
+void announceStore(Type type, Pointer to, bool isUndefined);
 
 // These two reach GM itself, and not the cache. A core that has polled a value is ordered after
 // all that had finished when it was published.

@@ -69,26 +69,30 @@ Scalar loadScalar(Type type, Pointer from) { return load(plainAccess(false), typ
 
 void storeScalar(Type type, Pointer to, Scalar value) { store(plainAccess(true), type, to, value); }
 
-int64_t peekScalar(Type type, Pointer from) {
+void* findScalar(Type type, Pointer at) {
   Core& core = Core::current();
-  Operand element = operandAt(from, type, {});
+  Operand element = operandAt(at, type, {});
+  requireInsideTensor(element);
   core.bind(element, core.isa.origin->site);
+  return element.first();
+}
+
+int64_t peekScalar(Type type, Pointer from) {
   int64_t bits = 0;
-  std::memcpy(&bits, element.first(), width(type));
+  std::memcpy(&bits, findScalar(type, from), width(type));
   return bits;
 }
 
-void touchScalar(Type type, Pointer at, bool writes) {
+void announceStore(Type type, Pointer to, bool isUndefined) {
   Core& core = Core::current();
-  Operand element = operandAt(at, type, {});
-  element.role = plainAccess(writes).roles[0];
-  if (writes) {
-    // The value is unknown, so it must not pass for the one that is there.
-    core.bind(element, core.isa.origin->site);
-    element.bits = ~peekScalar(type, at);
-    core.spin.changedSharedState = true;
-  }
-  access(plainAccess(writes), element);
+  Operand element = operandAt(to, type, {});
+  element.role = Role::Write;
+  core.bind(element, core.isa.origin->site);
+  // The value is unknown, so it must not pass for the one that is there.
+  element.bits = ~peekScalar(type, to);
+  element.undefined = isUndefined;
+  core.spin.changedSharedState |= to.space == Space::GM;
+  access(plainAccess(true), element);
 }
 
 Scalar pollScalar(Type type, Pointer from) {

@@ -26,6 +26,9 @@ MISTAKES = [
     ("", "DataCopy(a, x[8], 64);", "out-of-bounds", "offsets 8 to 71"),
     ("", "DataCopy(x, a, 64);", "uninitialized", "writes 64 uninitialised elements"),
     ("float kept = a.GetValue(0);", "x.SetValue(0, kept);", "uninitialized", "'GetValue' was the"),
+    ("", "a(64) = 1;", "out-of-bounds", "bytes [256, 260) of UB, but its tensor ends"),
+    ("", "a(0) = x(64);", "out-of-bounds", "argument 'data' at offset 64"),
+    ("auto kept = a(0);", "x(0) = kept;", "uninitialized", "uninitialised"),
     ("", "x.SetValue(GetBlockIdx(), 1);", "race", "two cores store scalars into the cache line"),
     ("", "data[0] += 1;", "race", "'*pointer'"),
     ("", "data[1000] = 1;", "out-of-bounds", "which is not in device memory"),
@@ -102,7 +105,10 @@ def test_the_flags_of_the_vendors_compiler_can_be_turned_off(build, checked, use
         ("SyncAll();", "SyncAll();"),
         ("SyncAll(words, spare);", "SyncAll(words, spare);"),
         ("IBSet(words, spare, 1, 0);", "IBWait(words, spare, 1, 0);"),
-        ("order<HardEvent::MTE3_S>(); words(0) = 1; CLEAN;", "do { CLEAN; } while (!words(0));"),
+        (
+            "order<HardEvent::MTE3_S>(); words.SetValue(0, 1); CLEAN;",
+            "do { CLEAN; } while (!words(0));",
+        ),
     ],
 )
 def test_blocks_may_wait_for_one_another(build, checked, signal_other, await_other):

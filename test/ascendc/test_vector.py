@@ -82,6 +82,10 @@ CASES = {
     "MrgSort(w[256], {w, w[64], w[128], w[192]}, {n, false, 15, 1});"
     "Extract(z, as<uint32_t>(z[128]), w[256], 4)": front(X[ORDER], ORDER.astype(np.int32)),
     "for (int i = 0; i < N; ++i) z(i) += x(N - 1 - i)": Y + X[::-1],
+    "auto kept = z(0); z(0) = z(1); z(1) = kept": front(Y[1], Y[0]),
+    "float& one = z(0); Muls(z, x, y(1), N); order<HardEvent::V_S>(); one++": (
+        X * Y[1] + (np.arange(N) == 0)
+    ),
     "z.SetSize(N); z = x * y": X * Y,
     "set_mask_count(); set_vector_mask(0, 128);"
     "vcadd((float*)z.GetPhyAddr(), (float*)x.GetPhyAddr(), 1, 1, 1, 8, false)": front(
@@ -156,7 +160,7 @@ __global__ __vector__ void run(__gm__ float* rows, __gm__ float* sums) {
 def test_printing(build, capsys):
     program = build("""
 __global__ __vector__ void run(__gm__ half* x) {
-  printf("block %d has %.1f\\n", GetBlockIdx(), gm<half>(x).GetValue(GetBlockIdx()));
+  printf("block %d has %.1f\\n", GetBlockIdx(), gm<half>(x)(GetBlockIdx()));
   if (GetBlockIdx() == 1)
     DumpTensor(gm<half>(x), 7, 2);
 }""")
