@@ -6,8 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import tilenpu
 from tilenpu._ascendc.application import Application
 from tilenpu._ascendc.unit import Options, Unit
+from tilenpu._profile.page import profile_page
 
 rng = np.random.default_rng(0)
 
@@ -157,6 +159,13 @@ def test_fixpipe(drained, checked, way):
     c = np.zeros(expected.shape, expected.dtype)
     drained.launch(1, a, b, words, c, way)
     np.testing.assert_array_equal(c, expected)
+
+
+def test_the_page_shows_each_of_the_cubes_memories(drained):
+    with tilenpu.device(timing=True):
+        launch = drained.launch(1, *(np.zeros(768, np.float32) for _ in range(4)), 0)
+    page = profile_page([launch._timed()])
+    assert all(f'"name": "{name}"' in page for name in ("L1", "L0A", "L0B", "L0C"))
 
 
 @pytest.mark.parametrize(

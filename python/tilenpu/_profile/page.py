@@ -66,9 +66,11 @@ def _core(profile: Profile, core: int, spans: list[Span]) -> dict[str, Any]:
         pipes[span.track.pipe.name].append([round(span.begin), round(span.end), span.site])
     target = profile.target
     sizes = {Space.UB: target.ub_size, Space.L1: target.l1_size, Space.L0C: target.l0c_size}
+    sizes |= {Space.L0A: target.l0a_size, Space.L0B: target.l0b_size}
     memories = [
         {"name": space.name, "size": sizes[space], "values": values}
         for space, values in sorted(lifetimes(spans).items())
+        if space in sizes
     ]
     return {"name": profile.estimate.core_names[core], "pipes": pipes, "memories": memories}
 
