@@ -124,6 +124,7 @@ def test_a_compile_error_is_at_the_users_line(build, line, error, words):
         (EMPTY, {"num_warps": 4}, "unknown option 'num_warps'; Ascend C takes kernel"),
         (EMPTY, {"defines": ["A"]}, "option 'defines' cannot be"),
         ("void run() {}", {}, "defines no __global__ function"),
+        (f"{EMPTY} namespace n {{ __cube__ {EMPTY} }}", {}, "two kernels are named 'run'"),
         ("__global__ __mix__(2, 1) void run() {}", {}, "__mix__ takes"),
         (
             "void absent(); __global__ void run() { absent(); }",

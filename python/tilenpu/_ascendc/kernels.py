@@ -41,7 +41,14 @@ class Kernel:
 
 def kernels_in(tokens: Tokens) -> dict[str, Kernel]:
     marks = (index for index in range(len(tokens)) if tokens[index] == "__global__")
-    return {kernel.name: kernel for mark in marks if (kernel := _kernel_at(tokens, mark))}
+    kernels: dict[str, Kernel] = {}
+    for kernel in filter(None, (_kernel_at(tokens, mark) for mark in marks)):
+        # A launch knows only the name.
+        if kernels.get(kernel.name, kernel).cores != kernel.cores:
+            message = f"two kernels are named '{kernel.name}', but need different cores"
+            raise CompileError(message, kernel.trace)
+        kernels[kernel.name] = kernel
+    return kernels
 
 
 def _kernel_at(tokens: Tokens, mark: int) -> Kernel | None:
