@@ -158,7 +158,9 @@ void ShiftRight(const LocalTensor<T>& dst, const LocalTensor<T>& src, const T& s
 }
 
 /// For a Cast from int32_t to half.
-inline void SetDeqScale(half scale) { Internal::registers().deqScale = scale; }
+inline void SetDeqScale(half scale) {
+  Internal::registers().deqScale = scale, Internal::registers().hasDeqScale = true;
+}
 
 template <typename T, typename U, bool isSetMask = true>
 void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, Internal::Mask mask,
@@ -168,6 +170,8 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode, 
     return;
   Strided to = TILENPU_DST(params), from = TILENPU_SRC(src, params);
   if constexpr (std::is_same_v<T, half> && std::is_same_v<U, int32_t>) {
+    if (!registers().hasDeqScale)
+      fail(Failure::Assertion, "%%s from int32_t to half comes before SetDeqScale");
     chip->fusedScalar(Fused::Mul, Type::F16, Type::I32, to, from, {bitsIn(registers().deqScale)},
                       repeats);
   } else if constexpr (kBits<T> == 4 || kBits<U> == 4) {
@@ -210,6 +214,28 @@ void ArithProgression(const LocalTensor<T>& dst, T first, T step, int32_t count)
   landStores();
   for (int32_t done = kPerBlock<T>; done < count; done *= 2) {
     Adds(dst[done], dst, static_cast<T>(step * done), min(done, count - done));
+    PipeBarrier<PIPE_V>();
+  }
+}
+
+/// Its newer name.
+template <typename T>
+void Arange(const LocalTensor<T>& dst, T first, T step, int32_t count) {
+  ArithProgression(dst, first, step, count);
+}
+
+/// Each lane gets `first` plus its index, for which the masked lanes count too.
+template <typename T>
+void CreateVecIndex(const LocalTensor<T>& dst, const T& first, Internal::Mask mask,
+                    Internal::Repeats repeats, uint16_t blockStride, uint8_t repeatStride) {
+  using namespace Internal;
+  if ASCEND_IS_AIC
+    return;
+  LocalTensor<T> lanes = temporaries<T>();
+  ArithProgression<T>(lanes, first, 1, kLanes<T>);
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    Adds(dst[repeat * repeatStride * kPerBlock<T>], lanes, static_cast<T>(repeat * kLanes<T>), mask,
+         1, {blockStride, 1, 0, 0});
     PipeBarrier<PIPE_V>();
   }
 }

@@ -249,15 +249,15 @@ template <typename T>
 void InitOutput(const GlobalTensor<T>& dst, uint32_t count, T value = 0) {
   using namespace Internal;
   static_assert(sizeof(T) == 2 || sizeof(T) == 4, "it takes elements of 16 and 32 bits");
-  constexpr int64_t kMost = (TOTAL_UB_SIZE - kReservedUB) / sizeof(T);
   if ASCEND_IS_AIC
     return;
-  LocalTensor<T> filled(TPosition::VECCALC, kReservedUB, kMost);
+  LocalTensor<T> filled = temporaries<T>();
+  int64_t most = filled.GetSize();
   PipeBarrier<PIPE_V>();
-  Duplicate(filled, value, min(count, kMost));
+  Duplicate(filled, value, min(count, most));
   order(PIPE_V, PIPE_MTE3);
-  for (int64_t done = 0; done < count; done += kMost)
-    storeBytes(dst[done], filled, {1, bytesOf<T>(min(count - done, kMost))});
+  for (int64_t done = 0; done < count; done += most)
+    storeBytes(dst[done], filled, {1, bytesOf<T>(min(count - done, most))});
   order(PIPE_MTE3, PIPE_V);
 }
 
@@ -265,6 +265,12 @@ template <typename T>
 void InitGlobalMemory(const GlobalTensor<T>& dst, uint64_t count, T value) {
   InitOutput(dst, count, value);
   PipeBarrier<PIPE_MTE3>();
+}
+
+/// Its newer name.
+template <typename T>
+void Fill(const GlobalTensor<T>& dst, uint64_t count, T value) {
+  InitGlobalMemory(dst, count, value);
 }
 
 } // namespace AscendC

@@ -16,6 +16,10 @@ void PRINTF(const char* format, Values... values) {
   Internal::fail(Internal::Failure::Assertion, "the kernel calls Trap");
 }
 
+// For the vendor's profiler.
+inline void MetricsProfStart() {}
+inline void MetricsProfStop() {}
+
 struct ShapeInfo {
   ShapeInfo() = default;
   ShapeInfo(uint8_t rank, const uint32_t* sizes) : shapeDim(rank) {

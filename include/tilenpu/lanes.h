@@ -88,6 +88,19 @@ constexpr int64_t kPerBlock = kBlock * 8 / kBits<T>;
 template <typename T, typename U>
 constexpr uint8_t kBlocksOf = kBits<T> >= kBits<U> ? 8 : 8 * kBits<T> / kBits<U>;
 
+/// Whole blocks for the API's temporaries: its own part of UB, or else those that the program
+/// offers.
+template <typename T>
+LocalTensor<T> temporaries(const LocalTensor<uint8_t>& offered = {}) {
+  int64_t begin = max(kReservedUB, registers().takenUB), bytes = TOTAL_UB_SIZE - begin;
+  if (begin > kReservedUB && offered.GetLength() > bytes)
+    begin = offered.GetPhyAddr(), bytes = offered.GetLength() / kBlock * kBlock;
+  if (bytes < kRepeat)
+    fail(Failure::OutOfBounds, "%%s needs %ld bytes of UB for temporaries, but %ld are left",
+         kRepeat, bytes);
+  return {TPosition::VECCALC, uint32_t(begin), uint32_t(bytes / sizeof(T))};
+}
+
 /// After the API's own scalar stores to UB.
 inline void landStores() { order(PIPE_S, PIPE_V), order(PIPE_S, PIPE_MTE3); }
 

@@ -1,5 +1,5 @@
 // A few functions of the advanced API, by their documented formulas. They compute in float, a part
-// at a time, in the API's part of UB. Their instructions, and so their times, are not the vendor's.
+// at a time, in temporaries. Their instructions, and so their times, are not the vendor's.
 #pragma once
 
 #include "tilenpu/arithmetic.h"
@@ -9,12 +9,6 @@ namespace Internal {
 
 /// Each step leaves its result in `y`, and is followed by a barrier.
 struct Steps {
-  static constexpr int32_t kMost = (TOTAL_UB_SIZE - kReservedUB) / 3 / kRepeat * kLanes<float>;
-
-  static LocalTensor<float> part(int index) {
-    return {TPosition::VECCALC, uint32_t(kReservedUB + index * kMost * sizeof(float)), kMost};
-  }
-
   static void next() { PipeBarrier<PIPE_V>(); }
 
   void scale(float factor) const { Muls(y, x, factor, count), next(); }
@@ -49,12 +43,16 @@ struct Steps {
 };
 
 template <typename T, typename Compute>
-void inFloat(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count, Compute compute) {
+void inFloat(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+             const LocalTensor<uint8_t>& offered, int32_t count, Compute compute) {
   constexpr bool isHalf = std::is_same_v<T, half>;
   static_assert(isHalf || std::is_same_v<T, float>, "it takes half and float");
+  LocalTensor<float> room = temporaries<float>(offered);
+  int32_t unit = room.GetSize() >= 3 * kLanes<float> ? kLanes<float> : kPerBlock<half>;
+  int32_t most = room.GetSize() / 3 / unit * unit;
   Steps::next();
-  for (int32_t done = 0; done < count; done += Steps::kMost) {
-    Steps steps{Steps::part(0), Steps::part(1), Steps::part(2), min(count - done, Steps::kMost)};
+  for (int32_t done = 0; done < count; done += most) {
+    Steps steps{room, room[most], room[2 * most], min(count - done, most)};
     if constexpr (isHalf)
       Cast(steps.x, src[done], RoundMode::CAST_NONE, steps.count), Steps::next();
     else
@@ -70,15 +68,21 @@ void inFloat(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count
 
 } // namespace Internal
 
+/// Each may be given room for temporaries, and without a count takes all of `src`.
 #define TILENPU_FUNCTION(Name, call)                                                               \
   template <typename T, bool = false, bool = false>                                                \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count) {                \
-    Internal::inFloat(dst, src, count, [](const Internal::Steps& steps) { steps.call; });          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src,                                  \
+            const LocalTensor<uint8_t>& room, uint32_t count) {                                    \
+    Internal::inFloat(dst, src, room, count, [](const Internal::Steps& steps) { steps.call; });    \
   }                                                                                                \
   template <typename T, bool = false, bool = false>                                                \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>&,     \
-            uint32_t count) {                                                                      \
-    Name(dst, src, count);                                                                         \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count) {                \
+    Name(dst, src, {}, count);                                                                     \
+  }                                                                                                \
+  template <typename T, bool = false, bool = false>                                                \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src,                                  \
+            const LocalTensor<uint8_t>& room = {}) {                                               \
+    Name(dst, src, room, src.GetSize());                                                           \
   }
 
 TILENPU_FUNCTION(Sigmoid, sigmoid())
@@ -92,12 +96,17 @@ TILENPU_FUNCTION(Trunc, round(RoundMode::CAST_TRUNC))
 
 template <typename T, bool = false>
 void Swish(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count, T beta) {
-  Internal::inFloat(dst, src, count, [=](const Internal::Steps& steps) { steps.swish(beta); });
+  Internal::inFloat(dst, src, {}, count, [=](const Internal::Steps& steps) { steps.swish(beta); });
 }
 
 template <typename T, bool = false>
 void Log(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count) {
   Ln(dst, src, count);
+}
+
+template <typename T, bool = false>
+void Log(const LocalTensor<T>& dst, const LocalTensor<T>& src) {
+  Ln(dst, src, src.GetSize());
 }
 
 } // namespace AscendC

@@ -44,6 +44,11 @@ public:
     isReady = true;
   }
   void SetSubBlockIdx(uint8_t) {}
+  // It has its own room for tiles.
+  template <typename... Room>
+  void SetWorkspace(const Room&...) {}
+  void SetLocalWorkspace(const LocalTensor<uint8_t>&) {}
+  void SetHF32(bool isOn = false, int32_t = 0) { SetHF32Mode(isOn); }
 
   void SetOrgShape(int m, int n, int k) { SetOrgShape(m, n, k, k); }
   void SetOrgShape(int m, int n, int ka, int kb, int kc = 0) {

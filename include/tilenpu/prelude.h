@@ -168,6 +168,12 @@ float sqrt(float value) {
   return __builtin_sqrtf(value);
 }
 
+/// With <cmath> it would be ambiguous.
+template <typename T, typename = std::enable_if_t<std::is_same_v<T, half>>>
+float sqrt(T value) {
+  return __builtin_sqrtf(value);
+}
+
 template <typename T, typename... None>
 constexpr T abs(T value, None...) {
   return value <= 0 ? 0 - value : value;

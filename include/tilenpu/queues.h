@@ -148,6 +148,8 @@ private:
       fail(Failure::OutOfBounds, "%%s asks for %ld bytes of %s, but only %ld of %ld are left",
            bytes, nameOf(space), left.end - left.begin, room.end - room.begin);
     next[int(space)] += bytes;
+    if (space == Space::UB)
+      registers().takenUB = max(registers().takenUB, left.begin + bytes);
     return left.begin;
   }
 };
@@ -171,6 +173,7 @@ public:
   }
   void Reset() {
     Internal::registers().pipe = this;
+    Internal::registers().takenUB = 0;
     Pool::Reset();
     InitSocState();
     std::memset(takenIds, 0, sizeof takenIds);

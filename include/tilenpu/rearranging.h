@@ -165,8 +165,8 @@ void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src) {
 
 /// Sides that are no multiples of 16 are gathered, with offsets in the API's part of UB.
 template <typename T>
-void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>&,
-               const TransposeParamsExt& params) {
+void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+               const LocalTensor<uint8_t>& room, const TransposeParamsExt& params) {
   using namespace Internal;
   static_assert(sizeof(T) == 2 || sizeof(T) == 4, "only elements of 16 and 32 bits are simulated");
   if (params.transposeType == TransposeType::TRANSPOSE_ND2ND_B16)
@@ -181,15 +181,15 @@ void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local
       transposeMatrix<T>(addressOf(dst[first]), addressOf(src[first]), rows, columns);
     return;
   }
-  constexpr int64_t kMost = 1024;
-  LocalTensor<uint32_t> offsets(TPosition::VECCALC, kReservedUB, kMost);
-  for (int64_t first = 0; first < all; first += kMost) {
+  LocalTensor<uint32_t> offsets = temporaries<uint32_t>(room);
+  int64_t most = offsets.GetSize() / kPerBlock<T> * kPerBlock<T>;
+  for (int64_t first = 0; first < all; first += most) {
     order(PIPE_V, PIPE_S);
-    for (int64_t i = first; i < min(first + kMost, all); ++i)
+    for (int64_t i = first; i < min(first + most, all); ++i)
       offsets.SetValue(i - first,
                        (i / size * size + i % rows * columns + i % size / rows) * sizeof(T));
     landStores();
-    Gather(dst[first], src, offsets, 0, min(kMost, all - first));
+    Gather(dst[first], src, offsets, 0, min(most, all - first));
   }
   PipeBarrier<PIPE_V>();
 }

@@ -13,7 +13,9 @@ namespace Internal {
 struct Registers {
   TPipe* pipe;
   uint8_t* systemWorkspace;
+  int64_t takenUB; ///< The end of what the pipe has handed out.
   float deqScale;
+  bool hasDeqScale;
   // For DataCopy from L0C.
   int64_t quantWord, quantWords;
   uint16_t matrices, fromMatrixStride, toMatrixStride;
@@ -66,6 +68,7 @@ inline void SetSysWorkSpacePtr(uint8_t* workspace) {
   Internal::registers().systemWorkspace = workspace;
 }
 inline void SetSysWorkspace(uint8_t* workspace) { SetSysWorkSpacePtr(workspace); }
+inline void SetSysWorkSpace(uint8_t* workspace) { SetSysWorkSpacePtr(workspace); }
 inline void SetSysWorkspaceForce(uint8_t* workspace) { SetSysWorkSpacePtr(workspace); }
 constexpr size_t RESERVED_WORKSPACE = 16 << 20;
 inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace + RESERVED_WORKSPACE; }

@@ -47,6 +47,8 @@ __global__ __aicore__ void run(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c, TC
   TPipe pipe;
   Matmul<In<T>, In<T>, In<S>> product;
   REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), product, &tiling);
+  product.SetWorkspace(gm<S>(c));
+  product.SetHF32(false);
   product.SetTensorA(gm<T>(a), transposesA);
   product.SetTensorB(gm<T>(b), transposesB);
   product.SetBias(gm<S>(bias));

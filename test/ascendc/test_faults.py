@@ -21,6 +21,8 @@ MISTAKES = [
     (LOADED, "Abs(b, a, 64, 256, {1, 1, 0, 0});", "out-of-bounds", "repeats of 256"),
     (LOADED, "Compare(b, a, a, CMPMODE::LT, 60);", "misaligned", "leaves out the last 60"),
     (LOADED, "Cast(ub<int32_t>(2), a, RoundMode::CAST_NONE, 8);", "assertion", "RoundMode"),
+    (LOADED, "Cast(ub<half>(2), ub<int>(0), RoundMode::CAST_NONE, 8);", "assertion", "SetDeqScale"),
+    (f"{QUEUE} pipe.InitBuffer(queue, 1, 196352);", "Tanh(b, a);", "out-of-bounds", "temporaries"),
     ("", "a.SetValue(64, 1);", "out-of-bounds", "'SetValue' writes bytes [256, 260) of UB"),
     ("", "x.GetValue(64);", "out-of-bounds", "'GetValue' reads argument 'data' at offset 64"),
     ("", "DataCopy(a, x[8], 64);", "out-of-bounds", "offsets 8 to 71"),

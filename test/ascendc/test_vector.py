@@ -48,6 +48,8 @@ CASES = {
     "Cast(h, x, RoundMode::CAST_NONE, N); Cast(as<int4b_t>(w), h, RoundMode::CAST_FLOOR, N);"
     "Cast(as<half>(z), as<int4b_t>(w), RoundMode::CAST_NONE, N)": front(np.floor(HALVES)),
     "CreateVecIndex(z, 5.0f, 300)": front(np.arange(5, 305, dtype=np.float32)),
+    "CreateVecIndex(z, 5.0f, 10, N / 64, 1, 8)": np.where(MASKED, np.arange(N) + 5, Y),
+    "Arange(z, 1.0f, 2.0f, N); z(0) = sqrt(half(9))": [3, *range(3, 2 * N, 2)],
     "Compare(bits, x, y, CMPMODE::GT, N);"
     "Select(z, bits, x, y, SELMODE::VSEL_TENSOR_TENSOR_MODE, N)": np.maximum(X, Y),
     "CompareScalar(bits, x, 1.0f, CMPMODE::LE, N);"
@@ -101,6 +103,7 @@ CASES = {
     "uint32_t to[] = {4, 5}, of[] = {1, 5}; order<HardEvent::MTE2_S>();"
     "Broadcast<float, 2, 0>(z, x, to, of)": front(np.tile(X[:5], 4)),
     "Sigmoid(z, x, N)": sigmoid(X),
+    "x.SetSize(100); Sigmoid(z, x)": front(sigmoid(X[:100])),
     "Tanh(z, x, N)": np.tanh(X),
     "Gelu(z, x, N)": X * (1 + np.tanh(np.sqrt(2 / np.pi) * (X + 0.044715 * X**3))) / 2,
     "Swish(z, x, N, 2.0f)": X * sigmoid(2 * X),
@@ -112,6 +115,7 @@ CASES = {
 def program(build):
     cases = "\n".join(f"case {i}: {{ {text}; break; }}" for i, text in enumerate(CASES))
     return build(f"""
+#include <cmath>
 constexpr int N = {N};
 template <typename T, typename U>
 LocalTensor<T> as(LocalTensor<U> tensor) {{ return tensor.template ReinterpretCast<T>(); }}
@@ -139,6 +143,28 @@ def test_call(program, checked, which, text):
         np.testing.assert_array_equal(result.view(np.int32), expected.view(np.int32))
     else:
         np.testing.assert_allclose(result, expected, rtol=2e-5, atol=2e-6)
+
+
+def test_temporaries_keep_out_of_a_full_ub(build, checked):
+    program = build("""
+__global__ __vector__ void run(GM_ADDR data, GM_ADDR filled) {
+  TPipe pipe;
+  TBuf<> room, rest, last;
+  pipe.InitBuffer(room, 1024);
+  pipe.InitBuffer(rest, 183 * 1024);
+  pipe.InitBuffer(last, 8192 - 256);
+  auto x = last.Get<float>();
+  DataCopy(x, gm<float>(data), 512);
+  order<HardEvent::MTE2_V>();
+  Fill(gm<float>(filled), 100, 2.0f);
+  Sigmoid(x, x, room.Get<uint8_t>(), 512);
+  Tanh(x, x, 512);
+  order<HardEvent::V_MTE3>();
+  DataCopy(gm<float>(data), x, 512);
+}""")
+    program.launch(1, data := X.copy(), filled := np.zeros(100, np.float32))
+    np.testing.assert_allclose(data, np.tanh(sigmoid(X)), atol=2e-6)
+    assert (filled == 2).all()
 
 
 def test_padded_copies_and_atomics(build, checked):
