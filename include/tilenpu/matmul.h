@@ -18,6 +18,7 @@ using ::CubeFormat;
 template <TPosition Position, CubeFormat Format, typename Element, bool IsTransposed = false>
 struct MatmulType {
   static constexpr TPosition pos = Position;
+  static constexpr CubeFormat format = Format;
   static constexpr bool isTrans = IsTransposed;
   using T = Element;
 };
@@ -125,7 +126,8 @@ private:
   int64_t tilesDown() const { return tilenpu::ceilDiv(tiling.singleCoreM, tiling.baseM); }
   int64_t tilesAcross() const { return tilenpu::ceilDiv(tiling.singleCoreN, tiling.baseN); }
   int64_t pitchOf(const GlobalTensor<Result>&) const { return pitchOfC; }
-  int64_t pitchOf(const LocalTensor<Result>&) const { return tiling.singleCoreN; }
+  int64_t pitchOf(const LocalTensor<Result>&) const { return padded(tiling.singleCoreN); }
+  static int64_t padded(int64_t n) { return tilenpu::roundUp(n, Internal::kPerBlock<Result>); }
 
   void multiply(Internal::Pointer c, int64_t pitch, int64_t row, int64_t column, int64_t m,
                 int64_t n, uint8_t atomic) const {
@@ -160,6 +162,8 @@ private:
 
   void compute(const GlobalTensor<Result>& c, int64_t pitch, int64_t row, int64_t column, int64_t m,
                int64_t n, uint8_t atomic) const {
+    if (C::format == CubeFormat::ND_ALIGN && (padded(n) != n || padded(pitch) != pitch))
+      Internal::refuse("that pads rows in GM for ND_ALIGN");
     multiply(c.operand(), pitch, row, column, m, n, atomic);
   }
 
@@ -169,12 +173,17 @@ private:
     using namespace Internal;
     if (!asksCube)
       refuse("into UB outside a mixed kernel");
+    if (C::format == CubeFormat::ND && padded(n) != n)
+      fail(Failure::Misaligned, "%%s puts rows of %ld bytes in UB, which takes ND_ALIGN",
+           bytesOf<Result>(n));
     multiply(core().scratch, n, row, column, m, n, 0);
     int64_t bytes = bytesOf<Result>(n),
             gap = ceilDiv(bytesOf<Result>(pitch), kBlock) - ceilDiv(bytes, kBlock);
     bool isDense = pitch == n && bytes % kBlock == 0;
+    if (padded(n) != n)
+      SetPadValue(0);
     chip->loadPadded(typeOf<Result>(), addressOf(c), core().scratch,
-                     isDense ? Bursts{1, m * bytes} : Bursts{m, bytes, 0, gap}, 0, 0);
+                     isDense ? Bursts{1, m * bytes} : Bursts{m, bytes, 0, gap}, 0, padded(n) - n);
     order(PIPE_MTE2, PIPE_V);
   }
 

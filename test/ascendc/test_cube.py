@@ -96,6 +96,34 @@ __global__ __aicore__ void run(GM_ADDR a, GM_ADDR b, GM_ADDR c, TCubeTiling tili
     assert launch.cycles > 0
 
 
+def test_ragged_rows_of_a_matmul_are_padded_in_ub(build, checked):
+    program = build(f"""{MATMUL}
+__global__ __mix__(1, 1) void run(GM_ADDR a, GM_ADDR b, GM_ADDR c, TCubeTiling tiling, int way) {{
+  TPipe pipe;
+  Matmul<In<half>, In<half>, MatmulType<TPosition::VECIN, CubeFormat::ND_ALIGN, float>> aligned;
+  Matmul<In<half>, In<half>, In<float, TPosition::VECIN>> dense;
+  REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), aligned, &tiling, dense, &tiling);
+  auto multiply = [=](auto& product, auto result) {{
+    product.SetTensorA(gm<half>(a));
+    product.SetTensorB(gm<half>(b));
+    product.IterateAll(result);
+  }};
+  if (way == 0) multiply(aligned, ub<float>(0));
+  if (way == 1) multiply(dense, ub<float>(0));
+  if (way == 2) multiply(aligned, gm<float>(c));
+  order<HardEvent::V_MTE3>();
+  DataCopy(gm<float>(c), ub<float>(0), 20 * 24);
+}}""")
+    a, b = matrix((20, 16), np.float16), matrix((16, 21), np.float16)
+    c = np.ones((20, 24), np.float32)
+    args = a, b, c, tiling(20, 21, 16, (20, 21), (16, 16, 16))
+    program.launch(1, *args, 0)
+    np.testing.assert_array_equal(c, np.pad(a.astype("f") @ b.astype("f"), ((0, 0), (0, 3))))
+    for way, words in [(1, "which takes ND_ALIGN"), (2, "ND_ALIGN is not simulated")]:
+        with pytest.raises(tilenpu.DeviceError, match=words):
+            program.launch(1, *args, way)
+
+
 def test_the_host_divides_a_product(tmp_path, capfd):
 
     (path := tmp_path / "tiling.asc").write_text("""
