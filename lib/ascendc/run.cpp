@@ -101,7 +101,8 @@ isa::Pointer Run::locate(const void* address) const {
   };
   for (int64_t index = 0; index < std::ssize(regions); ++index) {
     const Region& region = regions[index];
-    if (region.kind != Region::Kind::Address &&
+    // An empty array may be at address 0, which is also the base of a table of addresses.
+    if (region.kind != Region::Kind::Address && region.pointer != 0 &&
         contains(region.onHost(region.storage), {byte, byte}) &&
         (best == kAnyRegion || rank(index) > rank(best)))
       best = index;

@@ -165,3 +165,15 @@ def test_prints_and_assertions(tmp_path, capfd):
         "block 0 idx (0) 100% of: 1.500000",
         "block 0 idx (1) 100% of: 8.000000",
     ]
+
+
+@triton.jit
+def through_table(table, out):
+    rows = tl.load(table + tl.arange(0, 2)).to(tl.pointer_type(tl.float32))
+    at = tl.arange(0, 8)[None, :]
+    tl.store(out + tl.arange(0, 2)[:, None] * 8 + at, tl.load(rows[:, None] + at))
+
+
+def test_addresses_as_integers(both_ways):
+    rows = [tilenpu.asarray(torch.randn(8)) for _ in range(2)]
+    both_ways(through_table, (1,), torch.tensor([row.data_ptr() for row in rows]), torch.zeros(16))
