@@ -177,3 +177,13 @@ def through_table(table, out):
 def test_addresses_as_integers(both_ways):
     rows = [tilenpu.asarray(torch.randn(8)) for _ in range(2)]
     both_ways(through_table, (1,), torch.tensor([row.data_ptr() for row in rows]), torch.zeros(16))
+
+
+@triton.jit
+def store_rotated(x, out, shift):
+    at = tl.arange(0, 4)
+    tl.store(out + (at + tl.abs(shift)) % 4, tl.load(x + at))
+
+
+def test_an_empty_copy_may_start_anywhere(both_ways):
+    both_ways(store_rotated, (1,), torch.randn(4), torch.zeros(4), 3)

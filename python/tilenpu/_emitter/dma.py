@@ -31,6 +31,12 @@ def _in_bursts(f: Function, near: View, far: View, keeps_rows: bool = False) -> 
     return views
 
 
+def _is_plain(near: View) -> bool:
+    """Whether it is one row, whose address is a valid one even if it is empty."""
+    rows, length = near.sizes
+    return rows == 1 and (low(length) > 0 or near.is_aligned == 1)
+
+
 def _one_burst(view: View) -> str:
     return f"DataCopyExtParams(1, {view.sizes[1] * (view.bits // 8)}, 0, 0, 0)"
 
@@ -62,7 +68,7 @@ def _load(f: Function, op: hivm.LoadOp) -> None:
             helper = "loadPaddedPairs" if near.bits == 64 and value != 0 else "loadPaddedRows"
             padding = f.typed(value, near.element)
             f.code.call(helper, *tensors, *_geometry(target, source), left, padding)
-        elif rows != 1:
+        elif not _is_plain(target):
             f.code.call("loadRows", *tensors, *_geometry(target, source))
         elif is_whole:
             f.code.call("DataCopy", *tensors, length)
@@ -81,8 +87,8 @@ def _store(f: Function, op: hivm.StoreOp) -> None:
         f.code.call(f"SetAtomic{_ATOMICS[op.atomic_kind]}<{c_type(near.element)}>")
     views = _in_bursts(f, near, far.shaped(near.sizes, far.strides))
     for source, target in matrices(f, views):
-        (rows, length), tensors = source.sizes, (f.tensor(target), f.tensor(source))
-        if rows != 1:
+        length, tensors = source.sizes[1], (f.tensor(target), f.tensor(source))
+        if not _is_plain(source):
             helper = "storeRows<true>" if is_atomic else "storeRows"
             f.code.call(helper, *tensors, *_geometry(target, source))
         elif factor(length) % near.block == 0:

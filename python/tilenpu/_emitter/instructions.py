@@ -70,8 +70,10 @@ def issue(f: Function, name: str, tiles: Sequence[View], *extra: str) -> None:
         ]
         by_columns = -(-high(length) // lanes) * -(-high(rows) // MOST_REPEATS)
         if by_columns >= high(rows) or len(pitches) < len(matrix):
-            for row in f.code.loop("row", rows):
-                along_row(f, name, [view.at([row]) for view in matrix], *extra)
+            # The address of an empty row may be any.
+            for _ in f.code.when(are_aligned(matrix) == 1 or less(0, length)):
+                for row in f.code.loop("row", rows):
+                    along_row(f, name, [view.at([row]) for view in matrix], *extra)
             continue
         for row, repeats in f.code.runs(rows, MOST_REPEATS):
             for column, mask in f.code.runs(length, lanes):

@@ -32,7 +32,7 @@ from tilenpu._emitter.numbers import (
     widened,
     within,
 )
-from tilenpu._ir import constant_of, name_of, users
+from tilenpu._ir import constant_of, is_used, name_of, users
 from tilenpu._ir.arith import predicate_of
 from tilenpu_dialects import hivm
 from tilenpu_dialects.mlir import ir
@@ -179,6 +179,29 @@ def _shift(f: Function, op: ir.OpView) -> None:
     shifted = infix(widened(value) if bits == 64 else value, ">>", amount)
     result = replace(shifted, low=min(ends), high=max(ends))
     return set_result(f, op, _as_signed(result, value, bits))
+
+
+@rule("arith.floordivsi", "arith.ceildivsi", "arith.ceildivui")
+def _divide_and_round(f: Function, op: ir.OpView) -> None:
+    operands, bits = _operands(f, op)
+    helper = {"floordivsi": "floorOf", "ceildivsi": "ceilingOf"}.get(name_of(op).split(".")[1])
+    if helper is None:
+        helper, operands = "unsignedCeilingOf", [_unsigned(each, bits) for each in operands]
+    text = f"{helper}({', '.join(map(spell, operands))})"
+    set_result(f, op, _wrapped(any_of(text, 64), bits))
+
+
+@rule("arith.mulsi_extended", "arith.mului_extended")
+def _whole_product(f: Function, op: ir.OpView) -> None:
+    operands, bits = _operands(f, op)
+    is_signed = name_of(op) == "arith.mulsi_extended"
+    left, right = (spell((_signed if is_signed else _unsigned)(n, bits)) for n in operands)
+    lower = f"int64_t(uint64_t({left}) * uint64_t({right}))"
+    upper = f"upperHalfOf({left}, {right}, {str(is_signed).lower()})"
+    halves = lower, upper if bits == 64 else f"({lower} >> {bits})"
+    for result, text in zip(op.results, halves, strict=True):
+        if is_used(result):
+            f.define(result, _wrapped(any_of(text, 64), bits))
 
 
 def _as_signed(result: Number, source: Index, bits: int) -> Index:
