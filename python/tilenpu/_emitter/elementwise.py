@@ -180,8 +180,9 @@ def _compare(f: Function, op: hivm.VCmpOp) -> None:
             f.code.call(name, *arguments, lanes, 1, steps)
             continue
         reach = round_up(length, lanes)
-        ends = (low(row.address) + low(reach) * row.bits // 8 for row in rows)
-        if max(ends) > f.memory_size(AddressSpace.UB):
+        starts = (high(row.buffer.start) + low(row.offset) * row.bits // 8 for row in rows)
+        size = f.memory_size(AddressSpace.UB)
+        if any(size - low(reach) * left.bits // 8 < start < size for start in starts):
             raise f.refusal("here, as whole repeats would pass the end of UB")
         f.code.call(name, *arguments, reach)
     if is_integer and mode is CompareMode.NE:
