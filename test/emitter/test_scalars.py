@@ -60,7 +60,10 @@ class Writer:
     def step(self, bits):
         type, choose = f"i{bits}", self.random.choice
         left, right = self.pick(bits), self.pick(bits)
-        kind = choose(["binary"] * 6 + "rounded shift select resize count wide truth float".split())
+        kind = choose(
+            ["binary"] * 6
+            + ["rounded", "shift", "select", "resize", "count", "wide", "truth", "float"]
+        )
         if kind in ("binary", "rounded"):
             name = choose((BINARY if kind == "binary" else ROUNDED).split())
             return self.add(f"arith.{name} {left}, {right} : {type}", type)
@@ -75,10 +78,15 @@ class Writer:
             return self.add(f"math.{name} {left} : {type}", type)
         if kind == "wide":
             name = f"%w{len(self.lines)}"
-            self.lines.append(f"{name}:2 = arith.mul{choose('su')}i_extended {left}, {right} : {type}")
+            self.lines.append(
+                f"{name}:2 = arith.mul{choose('su')}i_extended {left}, {right} : {type}"
+            )
             return f"{name}#{choose('011')}"
         if kind == "truth":
-            name, pair = choose(["andi", "ori", "xori", "addi"]), (self.condition(bits) for _ in "ab")
+            name, pair = (
+                choose(["andi", "ori", "xori", "addi"]),
+                (self.condition(bits) for _ in "ab"),
+            )
             both = self.add(f"arith.{name} {', '.join(pair)} : i1", "i1")
             return self.add(f"arith.ext{choose('su')}i {both} : i1 to {type}", type)
         if kind == "float" and bits in (16, 32):
@@ -116,7 +124,13 @@ def test_random_scalar_code(seed, tmp_path):
     program = tilenpu.load(Writer(seed).kernel())
     (path := tmp_path / "kernel.asc").write_text(program.ir("ascendc"))
     emitted, random = tilenpu.compile(path), Random(seed)
-    edges = [0, 1, -1, 2, *(n for bits in WIDTHS for n in (2 ** (bits - 1) - 1, -(2 ** (bits - 1))))]
+    edges = [
+        0,
+        1,
+        -1,
+        2,
+        *(n for bits in WIDTHS for n in (2 ** (bits - 1) - 1, -(2 ** (bits - 1)))),
+    ]
     for _ in range(100):
         inputs = [
             random.choice([random.choice(edges), random.getrandbits(64) - 2**63])
