@@ -52,3 +52,25 @@ def test_it_saves_cycles(target):
             twice_across[(1,)](*map(tilenpu.asarray, arrays), 40, N, multibuffer=multibuffer)
     overlapped, serial = (launch.cycles for launch in device.launches)
     assert overlapped < 0.7 * serial
+
+
+@triton.jit
+def with_any_pitch(x, y, pitch, width, trips, N: tl.constexpr):
+    """The copy to the cube tests the pitch, and asks for the size of a view by a constant axis."""
+    rows, columns = tl.arange(0, N)[:, None], tl.arange(0, N)[None, :]
+    program = tl.program_id(0)
+    total = tl.load(x + (program * N + rows) * pitch + columns, columns < width)
+    for i in range(trips):
+        a = tl.load(x + ((program + i) * N + rows) * pitch + columns, columns < width)
+        total = total * 2 + tl.dot(tl.abs(tl.dot(a, a)), a)
+    tl.store(y + (program * N + rows) * N + columns, total)
+
+
+def test_constants_stay_constant_across_programs():
+    x = np.random.default_rng(0).integers(-1, 2, (73, N, N)).astype("f")
+    y = np.ones((70, N, N), "f")
+    with tilenpu.device("Ascend910B1", check=True):
+        with_any_pitch[(70,)](tilenpu.asarray(x), tilenpu.asarray(y), N, N - 3, 3, N)
+    x[..., N - 3 :] = 0
+    products = abs(x @ x) @ x
+    assert_array_equal(y, 8 * x[:70] + 4 * products[:70] + 2 * products[1:71] + products[2:72])

@@ -82,7 +82,9 @@ class Flattener:
         self._views = [op for op in self._pure if any(map(is_memref, op.results))]
         used = {value for op in (*work, *self._views) for value in inputs_of(op)}
         scalars = [each for op in self._pure if op not in self._views for each in op.results]
-        self._kept = [*self._block.arguments, *filter(used.__contains__, scalars)]
+        # So are constants, which some operands must be, such as the axis of a `memref.dim`.
+        varying = (each for each in scalars if each in used and constant_of(each) is None)
+        self._kept = [*self._block.arguments, *varying]
 
     @property
     def program(self) -> int:
