@@ -20,6 +20,7 @@ DIALECTS = (
     "annotation",
     "ascend_dpx",
     "ave",
+    "graph",
     "hacc",
     "hfusion",
     "hivm",

@@ -52,19 +52,19 @@ def expected_failures():
     return read_results(FAILURES)
 
 
-def results_of(cases, target, journal):
+def results_of(cases, judge, target, journal):
     """Each result goes to the journal at once, and a later run goes on from there."""
     journal.touch()
     known = read_results(journal)
-    left = [case for case in cases if case.name not in known]
+    left = [name for name in cases if name not in known]
     random.Random(0).shuffle(left)  # so that the bar's estimate holds
-    for case in track(left, "Testing"):
+    for name in track(left, "Testing"):
         try:
-            known[case.name] = failure_of(case, target)
+            known[name] = judge(cases[name], target)
         except Exception as error:
-            known[case.name] = COMPILER, f"internal error: {error!r:.160}"
-        write_results(journal, {case.name: known[case.name]}, "a")
-    return {case.name: known[case.name] for case in cases}
+            known[name] = COMPILER, f"internal error: {error!r:.160}"
+        write_results(journal, {name: known[name]}, "a")
+    return {name: known[name] for name in cases}
 
 
 def failure_of(case, target):
@@ -115,26 +115,36 @@ def difference(ours, theirs, case):
     return f"{wrong.sum()} of {wrong.size} values differ, such as {first}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+def parser_for(description):
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
     parser.add_argument("--target", default="Ascend910B1")
     parser.add_argument("-k", default="", metavar="REGEX", help="only the tests that match")
     parser.add_argument("--results", type=Path, help="keep each result here, and resume from it")
     parser.add_argument("--update", action="store_true", help="rewrite the expected failures")
-    flags = parser.parse_args()
-    cases = [case for case in all_cases() if re.search(flags.k, case.name)]
+    return parser
+
+
+def run_all(cases, judge, listed, flags):
+    """The result of each named case, and whether the list of failures is now out of date."""
     with tempfile.TemporaryDirectory() as scratch:
-        found = results_of(cases, flags.target, flags.results or Path(scratch, "results"))
-    expected = expected_failures()
+        found = results_of(cases, judge, flags.target, flags.results or Path(scratch, "results"))
+    expected = read_results(listed)
     surprises = [name for name, failure in found.items() if bool(failure) != (name in expected)]
     for name in surprises:
         print(f"{name}: {found[name][1] if found[name] else 'passes, but is listed as failing'}")
-    lowered = [failure for failure in found.values() if not failure or failure[0] != IMPORTER]
-    print(f"{len(found)} tests, {len(lowered)} lowered to linalg, {lowered.count(None)} pass")
     if flags.update:
         results = expected | found
-        write_results(FAILURES, {name: results[name] for name in results if results[name]})
-    return bool(surprises) and not flags.update
+        write_results(listed, {name: results[name] for name in results if results[name]})
+    return found, bool(surprises) and not flags.update
+
+
+def main():
+    flags = parser_for(__doc__).parse_args()
+    cases = {case.name: case for case in all_cases() if re.search(flags.k, case.name)}
+    found, is_surprising = run_all(cases, failure_of, FAILURES, flags)
+    lowered = [failure for failure in found.values() if not failure or failure[0] != IMPORTER]
+    print(f"{len(found)} tests, {len(lowered)} lowered to linalg, {lowered.count(None)} pass")
+    return is_surprising
 
 
 if __name__ == "__main__":

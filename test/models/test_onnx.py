@@ -43,6 +43,40 @@ def test_a_dynamic_batch_and_named_inputs(tmp_path):
         program(X.T)
 
 
+def test_inputs_by_name(tmp_path):
+    graph = "g (float[2] self, float[2] b) => (float[2] y) { y = Sub(self, b) }"
+    program, a, b = tilenpu.compile(write(tmp_path / "g.onnx", graph)), X[0, :2], X[1, :2]
+    assert program(b=b, self=a).tolist() == program(a, b=b).tolist() == (a - b).tolist()
+    for named, message in [
+        ({"c": a}, "'c' is unknown: the inputs are 'self', 'b'"),
+        ({"b": b}, "'self' is missing"),
+    ]:
+        with pytest.raises(tilenpu.ArgumentError, match=message):
+            program(**named)
+    with pytest.raises(tilenpu.ArgumentError, match="'self' is given twice"):
+        program(a, self=a)
+
+
+def test_support_lists_every_node_that_cannot_be_compiled(tmp_path):
+    graph = """g (float[4] x, int64 axis) => (float[4] y) {
+        sums = CumSum(x, axis)
+        positive = Relu(sums)
+        y = Bernoulli(positive)
+    }"""
+    write(tmp_path / "g.onnx", graph)
+    command = ["tilenpu-compile", "--support", "g.onnx"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "g.onnx:1:1: error: 'CumSum' cannot be compiled" in done.stdout
+    assert "g.onnx:3:1: error: 'Bernoulli' cannot be compiled" in done.stdout
+    assert done.stdout.endswith("g.onnx: 2 of 3 nodes cannot be compiled\n")
+
+
+def test_a_wrongly_declared_shape_is_not_believed(tmp_path):
+    graph = "g (float[2] x) => (float y) { y = Neg(x) }"
+    assert tilenpu.compile(write(tmp_path / "g.onnx", graph))(X[0, :2]).shape == (2,)
+
+
 def test_the_command_saves_external_data_too(tmp_path):
     write(tmp_path / "dense.onnx", DENSE, save_as_external_data=True, location="dense.data")
     subprocess.run(["tilenpu-compile", "dense.onnx"], cwd=tmp_path, check=True)
@@ -152,11 +186,9 @@ def test_zero_points(tmp_path, graph):
 
 
 def test_a_form_that_would_give_wrong_values_is_refused(tmp_path):
-    graph = """loss (float[3, 5] x, int64[3] labels, float[5] scales) => (float y) {
-        y = SoftmaxCrossEntropyLoss(x, labels, scales)
-    }"""
-    with pytest.raises(CompileError, match=r"loss.onnx:1:1: .* with a weighted mean is not supp"):
-        tilenpu.compile(write(tmp_path / "loss.onnx", graph))
+    graph = """g (float[3] x) => (float8e5m2[3] y) { y = Cast <to = 19, saturate = 0> (x) }"""
+    with pytest.raises(CompileError, match=r"g.onnx:1:1: .*'Cast' with saturate=0 is not supp"):
+        tilenpu.compile(write(tmp_path / "g.onnx", graph))
 
 
 @pytest.mark.parametrize(
@@ -165,9 +197,20 @@ def test_a_form_that_would_give_wrong_values_is_refused(tmp_path):
         ("uint8", "z = Constant<value = uint8 {5}>() y = Div(x, z)", [3, 200], [0, 40]),
         ("float", "z = Constant<value = float {2}>() y = Max(x, z)", [np.nan, 1], [np.nan, 2]),
         ("float", "z = Constant<value_ints = [1, -1]>() y = Pad(x, z)", [3, 4], [0, 3]),
+        ("int32", "y = Neg(x)", [2**31 - 2, 1], [2 - 2**31, -1]),
+        ("float", "y = Reciprocal(x)", [0, 2], [np.inf, 0.5]),
+        ("float", "y = LpNormalization(x)", [0, 0], [0, 0]),
+        ("float16", "y = LpNormalization(x)", [0, 300], [0, 1]),
+        ("float", "z = Constant<value = float {3}>() y = Mod<fmod = 1>(x, z)", [1e10, -4], [1, -1]),
+        (
+            "float",
+            'z = Constant<value_ints = [1, -1]>() y = Pad<mode = "edge">(x, z)',
+            [3, 4],
+            [3, 3],
+        ),
     ],
 )
 def test_edge_cases_that_torch_mlir_lowers_wrongly(tmp_path, type, body, x, want):
     path = write(tmp_path / "g.onnx", f"g ({type}[2] x) => ({type}[2] y) {{ {body} }}")
-    y = tilenpu.compile(path)(np.array(x, type.replace("float", "float32")))
+    y = tilenpu.compile(path)(np.array(x, "float32" if type == "float" else type))
     np.testing.assert_array_equal(y, want)

@@ -1,7 +1,9 @@
-"""Compiles MLIR of any level, or an ONNX model, as bishengir-compile does."""
+"""Compiles MLIR of any level, or a model, as bishengir-compile does."""
 
 import argparse
 import sys
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from tilenpu._compile.recognition import is_whole_program
 from tilenpu._driver import collect_remarks
 from tilenpu._driver.source import SPLIT_MARKER, Source
 from tilenpu._hivm.levels import Level
+from tilenpu._importers.formats import is_onnx
 from tilenpu._importers.model import Model
 from tilenpu._runtime.program import Program, compile_source, decode_input
 from tilenpu._support.budget import collect_budgets, format_budgets
@@ -47,7 +50,9 @@ def _parser() -> Parser:
         epilog=_EPILOG,
     )
     parser.add_argument(
-        "file", nargs="?", help="a .mlir, .ttir or .onnx file, or - for standard input"
+        "file",
+        nargs="?",
+        help="a .mlir, .mlirbc, .ttir, .onnx or .pt2 file, or - for standard input",
     )
     add_target_flag(parser)
     parser.add_argument(
@@ -59,6 +64,7 @@ def _parser() -> Parser:
         metavar="OUT",
         help="the output (default: standard output with --emit, else NAME.tnpu for NAME.mlir)",
     )
+    parser.add_switch("--support", help="list every op that cannot be compiled, and write nothing")
     parser.add_switch("--report", help="list each buffer, and the peak of each memory")
     parser.add_argument(
         "--compile-mode", choices=COMPILE_MODES, help="SIMD or SIMT (default: by chip)"
@@ -84,9 +90,16 @@ def main(words: list[str]) -> int:
     given = {"compile_mode": flags.compile_mode, "num_warps": flags.num_warps, **insertions(flags)}
     options = Options.parse(vendor_options(flags, given))
     target = None if flags.target is None else Target.of(flags.target)
-    source = decode_input(*read_input(flags.file))
+    data, file = read_input(flags.file)
+    if flags.support and is_onnx(file):
+        return _print_support(data, file, partial(compile_source, target=target, options=options))
+    source = decode_input(data, file)
     if isinstance(source, Program):
         raise CompileError(f"{flags.file} is a saved program, which tilenpu-run runs")
+    if flags.support:
+        compile_source(source, target, options)
+        print(f"{file}: every op can be compiled")
+        return 0
     printing = Printing(flags)
     if flags.emit in ("tile", "hivm"):
         text = source.source if isinstance(source, Model) else source
@@ -104,6 +117,22 @@ def main(words: list[str]) -> int:
         print(report, file=sys.stderr if path == STANDARD_STREAM else sys.stdout)
     printing.finish()
     return 0
+
+
+def _print_support(data: bytes, file: str, build: Callable[[Model], Program]) -> int:
+    from tilenpu._runtime.onnx_support import support_of
+
+    support = support_of(data, file, build)
+    for refusal in support.refusals:
+        print(refusal)
+    if not support.refusals:
+        print(f"{file}: every op can be compiled")
+        return 0
+    untried = f", and {support.untried} that follow them have no types to try" * bool(
+        support.untried
+    )
+    print(f"{file}: {len(support.refusals)} of {support.total} nodes cannot be compiled{untried}")
+    return 1
 
 
 def _stage(

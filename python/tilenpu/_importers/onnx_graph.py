@@ -15,13 +15,12 @@ from google.protobuf.message import DecodeError
 
 from tilenpu._driver.source import Source
 from tilenpu._importers.model import Array, Interface
-from tilenpu._importers.onnx_corrections import corrected
-from tilenpu._importers.onnx_shapes import with_shapes
+from tilenpu._importers.onnx_corrections import corrected, opset_of
+from tilenpu._importers.onnx_shapes import with_shapes, without_wrong_shapes
+from tilenpu._importers.onnx_steps import is_weight
 from tilenpu._support.diagnostics import SourceLine, Trace, printable
 from tilenpu._support.errors import CompileError, UnsupportedError
 
-# Axes, pads and scales must be constants for torch-mlir. They are far smaller than this.
-_LARGEST_INLINE_CONSTANT = 256
 # torch-mlir knows many ops only in their later versions.
 _OLDEST_OPSET = 17
 _INVALID = (
@@ -89,6 +88,11 @@ def line_named(name: str) -> int | None:
     return int(name.removeprefix(_LINE)) if name.startswith(_LINE) else None
 
 
+def op_of(node: onnx.NodeProto) -> str:
+    """As the user wrote it, for the node may be one step of that."""
+    return str(node.doc_string)
+
+
 def is_constant(node: onnx.NodeProto) -> bool:
     return bool(node.op_type == "Constant")
 
@@ -111,15 +115,15 @@ def read_graph(data: bytes, file: str) -> OnnxGraph:
         onnx.checker.check_model(model)
         model = _upgraded(onnx.inliner.inline_local_functions(model))
         listing = Source("\n".join(map(_describe, model.graph.node)), file)
-        model = with_shapes(model)
+        model = with_shapes(without_wrong_shapes(model))
     except _INVALID as error:
         reason = " ".join(str(error).split())
         raise CompileError(f"{file} is not a valid ONNX model: {reason}") from None
     listing.remember()
     model.graph.name = "main"
     for line, node in enumerate(model.graph.node, 1):
-        node.name = f"{_LINE}{line}"
-    return OnnxGraph(corrected(model), weights, listing)
+        node.name, node.doc_string = f"{_LINE}{line}", node.op_type
+    return OnnxGraph(corrected(model, weights), weights, listing)
 
 
 def _decode(data: bytes, file: str) -> onnx.ModelProto:
@@ -142,7 +146,7 @@ def _lift_weights(graph: onnx.GraphProto) -> dict[str, Array]:
     lifted = {}
     for name, tensor, holder, place in list(_constants(graph)):
         array = onnx.numpy_helper.to_array(tensor)
-        if array.size > _LARGEST_INLINE_CONSTANT:
+        if is_weight(array):
             inputs.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
             array.flags.writeable = False
             lifted[name] = array
@@ -164,6 +168,8 @@ def _constants(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto, 
 
 
 def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    if opset_of(model) < 9 and any(node.op_type == "Scan" for node in model.graph.node):
+        return model  # The upgrade would drop the batch axis of the model's own inputs.
     if any(not used.domain and used.version < _OLDEST_OPSET for used in model.opset_import):
         with suppress(RuntimeError, onnx.version_converter.ConvertError):  # an op has no upgrade
             return onnx.version_converter.convert_version(model, _OLDEST_OPSET)

@@ -5,16 +5,19 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import chain
 
 import onnx
 from torch_mlir.extras import onnx_importer
 
 from tilenpu._driver.source import Source
 from tilenpu._importers.model import Model
-from tilenpu._importers.onnx_corrections import mislowered_form
-from tilenpu._importers.onnx_graph import OnnxGraph, line_named
+from tilenpu._importers.onnx_corrections import all_nodes, mislowered_form, subgraphs
+from tilenpu._importers.onnx_graph import OnnxGraph, line_named, op_of
+from tilenpu._importers.onnx_linalg import OwnLowerings
 from tilenpu._importers.torch_mlir_opt import (
     LoweringError,
+    edited,
     importing,
     new_context,
     run_passes,
@@ -33,9 +36,12 @@ _UNKNOWN_SHAPE = re.compile(r"!torch\.vtensor(?!<\[[\d,]*\],(?!unk))")
 def import_onnx(graph: OnnxGraph) -> Model:
     interface = graph.interface
     for node in graph.model.graph.node:
-        if form := mislowered_form(node):
-            message = f"'{node.op_type}' with {form} is not supported: its values would be wrong"
-            raise UnsupportedError(message, graph.trace_of(node))
+        for inner in (node, *chain(*map(all_nodes, subgraphs(node)))):
+            if form := mislowered_form(inner):
+                message = (
+                    f"'{inner.op_type}' with {form} is not supported: its values would be wrong"
+                )
+                raise UnsupportedError(message, graph.trace_of(node))
     return Model(Source.from_text(_lower(graph)), tuple(graph.weights.values()), interface)
 
 
@@ -48,7 +54,7 @@ def _lower(graph: OnnxGraph) -> str:
         except LoweringError as error:
             node = graph.node_at(error) or _first_failure(graph, expanded)
             if node.op_type in expanded or not _is_function(node):
-                message = f"'{node.op_type}' cannot be compiled"
+                message = f"'{op_of(node)}' cannot be compiled"
                 notes = (note(None, error.message),)
                 raise UnsupportedError(message, graph.trace_of(node), notes) from None
             expanded.add(node.op_type)
@@ -80,8 +86,14 @@ def _first_failure(graph: OnnxGraph, expanded: Collection[str]) -> onnx.NodeProt
 
 
 def _to_linalg(graph: OnnxGraph, expanded: Collection[str]) -> str:
+    own = OwnLowerings()
+    module = _through_torch_mlir(_import(graph, expanded, own))
+    return edited(module, own.lower) if own else module
+
+
+def _through_torch_mlir(module: str) -> str:
     convert = "func.func(convert-torch-onnx-to-torch)"
-    module = run_passes(_import(graph, expanded), "inline{default-pipeline=}", convert, _DECOMPOSE)
+    module = run_passes(module, "inline{default-pipeline=}", convert, _DECOMPOSE)
     # Inferring shapes costs more than all the rest, and most models already have theirs.
     if not _UNKNOWN_SHAPE.search(module):
         with suppress(LoweringError):
@@ -89,7 +101,7 @@ def _to_linalg(graph: OnnxGraph, expanded: Collection[str]) -> str:
     return to_linalg(module, "torch-onnx-to-torch-backend-pipeline")
 
 
-def _import(graph: OnnxGraph, expanded: Collection[str]) -> str:
+def _import(graph: OnnxGraph, expanded: Collection[str], own: OwnLowerings) -> str:
     """The graph in the `torch` dialect."""
     config = onnx_importer.Config()
     config.function_expansion_allowlists_by_domain[""].update(expanded)
@@ -103,4 +115,5 @@ def _import(graph: OnnxGraph, expanded: Collection[str]) -> str:
             if line := isinstance(op.location, ir.NameLoc) and line_named(op.location.name_str):
                 for nested in (op, *walk(op)):
                     nested.operation.location = ir.Location.file(graph.listing.file, line, 1)
+        own.hide(module.operation)
         return text_of(module.operation)

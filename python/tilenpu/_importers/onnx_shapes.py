@@ -13,6 +13,23 @@ _SHAPE_ARITHMETIC = {
 }
 
 
+def without_wrong_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """torch-mlir believes the shapes that a model declares, where onnxruntime computes its own."""
+    for node in model.graph.node:  # onnx's inference adds a window that the definition lacks
+        if any(each.name == "auto_pad" and each.s.startswith(b"SAME") for each in node.attribute):
+            for each in node.attribute:
+                if each.name == "ceil_mode":
+                    each.i = 0
+    try:
+        return onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
+    except onnx.shape_inference.InferenceError:
+        del model.graph.value_info[:]
+        for value in model.graph.output:
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
+        return onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
+
+
 def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     """onnx's inference follows only some shape arithmetic, so the rest is folded for it."""
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from tilenpu._ir import build, name_of, producer, rewrite
 from tilenpu._ir.arith import predicate_of
+from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects.mlir import arith, ir
 
-SUSPECT = re.compile(r",ui(8|16|32)>|constant_pad_nd|aten\.pad|onnx\.Pad")
+SUSPECT = re.compile(r",ui(8|16|32|64)>|constant_pad_nd|aten\.pad|onnx\.Pad")
 """Is found in each module that needs correcting."""
 
 _UNSIGNED = re.compile(r"(?<=,)ui(8|16|32)(?=>$)")
@@ -18,6 +19,9 @@ _SIGN_AWARE = re.compile(
     r"|.*quantize|int_repr|item|Int\.|Float\."
 )
 """These only move elements, or are lowered with the sign in mind."""
+_SIGNLESS = re.compile(
+    r"(add|sub|mul|neg|eq|ne|sum|cumsum|prod|where|bitwise_not|tri[lu]|b?mm)\b|cat"
+)
 
 
 def correct(module: ir.Operation) -> None:
@@ -29,6 +33,8 @@ def _on_signed_integers(op: ir.OpView) -> Sequence[ir.Value] | None:
     name = name_of(op).removeprefix("torch.aten.")
     if name == name_of(op) or _SIGN_AWARE.match(name) or op.regions:
         return None
+    if any(str(x.type).endswith(",ui64>") for x in op.operands) and not _SIGNLESS.match(name):
+        raise UnsupportedError.at(op, f"'{name}' of uint64 is not supported: it would read a sign")
     if not any(_UNSIGNED.search(str(x.type)) for x in op.operands):
         return None
     operands = [_converted(x, _signed(x.type)) for x in op.operands]

@@ -5,6 +5,7 @@ torch-mlir's conversions assert on some valid models, which must not end the use
 
 import re
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,6 +19,7 @@ from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
 
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+_LEAST_SECONDS, _BYTES_A_SECOND, _MOST_MESSAGES = 60, 2000, 1 << 24
 _ERROR = re.compile(r"^(?:(.*?):(\d+):(\d+): |.*?: )?error: (.*)", re.MULTILINE)
 
 
@@ -51,16 +53,25 @@ def run_passes(module: str, *passes: str) -> str:
     """The text of the module after the passes, with locations."""
     flags = ["--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false"]
     flags += ["--mlir-print-debuginfo", "--mlir-print-op-generic"]
-    done = subprocess.run(
-        [_tool(), *flags, f"--pass-pipeline=builtin.module({','.join(passes)})"],
-        input=module,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    seconds = _LEAST_SECONDS + len(module) / _BYTES_A_SECOND
+    # A pattern that loops may print without end, so only the start of that is read.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        try:
+            done = subprocess.run(
+                [_tool(), *flags, f"--pass-pipeline=builtin.module({','.join(passes)})"],
+                input=module,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                encoding="utf-8",
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired:
+            raise LoweringError(f"torch-mlir does not finish in {seconds:.0f} s") from None
+        log.seek(0)
+        messages = log.read(_MOST_MESSAGES)
     if done.returncode == 0:
         return done.stdout
-    if error := _ERROR.search(done.stderr):
+    if error := _ERROR.search(messages):
         file, line, column, message = error.groups()
         trace = (SourceLine.read(file, int(line), int(column)),) if file else ()
         raise LoweringError(_reworded(message), trace)
@@ -76,14 +87,24 @@ def _reworded(message: str) -> str:
 def to_linalg(module: str, *passes: str) -> str:
     """The module in upstream's dialects. The passes take it to torch-mlir's backend contract."""
     if torch_corrections.SUSPECT.search(module):
-        module, passes = _edited(run_passes(module, *passes), torch_corrections.correct), ()
-    module = run_passes(module, *passes, _TO_LINALG)
+        module, passes = edited(run_passes(module, *passes), torch_corrections.correct), ()
+    module = run_passes(
+        module, *passes, _allowing_calls() if '"func.call"' in module else _TO_LINALG
+    )
     if '"tm_tensor.' not in module and '"arith.cmpf"' not in module:
         return module
-    return _edited(module, torch_corrections.keep_nans, expand_tm_tensor)
+    return edited(module, torch_corrections.keep_nans, expand_tm_tensor)
 
 
-def _edited(module: str, *edits: Callable[[ir.Operation], None]) -> str:
+@cache
+def _allowing_calls() -> str:
+    """The passes to linalg, without the last, which only refuses ops that it does not know."""
+    with new_context():
+        passes = str(mlir.passmanager.PassManager.parse(f"builtin.module({_TO_LINALG})"))
+    return passes.removeprefix("builtin.module(").rpartition(",torch-verify-")[0]
+
+
+def edited(module: str, *edits: Callable[[ir.Operation], None]) -> str:
     with new_context() as context, ir.Location.unknown():
         context.allow_unregistered_dialects = True
         parsed = ir.Module.parse(module)

@@ -26,7 +26,7 @@ class CppProgram(Program):
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
         return self._entry.launch(grid, args, self)
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         raise ArgumentError(NEEDS_GRID)
 
     def to_bytes(self) -> bytes:

@@ -12,11 +12,11 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from tilenpu._importers.model import Model
-from tilenpu._importers.onnx_graph import OnnxGraph, is_constant, operands, read_graph
+from tilenpu._importers.onnx_graph import OnnxGraph, is_constant, op_of, operands, read_graph
 from tilenpu._importers.onnx_model import import_onnx
 from tilenpu._importers.onnx_shapes import shape_of
 from tilenpu._runtime.host.program import joined_ir
-from tilenpu._runtime.host.values import Input, as_given, as_tuple, check_inputs
+from tilenpu._runtime.host.values import Input, as_given, as_tuple, check_inputs, in_order
 from tilenpu._runtime.program import Program
 from tilenpu._support.diagnostics import Diagnostic, note
 from tilenpu._support.errors import ArgumentError, CompileError, UnsupportedError
@@ -45,7 +45,7 @@ def compile_with_fallback(path: Path, build: Callable[[Model], Program]) -> Prog
             node = graph.node_at(error)
             if node is None or node.name in on_host or is_constant(node):
                 raise
-            message = f"'{node.op_type}' runs on the host, since it cannot be compiled"
+            message = f"'{op_of(node)}' runs on the host, since it cannot be compiled"
             on_host[node.name] = Diagnostic("warning", message, error.trace, error.notes)
     for warning in on_host.values():
         warnings.warn(str(warning), RuntimeWarning, stacklevel=3)
@@ -73,7 +73,7 @@ def _evaluator(part: OnnxGraph) -> Callable[..., Any]:
         evaluator = ReferenceEvaluator(part.model)
     except (NotImplementedError, RuntimeError) as error:
         node = next(node for node in part.model.graph.node if not is_constant(node))
-        message = f"'{node.op_type}' can run neither on the device nor on the host"
+        message = f"'{op_of(node)}' can run neither on the device nor on the host"
         reason = note(None, str(error).partition("\n")[0])
         raise CompileError(message, part.trace_of(node), (reason,)) from None
 
@@ -106,7 +106,8 @@ class _SplitProgram(Program):
     def launch(self, grid: int | Sequence[int], *args: Any) -> Launch:
         raise ArgumentError("a model is called, not launched: outputs = program(*inputs)")
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        inputs = in_order(self._graph.input_names, inputs, named)
         arrays = check_inputs("main", self._inputs, inputs, ())
         values = dict(zip(self._graph.input_names, arrays, strict=True))
         for part, run in self._stages:

@@ -19,6 +19,7 @@ from tilenpu._driver import cache, collect_remarks
 from tilenpu._driver.runner import Instrument
 from tilenpu._driver.source import Source
 from tilenpu._hivm.levels import Level, require_finished
+from tilenpu._importers import formats
 from tilenpu._importers.model import Model
 from tilenpu._runtime import saved
 from tilenpu._runtime.interception import Interceptor
@@ -31,6 +32,8 @@ from tilenpu_dialects import syntax
 from tilenpu_dialects.mlir import ir
 
 if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
     from tilenpu._simulator import Executable, Launch
 
 NEEDS_GRID = "a kernel needs a grid, and returns nothing: program.launch(grid, *args)"
@@ -59,8 +62,11 @@ class Program(ABC):
         """Runs a kernel on the current device. It writes into the arrays that it is given."""
 
     @abstractmethod
-    def __call__(self, *inputs: Any) -> Any:
-        """Runs a whole program on the current device. Returns one array, or else a tuple."""
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Runs a whole program on the current device. Returns one array, or else a tuple.
+
+        Inputs that have names in the model may be given by those.
+        """
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file that `tilenpu.load` reopens. A failure leaves an old file as it was."""
@@ -133,7 +139,7 @@ class KernelProgram(Program):
 
         write_kit(folder, self, grid, args)
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         raise ArgumentError(NEEDS_GRID)
 
     @cached_property
@@ -164,17 +170,19 @@ def _launch_for_effect(
 
 
 def compile(
-    source: str | os.PathLike[str],
+    source: str | bytes | os.PathLike[str] | ExportedProgram,
     target: TargetLike | None = None,
     cache: bool = True,
     **options: Any,
 ) -> Program:
-    """Compiles MLIR of any level, as text or at a path, or the ONNX model or Ascend C at a path.
+    """Compiles MLIR of any level, StableHLO, TOSA, an ONNX model or a program of torch.export.
+
+    MLIR is text, bytecode or a path, and an ONNX model is a path, as Ascend C is.
 
     `target` is a chip's name, a chip file or a Target. It defaults to the chip that the module
     names, then to TILENPU_TARGET, then to Ascend910B1. Raises CompileError.
     """
-    if not isinstance(source, str) and is_cpp(source):
+    if isinstance(source, os.PathLike) and is_cpp(source):
         from tilenpu._ascendc import unit
         from tilenpu._runtime.cpp_program import CppProgram
 
@@ -189,14 +197,14 @@ def compile(
         options=Options.parse(options),
     )
     if host_fallback:
-        if isinstance(source, str) or not _is_onnx(source):
+        if not (isinstance(source, os.PathLike) and formats.is_onnx(Path(source))):
             raise CompileError("option 'host_fallback' is for ONNX models and torch.compile")
         from tilenpu._runtime.onnx_fallback import compile_with_fallback
 
         return compile_with_fallback(Path(source), build)
     text = _read(source)
     if isinstance(text, Program):
-        raise CompileError(f"{source} is a saved program, which tilenpu.load opens")
+        raise CompileError(f"{_name_of(source)} is a saved program, which tilenpu.load opens")
     return build(text)
 
 
@@ -217,7 +225,8 @@ def load(source: str | os.PathLike[str]) -> Program:
     if isinstance(text, Program):
         return text
     if isinstance(text, Model):
-        raise CompileError(f"{source} is an ONNX model; use tilenpu.compile")
+        kind = "an ONNX model" if formats.is_onnx(_name_of(source)) else "a model"
+        raise CompileError(f"{_name_of(source)} is {kind}; use tilenpu.compile")
     with tilenpu_dialects.context():
         module = text.parse().operation
         require_finished(module, advice="; use tilenpu.compile")
@@ -297,29 +306,29 @@ def _program_of(contents: saved.Contents | saved.GraphContents) -> Program:
 
 
 def decode_input(data: bytes, file: str) -> Source | Model | Program:
-    """The contents of a file: MLIR text, an ONNX model or a saved program."""
+    """The contents of a file: MLIR, a model or a saved program."""
     if saved.is_saved(data):
         return Program.from_bytes(data, file)
     if is_cpp(file):
         raise CompileError(f"{file} is Ascend C, which tilenpu.compile and tilenpu-run take")
-    if not _is_onnx(file):
-        return Source.decode(data, file)
-    from tilenpu._importers import onnx_graph, onnx_model
-
-    return onnx_model.import_onnx(onnx_graph.read_graph(data, file))
+    return formats.from_file(data, file)
 
 
 def is_cpp(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in (".asc", ".cpp", ".cc")
 
 
-def _is_onnx(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() == ".onnx"
+def _name_of(source: object) -> str:
+    return str(source) if isinstance(source, os.PathLike) else "the source"
 
 
-def _read(source: str | os.PathLike[str]) -> Source | Model | Program:
-    if not isinstance(source, str):
+def _read(source: object) -> Source | Model | Program:
+    if isinstance(source, os.PathLike):
         return decode_input(read_whole(source), os.fspath(source))
+    if isinstance(source, bytes | bytearray):
+        return decode_input(bytes(source), "<bytes>")
+    if not isinstance(source, str):
+        return formats.from_object(source)
     if "\n" not in source and os.path.isfile(source):
         raise CompileError(f"a str is MLIR text; to read the file, pass Path({source!r})")
-    return Source.from_text(source)
+    return formats.from_text(Source.from_text(source))

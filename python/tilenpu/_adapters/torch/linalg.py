@@ -9,10 +9,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.traceback import preserve_node_meta
 
-from tilenpu._adapters.torch.decompositions import decompositions
 from tilenpu._adapters.torch.placement import is_static, place
 from tilenpu._adapters.torch.settings import Settings
 from tilenpu._compile.options import Options
+from tilenpu._importers.fx_decompositions import decompositions
 from tilenpu._simulator import current_device
 
 

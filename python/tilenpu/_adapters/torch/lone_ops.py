@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from tilenpu._adapters.torch.decompositions import decompositions
 from tilenpu._adapters.torch.placement import ADVICE, place
 from tilenpu._adapters.torch.settings import Settings
 from tilenpu._adapters.torch.signatures import Signature, written_by
 from tilenpu._compile.options import Options
+from tilenpu._importers.fx_decompositions import decompositions
 from tilenpu._simulator import current_origin, current_target
 from tilenpu._support.diagnostics import Diagnostic, note
 from tilenpu._support.errors import CompileError, InternalError, UnsupportedError

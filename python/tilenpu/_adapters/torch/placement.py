@@ -17,9 +17,8 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
-from tilenpu._adapters.torch.decompositions import is_mask
 from tilenpu._compile.options import Options
-from tilenpu._importers.fx_graph import import_nodes, trace_of_node
+from tilenpu._importers.fx_graph import has_effects, import_nodes, obstacle, trace_of_node
 from tilenpu._runtime.host.values import as_tuple, to_numpy, to_torch
 from tilenpu._runtime.program import Program, compile_cached
 from tilenpu._support.diagnostics import Diagnostic, Trace, note
@@ -27,7 +26,6 @@ from tilenpu._support.errors import CompileError, InternalError, UnsupportedErro
 from tilenpu._targets import Target
 
 ADVICE = 'to run it on the host, pass options={"host_fallback": True} to torch.compile'
-_MISLOWERED = (torch.ops.aten._embedding_bag.default, torch.ops.aten.logcumsumexp.default)
 
 
 @dataclass
@@ -71,12 +69,8 @@ def is_static(node: fx.Node) -> bool:
     )
 
 
-def _has_effects(node: fx.Node) -> bool:
-    return node.target is torch.ops.higher_order.with_effects
-
-
 def _name_of(node: fx.Node) -> str:
-    return str(node.args[1] if _has_effects(node) else node.target)
+    return str(node.args[1] if has_effects(node) else node.target)
 
 
 def _kind(node: fx.Node) -> str:
@@ -98,23 +92,9 @@ def _is_view(node: fx.Node) -> bool:
 
 
 def _obstacle(node: fx.Node) -> str | None:
-    """Why the op cannot be compiled, where that shows without trying."""
     if not all(map(is_static, (node, *node.all_input_nodes))):
         return "a size or a number in it depends on the data"
-    if _has_effects(node):
-        return "it has side effects"
-    if isinstance(node.target, torch._ops.HigherOrderOperator):
-        return "it is control flow"
-    if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
-        return "the device has no random number generator"
-    if node.target in _MISLOWERED:
-        return "torch-mlir would give wrong values for it"
-    if node.target is torch.ops.aten.index_put.default:
-        indices = [each.meta["val"] for each in node.args[1] if each is not None]
-        has_count = any(not is_mask(x) and x.dim() and x.shape[-1] > 1 for x in indices)
-        if len(indices) > 1 and any(map(is_mask, indices)) and not has_count:
-            return "it has a mask beside another index, which goes wrong if the mask is all false"
-    return None
+    return obstacle(node)
 
 
 class _Placer:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tilenpu._analysis.symbolic import Monomial
-from tilenpu._frontends.graph.expressions import ONE, Axis, Load, Padding
+from tilenpu._frontends.graph.expressions import ATOMICS, ONE, Axis, Load, Padding, Update
 from tilenpu._frontends.graph.function import count_of, from_memory, to_memory
 from tilenpu._frontends.graph.geometry import Geometry, transposed
 from tilenpu._ir import build, constant, element_type, reshape, shaped, splat
@@ -93,6 +93,9 @@ def load(node: Load, geometry: Geometry, is_written: bool) -> ir.Value:
 
 def store(place: Load, value: ir.Value, geometry: Geometry) -> None:
     axes, stored = geometry.tiling.wide(place.axes), to_memory(Expr(value))
+    if isinstance(place, Update):
+        _update(place, stored if axes else splat(stored, [1]), axes, geometry)
+        return
     if _runs_down_columns(place, axes, geometry):
         axes, stored = axes[::-1], transposed(stored)
     access = _access(place, axes, geometry)
@@ -100,6 +103,18 @@ def store(place: Load, value: ir.Value, geometry: Geometry) -> None:
         tile.StoreOp(value=stored, **access.operands())
     else:
         ir.Operation.create("memref.store", [], [stored, access.base, index_value(access.offset)])
+
+
+def _update(place: Update, value: ir.Value, axes: Sequence[Axis], geometry: Geometry) -> None:
+    assert place.padding
+    access = _within(_access(place, axes, geometry), place.padding, axes, geometry)
+    if place.combiner in ATOMICS:
+        tile.AtomicOp(value=value, kind=ATOMICS[place.combiner], relaxed=True, **access.operands())
+        return
+    if place.combiner:
+        old = access.read(constant(0, element_type(value)))
+        value = Expr(old).apply(f"arith.{place.combiner}", Expr(value)).value
+    tile.StoreOp(value=value, **access.operands())
 
 
 def _runs_down_columns(place: Load, axes: Sequence[Axis], geometry: Geometry) -> bool:

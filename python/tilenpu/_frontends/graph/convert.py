@@ -15,7 +15,9 @@ from tilenpu._frontends.graph.generics import Generic, is_shaped
 from tilenpu._frontends.graph.host import Host, viewed
 from tilenpu._frontends.graph.normalize import entry_of
 from tilenpu._frontends.graph.scalar_kernel import launch_scalar
+from tilenpu._frontends.graph.scatters import launch_scatter
 from tilenpu._frontends.graph.shapes import Shape, require, require_equal
+from tilenpu._frontends.graph.sorts import launch_sort
 from tilenpu._ir import blocks_of, clone, erase_dead_ops, name_of, producer, users
 from tilenpu._ir.arith import Expr
 from tilenpu._support.errors import UnsupportedError
@@ -33,6 +35,7 @@ _LAZY_TENSORS = (
 _COPIES = ("memref.copy", "bufferization.materialize_in_destination")
 _LAZY_SCALARS = ("tensor.dim", "tensor.extract", "memref.dim")
 _CONTROL_FLOW = ("scf.for", "scf.if", "scf.while")
+_Kernels = dict[ir.Attribute, list[ir.OpView]]
 _TERMINATORS = ("func.return", "scf.condition", "scf.yield")
 
 
@@ -86,12 +89,14 @@ def _refusal(op: ir.OpView, type: ir.Type) -> UnsupportedError:
 class _Conversion:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._postponed: dict[ir.Attribute, list[ir.Value]] = defaultdict(list)
+        """For the kernel that may turn out to be attention, its scores and then its weights."""
 
     def convert(self, block: ir.Block, region: ir.Region) -> None:
         host, arguments = self._host, list(block.arguments)
         types = [_argument_type(argument.type, block.owner) for argument in arguments]
         new = region.blocks.append(*types, arg_locs=[each.location for each in arguments])
-        kernels: dict[ir.Attribute, list[ir.OpView]] = defaultdict(list)
+        kernels: _Kernels = defaultdict(list)
         for op in block.operations:
             if KERNEL in op.attributes:
                 kernels[op.attributes[KERNEL]].append(op)
@@ -101,7 +106,7 @@ class _Conversion:
                 with op.location:
                     self._convert_op(op)
                     if KERNEL in op.attributes and op == kernels[op.attributes[KERNEL]][-1]:
-                        self._launch(kernels[op.attributes[KERNEL]])
+                        self._launch(op.attributes[KERNEL], kernels)
 
     def _bind(self, values: Sequence[ir.Value], host_values: Sequence[ir.Value]) -> None:
         for value, host_value in zip(values, host_values, strict=True):
@@ -121,6 +126,10 @@ class _Conversion:
             self._define(op)
         elif name in (*_CONTROL_FLOW, *_TERMINATORS):
             self._convert_control(op)
+        elif name == "graph.sort":
+            launch_sort(op, host)
+        elif name == "graph.scatter":
+            launch_scatter(op, host)
         elif name == "cf.assert":
             require(host.scalar(operands[0]), op.attributes["msg"].value)
         elif name == "memref.get_global":
@@ -189,7 +198,8 @@ class _Conversion:
                 self.convert(block, new_region)
         self._bind(list(op.results), list(new.results))
 
-    def _launch(self, members: list[ir.OpView]) -> None:
+    def _launch(self, number: ir.Attribute, kernels: _Kernels) -> None:
+        members = kernels[number]
         host, root = self._host, Generic(members[-1])
         if not root.can_tile:
             for result, initial in zip(root.op.results, root.outputs, strict=True):
@@ -198,12 +208,15 @@ class _Conversion:
                 host.values[result] = buffer
             self._launch_scalar(root, list(root.op.results))
             return
-        needed = [
-            result
-            for op in reversed(members)
-            for result in op.results
-            if any(user not in members for user in _readers(result))
-        ]
+        needed, postponed = _results_of(members), self._postponed.pop(number, [])
+        later = _next_step_of_attention(members, kernels, postponed)
+        if later and later[1] not in self._postponed:
+            value, reader = later
+            self._postponed[reader] = [*postponed, value]
+            needed.remove(value)
+        elif postponed and not (len(needed) == 1 and host.is_attention(needed[0])):
+            for value in postponed:
+                host.store([value])
         if needed and not _is_only_inserted(needed, members):
             host.store(needed)
 
@@ -234,6 +247,51 @@ class _Conversion:
         self._host.write(source, lambda point: _place(Elements(self._host).at(target, point)))
 
 
+def _results_of(members: Sequence[ir.OpView]) -> list[ir.Value]:
+    """Those that other kernels read, the last first."""
+    results = (result for op in reversed(members) for result in op.results)
+    return [each for each in results if any(user not in members for user in _readers(each))]
+
+
+def _only_reader(value: ir.Value, kernels: _Kernels) -> ir.Attribute | None:
+    """The number of the one kernel of this block that reads it."""
+    numbers = {op.attributes.get(KERNEL) for op in _readers(value)}
+    return numbers.pop() if len(numbers) == 1 and numbers <= kernels.keys() else None
+
+
+def _next_step_of_attention(
+    members: Sequence[ir.OpView], kernels: _Kernels, postponed: Sequence[ir.Value]
+) -> tuple[ir.Value, ir.Attribute] | None:
+    """The result that may be attention's scores or its weights, and the kernel that reads it."""
+    results = _results_of(members)
+    reader = _only_reader(results[0], kernels) if results else None
+    if reader is None or len(postponed) > 1:
+        return None
+    if postponed:
+        return results[0], reader
+    softmax = kernels[reader]
+    weights, *others = _results_of(softmax) or [None]
+    last = None if weights is None else _only_reader(weights, kernels)
+    is_chain = (
+        len(results) == 1
+        and last is not None
+        and all(any(Generic(op).is_contraction for op in ops) for ops in (members, kernels[last]))
+        and sum(bool(Generic(op).reduced) for op in softmax) == 2
+        and any(name_of(step) == "math.exp" for op in softmax for step in Generic(op).steps)
+        and not _depends_on(results[0], softmax, others)
+    )
+    return (results[0], reader) if is_chain else None
+
+
+def _depends_on(value: ir.Value, members: Sequence[ir.OpView], others: Sequence[ir.Value]) -> bool:
+    """Whether the kernel computes any of the others from the value."""
+    reached = {*_readers(value)}
+    for op in members:
+        if op in reached:
+            reached.update(*map(_readers, op.results))
+    return any(each.owner.opview in reached for each in others)
+
+
 def _place(element: Node) -> Load:
     """An element of a memref is always in memory."""
     assert isinstance(element, Load)
@@ -244,6 +302,14 @@ def _readers(value: ir.Value) -> Iterator[ir.OpView]:
     """The ops that need a tensor's elements, directly or through ops that only move them."""
     for use in value.uses:
         op, name = use.owner.opview, name_of(use.owner)
+        parent = op.operation.parent.opview
+        if (
+            name_of(parent) == "linalg.generic"
+            and parent.results
+            and KERNEL not in parent.attributes
+        ):
+            yield from _readers(parent.results[0])  # a dynamic broadcast
+            continue
         generic = Generic(op) if name == "linalg.generic" else None
         if generic and generic.can_tile and not generic.reads(use.operand_number):
             continue

@@ -15,7 +15,20 @@ from typing import Self
 
 from tilenpu._analysis.symbolic import Atom, Monomial, Range, Symbolic
 from tilenpu_dialects.mlir import ir
+from tilenpu_dialects.tile import AtomicKind
 
+ATOMICS = {
+    **dict.fromkeys(("addf", "addi"), AtomicKind.ADD),
+    "maxsi": AtomicKind.MAX,
+    "maxui": AtomicKind.UMAX,
+    "andi": AtomicKind.AND,
+    "minsi": AtomicKind.MIN,
+    "minui": AtomicKind.UMIN,
+    "ori": AtomicKind.OR,
+    "maximumf": AtomicKind.MAX,
+    "minimumf": AtomicKind.MIN,
+    "xori": AtomicKind.XOR,
+}
 _serial_numbers = itertools.count()
 _SERIAL = operator.attrgetter("serial")
 
@@ -113,6 +126,17 @@ class Load(Node):
         super().__init__(buffer.type.element_type, atoms)
 
 
+class Update(Load):
+    """Where a scatter stores, unless that is outside the padding's bounds."""
+
+    def __init__(
+        self, buffer: ir.Value, offset: Polynomial, padding: Padding, combiner: str | None
+    ) -> None:
+        super().__init__(buffer, offset, padding)
+        self.combiner = combiner
+        """An op of `arith` that joins the value to what is there."""
+
+
 class Loop(Node):
     """A node that runs over some axes, and so does not depend on them."""
 
@@ -130,11 +154,29 @@ class Reduce(Loop):
         combiner: str,
         source: Node,
         over: Sequence[Axis],
-        factors: tuple[Load, Load] | None = None,
+        factors: tuple[Node, Node] | None = None,
     ) -> None:
         super().__init__(source.type, [source], over)
         self.combiner = combiner
         self.factors = factors
+
+
+class Attend(Loop):
+    """The sum of the values along an axis, each times the softmax of its score. It is in f32."""
+
+    combiner = "arith.addf"
+
+    def __init__(self, scores: Node, values: Load, keys: Axis) -> None:
+        super().__init__(ir.F32Type.get(), [scores, values], [keys])
+
+
+class Summary(Node):
+    """An extreme of a whole tensor, from those of its parts that an earlier kernel left."""
+
+    def __init__(self, combiner: str, buffer: ir.Value) -> None:
+        super().__init__(buffer.type.element_type)
+        self.combiner = combiner
+        self.buffer = buffer
 
 
 class Carried(Node):
@@ -265,10 +307,12 @@ class Kernel:
     axes: Sequence[Axis]
     """Those of the first store, outermost first."""
     stores: Mapping[Load, Node]
+    summarised: Node | None = None
+    """What the kernel is to leave extremes of."""
 
     @property
     def nodes(self) -> list[Node]:
-        return in_order((*self.stores, *self.stores.values()))
+        return in_order((*self.stores, *self.stores.values(), *filter(None, [self.summarised])))
 
     @property
     def all_axes(self) -> list[Axis]:
@@ -279,4 +323,15 @@ class Kernel:
     def independent_axes(self) -> list[Axis]:
         """Those that programs can share out without repeating a store or a loop."""
         whole = [*self.stores, *(node for node in self.nodes if isinstance(node, Loop))]
-        return [axis for axis in self.axes if all(axis in node.axes for node in whole)]
+        shared = [axis for axis in self.axes if all(axis in node.axes for node in whole)]
+        ordered = self.ordered_axes
+        return [axis for axis in shared if axis not in ordered]
+
+    @property
+    def ordered_axes(self) -> set[Axis]:
+        """Those that go a step at a time: of a fold, and of updates that have no atomic."""
+        ordered = {axis for node in self.nodes if isinstance(node, Fold) for axis in node.over}
+        for place in self.stores:
+            if isinstance(place, Update) and place.combiner not in (None, *ATOMICS):
+                ordered |= place.indices[1].axes
+        return ordered

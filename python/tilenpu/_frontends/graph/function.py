@@ -14,6 +14,8 @@ from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import erase, tile
 from tilenpu_dialects.mlir import ir
 
+Grid = Sequence[tuple[Polynomial, int]]
+"""The size of each axis that programs share out, and of its tile."""
 _STORABLE = {
     *("i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"),
     *("f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ"),
@@ -81,11 +83,15 @@ class KernelFunction:
 
         return size.build(index_of)
 
-    def share_out(self, grid: Sequence[tuple[Polynomial, int]]) -> list[Index]:
+    def share_out(self, grid: Grid) -> list[Index]:
         """Runs a program for each tile of these sizes, and returns where its own starts."""
         self.grid = list(grid)
+        return self.starts_of(to_index(tile.ProgramIdOp(axis=0).result), grid) if grid else []
+
+    def starts_of(self, number: Index, grid: Grid) -> list[Index]:
+        """Of the tile with that number."""
         starts: list[Index] = []
-        rest = to_index(tile.ProgramIdOp(axis=0).result) if grid else 0
+        rest = number
         for size, tile_size in reversed(grid[1:]):
             count = count_of(self.index(size), tile_size)
             starts.insert(0, mul(rem(rest, count), tile_size))

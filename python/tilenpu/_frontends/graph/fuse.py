@@ -8,14 +8,21 @@ from dataclasses import dataclass, field, replace
 from tilenpu._driver import Pass, option
 from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.generics import Generic
-from tilenpu._ir import blocks_of, is_tile, name_of, walk
+from tilenpu._ir import blocks_of, is_tile, name_of, producer, users, walk
 from tilenpu_dialects.mlir import ir
 
 KERNEL = "graph.kernel"
 """Numbers the kernel that an op belongs to. The last op with a number is that kernel's root."""
 
 
-_TAKE_VIEWS = (*views.SLICES, *views.INSERTIONS, "tensor.extract", "tensor.gather", "tensor.pad")
+_TAKE_VIEWS = (
+    *views.SLICES,
+    *views.INSERTIONS,
+    "tensor.extract",
+    "tensor.gather",
+    "tensor.pad",
+    "graph.scatter",
+)
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,9 @@ class Fuse(Pass, name="graph-fuse"):
 
     Expects: a program after `graph-normalize`.
     Guarantees: each `linalg.generic` on tensors has a `graph.kernel` number, except fills,
-    broadcasts and transposes that their users can read through. A kernel with a contraction has
-    no other reduction, and holds nothing that feeds the contraction's factors.
+    broadcasts and transposes that their users can read through, and extremes of whole tensors
+    that are stored anyway. A kernel with a contraction has no other reduction, and holds nothing
+    that feeds the contraction's factors, except the left one of a narrow product of integers.
     """
 
     max_ops: int = option(48, "the most ops in one kernel")
@@ -68,6 +76,7 @@ class _Fusion:
         self.groups: list[_Group] = []
         self._max_ops = max_ops
         self._demands: dict[ir.Value, list[_Demand]] = defaultdict(list)
+        self._summarised = _scalars_of_summaries(block)
         for position, op in reversed(list(enumerate(block.operations))):
             wanted = [demand for result in op.results for demand in self._demands[result]]
             if name_of(op) == "linalg.generic":
@@ -92,7 +101,14 @@ class _Fusion:
             if generic.op.results:
                 self.groups.append(_Group(position, [generic]))
             return
-        if not generic.only_moves or any(demand.needs_buffer for demand in wanted):
+        if generic.summary:  # Its users compute it, from what the tensor's own kernel leaves.
+            self._demands[generic.operands[0]].append(_Demand(position, needs_buffer=True))
+            self._demands[generic.operands[1]] += wanted
+            return
+        if generic.op.results[0] in self._summarised:
+            return
+        is_move = generic.only_moves or (generic.is_dynamic_broadcast and _are_factors(generic))
+        if not is_move or any(demand.needs_buffer for demand in wanted):
             group, repeats = self._join(generic, wanted) or (self._start(position), False)
             group.members.append(generic)
             wanted = [_Demand(group.position, group, repeats)]
@@ -100,8 +116,9 @@ class _Fusion:
             if generic.reads(operand):
                 self._demands[value] += [_through(generic, operand, each) for each in wanted]
         for value in generic.gathered:
-            reader = wanted[0].group if generic.is_dynamic_broadcast else None
-            self._demands[value].append(_Demand(wanted[0].position, reader, repeats=True))
+            for each in wanted:
+                reader = each.group if generic.is_dynamic_broadcast else None
+                self._demands[value].append(_Demand(each.position, reader, repeats=True))
 
     def _start(self, position: int) -> _Group:
         self.groups.append(_Group(position))
@@ -122,9 +139,30 @@ class _Fusion:
         return None if is_refused else (group, repeats)
 
 
+def _are_factors(generic: Generic) -> bool:
+    """Whether only products read its results. They can do so with a stride of 0."""
+    readers = (op for op in users(generic.op.results[0]) if name_of(op) != "tensor.dim")
+    return all(name_of(op) == "linalg.generic" and Generic(op).is_contraction for op in readers)
+
+
+def _scalars_of_summaries(block: ir.Block) -> set[ir.Value]:
+    """The summaries, and what is computed from them and constants alone. Each user repeats that."""
+    found: set[ir.Value] = set()
+    for op in block.operations:
+        if name_of(op) == "linalg.generic" and op.results and (generic := Generic(op)).can_tile:
+            read = [value for k, value in enumerate(generic.operands) if generic.reads(k)]
+            varying = {value for value in read if name_of(producer(value)) != "arith.constant"}
+            is_scalar = not generic.loop_count and not generic.gathered
+            if generic.summary or (is_scalar and varying and varying <= found):
+                found.update(op.results)
+    return found
+
+
 def _through(generic: Generic, operand: int, demand: _Demand) -> _Demand:
     """What a demand for an op's result asks of one of its operands."""
     is_input = operand < generic.input_count
+    if operand == 0 and generic.is_narrow_integer_product:  # each element is quantised once
+        return demand
     if not generic.is_one_to_one(operand) or (is_input and generic.is_contraction):
         return _Demand(demand.position)
     return replace(demand, repeats=demand.repeats or (is_input and generic.repeats(operand)))

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from tilenpu._frontends.graph.expressions import ZERO, Polynomial
-from tilenpu._ir import blocks_of, is_elementwise, is_used, name_of, producer
+from tilenpu._ir import blocks_of, element_type, is_elementwise, is_used, name_of, producer, users
 from tilenpu_dialects.mlir import ir
 from tilenpu_dialects.tile import shape_of
 
 WIDENINGS = ("arith.extf", "arith.extsi")
+_EXTREMES = ("arith.maximumf", "arith.minimumf", "arith.maxsi", "arith.minsi")
+WIDEST_NARROW_PRODUCT = 384
+_LARGE = 1 << 13
 _IN_TILED_BODIES = (
     *("arith.constant", "cf.assert", "linalg.index", "linalg.yield"),
     *("tensor.dim", "tensor.extract"),
@@ -103,6 +107,35 @@ class Generic:
             and self.input_count == 2
             and self.maps[0] != self.maps[1]
         )
+
+    @property
+    def is_narrow_integer_product(self) -> bool:
+        """Whether it multiplies bytes by a matrix whose columns all fit one tile."""
+        if not self.is_contraction or str(element_type(self.operands[0])) != "i8":
+            return False
+        *outer, columns = self.loops_of(self.input_count) or [-1]
+        return (
+            self.loops_of(1) == [*self.reduced, columns]
+            and self.loops_of(0) == [*outer, *self.reduced]
+            and all(map(self.is_one_to_one, (0, 1)))
+            and len(self.reduced) == 1
+            and 1 < shape_of(self.operands[1])[-1] <= WIDEST_NARROW_PRODUCT
+        )
+
+    @cached_property
+    def summary(self) -> str | None:
+        """The combiner, if it finds an extreme of a whole large tensor that has other readers."""
+        if self.input_count != 1 or len(self.op.results) != 1 or len(self.steps) != 1:
+            return None
+        source, (combiner, term) = self.operands[0], self.combination(0) or ("", None)
+        shape = shape_of(source)
+        is_large = min(shape, default=0) < 0 or math.prod(shape) >= _LARGE
+        is_whole = self.can_tile and len(self.reduced) == self.loop_count == len(self.loops_of(0))
+        if not (combiner in _EXTREMES and is_large and is_whole and self.is_one_to_one(0)):
+            return None
+        readers = [op for op in users(source) if name_of(op) != "tensor.dim"]
+        is_plain = term == self.arguments[0] and source.type.element_type.width in (16, 32)
+        return combiner if is_plain and len(readers) > 1 else None
 
     def loops_at(self, output: int, point: Sequence[Polynomial]) -> list[Polynomial]:
         """The first iteration that reaches an element of an output."""

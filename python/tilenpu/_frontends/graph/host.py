@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tilenpu._frontends.graph import views
 from tilenpu._frontends.graph.elements import Elements, slice_point, source_point
 from tilenpu._frontends.graph.expressions import (
     ZERO,
+    Attend,
     Axis,
     Kernel,
     Load,
@@ -17,6 +19,8 @@ from tilenpu._frontends.graph.expressions import (
     Node,
     Polynomial,
     Reduce,
+    Summary,
+    Update,
     axes_for,
     dense_element,
     dense_strides,
@@ -27,10 +31,12 @@ from tilenpu._frontends.graph.expressions import (
 from tilenpu._frontends.graph.function import KernelFunction, Launcher, in_memory
 from tilenpu._frontends.graph.generics import Generic
 from tilenpu._frontends.graph.shapes import Shape, Shapes, on_host
+from tilenpu._frontends.graph.summaries import PARTS, unshaped, wanted_of
 from tilenpu._frontends.graph.tiles import build_tiled
 from tilenpu._frontends.graph.tiling import Tiling
 from tilenpu._ir import blocks_of, build, clone, element_type, is_elementwise, name_of, producer
 from tilenpu._ir.arith import Expr
+from tilenpu._ir.control import either
 from tilenpu._targets import target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
@@ -49,15 +55,17 @@ class Host:
         self.values: ChainMap[ir.Value, ir.Value] = ChainMap()
         """The host's scalar or dense buffer, for each value of the source that has one."""
         self.target = target_of(self.module)
+        self._summaries: ChainMap[tuple[ir.Value, str], Summary] = ChainMap()
+        self._may_copy = True
         self._globals: dict[ir.Attribute, ir.Attribute] = {}
 
     @contextmanager
     def nested(self, block: ir.Block) -> Iterator[None]:
         """Builds in a block, whose values are out of reach afterwards."""
-        self.values = self.values.new_child()
+        self.values, self._summaries = self.values.new_child(), self._summaries.new_child()
         with ir.InsertionPoint(block):
             yield
-        self.values = self.values.parents
+        self.values, self._summaries = self.values.parents, self._summaries.parents
 
     def is_stored(self, value: ir.Value) -> bool:
         return value in self.values
@@ -208,29 +216,79 @@ class Host:
                     buffers[other], other_place = self.new_place(other)
                     stores[other_place(at)] = elements.at(other, at)
                     break
-        self.launch(Kernel(axes, stores))
+        self.launch(Kernel(axes, stores), summarised=(value, elements.at(value, point)))
         self.values.update(buffers)
+
+    def summary(self, value: ir.Value, combiner: str) -> Summary:
+        """It takes a launch, unless the kernel that stored the tensor has left it."""
+        buffer, source = self.buffer(value), unshaped(value)
+        if (source, combiner) not in self._summaries:
+            axes = [Axis(product(self.shapes[value]))]
+            self.launch(Kernel(axes, {}), (source, Load(buffer, Polynomial.of(axes[0]))))
+        return self._summaries[source, combiner]
+
+    def is_attention(self, value: ir.Value) -> bool:
+        """Whether one kernel can compute the tensor, with a softmax in it that is not stored."""
+        axes, point = axes_for(self.shapes[value])
+        self._may_copy = False
+        try:
+            nodes = in_order([Elements(self, axes).at(value, point)])
+        except _WouldCopy:
+            return False
+        finally:
+            self._may_copy = True
+        return sum(isinstance(node, Attend) for node in nodes) == 1
 
     def copy(self, node: Node, axes: Sequence[Axis]) -> Load:
         """The same elements from a new buffer, which is dense along the axes."""
+        if not self._may_copy:
+            raise _WouldCopy
         shape = [axis.size for axis in axes]
         place = dense_element(self.allocate(shape, node.type), shape, map(Polynomial.of, axes))
         self.launch(Kernel(axes, {place: node}))
         return place
 
-    def launch(self, kernel: Kernel) -> None:
+    def launch(self, kernel: Kernel, summarised: tuple[ir.Value, Node] | None = None) -> None:
+        """`summarised` is a tensor that the kernel computes whole, and its element."""
         if any(axis.size.number == 0 for axis in kernel.axes):
             return
-        function = KernelFunction(self.module)
-        build_tiled(kernel, Tiling(kernel, self.target), function)
-        self.launcher.launch(function, _kind_of(kernel))
+        wanted = dict.fromkeys(wanted_of(summarised[0])) if summarised else {}
+        if summarised and wanted:
+            kernel = replace(kernel, summarised=summarised[1])
+        tiling, summaries = Tiling(kernel, self.target), []
+        if summarised and wanted and tiling.has_one_tile_each:
+            value, node = summarised
+            count = Polynomial.of(PARTS * tiling.cores)
+            for combiner in wanted:
+                summaries.append(Summary(combiner, self.allocate([count], node.type)))
+                self._summaries[value, combiner] = summaries[-1]
+
+        def launch(tiling: Tiling) -> None:
+            function = KernelFunction(self.module)
+            build_tiled(kernel, tiling, function, summaries)
+            self.launcher.launch(function, _kind_of(kernel))
+
+        if keys := tiling.dynamic_keys:
+            is_short = Expr(on_host(keys.size)) <= tiling.tile(keys)
+            short = Tiling(kernel, self.target, keys)
+            either(is_short.value, lambda: launch(short), lambda: launch(tiling))
+        else:
+            launch(tiling)
+
+
+class _WouldCopy(Exception):
+    pass
 
 
 def _kind_of(kernel: Kernel) -> str:
     nodes = kernel.nodes
+    if any(isinstance(node, Attend) for node in nodes):
+        return "attention"
     if any(isinstance(node, Reduce) and node.factors for node in nodes):
         return "matmul"
-    if any(isinstance(node, Loop) for node in nodes):
+    if any(isinstance(node, Update) for node in kernel.stores):
+        return "scatter"
+    if not kernel.stores or any(isinstance(node, Loop) for node in nodes):
         return "reduce"
     values = kernel.stores.values()
     if all(isinstance(node, Load) for node in values):

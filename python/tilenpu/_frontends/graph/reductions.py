@@ -6,9 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tilenpu._frontends.graph.attention import attention_in
 from tilenpu._frontends.graph.expressions import (
     ONE,
     Apply,
+    Attend,
     Axis,
     Carried,
     Constant,
@@ -18,6 +20,7 @@ from tilenpu._frontends.graph.expressions import (
     Polynomial,
     Recurrence,
     Reduce,
+    Summary,
     number,
     product,
 )
@@ -41,6 +44,7 @@ class Reductions:
         self._host = host
         self._outputs = axes
         self._axes = list(axes)
+        self._preferred: Sequence[Axis] = ()
         self._recurrences: dict[tuple[ir.Value, ...], dict[tuple[Polynomial, ...], Recurrence]] = {}
 
     def reduce(
@@ -51,6 +55,8 @@ class Reductions:
         initial = self._elements.operand(generic, generic.input_count + result, loops)
         if any(size.number == 0 for size in reduced.values()):
             return initial
+        if generic.summary:
+            return _starting_from(initial, self._host.summary(generic.operands[0], generic.summary))
         combiner, term = generic.combination(result) or ("", None)
         if term is None or combiner not in IDENTITIES:
             return Fold(self._recurrence(generic, loops, reduced), result)
@@ -73,7 +79,7 @@ class Reductions:
         loops: Sequence[Polynomial],
         reduced: dict[int, Polynomial],
         split: tuple[int, Axis] | None,
-    ) -> Reduce:
+    ) -> Reduce | Attend:
         """The terms combined: all of them, or those in one part of a split loop."""
         sizes, starts = dict(reduced), list(loops)
         if split:
@@ -82,7 +88,12 @@ class Reductions:
             starts[loop] = Polynomial.of(parts) * sizes[loop]
         taken = {axis for coordinate in starts for axis in coordinate.axes}
         over = [self._axis(size, taken) for size in sizes.values()]
+        outer = self._preferred  # A softmax in a factor is to run over the product's own axis.
+        self._preferred = over if generic.is_contraction else outer
         [source] = self._elements.body(generic, _along(starts, sizes, over), [term])
+        self._preferred = outer
+        if generic.is_contraction and (attention := attention_in(source, over)):
+            return attention
         factors = self._factors(source, over) if generic.is_contraction else None
         if factors:
             source = _product_like(source, factors)
@@ -117,7 +128,8 @@ class Reductions:
 
     def _axis(self, size: Polynomial, taken: set[Axis]) -> Axis:
         """Loops of one size use one axis if they can, and so share what they load and compute."""
-        axis = next((each for each in self._axes if each.size == size and each not in taken), None)
+        known = (*self._preferred, *self._axes)
+        axis = next((each for each in known if each.size == size and each not in taken), None)
         if axis is None:
             axis = Axis(size)
             self._axes.append(axis)
@@ -143,22 +155,24 @@ class Reductions:
             known[tuple(loops)] = Recurrence(over, carried, initial, updated)
         return known[tuple(loops)]
 
-    def _factors(self, term: Node, over: Sequence[Axis]) -> tuple[Load, Load] | None:
+    def _factors(self, term: Node, over: Sequence[Axis]) -> tuple[Node, Node] | None:
         """The two matrices, if the cube can multiply them."""
         if not (isinstance(term, Apply) and term.name in ("arith.mulf", "arith.muli")):
             return None
         lhs, rhs = map(_narrow, term.operands)
-        if not (isinstance(lhs, Load) and isinstance(rhs, Load)):
+        is_computed = not isinstance(lhs, Load) and str(lhs.type) == "i8"
+        if not ((isinstance(lhs, Load) or is_computed) and isinstance(rhs, Load)):
             return None
         types = [str(node.type) for node in (lhs, rhs, term)]
         is_float = term.name == "arith.mulf" and term.type.width <= 32
         has_own_axes = lhs.axes - rhs.axes and rhs.axes - lhs.axes
         is_matrices = has_own_axes and set(over) <= lhs.axes & rhs.axes
         if is_matrices and (is_float or types == ["i8", "i8", "i32"]):
-            return self._matrix(lhs, rhs, over), self._matrix(rhs, lhs, over)
+            left = self._matrix(lhs, rhs, over) if isinstance(lhs, Load) else lhs
+            return left, self._matrix(rhs, lhs, over)
         return None
 
-    def _matrix(self, load: Load, other: Load, over: Sequence[Axis]) -> Load:
+    def _matrix(self, load: Load, other: Node, over: Sequence[Axis]) -> Load:
         """The same elements with one stride along `over`, and contiguous rows or columns.
 
         For the input of a convolution, the copy that this takes is im2col.
@@ -189,7 +203,7 @@ def _narrow(node: Node) -> Node:
     return node.operands[0] if isinstance(node, Apply) and node.name in WIDENINGS else node
 
 
-def _product_like(term: Node, factors: Sequence[Load]) -> Node:
+def _product_like(term: Node, factors: Sequence[Node]) -> Node:
     assert isinstance(term, Apply)
     operands = [
         Apply(old.name, [new], old.type) if isinstance(old, Apply) else new
@@ -204,7 +218,7 @@ def _as_wide_as(node: Node, like: Node) -> Node:
     return node if node.type == like.type else Apply("arith.extf", [node], like.type)
 
 
-def _starting_from(initial: Node, total: Reduce) -> Node:
+def _starting_from(initial: Node, total: Reduce | Attend | Summary) -> Node:
     identity = number(IDENTITIES[total.combiner](total.type.width), total.type)
     if isinstance(initial, Constant) and initial.attribute == identity.attribute:
         return total

@@ -70,6 +70,9 @@ class Shapes:
             return self.size(op.operands[0])
         return Polynomial.of(self.symbol(self._host_value(index)))
 
+    def declare(self, value: ir.Value, shape: Shape) -> None:
+        self._shapes[value] = shape
+
     def measure(self, value: ir.Value, memref: ir.Value) -> None:
         """Takes a value's dynamic sizes from the host memref that holds it."""
 

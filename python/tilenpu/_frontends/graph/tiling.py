@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from tilenpu._frontends.graph.expressions import (
     ONE,
     Apply,
+    Attend,
     Axis,
-    Fold,
     IndexValue,
     Kernel,
     Load,
@@ -19,6 +19,7 @@ from tilenpu._frontends.graph.expressions import (
     Node,
     Reduce,
 )
+from tilenpu._frontends.graph.generics import WIDEST_NARROW_PRODUCT
 from tilenpu._ir.shapes import power_of_two_below
 from tilenpu._targets import Target
 from tilenpu_dialects.hivm.granules import FRACTAL_ROWS, round_up
@@ -34,13 +35,15 @@ _UNKNOWN_ROW = 512
 _TRANSPOSED_ROW = 64
 _MATRIX_SIDE = 128
 _SHORT_EPILOGUE = 2
+_COMPUTED_ROWS = 48
 
 
 class Tiling:
     """An axis is wide if its tile is longer than 1. A node's tile has its wide axes."""
 
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        self._kernel, self._target = kernel, target
+    def __init__(self, kernel: Kernel, target: Target, short: Axis | None = None) -> None:
+        """`short` is an axis of dynamic size that the host has found to fit one tile."""
+        self._kernel, self._target, self._short = kernel, target, short
         self._nodes = kernel.nodes
         self._loops = [node for node in self._nodes if isinstance(node, Loop)]
         self.sizes = {axis: axis.size for axis in kernel.all_axes}
@@ -49,7 +52,18 @@ class Tiling:
         self.tiles: dict[Axis, int] = {}
         """The wide axes, outermost first."""
         products = [node for node in self._loops if isinstance(node, Reduce) and node.factors]
-        if products:
+        self.uses_the_cube = bool(products)
+        self.cores = target.cube_cores if products else target.vector_cores
+        self.dynamic_keys: Axis | None = None
+        """Attention is faster if they fit one tile, so the host chooses between two kernels."""
+        self.loops_over_tiles = False
+        """Whether each core is to have one program, in whose loop the cores' work overlaps."""
+        if attention := next((node for node in self._loops if isinstance(node, Attend)), None):
+            self._tile_for_attention(attention, products[0])
+            [keys] = attention.over
+            self.dynamic_keys = keys if keys.size.number is None else None
+            self.loops_over_tiles = self.is_one_tile(keys) and self._programs() > self.cores
+        elif products:
             self._tile_for_cube(products[0])
         else:
             self._tile_for_vector()
@@ -62,7 +76,13 @@ class Tiling:
         return [axis for axis in self.tiles if axis in chosen]
 
     def is_one_tile(self, axis: Axis) -> bool:
-        return 0 < (self.sizes[axis].number or 0) <= self.tile(axis)
+        return axis is self._short or 0 < (self.sizes[axis].number or 0) <= self.tile(axis)
+
+    @property
+    def has_one_tile_each(self) -> bool:
+        """Whether a program computes one tile of the result, and a tile is more than a scalar."""
+        axes = self._long(self._kernel.axes)
+        return bool(self.wide(axes)) and all(a in self.grid or self.is_one_tile(a) for a in axes)
 
     def is_partial(self, axis: Axis) -> bool:
         """Whether the last tile may reach past the end."""
@@ -90,8 +110,8 @@ class Tiling:
     def _length(self, axis: Axis, limit: int, multiple: int = 1) -> int:
         """The shortest tile that takes no more steps than one of `limit` would."""
         size, limit = self.sizes[axis].number, max(limit // multiple, 1) * multiple
-        if size is None:
-            return limit
+        if size is None:  # Sizes are often multiples of a power of two.
+            return max(power_of_two_below(limit), multiple)
         return round_up(math.ceil(size / math.ceil(size / limit)), multiple)
 
     def _programs(self) -> float:
@@ -108,10 +128,20 @@ class Tiling:
         ]
         rows, columns = sorted(sides, key=outputs.index)
         depth = self._long(product.over)[-1]
+        if not isinstance(lhs, Load):
+            self._tile_for_computed_factor(sides[0], sides[1], depth)
+            return
         area = self._product_area(product)
         height = self._length(rows, min(_MATRIX_SIDE, max(area // _MATRIX_SIDE, 64)), FRACTAL_ROWS)
         width = self._length(columns, min(area // height, 2 * _MATRIX_SIDE), FRACTAL_ROWS)
         self.tiles = {rows: height, depth: 1, columns: width}
+        if (
+            self.sizes[rows].number is None
+            and 0 < (self.sizes[columns].number or 0) <= _UNKNOWN_ROW
+        ):
+            self.tiles[columns] = self._length(
+                columns, _MATRIX_SIDE, FRACTAL_ROWS
+            )  # Rows may be few.
         while self._programs() < self._target.cube_cores:
             longer = max((rows, columns), key=self.tile)
             if self.tile(longer) <= 2 * FRACTAL_ROWS:
@@ -123,6 +153,27 @@ class Tiling:
         side = max(self.tile(rows), self.tile(columns)) * max(map(_bytes, product.factors))
         longest = min(self._target.l1_size // 8 // side, _UNKNOWN_ROW)
         self.tiles[depth] = self._length(depth, longest, 2 * FRACTAL_ROWS // min(_bytes(lhs), 2))
+
+    def _tile_for_computed_factor(self, rows: Axis, columns: Axis, depth: Axis) -> None:
+        """With all columns in one tile, the vector cores compute each element of it once."""
+        share = math.ceil((self.sizes[rows].number or 1 << 20) / self._target.cube_cores)
+        height = min(round_up(share, FRACTAL_ROWS), _COMPUTED_ROWS)
+        steps = self._length(depth, _MATRIX_SIDE, 2 * FRACTAL_ROWS)
+        width = self._length(columns, WIDEST_NARROW_PRODUCT, FRACTAL_ROWS)
+        self.tiles = {rows: height, depth: steps, columns: width}
+
+    def _tile_for_attention(self, attention: Attend, product: Reduce) -> None:
+        """A head is one tile wide, and the keys are taken a tile at a time."""
+        scores, values = attention.operands
+        [keys], [depth] = attention.over, product.over
+        keyed = next(factor for factor in product.factors or () if keys in factor.axes)
+        rows = self._long(a for a in self.sizes if a in product.axes - keyed.axes - values.axes)[-1]
+        [columns] = values.axes - scores.axes
+        self.tiles = {axis: self._length(axis, _MATRIX_SIDE, FRACTAL_ROWS) for axis in (rows, keys)}
+        for axis in (depth, columns):
+            self.tiles[axis] = round_up(self.sizes[axis].number or 0, FRACTAL_ROWS)
+        while self._programs() < self._target.cube_cores and self.tile(rows) > 2 * FRACTAL_ROWS:
+            self.tiles[rows] = self._length(rows, self.tile(rows) // 2, FRACTAL_ROWS)
 
     def _product_area(self, product: Reduce) -> int:
         """The elements in a tile of the product. A larger one reads its factors fewer times."""
@@ -167,7 +218,7 @@ class Tiling:
 
     def _candidates(self) -> list[Axis]:
         """The axes that may be wide, outermost first."""
-        ordered = {axis for loop in self._loops if isinstance(loop, Fold) for axis in loop.over}
+        ordered = self._kernel.ordered_axes
         axes = self._long(axis for axis in self.sizes if axis not in ordered)
         windows = [
             axis
@@ -219,13 +270,16 @@ class Tiling:
         cores = self._target.vector_cores
         for axis in self.wide(self.grid):
             size = self.sizes[axis].number
-            if size is None or self._programs() >= cores:
+            if size is None or self._programs() == math.inf:
                 break
             others = self._programs() // math.ceil(size / self.tile(axis))
-            share = math.ceil(size / max(cores // others, 1))
+            turns = math.ceil(self._programs() / cores)  # The last is to be as full as the others.
+            share = math.ceil(size / max(turns * cores // others, 1))
             least = math.ceil(_SMALLEST_SHARE * self.tile(axis) / math.prod(self.tiles.values()))
             multiple = block if axis is column else 1
             self.tiles[axis] = min(self.tile(axis), round_up(max(share, least), multiple))
+            if self._programs() >= cores:
+                break
         self.tiles = {axis: tile for axis, tile in self.tiles.items() if tile > 1}
 
 

@@ -18,7 +18,7 @@ from tilenpu._ir import blocks_of
 from tilenpu._ir.dtypes import dtype_named, dtype_of
 from tilenpu._runtime.host.interpreter import HostFunction, static_shape
 from tilenpu._runtime.host.scalars import converter
-from tilenpu._runtime.host.values import Input, as_given, check_inputs
+from tilenpu._runtime.host.values import Input, as_given, check_inputs, in_order
 from tilenpu._runtime.interception import Interceptor
 from tilenpu._runtime.program import KernelProgram, Program
 from tilenpu._runtime.saved import GraphContents, encode
@@ -93,7 +93,8 @@ class GraphProgram(Program):
             return self._contents.tile
         return joined_ir(self._kernels.values(), stage)
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        inputs = in_order(self._contents.interface.input_names, inputs, named)
         outputs, _ = self._run(inputs)
         return as_given(outputs, inputs)
 

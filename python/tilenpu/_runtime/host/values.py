@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,23 @@ class Input:
         if not -(1 << bits - 1) <= value < 1 << bits:
             raise ValueError(f"{self.name} is {value}, which does not fit in {self.dtype}")
         return value
+
+
+def in_order(
+    names: Sequence[str], first: Sequence[Any], named: Mapping[str, Any]
+) -> tuple[Any, ...]:
+    """The inputs by position."""
+    rest = names[len(first) :] if named else ()
+    listed = (
+        f"the inputs are {', '.join(map(repr, names))}" if names else "the inputs have no names"
+    )
+    for name in named:
+        if name not in rest:
+            fault = "is given twice" if name in names else f"is unknown: {listed}"
+            raise ArgumentError(f"input {name!r} {fault}")
+    if missing := [name for name in rest if name not in named]:
+        raise ArgumentError(f"input {missing[0]!r} is missing: {listed}")
+    return (*first, *(named[name] for name in rest))
 
 
 def check_inputs(

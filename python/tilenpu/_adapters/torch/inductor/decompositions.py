@@ -10,7 +10,6 @@ from torch._decomp import decomposition_table
 from torch._inductor import lowering
 from torch._inductor.decomposition import select_decomp_table
 
-from tilenpu._adapters.torch import decompositions as for_linalg
 from tilenpu._adapters.torch.inductor import (
     attention,
     convolutions,
@@ -21,6 +20,7 @@ from tilenpu._adapters.torch.inductor import (
     scatters,
     special,
 )
+from tilenpu._importers import fx_decompositions as for_linalg
 from tilenpu.ops._aten import KERNELS
 from tilenpu.ops._checks import CUBE_TYPES
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from tilenpu._adapters.torch.decompositions import is_mask
+from tilenpu._importers.fx_decompositions import is_mask
 from tilenpu.ops._scatter import combine_at
 
 _HAS_ATOMIC_ADD = (torch.float16, torch.float32, torch.float64, torch.int32)

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, where
 
-from tilenpu._adapters.torch.decompositions import is_mask
 from tilenpu._adapters.torch.inductor.fused import fused
+from tilenpu._importers.fx_decompositions import is_mask
 
 aten = torch.ops.aten
 _Tensors = tuple[Tensor, ...]
