@@ -186,9 +186,25 @@ def test_zero_points(tmp_path, graph):
 
 
 def test_a_form_that_would_give_wrong_values_is_refused(tmp_path):
-    graph = """g (float[3] x) => (float8e5m2[3] y) { y = Cast <to = 19, saturate = 0> (x) }"""
-    with pytest.raises(CompileError, match=r"g.onnx:1:1: .*'Cast' with saturate=0 is not supp"):
+    graph = """g (float[n] x) => (float[m] y) <int64[2] pads = {1, 1}> {
+        y = Pad <mode = "wrap"> (x, pads)
+    }"""
+    with pytest.raises(
+        CompileError, match=r"g.onnx:1:1: .*'wrap' on dynamic sizes or pads is not supp"
+    ):
         tilenpu.compile(write(tmp_path / "g.onnx", graph))
+
+
+def test_fp8_that_does_not_saturate(tmp_path):
+    graph = "g (float[4] x) => (float8e5m2[4] y) { y = Cast <to = 19, saturate = 0> (x) }"
+    y = tilenpu.compile(write(tmp_path / "g.onnx", graph))(np.float32([3, 61439, 61440, -1e9]))
+    assert y.astype(float).tolist() == [3, 57344, np.inf, -np.inf]
+
+
+def test_a_log_probability_near_zero(tmp_path):
+    graph = "g (float[2] x) => (float[2] y) { y = LogSoftmax(x) }"
+    y = tilenpu.compile(write(tmp_path / "g.onnx", graph))(np.float32([0, -20]))
+    np.testing.assert_allclose(y, [-np.exp(-20), -20], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

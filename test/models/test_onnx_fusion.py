@@ -121,3 +121,12 @@ def test_the_extremes_of_a_tensor_ignore_what_lies_past_its_end(tmp_path, source
     }}"""
     model = Model(tmp_path, graph, w=np.eye(72, dtype=np.float32))
     assert len(model.kinds(x=abs(normal(131, 72)) + 1)) == 2
+
+
+def test_sums_of_rows_and_of_columns_do_not_share_a_kernel(tmp_path):
+    graph = """g (float[64, 96] x) => (float[64, 96] y) {
+        rows = ReduceMean <axes = [1]> (x)
+        columns = ReduceMean <axes = [0]> (x)
+        y = Add(rows, columns)
+    }"""
+    assert Model(tmp_path, graph).kinds(x=normal(64, 96)) == ["reduce", "reduce"]

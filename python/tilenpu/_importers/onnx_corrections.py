@@ -35,15 +35,15 @@ def mislowered_form(node: onnx.NodeProto) -> str | None:
     settings = {field.name: helper.get_attribute_value(field) for field in node.attribute}
     match node.op_type:
         case "AveragePool" if settings.get("ceil_mode") and settings.get("count_include_pad"):
-            return "'ceil_mode' and 'count_include_pad' on dynamic sizes"
-        case "Cast" | "CastLike" | "QuantizeLinear" if settings.get("saturate") == 0:
+            return "'ceil_mode' and 'count_include_pad', dilated or on dynamic sizes,"
+        case "CastLike" | "QuantizeLinear" if settings.get("saturate") == 0:
             return "saturate=0"
         case "LSTM" if any(node.input[7:]):
             return "peepholes"
         case "Pad" if settings.get("mode") == b"wrap":
-            return "the mode 'wrap' on dynamic sizes"
+            return "the mode 'wrap' on dynamic sizes or pads"
         case "ScatterElements" | "ScatterND" if settings.get("reduction") == b"mean":
-            return "the reduction 'mean'"
+            return "a mean of integers"
     return None
 
 

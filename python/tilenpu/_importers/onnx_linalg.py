@@ -39,6 +39,13 @@ from tilenpu_dialects.mlir import ir
 
 _TENSOR = re.compile(r"!torch\.vtensor<\[([\d,?]*)\],(\w+)>")
 _CALLEE = "onnx_"
+_OVERFLOWS = {
+    "f8E4M3FN": (464 + 2**-15, 0x7F),
+    "f8E4M3FNUZ": (248, -0x80),
+    "f8E5M2": (61440, 0x7C),
+    "f8E5M2FNUZ": (61440, -0x80),
+}
+"""The least f32 that overflows, and the bits of the result."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,8 @@ def _node_of(op: ir.OpView) -> _Node | None:
     types = [_TENSOR.fullmatch(str(each.type)) for each in (*op.operands, *op.results)]
     elements = [found[2] for found in types if found]
     ranks = [len(found[1].split(",")) if found[1] else 0 for found in types if found]
-    if len(elements) < len(types) or not all(map(_STORED.fullmatch, elements)):
+    unusual = {each for each in elements if not _STORED.fullmatch(each)}
+    if len(elements) < len(types) or unusual - {*(_OVERFLOWS if name == "Cast" else ())}:
         return None
     settings = {
         key.removeprefix("torch.onnx."): _plain(each) for key, each in op.attributes.items()
@@ -127,16 +135,29 @@ _Types = Sequence[ir.Type]
 
 
 def _cast(node: _Node, types: _Types, x: ir.Value) -> ir.Value:
-    """To unsigned integers."""
+    """To unsigned integers, or between fp8 and wider floats."""
     to = types[0].element_type
 
     def convert(value: Expr) -> Expr:
+        if isinstance(to, ir.FloatType):
+            wide = value.cast("extf", "f32") if value.width < 32 else value
+            y = wide.cast("truncf" if to.width < wide.width else "extf", to)
+            return y if node.settings.get("saturate", 1) or to.width > 8 else _overflowing(wide, y)
         if value.is_float:
             return value.cast("fptoui", to)
         widen = "extui" if node.is_unsigned else "extsi"
         return value.cast(widen if value.width < to.width else "trunci", to)
 
     return elementwise([x], to, convert)
+
+
+def _overflowing(x: Expr, saturated: Expr) -> Expr:
+    """fp8 that is infinite, or else NaN, where it would round to more than the largest."""
+    least, code = _OVERFLOWS[saturated.element]
+    bits = saturated.cast("bitcast", "i8")
+    special = bits.like(code) if code < 0 else bits & -0x80 | code
+    overflows: Expr = x.apply("math.absf") >= least
+    return overflows.select(special, bits).cast("bitcast", saturated.element)
 
 
 def _function(name: str) -> Callable[..., ir.Value]:
@@ -408,6 +429,12 @@ def _integer_convolution(node: _Node, types: _Types, x: ir.Value, w: ir.Value) -
     return merged(y, 1, 3)
 
 
+def _is_our_cast(node: _Node) -> bool:
+    if _OVERFLOWS.keys() & node.elements:
+        return all("f" in each for each in node.elements)
+    return node.elements[1] in ("ui16", "ui32", "ui64")
+
+
 def _has_no_axes(node: _Node) -> bool:
     return len(node.elements) == 2 and node.settings.keys() <= {"name", "keepdims"}
 
@@ -439,7 +466,7 @@ _LOWERINGS: dict[str, Callable[..., ir.Value | Sequence[ir.Value]]] = {
 _STORED = re.compile(r"i1|[su]i(8|16|32|64)|b?f16|f32|f64")
 _SIGNED_BYTES = ["si8", "si8", "si32"]
 _ONLY_IF: dict[str, Callable[[_Node], bool]] = {
-    "Cast": lambda node: node.elements[1] in ("ui16", "ui32", "ui64"),
+    "Cast": _is_our_cast,
     "ConvInteger": lambda node: (
         node.elements == _SIGNED_BYTES and not node.settings.keys() & {"pads", "auto_pad"}
     ),

@@ -148,6 +148,16 @@ def _unflattened_softmax(s: Steps) -> str | None:
     return s.add(softmax.node.op_type, x, axis=-1)
 
 
+def _scattered_mean(s: Steps) -> str | None:
+    x, indices, updates = s.inputs(3)
+    if s.settings.get("reduction") != b"mean" or "float" not in s.dtype(x).name:
+        return None
+    op, adding, one = s.node.op_type, s.settings | {"reduction": "add"}, s.constant(1, "i4")
+    old, new = (s.Expand(one, s.Shape(each)) for each in (x, updates))
+    counts = s.cast(s.add(op, old, indices, new, **adding), s.dtype(x))
+    return s.Div(s.add(op, x, indices, updates, **adding), counts)
+
+
 def _clip(s: Steps) -> str | None:
     """torch-mlir reads the bounds of 64-bit integers as signed."""
     x, low, high = s.inputs(3)
@@ -176,6 +186,30 @@ def _lp_normalization(s: Steps) -> str:
     op = "ReduceL1" if s.settings.get("p") == 1 else "ReduceL2"
     norm, zero = s.reduce(op, x, [s.settings.get("axis", -1)]), s.constant(0, s.dtype(x))
     return s.Where(s.Equal(norm, zero), zero, s.Div(x, norm))
+
+
+def _log_softmax(s: Steps) -> str:
+    """The greatest term, 1, stays out of the sum, or a log-probability near 0 would round to it."""
+    [x], axes = s.inputs(1), [s.settings.get("axis", -1)]
+    zero, one = (s.constant(number, s.dtype(x)) for number in (0, 1))
+    shifted = s.Sub(x, s.reduce("ReduceMax", x, axes))
+    powers = s.Exp(shifted)
+    ones = s.Floor(powers)
+    ties = s.Sub(s.reduce("ReduceSum", ones, axes), one)
+    rest = s.Add(s.reduce("ReduceSum", s.Sub(powers, ones), axes), ties)
+    total = s.Add(rest, one)
+    kept = s.Sub(total, one)
+    log1p = s.Where(s.Equal(kept, zero), rest, s.Mul(s.Log(total), s.Div(rest, kept)))
+    return s.Sub(shifted, log1p)
+
+
+def _rms_normalization(s: Steps) -> str:
+    (x, scale), rank = s.inputs(2), len(s.shape(s.node.input[0]))
+    dtype = "f8" if s.dtype(x) == "f8" else "f4"
+    wide, axes = s.cast(x, dtype), range(s.settings.get("axis", -1) % rank, rank)
+    squares = s.reduce("ReduceMean", s.Mul(wide, wide), axes)
+    root = s.Sqrt(s.Add(squares, s.constant(s.settings.get("epsilon", 1e-5), dtype)))
+    return s.Mul(s.cast(s.Div(wide, root), s.dtype(scale)), scale)
 
 
 def _reduced_axes(s: Steps) -> list[int]:
@@ -329,16 +363,18 @@ def _window_sums(s: Steps, values: str) -> tuple[str, Array]:
     sizes, results = (np.array(s.sizes(v, range(2, 2 + rank))) for v in (x, s.node.output[0]))
     strides, dilations = _each(s, "strides", rank), _each(s, "dilations", rank)
     beyond = np.maximum((results - 1) * strides + _extents(s, kernel) - low - sizes, 0)
+    if s.settings.get("count_include_pad") and ((beyond > high) & (dilations > 1)).any():
+        raise Unknown  # ONNX's tests count what lies past the padding; onnxruntime does not
     counts = []
     for k in range(rank):
         at = np.arange(results[k])[:, None] * strides[k] + np.arange(kernel[k]) * dilations[k]
         first, end = low[k], low[k] + sizes[k]
         first, end = (0, end + high[k]) if s.settings.get("count_include_pad") else (first, end)
         counts.append(((first <= at) & (at < end)).sum(1))
-    [channels] = s.sizes(x, [1])
-    ones = s.constant(np.ones((channels, 1, *kernel)), s.dtype(x))
-    steps = {"strides": strides.tolist(), "dilations": dilations.tolist(), "group": channels}
-    sums = s.Conv(padded_images(s, values, np.array([low, beyond])), ones, **steps)
+    [channels], ones = s.sizes(x, [1]), s.constant(np.ones((1, 1, *kernel)), s.dtype(x))
+    planes = padded_images(s, s.Reshape(values, [-1, 1, *sizes]), np.array([low, beyond]))
+    sums = s.Conv(planes, ones, strides=strides.tolist(), dilations=dilations.tolist())
+    sums = s.Reshape(sums, [-1, channels, *results])
     return sums, reduce(np.multiply.outer, counts)
 
 
@@ -368,13 +404,17 @@ SPELLINGS: dict[str, Spelling] = {
     "GridSample": _grid_sample,
     "HammingWindow": _hamming_window,
     "InstanceNormalization": _instance_normalization,
+    "LogSoftmax": _log_softmax,
     "LpNormalization": _lp_normalization,
     "LpPool": _lp_pool,
     "MaxPool": _max_pool,
     "Pad": _pad,
+    "RMSNormalization": _rms_normalization,
     "Reciprocal": _reciprocal,
     "ReduceLogSumExp": _log_sum_exp,
     "Reshape": _reshape,
+    "ScatterElements": _scattered_mean,
+    "ScatterND": _scattered_mean,
     "Slice": _slice,
     "SoftmaxCrossEntropyLoss": _cross_entropy,
     "SpaceToDepth": _space_to_depth,

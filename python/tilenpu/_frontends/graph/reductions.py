@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 
 _LONG_ROW = 8
+_SOME_WORK = 1 << 12
 _MUCH_WORK = 1 << 16
 """From this many elements on, a second launch costs less than leaving cores idle."""
 
@@ -44,6 +45,8 @@ class Reductions:
         self._host = host
         self._outputs = axes
         self._axes = list(axes)
+        self._shared = set(axes)
+        """The axes that all reductions in the kernel keep."""
         self._preferred: Sequence[Axis] = ()
         self._recurrences: dict[tuple[ir.Value, ...], dict[tuple[Polynomial, ...], Recurrence]] = {}
 
@@ -62,7 +65,11 @@ class Reductions:
             return Fold(self._recurrence(generic, loops, reduced), result)
         kept = {axis for coordinate in loops for axis in coordinate.axes}
         split = None if generic.is_contraction else self._split(reduced, kept)
-        is_apart = not generic.is_contraction and self._would_idle_cores(reduced, kept)
+        is_apart = not generic.is_contraction and (
+            self._would_idle_cores(reduced, kept) or self._would_serialise(reduced, kept)
+        )
+        if not is_apart and kept <= {*self._outputs}:
+            self._shared &= kept
         total = self._total(generic, combiner, term, loops, reduced, split)
         if split:
             total = Reduce(combiner, self._stored(total, split[1]), [split[1]])
@@ -125,6 +132,15 @@ class Reductions:
         """Whether a large kernel would have only as many programs as this has results."""
         is_large = (product(axis.size for axis in self._outputs).number or 0) >= _MUCH_WORK
         return is_large and self._cores_for_each_result(reduced, kept) > 1
+
+    def _would_serialise(self, reduced: dict[int, Polynomial], kept: set[Axis]) -> bool:
+        """Whether a large kernel could then share out no axis, or only its columns for no gain."""
+        count = product(axis.size for axis in self._outputs).number
+        if not (kept and kept < {*self._outputs} and (count is None or count >= _SOME_WORK)):
+            return False
+        *rows, columns = self._outputs
+        is_revisited = any(axis.size in reduced.values() for axis in rows)
+        return not kept & self._shared or (kept == {columns} and not is_revisited)
 
     def _axis(self, size: Polynomial, taken: set[Axis]) -> Axis:
         """Loops of one size use one axis if they can, and so share what they load and compute."""

@@ -29,6 +29,8 @@ _LIVE_TILES = 12
 _MOST_WIDE_AXES = 3
 _SMALLEST_SHARE = 1024
 """Elements. Below this, a core spends longer starting its instructions than running them."""
+_SMALLEST_GATHER = 32
+"""The same, where each element is a copy of its own."""
 _WINDOW = 8
 """A reduced axis shorter than this, as in pooling, is a loop and leaves the tile to the others."""
 _UNKNOWN_ROW = 512
@@ -268,6 +270,9 @@ class Tiling:
 
     def _spread_over_cores(self, column: Axis, block: int) -> None:
         cores = self._target.vector_cores
+        accesses = (node.offset for node in self._nodes if isinstance(node, Load))
+        is_gather = any(offset.stride(column) is None for offset in accesses)
+        smallest = _SMALLEST_GATHER if is_gather else _SMALLEST_SHARE
         for axis in self.wide(self.grid):
             size = self.sizes[axis].number
             if size is None or self._programs() == math.inf:
@@ -275,7 +280,7 @@ class Tiling:
             others = self._programs() // math.ceil(size / self.tile(axis))
             turns = math.ceil(self._programs() / cores)  # The last is to be as full as the others.
             share = math.ceil(size / max(turns * cores // others, 1))
-            least = math.ceil(_SMALLEST_SHARE * self.tile(axis) / math.prod(self.tiles.values()))
+            least = math.ceil(smallest * self.tile(axis) / math.prod(self.tiles.values()))
             multiple = block if axis is column else 1
             self.tiles[axis] = min(self.tile(axis), round_up(max(share, least), multiple))
             if self._programs() >= cores:
