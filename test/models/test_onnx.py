@@ -121,6 +121,7 @@ def test_unsigned_types_and_an_old_opset(tmp_path):
     ("damage", "message"),
     [
         (lambda data: b"", "is not an ONNX model"),
+        (lambda data: data[:-1] + b"\x63", "has opset 99"),
         (lambda data: data[:100], "is truncated or damaged"),
         (lambda data: data.replace(b"Relu", b"Oops"), "not a valid ONNX model: .*Oops"),
     ],

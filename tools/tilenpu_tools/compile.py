@@ -128,10 +128,9 @@ def _print_support(data: bytes, file: str, build: Callable[[Model], Program]) ->
     if not support.refusals:
         print(f"{file}: every op can be compiled")
         return 0
-    untried = f", and {support.untried} that follow them have no types to try" * bool(
-        support.untried
-    )
-    print(f"{file}: {len(support.refusals)} of {support.total} nodes cannot be compiled{untried}")
+    if support.untried:
+        print(f"not tried, as their operands have no types: {', '.join(support.untried)}")
+    print(f"{file}: {len(support.refusals)} of {support.total} nodes cannot be compiled")
     return 1
 
 

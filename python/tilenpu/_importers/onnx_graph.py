@@ -26,7 +26,8 @@ _OLDEST_OPSET = 17
 _INVALID = (
     onnx.checker.ValidationError,
     onnx.shape_inference.InferenceError,
-    KeyError,  # an unknown element type
+    ArithmeticError,
+    LookupError,  # such as an unknown element type
     TypeError,
     ValueError,
 )
@@ -110,20 +111,23 @@ def operands(node: onnx.NodeProto) -> list[str]:
 def read_graph(data: bytes, file: str) -> OnnxGraph:
     """The model in a file's bytes. Its external data is beside `file`."""
     model = _decode(data, file)
+    if (opset := opset_of(model)) > (newest := onnx.defs.onnx_opset_version()):
+        raise CompileError(f"{file} has opset {opset}, and the onnx package knows up to {newest}")
     try:
         weights = _lift_weights(model.graph)
         onnx.checker.check_model(model)
         model = _upgraded(onnx.inliner.inline_local_functions(model))
         listing = Source("\n".join(map(_describe, model.graph.node)), file)
         model = with_shapes(without_wrong_shapes(model))
+        model.graph.name = "main"
+        for line, node in enumerate(model.graph.node, 1):
+            node.name, node.doc_string = f"{_LINE}{line}", node.op_type
+        model = corrected(model, weights)
     except _INVALID as error:
         reason = " ".join(str(error).split())
         raise CompileError(f"{file} is not a valid ONNX model: {reason}") from None
     listing.remember()
-    model.graph.name = "main"
-    for line, node in enumerate(model.graph.node, 1):
-        node.name, node.doc_string = f"{_LINE}{line}", node.op_type
-    return OnnxGraph(corrected(model, weights), weights, listing)
+    return OnnxGraph(model, weights, listing)
 
 
 def _decode(data: bytes, file: str) -> onnx.ModelProto:

@@ -55,7 +55,8 @@ def _lower(graph: OnnxGraph) -> str:
             node = graph.node_at(error) or _first_failure(graph, expanded)
             if node.op_type in expanded or not _is_function(node):
                 message = f"'{op_of(node)}' cannot be compiled"
-                notes = (note(None, error.message),)
+                foreign = f"it is an op of the domain '{node.domain}', and torch-mlir lacks it here"
+                notes = (note(None, foreign if node.domain else error.message),)
                 raise UnsupportedError(message, graph.trace_of(node), notes) from None
             expanded.add(node.op_type)
 

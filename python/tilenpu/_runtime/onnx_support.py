@@ -13,8 +13,8 @@ from tilenpu._support.errors import UnsupportedError
 @dataclass(frozen=True)
 class Support:
     refusals: list[Diagnostic]
-    untried: int
-    """The nodes whose operands have no known type, for they come from an unknown op."""
+    untried: list[str]
+    """The ops of the nodes whose operands have no known type, for they come from an unknown op."""
     total: int
 
 
@@ -43,11 +43,11 @@ def support_of(data: bytes, file: str, build: Callable[[Model], object]) -> Supp
         untried = {n.name for n in whole.node if not typed >= {*operands(n)}} - refusals.keys()
         kept = [node for node in whole.node if node.name not in {*refusals, *untried}]
         cut = [node for node in whole.node if node.name in {*refusals, *untried}]
-        # An op whose results have no type stays, to be refused in its turn.
         ends = {name for node in cut for name in operands(node)} | {v.name for v in whole.output}
         made = [name for node in kept if not is_constant(node) for name in node.output if name]
         if not (outputs := [name for name in made if name in ends]):
             break
         part = graph.part(kept, outputs)
     in_order = [refusals[name] for name in sorted(refusals, key=lambda name: line_named(name) or 0)]
-    return Support(in_order, len(untried), len({node.name for node in whole.node}))
+    ops = sorted({op_of(node) for node in whole.node if node.name in untried})
+    return Support(in_order, ops, len({node.name for node in whole.node}))
