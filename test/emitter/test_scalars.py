@@ -10,6 +10,7 @@ import tilenpu
 WIDTHS = (8, 16, 32, 64)
 FLOATS = ("f16", "bf16", "f32")
 BINARY = "addi subi muli andi ori xori minsi maxsi minui maxui divsi remsi divui remui"
+KINDS = "binary " * 6 + "rounded shift select resize count wide truth float"
 ROUNDED = "floordivsi ceildivsi ceildivui"
 INPUTS, RESULTS = 8, 200
 UB, GM = (f"memref<{RESULTS}xi64, #hivm.address_space<{space}>>" for space in ("ub", "gm"))
@@ -60,12 +61,7 @@ class Writer:
     def step(self, bits):
         type, choose = f"i{bits}", self.random.choice
         left, right = self.pick(bits), self.pick(bits)
-        kind = choose(
-            ["binary"] * 6
-            + ["rounded", "shift", "select", "resize", "count", "wide", "truth", "float"]
-        )
-        if kind in ("binary", "rounded"):
-            name = choose((BINARY if kind == "binary" else ROUNDED).split())
+        kind = choose(KINDS.split())
             return self.add(f"arith.{name} {left}, {right} : {type}", type)
         if kind == "shift":
             amount = self.add(f"arith.andi {right}, {self.constant(bits - 1, type)} : {type}", type)
