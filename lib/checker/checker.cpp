@@ -4,12 +4,14 @@
 #include "checker/flag_rules.h"
 #include "checker/global_races.h"
 #include "checker/library_limits.h"
+#include "checker/node_races.h"
 #include "checker/on_chip_races.h"
 #include "checker/overlap.h"
 #include "checker/pipe_order.h"
 #include "checker/race_report.h"
 #include "checker/scalar_stores.h"
 #include "machine/observer.h"
+#include "node/channels.h"
 
 #include <unordered_map>
 
@@ -63,8 +65,10 @@ Instruction withWantedLanes(const Instruction& whole) {
 class Checker final : public Observer {
 public:
   Checker(Launch& launch, bool isTrial)
-      : launch(launch), chip(launch.chip), global(launch, releases, isTrial),
-        globalShadow(launch.memory, isTrial), spare(spareStates) {
+      : launch(launch), chip(launch.chip),
+        node(launch.port ? std::make_unique<NodeOrder>(launch, releases) : nullptr),
+        global(launch, releases, node.get(), isTrial), globalShadow(launch.memory, isTrial),
+        spare(spareStates) {
     launch.observer = this;
   }
 
@@ -84,6 +88,8 @@ public:
   }
 
   void blockStarted(Block& block) override {
+    if (node)
+      node->blockStarted(block);
     Definedness* peers[kCoresInBlock];
     for (Core* core : block.cores) {
       CheckedCore* state = core->checked = stateFor(core);
@@ -176,6 +182,8 @@ public:
         bool isInside = core.ticket == Ticket::Inside;
         if (isInside)
           access.role = writes(operand.role) ? Role::Atomic : Role::Poll;
+        if (node)
+          watchAcrossRanks(operand, access, clock, operand.role);
         if (!core.isAtLock())
           global.access(operand, access, clock, access.role == Role::Poll, state.writes);
       } else if (operand.space < Space::Registers && operand.count() > 0) {
@@ -211,6 +219,8 @@ public:
     if (operand.space == Space::GM) {
       settleWrites(state);
       thinReleases();
+      if (node)
+        watchAcrossRanks(operand, access, clock, operand.role);
       return global.access(operand, access, clock, acquires(site), state.writes);
     }
     requireNoRace(state, operand, access, clock);
@@ -244,6 +254,8 @@ public:
     Clock& clock = state.order.clockOf(Pipe::S);
     if (element.space == Space::GM) {
       thinReleases();
+      if (node)
+        watchAcrossRanks(element, access, clock, element.role);
       global.access(element, access, clock, acquires(site), state.writes);
       global.settle(state.writes, [&](int64_t address) {
         auto* bits = reinterpret_cast<const std::byte*>(&element.bits);
@@ -260,6 +272,26 @@ public:
         state.accesses.record(element, access);
     }
     return state.definedness.access(site, element);
+  }
+
+  void polled(Core& core, const Operand& element) override {
+    if (!isSymmetric(element))
+      return;
+    std::lock_guard lock(*launch.port);
+    if (auto* channel = node::findChannel(*launch.port, reinterpret_cast<int64_t>(element.first())))
+      node->acquire(*channel, stateOf(core).order.clockOf(Pipe::S));
+  }
+
+  void reachedBarrier(Core& core, int64_t step) override {
+    std::lock_guard lock(*launch.port);
+    node->publish(node::barrierChannel(*launch.port, step), {core.block->index, core.program},
+                  stateOf(core).order.clockOf(Pipe::S));
+  }
+
+  void passedBarrier(Core& core, int64_t step) override {
+    std::lock_guard lock(*launch.port);
+    node->passBarrier(node::barrierChannel(*launch.port, step), step,
+                      stateOf(core).order.clockOf(Pipe::S));
   }
 
   void usedUndefined(Core& core, const Site& site) override {
@@ -286,6 +318,23 @@ private:
     return state;
   }
 
+  bool isSymmetric(const Operand& operand) const {
+    return operand.space == Space::GM && launch.memory.regions[operand.region].firstPeer >= 0;
+  }
+
+  /// The ticket lock means nothing to other chips, so `role` is that of the instruction itself.
+  void watchAcrossRanks(const Operand& operand, Access access, const Clock& clock, Role role) {
+    if (!isSymmetric(operand) || role == Role::Poll)
+      return;
+    access.role = role;
+    checkAcrossRanks(launch, *node, operand, access, clock);
+    if (role == Role::Atomic && operand.count() == 1) {
+      std::lock_guard lock(*launch.port);
+      node->publish(node::channelOf(*launch.port, reinterpret_cast<int64_t>(operand.first())),
+                    access.agent, clock);
+    }
+  }
+
   void settleWrites(CheckedCore& state) const {
     global.settle(state.writes,
                   [](int64_t address) { return reinterpret_cast<std::byte*>(address); });
@@ -297,6 +346,8 @@ private:
       return;
     std::vector<const Release**> holders;
     global.listReleases(holders);
+    if (node)
+      node->listReleases(holders);
     for (auto& [core, state] : states) {
       state->order.listReleases(holders);
       for (auto& [signal, pending] : state->signals)
@@ -353,6 +404,7 @@ private:
   Launch& launch;
   const Chip& chip;
   Releases releases;
+  std::unique_ptr<NodeOrder> node; ///< Null unless the launch has a port.
   GlobalAccesses global;
   CachedLines lines;
   GlobalShadow globalShadow;
@@ -367,7 +419,7 @@ private:
 } // namespace
 
 void runChecked(Launch& launch, int threads, bool keepsGoing, const std::function<void(int)>& run) {
-  if (threads > 1 && !blocksCanInteract(launch.kernel)) {
+  if (threads > 1 && !launch.port && !blocksCanInteract(launch.kernel)) {
     Checker trial(launch, true);
     try {
       return run(threads);

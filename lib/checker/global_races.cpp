@@ -62,12 +62,14 @@ bool blocksCanInteract(const Kernel& kernel) {
          });
 }
 
-GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases, bool isTrial)
-    : launch(launch), releases(releases), isTrial(isTrial) {
+GlobalAccesses::GlobalAccesses(const Launch& launch, Releases& releases, NodeOrder* node,
+                               bool isTrial)
+    : launch(launch), releases(releases), node(node), isTrial(isTrial) {
   const std::vector<Region>& regions = launch.memory.regions;
-  bool writesAnywhere = false;
+  bool writesAnywhere = launch.kernel.communicates;
   std::vector<Range> targets;
   anySiteAcquires = canOrderPrograms = launch.kernel.drawsTickets();
+  canOrderPrograms |= launch.kernel.communicates;
   for (const Site& site : launch.kernel.sites) {
     anySiteAcquires |= acquires(site);
     canOrderPrograms |= acquires(site) || site.control == Control::SetCrossCore;
@@ -214,7 +216,8 @@ bool GlobalAccesses::isOrdered(const Visit& visit, const Access& earlier) {
   bool sameInstruction = earlier.lane == later.lane && earlier.tick == later.tick;
   if (sameClock && (sameInstruction || visit.clock.covers(earlier)))
     return true;
-  return releases.covers(visit.clock.known, earlier);
+  return (node && node->covers(visit.clock.known, earlier)) ||
+         releases.covers(visit.clock.known, earlier);
 }
 
 void GlobalAccesses::requireUnchanged(const Doubt& doubt, const std::byte* now) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checker/clock.h"
+#include "checker/node_order.h"
 #include "checker/undo_log.h"
 #include "machine/launch.h"
 
@@ -30,7 +31,7 @@ public:
 
   /// In a trial, blocks may run at once. Whatever they overwrite is saved, and two that write the
   /// same byte race even if they agree.
-  GlobalAccesses(const Launch& launch, Releases& releases, bool isTrial);
+  GlobalAccesses(const Launch& launch, Releases& releases, NodeOrder* node, bool isTrial);
 
   /// Reports it if the access races with an earlier one, and records it. An atomic publishes
   /// `clock`, and if `acquires` it adds to `clock` what earlier atomics on its bytes have
@@ -79,6 +80,7 @@ private:
 
   const Launch& launch;
   Releases& releases;
+  NodeOrder* node; ///< Null unless the launch has a port.
   const bool isTrial;
   std::vector<bool> isWritten; ///< By region. What the kernel never writes cannot race.
   bool anySiteAcquires = false;

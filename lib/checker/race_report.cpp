@@ -3,8 +3,6 @@
 namespace tilenpu {
 namespace {
 
-const char* nounFor(Role role) { return writes(role) ? "write" : "read"; }
-
 std::string whoDid(const Launch& launch, const Access& access) {
   std::string who = text("on pipe ", nameOf(access.lane.pipe), " of ",
                          launch.coreName(access.agent.block, access.lane.core));

@@ -7,6 +7,8 @@
 
 namespace tilenpu {
 
+inline const char* nounFor(Role role) { return writes(role) ? "write" : "read"; }
+
 /// `bytes` of `memory` are touched by both accesses, of which `earlier` ran first. Memory that is
 /// `ownedByBlock` is shared by the programs of one block on purpose.
 Fault describeRace(const Launch& launch, const Access& earlier, const Access& later,

@@ -6,6 +6,7 @@
 #include "machine/launch.h"
 #include "machine/observer.h"
 #include "machine/read_ahead.h"
+#include "node/primitives.h"
 #include "ops/library.h"
 #include "timing/hooks.h"
 
@@ -122,6 +123,7 @@ void Core::start(Launch& newLaunch, Block& newBlock, int newPosition) {
   lateCopies.forget();
   crossCore = {};
   spin = {};
+  awaitedRanks = {};
   ticket = Ticket::None;
   isa = {};
   foreign = nullptr;
@@ -398,6 +400,9 @@ void Core::execute(Instruction& instruction) {
     if (operand.role != Role::Scratch || !isEmpty(operand))
       bind(operand, site);
     spin.changedSharedState |= operand.space == Space::GM && writes(operand.role) && !isAtLock();
+    if (ticket == Ticket::Inside && launch->port && operand.space == Space::GM &&
+        operand.role == Role::Write) [[unlikely]]
+      node::requireOwnMemory(*launch, operand);
   }
   releaseScratch();
   readAhead.executing(instruction);

@@ -12,6 +12,7 @@
 
 #include <deque>
 #include <exception>
+#include <functional>
 
 namespace tilenpu {
 
@@ -147,6 +148,11 @@ public:
   CrossCoreCounts crossCore;
   LateCopies lateCopies;
   SpinDetector spin;
+  /// While it waits for a signal or for other ranks: where, and how to say for what.
+  struct {
+    const Site* site = nullptr;
+    std::function<std::string()> describe;
+  } awaitedRanks;
   Ticket ticket = Ticket::None;
   /// Whether its accesses to GM are those of the ticket lock itself.
   bool isAtLock() const { return ticket != Ticket::None && ticket != Ticket::Inside; }

@@ -66,7 +66,9 @@ std::vector<Note> Core::describeWaits() const {
   if (awaited)
     describe(*awaited);
   std::ranges::stable_sort(notes, {}, [](const Note& note) { return note.site->index; });
-  if (state == State::Stuck)
+  if (awaitedRanks.site)
+    notes.push_back({awaitedRanks.site, awaitedRanks.describe()});
+  else if (state == State::Stuck)
     notes.push_back({spin.loop, "pipe S spins on global memory that no running core changes"});
   return notes;
 }
@@ -86,6 +88,10 @@ bool waitsForHost(const Launch& launch, const std::vector<const Block*>& live) {
 Fault describeDeadlock(const Launch& launch, const std::vector<const Block*>& live,
                        int64_t started) {
   std::vector<Group> groups = groupWaits(live);
+  // The other cores of a block wait for the one that waits for another rank.
+  std::ranges::stable_partition(groups, [](const Group& group) {
+    return group.wait.site == group.cores[0]->awaitedRanks.site;
+  });
   const Core& first = *groups[0].cores[0];
   Fault fault{FaultKind::Deadlock, groups[0].message(), {},
               groups[0].wait.site, first.name(),        first.block->index};

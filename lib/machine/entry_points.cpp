@@ -7,6 +7,7 @@
 #include "machine/core.h"
 #include "machine/launch.h"
 #include "machine/observer.h"
+#include "node/primitives.h"
 #include "timing/hooks.h"
 #include "vendor/intrinsics.h"
 #include "vendor/library_call.h"
@@ -90,6 +91,19 @@ public:
     byte = bits ? byte | mask : byte & ~mask;
   }
 
+  /// On a node, what it has read may be a signal.
+  void notePoll() {
+    if (core.launch->port && core.observer && operand.role == Role::Poll)
+      core.guarded(&site, [&] { core.observer->polled(core, operand); });
+  }
+
+  /// Runs a primitive of the node on it.
+  template <typename Primitive, typename... Words>
+  void communicate(Primitive primitive, Words... words) {
+    operand.bits = operand.undefined = 0;
+    core.guarded(&site, [&] { primitive(core, site, operand, words...); });
+  }
+
   /// Binds it again, for the second half of an atomic whose first half passed every check.
   void rebind() { core.launch->memory.bind(operand, site); }
 
@@ -116,6 +130,7 @@ Loaded load(int64_t site, int64_t region, int64_t address, int64_t offset) {
   bool undefined = element.access();
   Loaded loaded{element.get(), undefined};
   std::atomic_thread_fence(std::memory_order_acquire);
+  element.notePoll();
   return loaded;
 }
 
@@ -142,6 +157,35 @@ void endAtomic(int64_t site, int64_t region, int64_t address, int64_t offset, in
   element.rebind();
   element.set(bits);
   core.launch->atomics.unlock();
+}
+
+int64_t rank() { return Core::current().launch->port->rank; }
+int64_t rankCount() { return Core::current().launch->port->ranks; }
+
+node::Pointer onRank(int64_t region, int64_t address, int64_t rank) {
+  return node::onRank(*Core::current().launch, {region, address}, rank);
+}
+
+void notify(int64_t site, int64_t region, int64_t address, int64_t offset, int64_t rank,
+            int64_t value, int64_t adds) {
+  Element(Core::current(), site, region, address, offset)
+      .communicate(node::notify, rank, value, adds);
+}
+
+/// Waits for `count` signals in turn, which are `stride` elements apart.
+void awaitSignals(int64_t site, int64_t region, int64_t address, int64_t offset, int64_t count,
+                  int64_t stride, int64_t value) {
+  for (int64_t i = 0; i < count; ++i)
+    Element(Core::current(), site, region, address, offset + i * stride)
+        .communicate(node::awaitSignal, value);
+}
+
+void meetRanks(int64_t index, int64_t onCube, int64_t onVector) {
+  Core& core = Core::current();
+  const Kernel& kernel = core.launch->kernel;
+  int64_t cores = (onCube && kernel.cube) + (onVector && kernel.vector ? kernel.subBlocks : 0);
+  const Site& site = siteAt(core, index);
+  core.guarded(&site, [&] { node::meetRanks(core, site, cores); });
 }
 
 void requireDefined(int64_t index, int64_t undefined) {
@@ -223,6 +267,12 @@ std::map<std::string, uintptr_t> entryPoints() {
       {"store", address(store)},
       {"begin_atomic", address(beginAtomic)},
       {"end_atomic", address(endAtomic)},
+      {"rank", address(rank)},
+      {"rank_count", address(rankCount)},
+      {"on_rank", address(onRank)},
+      {"notify", address(notify)},
+      {"await_signals", address(awaitSignals)},
+      {"meet_ranks", address(meetRanks)},
       {"require_defined", address(requireDefined)},
       {"argument", address(argument)},
       {"region_address", address(regionAddress)},

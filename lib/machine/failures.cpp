@@ -38,7 +38,8 @@ void reportFault(Fault fault) {
     core.attribute(fault, core.blamedSite, core.blamedProgram);
   auto identity = [](const Fault& each) {
     const Site* other = each.notes.empty() ? nullptr : each.notes[0].site;
-    return std::tuple(each.kind, each.site ? each.site->index : -1, other ? other->index : -1);
+    return std::tuple(each.kind, each.site ? each.site->index : -1, other ? other->index : -1,
+                      each.notes.empty() ? Place{} : each.notes[0].place);
   };
   std::vector<Fault>& faults = core.launch->faults;
   if (std::ranges::find(faults, identity(fault), identity) == faults.end())

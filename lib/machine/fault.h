@@ -22,9 +22,18 @@ enum class FaultKind {
   FlagMisuse
 };
 
+/// A site of a launch on any rank of a node.
+struct Place {
+  int64_t source = -1; ///< Where the lines of its kernel are published, if anywhere.
+  int32_t site = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
 struct Note {
   const Site* site; ///< Null for advice that has no source line.
   std::string message;
+  Place place = {}; ///< In place of a site.
 };
 
 struct Fault {
@@ -35,6 +44,7 @@ struct Fault {
   const Site* site = nullptr;
   std::string core = {};
   int64_t block = -1;
+  Place place = {}; ///< In place of a site.
 };
 
 /// For a fault after which the running core could go on. It does if the launch `keepsGoing`.

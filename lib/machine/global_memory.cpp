@@ -16,6 +16,12 @@ std::string hexadecimal(int64_t value) {
 /// Offsets are given in elements, as the kernel's author counts them.
 [[gnu::noinline]] void strayOutside(Operand& operand, const Region& region, const Site& site,
                                     StandIns* standIns) {
+  if (region.kind == Region::Kind::NoSuchRank)
+    throw Fault{FaultKind::OutOfBounds, text("the node has no rank ", operand.address)};
+  if (region.kind == Region::Kind::NotSymmetric)
+    throw Fault{FaultKind::OutOfBounds,
+                text("'", site.name, "' ", verbFor(operand.role),
+                     " another rank's copy of an array that is not in symmetric memory")};
   int64_t element = width(operand.type);
   Range span = operand.span();
   int64_t first = span.begin / element;

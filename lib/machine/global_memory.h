@@ -12,6 +12,9 @@ struct Region {
     ReadOnly,
     Workspace,
     Address, ///< An argument that was given as an integer. It has no storage of its own.
+    // Where a pointer to another rank leads if there is no such place.
+    NoSuchRank,
+    NotSymmetric,
   };
 
   std::string name;
@@ -20,6 +23,7 @@ struct Region {
   Kind kind;
   /// For the checker, if some of the storage has never been written: as many bytes, set where so.
   std::byte* unwritten = nullptr;
+  int64_t firstPeer = -1; ///< If it is symmetric, the region of its copy on rank 0.
 
   bool isWorkspace() const { return kind == Kind::Workspace; }
 
@@ -38,6 +42,7 @@ struct GlobalMemory {
   /// The kernel's arrays in order, then whatever else integer addresses may reach.
   std::vector<Region> regions;
   StandIns* standIns = nullptr; ///< While the launch keeps going.
+  int64_t nowhere = -1;         ///< On a node, the regions NoSuchRank and NotSymmetric.
 
   /// Sets the base of a GM operand, and its region if that was unknown. Throws a Fault if the
   /// operand is not wholly inside, and can have no stand-in.

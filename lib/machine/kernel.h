@@ -35,8 +35,9 @@ struct Kernel {
   std::shared_ptr<ascendc::Code> code; ///< If it is written in C++.
   Entry cube = nullptr;
   Entry vector = nullptr;
-  int subBlocks = 1;   ///< How many vector cores run `vector` for each block.
-  bool folded = false; ///< Each block runs several programs, and says where each starts.
+  int subBlocks = 1;         ///< How many vector cores run `vector` for each block.
+  bool folded = false;       ///< Each block runs several programs, and says where each starts.
+  bool communicates = false; ///< It needs a node.
 
   /// Whether it emulates atomics under a ticket lock.
   bool drawsTickets() const;

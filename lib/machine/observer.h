@@ -34,6 +34,11 @@ public:
   /// The scalar unit is about to access one element. To write, `element` has the new bits and says
   /// if they are uninitialised. Returns whether the element was uninitialised.
   virtual bool accessing(Core& core, const Site& site, const Operand& element) = 0;
+  /// On a node, it has read an element that another rank may have signalled through.
+  virtual void polled(Core& core, const Operand& element) = 0;
+  /// These two surround its wait at the barrier of all ranks with this number.
+  virtual void reachedBarrier(Core& core, int64_t step) = 0;
+  virtual void passedBarrier(Core& core, int64_t step) = 0;
   /// The function that `call` runs is about to access `operand`, which is bound, at its own `site`.
   virtual void touching(Core& core, const Instruction& call, const Site& site,
                         const Operand& operand) = 0;

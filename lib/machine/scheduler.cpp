@@ -87,6 +87,8 @@ private:
   /// Gives each of the worker's blocks a turn. Returns false when it has nothing left to do.
   bool step(Worker& worker) {
     int64_t seen = progress;
+    if (launch.port)
+      nodeVersion = launch.port->version();
     Turn best = Turn::Nothing;
     for (auto block = worker.blocks.begin(); block != worker.blocks.end();) {
       auto current = block++;
@@ -179,6 +181,8 @@ private:
 
   /// None of the worker's blocks has moved since `progress` was `seen`.
   void idle(Worker& worker, int64_t seen) {
+    if (launch.port && isAnyStuck())
+      return waitForNode(seen);
     {
       std::lock_guard lock(mutex);
       worker.idleAt = seen;
@@ -190,6 +194,26 @@ private:
     std::this_thread::sleep_for(kIdleNap);
   }
 
+  bool isAnyStuck() const {
+    return std::ranges::any_of(liveBlocks(), [](const Block* block) {
+      return std::ranges::find(block->cores, Core::State::Stuck, &Core::state) !=
+             block->cores.end();
+    });
+  }
+
+  /// Another rank may yet change what its cores look at.
+  void waitForNode(int64_t seen) {
+    node::Port& port = *launch.port;
+    if (std::exchange(announced, seen) != seen)
+      return port.advance();
+    if (!port.nap(nodeVersion))
+      return;
+    Fault waits = describeDeadlock(launch, liveBlocks(), nextBlock);
+    for (const Note& note : waits.notes)
+      waits.message += note.site ? "" : "; " + note.message;
+    port.stall(nodeVersion, {port.source, waits.site->index}, waits.message);
+  }
+
   /// The calling thread's other duties.
   void attend() {
     auto now = Clock::now();
@@ -197,6 +221,8 @@ private:
       startHelpers(std::min<int64_t>(std::exchange(threads, 1) - 1, launch.blocks - nextBlock));
     if (now - polled > kPollInterval) {
       polled = now;
+      if (launch.port)
+        launch.port->throwIfFailed();
       poll();
     }
   }
@@ -277,6 +303,8 @@ private:
   std::list<Worker> workers;
   std::exception_ptr failure;
   bool deadlocked = false;
+  uint64_t nodeVersion = 0; ///< Before the latest turns.
+  int64_t announced = -1;   ///< The progress that the node knows of.
   std::atomic<bool> stopped = false;
   std::atomic<int64_t> nextBlock = 0;
   std::atomic<int64_t> alive = 0;
@@ -289,7 +317,7 @@ private:
 void run(Launch& launch, Recording* recording, int threads, const std::function<void()>& poll) {
   bool isRepeatable = recording && recording->needsOneThread();
   // A ticket lock needs stores and loads in order, which the host's plain copies are not.
-  bool isSerial = isRepeatable || launch.kernel.drawsTickets();
+  bool isSerial = isRepeatable || launch.kernel.drawsTickets() || launch.port;
   Scheduler(launch, recording, isSerial ? 1 : threads, poll).run();
 }
 

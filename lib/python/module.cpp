@@ -4,9 +4,11 @@
 #include "machine/fault.h"
 #include "machine/headroom.h"
 #include "machine/scheduler.h"
+#include "node/primitives.h"
 #include "ops/cube.h"
 #include "python/ascendc.h"
 #include "python/faults.h"
+#include "python/node.h"
 #include "python/simt.h"
 #include "python/timing.h"
 #include "registers/vector_function.h"
@@ -71,14 +73,22 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
                         int64_t blocks, std::vector<int64_t> arguments,
                         const std::vector<RegionTuple>& regions,
                         const std::map<int64_t, uintptr_t>& unwritten, bool check, int threads,
-                        nb::list printed, std::optional<nb::list> faults, const Costs* costs,
-                        L2Cache* l2, std::map<int64_t, L2Cache::Array*> residents) {
+                        nb::list printed, std::optional<nb::list> faults, node::Port* port,
+                        const Costs* costs, L2Cache* l2,
+                        std::map<int64_t, L2Cache::Array*> residents) {
   prepareToThrow();
   Launch launch{kernel, chip, grid, blocks, std::move(arguments), {}};
   for (const auto& [name, pointer, begin, end, kind] : regions)
     launch.memory.regions.push_back({name, pointer, {begin, end}, kind});
   for (auto [region, shadow] : unwritten)
     launch.memory.regions.at(region).unwritten = reinterpret_cast<std::byte*>(shadow);
+  if (kernel.communicates && !port)
+    throw std::invalid_argument("the kernel needs a node");
+  if ((launch.port = port) && node::addPeerRegions(launch))
+    launch.atomics.port = port;
+  else if (!kernel.communicates)
+    launch.port = nullptr;
+  const std::function<void()> poll = raiseIfInterrupted;
   std::exception_ptr failure;
   Estimate estimate;
   bool keepsGoing = faults.has_value();
@@ -86,8 +96,9 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
     nb::gil_scoped_release noGil;
     auto runOn = [&](int threads) {
       auto recording =
-          costs ? std::make_unique<Recording>(launch, *costs, Residence{*l2, residents}) : nullptr;
-      run(launch, recording.get(), threads, raiseIfInterrupted);
+          costs ? std::make_unique<Recording>(launch, *costs, Residence{*l2, residents}, poll)
+                : nullptr;
+      run(launch, recording.get(), threads, poll);
       if (recording)
         estimate = recording->finish();
     };
@@ -95,6 +106,8 @@ nb::object launchKernel(const Kernel& kernel, const Chip& chip, std::array<int64
   } catch (...) {
     failure = std::current_exception();
   }
+  if (port)
+    port->advance();
   for (const auto& [program, lines] : launch.printed)
     printed.append(lines);
   for (const Fault& fault : launch.faults)
@@ -166,10 +179,12 @@ NB_MODULE(_native, module) {
            })
       .def("set_library_call", setLibraryCall)
       .def("set_code", setCode)
+      .def_rw("communicates", &Kernel::communicates)
       .def("launch", launchKernel, "chip"_a, "grid"_a, "blocks"_a, "arguments"_a, "regions"_a,
-           "unwritten"_a, "check"_a, "threads"_a, "printed"_a, "faults"_a.none(),
+           "unwritten"_a, "check"_a, "threads"_a, "printed"_a, "faults"_a.none(), "port"_a.none(),
            "costs"_a = nb::none(), "l2"_a = nb::none(), "residents"_a = nb::dict());
   bindAscendC(module);
+  bindNode(module);
   bindSimt(module);
   bindTiming(module);
 }

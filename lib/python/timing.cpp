@@ -29,6 +29,7 @@ void bindTimeline(nb::module_& module) {
       .def_ro("site", &Span::site)
       .def_ro("begin", &Span::begin)
       .def_ro("end", &Span::end)
+      .def_ro("crosses_link", &Span::crossesLink)
       .def_prop_ro("touches", touchesOf);
   nb::class_<Arrow>(module, "Arrow")
       .def_ro("source", &Arrow::from)
@@ -60,9 +61,13 @@ void bindTiming(nb::module_& module) {
       .def_ro("distinct_stored", &Traffic::distinctStored)
       .def_ro("distinct_from_hbm", &Traffic::distinctFromHbm)
       .def_ro("hbm_cycles", &Traffic::hbmCycles)
-      .def_ro("l2_cycles", &Traffic::l2Cycles);
+      .def_ro("l2_cycles", &Traffic::l2Cycles)
+      .def_ro("sent", &Traffic::sent)
+      .def_ro("fetched", &Traffic::fetched)
+      .def_ro("link_cycles", &Traffic::linkCycles);
   nb::class_<Estimate>(module, "Estimate")
       .def_ro("cycles", &Estimate::cycles)
+      .def_ro("launch_cycles", &Estimate::launchCycles)
       .def_ro("core_names", &Estimate::coreNames)
       .def_ro("cores", &Estimate::cores)
       .def_ro("sites", &Estimate::sites)

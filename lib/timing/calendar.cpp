@@ -5,7 +5,7 @@
 namespace tilenpu {
 
 Calendar::Slot& Calendar::slot(int64_t number) {
-  Slot& found = ring[number & (kSlots - 1)];
+  Slot& found = ring[number & (slots - 1)];
   if (found.number != number) {
     found = {number, 0, 0};
     newest = std::max(newest, number);
@@ -19,7 +19,7 @@ double Calendar::loadBefore(double time) const {
   int64_t end = static_cast<int64_t>(time) / kSlotCycles - kRecent;
   double used = 0;
   for (int64_t number = std::max<int64_t>(end - kCounted, 0); number < end; ++number) {
-    if (const Slot& found = ring[number & (kSlots - 1)]; found.number == number)
+    if (const Slot& found = ring[number & (slots - 1)]; found.number == number)
       used += found.skip ? kSlotCycles : found.used;
   }
   return used / (kCounted * kSlotCycles);
@@ -27,7 +27,7 @@ double Calendar::loadBefore(double time) const {
 
 double Calendar::book(double start, double cycles) {
   booked += cycles;
-  int64_t number = std::max(static_cast<int64_t>(start) / kSlotCycles, newest - kSlots + 2);
+  int64_t number = std::max(static_cast<int64_t>(start) / kSlotCycles, newest - slots + 2);
   for (double left = cycles;;) {
     Slot& current = slot(number);
     if (int32_t skip = current.skip) {

@@ -11,6 +11,11 @@ namespace tilenpu {
 /// sooner.
 class Calendar {
 public:
+  static constexpr int64_t kUsualSlots = 4096;
+
+  /// It keeps so many slots, a power of two. Earlier ones are forgotten, and count as full.
+  explicit Calendar(int64_t slots) : slots(slots), ring(slots) {}
+
   /// Takes so many cycles of the whole bandwidth, and returns when the last of them ends.
   double book(double start, double cycles);
 
@@ -21,8 +26,6 @@ public:
 
 private:
   static constexpr int64_t kSlotCycles = 64;
-  /// Earlier slots are forgotten, and count as full.
-  static constexpr int64_t kSlots = 4096;
 
   struct Slot {
     int64_t number = -1;
@@ -32,7 +35,8 @@ private:
 
   Slot& slot(int64_t number);
 
-  std::vector<Slot> ring = std::vector<Slot>(kSlots);
+  int64_t slots;
+  std::vector<Slot> ring;
   int64_t newest = 0;
 };
 

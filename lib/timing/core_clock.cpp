@@ -1,5 +1,7 @@
 #include "timing/core_clock.h"
 
+#include "timing/signals.h"
+
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -173,6 +175,16 @@ bool CoreClock::run(const Event& event, const Step& step, double start) {
     if (!takeLock(start))
       return false;
     break;
+  case Kind::Notify:
+    shared.signals->send(event.operand, start + step.latency);
+    break;
+  case Kind::Receive: {
+    std::optional<double> arrival = shared.signals->arrival(event.operand);
+    if (!arrival && !passesWaits)
+      return false;
+    start = std::max(start, arrival.value_or(0));
+    break;
+  }
   case Kind::FreeLock:
     if (shared.lockHolder == index) {
       shared.lockHolder.reset();
@@ -230,8 +242,11 @@ bool CoreClock::transfer(const Event& event, const Step& step, double start, Pro
   }
   // A function's own cycles include its waits for memory.
   bool misses = !isSimt && progress.demand.missed > 0;
+  // A read's data, or a write's acknowledgement, comes back over the link.
   occupy(step, start, progress.time,
-         step.latency + (misses ? shared.memory.missLatency(start) : 0));
+         step.latency + (misses ? shared.memory.missLatency(start) : 0) +
+             (progress.demand.isRemote ? 2 * costs.linkLatency : 0),
+         progress.demand.isRemote);
   return true;
 }
 
@@ -279,7 +294,8 @@ bool CoreClock::await(const Event& event, Pipe pipe, double& time) {
   return true;
 }
 
-void CoreClock::occupy(const Step& step, double start, double free, double latency) {
+void CoreClock::occupy(const Step& step, double start, double free, double latency,
+                       bool crossesLink) {
   PipeState& state = stateOf(step.pipe);
   double begin = std::max(start, state.drained);
   state.free = free;
@@ -291,7 +307,7 @@ void CoreClock::occupy(const Step& step, double start, double free, double laten
   use.operations += step.operations;
   sites[step.site].busy[pipe] += state.drained - begin;
   if (isOnTimeline && step.cycles > 0)
-    show(Span{{index, step.pipe}, step.site, begin, state.drained, step.touches});
+    show(Span{{index, step.pipe}, step.site, begin, state.drained, step.touches, crossesLink});
 }
 
 void CoreClock::show(const Span& span) {

@@ -12,6 +12,7 @@ struct Shared {
   Trace& trace;
   MemorySystem memory;
   Estimate estimate;
+  Signals* signals;
 
   /// A core that would reach GM later than this waits for the others to catch up.
   double horizon = 0;
@@ -109,7 +110,8 @@ private:
   bool await(const Event& event, Pipe pipe, double& time);
   bool takeLock(double& time);
   void arrive(const Event& event, Pipe pipe, double time);
-  void occupy(const Step& step, double start, double free, double latency);
+  void occupy(const Step& step, double start, double free, double latency,
+              bool crossesLink = false);
   void show(const Span& span);
   void show(const Arrow& arrow);
   bool timelineHasRoom();

@@ -272,9 +272,26 @@ void CoreRecorder::accessing(const Site& site, const Operand& element) {
     Address address = recording.addressOf(element.region, element.span().begin);
     // A poll is a load of a line that was invalidated, and so fetches it.
     if (element.role == Role::Atomic || !scalarCache.fetch(address) || element.role == Role::Poll)
-      cycles = costs.scalarMiss;
+      cycles = costs.scalarMiss +
+               (recording.isRemote(address) && !writes(element.role) ? 2 * costs.linkLatency : 0);
   }
   spend(site, cycles);
+}
+
+void CoreRecorder::notified(const Site& site, int64_t notice, Reach reach) {
+  Step step = steps[stateOf(site).plain];
+  step.kind = Kind::Notify;
+  // The cores of a chip meet before a barrier of all ranks, and again after it.
+  step.latency = (reach == Reach::OwnChip ? 0 : costs.linkLatency) +
+                 (reach == Reach::AllChips ? 2 * costs.gridFlag : 0);
+  recording.signals->owe(notice);
+  append(intern(step), notice);
+}
+
+void CoreRecorder::received(const Site& site, int64_t notice) {
+  Step step = steps[stateOf(site).plain];
+  step.kind = Kind::Receive;
+  append(intern(step), notice);
 }
 
 void CoreRecorder::enteredBody(const Site& site) {

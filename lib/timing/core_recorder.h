@@ -48,6 +48,8 @@ public:
   void executed(const Instruction& instruction) override;
   void signalled(const Instruction& instruction, Signal signal) override;
   void accessing(const Site& site, const Operand& element) override;
+  void notified(const Site& site, int64_t notice, Reach reach) override;
+  void received(const Site& site, int64_t notice) override;
   void enteredBody(const Site& site) override;
 
 private:

@@ -36,7 +36,11 @@ public:
     return {at(name + ".narrow"), at(name + ".wide"), at(name + ".steps")};
   }
 
-  const double nextBlock = at("launch.next_block");
+  const double launchFixed = at("launch.fixed"), vectorBlock = at("launch.vector_block"),
+               cubeBlock = at("launch.cube_block"), nextBlock = at("launch.next_block");
+
+  const double linkRate = at("link.rate"), linkLatency = at("link.latency"),
+               linkRequest = at("link.request");
 
   const int64_t queueDepth = at("sync.queue_depth");
   const double flag = at("sync.flag"), crossCoreFlag = at("sync.cross_core_flag"),

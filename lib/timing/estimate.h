@@ -17,6 +17,7 @@ struct Span {
   int32_t site;
   double begin, end;
   Touches touches;
+  bool crossesLink = false;
 };
 
 /// From the set of a flag to the end of the wait that took it.
@@ -41,6 +42,7 @@ constexpr int64_t kTimelineLimit = 20'000;
 
 struct Estimate {
   double cycles = 0;
+  double launchCycles = 0; ///< Before the first instruction.
   std::vector<std::string> coreNames;
   std::vector<std::array<PipeUse, kPipes>> cores;
   std::vector<SiteUse> sites;
@@ -53,7 +55,10 @@ struct Estimate {
   std::vector<Arrow> arrows;
 };
 
+class Signals;
+
 /// Replays `trace` on a chip that runs `slots` blocks at once. Consumes its meetings.
-Estimate replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs);
+/// `signals` is null unless the kernel communicates.
+Estimate replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs, Signals* signals);
 
 } // namespace tilenpu

@@ -6,6 +6,9 @@
 
 namespace tilenpu {
 
+/// How far a signal goes.
+enum class Reach { OwnChip, OtherChip, AllChips };
+
 /// They are called on the core's own host thread, so a timed launch still uses all of them.
 class TimingHooks {
 public:
@@ -19,6 +22,9 @@ public:
   virtual void signalled(const Instruction& instruction, Signal signal) = 0;
   /// The scalar unit reads or writes one element.
   virtual void accessing(const Site& site, const Operand& element) = 0;
+  /// The scalar unit sends the signal with this notice, or has waited for it.
+  virtual void notified(const Site& site, int64_t notice, Reach reach) = 0;
+  virtual void received(const Site& site, int64_t notice) = 0;
   /// The scalar unit starts the body of a function or a loop. The site counts its scalar ops.
   virtual void enteredBody(const Site& site) = 0;
 

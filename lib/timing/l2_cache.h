@@ -22,6 +22,7 @@ public:
   struct Array {
     int64_t size = 0; ///< In bytes.
     bool isWorkspace = false;
+    int link = -1; ///< The other rank that has it, if any. It then passes this cache by.
     std::unique_ptr<Stamp[], decltype(&std::free)> stamps = {nullptr, std::free};
   };
 
@@ -35,6 +36,7 @@ public:
   /// The addresses of this launch number these arrays.
   void startLaunch(std::vector<Array*> ofLaunch);
   bool isWorkspace(Address address) const { return arrays[address >> kArrayShift]->isWorkspace; }
+  int linkOf(Address address) const { return arrays[address >> kArrayShift]->link; }
   /// Uses `bytes` from `first` on, and returns how many of their sectors it did not hold.
   int64_t use(Address first, int64_t bytes, bool writes);
   /// How many written sectors it has evicted since the last call.

@@ -21,6 +21,8 @@ Demand MemorySystem::lookUp(std::span<const Run> runs) {
   Count count;
   for (const Run& run : runs) {
     int64_t bytes = run.sectors * kSectorBytes, unit = run.written ? kSectorBytes : costs.hbmLine;
+    if (addRemoteRow(count, run.first, bytes, run.written))
+      continue;
     Address first = run.first & -unit;
     Address end = ((run.first & -kSectorBytes) + bytes + unit - 1) & -unit;
     int64_t missing = l2.use(first, end - first, run.written);
@@ -33,7 +35,20 @@ Demand MemorySystem::lookUp(std::span<const Run> runs) {
   return demandOf(count);
 }
 
+bool MemorySystem::addRemoteRow(Count& count, Address first, int64_t bytes, bool writes) {
+  int link = l2.linkOf(first);
+  if (link < 0)
+    return false;
+  count.bytes += bytes;
+  count.isRemote = true;
+  count.linkCycles[link] += std::max<double>(bytes, costs.linkRequest) / costs.linkRate;
+  (writes ? moved.sent : moved.fetched) += bytes;
+  return true;
+}
+
 void MemorySystem::addRow(Count& count, Address first, int64_t bytes, bool writes) {
+  if (addRemoteRow(count, first, bytes, writes))
+    return;
   count.bytes += bytes;
   (writes ? moved.stored : moved.loaded) += bytes;
   moved.ofWorkspace += l2.isWorkspace(first) ? bytes : 0;
@@ -56,15 +71,22 @@ Demand MemorySystem::demandOf(const Count& count) {
           (missed + count.hbmWaste + evicted * costs.writeBack) / costs.hbmRate,
           count.bytes,
           missed,
-          count.missedRows};
+          count.missedRows,
+          count.isRemote,
+          count.linkCycles};
 }
 
 double MemorySystem::serve(double start, const Demand& demand, double share) {
   auto book = [&](Calendar& calendar, double cycles) {
     return cycles > 0 ? calendar.book(start, cycles * share) : start;
   };
-  return std::max(
+  double end = std::max(
       {book(l2Reads, demand.l2Reads), book(l2Writes, demand.l2Writes), book(hbmTime, demand.hbm)});
+  for (int link = 0; demand.isRemote && link < node::kMaxRanks; ++link) {
+    if (demand.links[link] > 0)
+      end = std::max(end, book(links.try_emplace(link, slots).first->second, demand.links[link]));
+  }
+  return end;
 }
 
 /// HBM has many channels, and a load waits for the busiest of them well before all are saturated.
@@ -80,6 +102,8 @@ Traffic MemorySystem::traffic() const {
   all.distinctFromHbm = l2.firstUses.missed * kSectorBytes;
   all.l2Cycles = std::max(l2Reads.booked, l2Writes.booked);
   all.hbmCycles = hbmTime.booked;
+  for (const auto& [link, calendar] : links)
+    all.linkCycles = std::max(all.linkCycles, calendar.booked);
   return all;
 }
 

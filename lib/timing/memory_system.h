@@ -1,6 +1,7 @@
-// L2 and HBM, which all cores share.
+// L2, HBM and the links to other chips, which all cores share.
 #pragma once
 
+#include "node/board.h"
 #include "timing/calendar.h"
 #include "timing/costs.h"
 #include "timing/l2_cache.h"
@@ -18,8 +19,10 @@ struct Traffic {
   /// loaded.
   int64_t distinctLoaded = 0, distinctStored = 0;
   int64_t distinctFromHbm = 0;
-  double hbmCycles = 0; ///< For which each was in use.
-  double l2Cycles = 0;  ///< For reads or for writes, whichever is more.
+  double hbmCycles = 0;          ///< For which each was in use.
+  double l2Cycles = 0;           ///< For reads or for writes, whichever is more.
+  int64_t sent = 0, fetched = 0; ///< To and from other chips. The above leave these out.
+  double linkCycles = 0;         ///< Of the busiest link.
 };
 
 /// What one transfer asks of each level, in cycles of its whole bandwidth.
@@ -29,11 +32,15 @@ struct Demand {
   int64_t bytes = 0;
   int64_t missed = 0; ///< The bytes that come from HBM.
   int64_t missedRows = 0;
+  bool isRemote = false;
+  std::array<float, node::kMaxRanks> links = {};
 };
 
 class MemorySystem {
 public:
-  MemorySystem(L2Cache& l2, const Costs& costs) : costs(costs), l2(l2) {}
+  /// Its calendars have so many slots.
+  MemorySystem(L2Cache& l2, const Costs& costs, int64_t slots)
+      : costs(costs), l2(l2), slots(slots), l2Reads(slots), l2Writes(slots), hbmTime(slots) {}
 
   /// Passes a transfer through L2.
   Demand lookUp(Address first, const Rows& rows, bool writes);
@@ -54,14 +61,22 @@ private:
     int64_t missedRows = 0;
     double l2Bytes[2] = {}; ///< Read and written.
     double hbmWaste = 0;
+    bool isRemote = false;
+    std::array<float, node::kMaxRanks> linkCycles = {};
   };
 
   void addRow(Count& count, Address first, int64_t bytes, bool writes);
+  /// Returns false if the row is in this chip's own memory.
+  bool addRemoteRow(Count& count, Address first, int64_t bytes, bool writes);
   Demand demandOf(const Count& count);
 
   const Costs& costs;
   L2Cache& l2;
+  int64_t slots;
   Calendar l2Reads, l2Writes, hbmTime;
+  /// By rank. Reads and writes share one: the other chip's reads, which this replay does not see,
+  /// take the wire of this chip's writes, and are most often the mirror of its own.
+  std::map<int, Calendar> links;
   Traffic moved;
 };
 

@@ -23,8 +23,11 @@ int64_t MeetingBook::enter(Signal signal, bool arrives) {
   return steps[step];
 }
 
-Recording::Recording(const Launch& launch, const Costs& costs, const Residence& residence)
+Recording::Recording(const Launch& launch, const Costs& costs, const Residence& residence,
+                     const std::function<void()>& poll)
     : launch(launch), costs(costs), l2(residence.l2) {
+  if (launch.kernel.communicates)
+    signals = std::make_unique<Signals>(*launch.port, poll);
   trace.blocks.resize(launch.blocks);
   // Views of one storage are one array, which is as well aligned as device memory would be.
   std::map<int64_t, int64_t> numbers;
@@ -38,6 +41,8 @@ Recording::Recording(const Launch& launch, const Costs& costs, const Residence& 
       array.size = region.storage.size();
     }
     arrays[entry->second]->isWorkspace = region.isWorkspace();
+    if (int owner = region.firstPeer < 0 ? -1 : launch.port->ownerOf(entry->first); owner >= 0)
+      arrays[entry->second]->link = owner == launch.port->rank ? -1 : owner;
     regionAddresses.push_back((entry->second << kArrayShift) - region.storage.begin);
   }
 }
@@ -75,15 +80,24 @@ void Recording::blockFinished(Block& block) {
 }
 
 Estimate Recording::finish() {
-  if (trace.blocks.empty())
-    return {};
+  double launchCycles =
+      costs.launchFixed + (std::clamp<int64_t>(launch.blocks, 1, launch.residentBlocks()) - 1) *
+                              (launch.kernel.cube ? costs.cubeBlock : costs.vectorBlock);
+  if (trace.blocks.empty()) {
+    Estimate nothing;
+    nothing.launchCycles = launchCycles;
+    return nothing;
+  }
   trace.meetings = std::move(gridMeetings.meetings);
   trace.scalarCycles.resize(launch.kernel.sites.size());
   for (const auto& [core, recorder] : recorders)
     recorder->addScalarCycles(trace.scalarCycles);
+  if (signals)
+    signals->start(launch.port->now + launchCycles);
   std::lock_guard lock(l2.inUse);
   l2.startLaunch(arrays);
-  Estimate estimate = replay(trace, launch.residentBlocks(), l2, costs);
+  Estimate estimate = replay(trace, launch.residentBlocks(), l2, costs, signals.get());
+  estimate.launchCycles = launchCycles;
   for (L2Cache::Array& array : ownArrays)
     l2.discard(array);
   int64_t width = std::ssize(trace.blocks[0].streams);

@@ -3,6 +3,7 @@
 
 #include "machine/launch.h"
 #include "timing/estimate.h"
+#include "timing/signals.h"
 
 #include <deque>
 #include <memory>
@@ -24,7 +25,8 @@ private:
 
 class Recording {
 public:
-  Recording(const Launch& launch, const Costs& costs, const Residence& residence);
+  Recording(const Launch& launch, const Costs& costs, const Residence& residence,
+            const std::function<void()>& poll);
   ~Recording();
 
   /// Whether what the cores execute can depend on how host threads interleave.
@@ -39,10 +41,12 @@ public:
 
   // For the recorders.
   Address addressOf(int64_t region, int64_t byte) const;
+  bool isRemote(Address address) const { return arrays[address >> kArrayShift]->link >= 0; }
   int64_t enterGridMeeting(Signal signal, bool arrives);
 
   const Launch& launch;
   const Costs& costs;
+  std::unique_ptr<Signals> signals; ///< Null unless the kernel communicates.
 
 private:
   L2Cache& l2;

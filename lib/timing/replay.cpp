@@ -1,7 +1,9 @@
 // Puts the cores' transfers, and the starts of blocks, in the order of simulated time.
 #include "timing/core_clock.h"
+#include "timing/signals.h"
 
 #include <algorithm>
+#include <bit>
 #include <queue>
 #include <utility>
 
@@ -24,18 +26,33 @@ struct Request {
   }
 };
 
+int64_t eventsOf(const Trace& trace) {
+  int64_t count = 0;
+  for (const BlockTrace& block : trace.blocks) {
+    for (const Stream& stream : block.streams)
+      count += std::ssize(stream.events);
+  }
+  return count;
+}
+
+/// A core that has waited for a signal goes on in the next round, perhaps far behind the others.
+int64_t calendarSlots(const Trace& trace, const Signals* signals) {
+  int64_t wanted = signals ? std::bit_ceil<uint64_t>(eventsOf(trace)) : 0;
+  return std::clamp<int64_t>(wanted, Calendar::kUsualSlots, 1 << 18);
+}
+
 class Replay {
 public:
-  Replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs)
-      : shared{costs, trace, {l2, costs}, {}}, blocks(trace.blocks),
-        slots(std::min(slots, std::ssize(blocks))), width(blocks[0].streams.size()),
-        isRunning(this->slots), isOnAgenda(this->slots * width) {
+  Replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs, Signals* signals)
+      : shared{costs, trace, {l2, costs, calendarSlots(trace, signals)}, {}, signals},
+        blocks(trace.blocks), slots(std::min(slots, std::ssize(blocks))),
+        width(blocks[0].streams.size()), isRunning(this->slots), isOnAgenda(this->slots * width) {
     Estimate& estimate = shared.estimate;
     estimate.cores.resize(this->slots * width);
     estimate.sites.resize(trace.scalarCycles.size());
     estimate.shownCores =
-        std::clamp<int64_t>(kTimelineLimit * this->slots / events(), 1, this->slots) * width;
-    estimate.spans.reserve(std::min(kTimelineLimit, events()));
+        std::clamp<int64_t>(kTimelineLimit * this->slots / eventsOf(trace), 1, this->slots) * width;
+    estimate.spans.reserve(std::min(kTimelineLimit, eventsOf(trace)));
     cores.reserve(estimate.cores.size());
     for (size_t core = 0; core < estimate.cores.size(); ++core)
       cores.emplace_back(shared, core);
@@ -46,7 +63,7 @@ public:
       startBlock(slot, 0);
     while (finished < std::ssize(blocks)) {
       if (agenda.empty()) {
-        unstick();
+        shared.signals&& shared.signals->startRound() ? settleAll() : unstick();
         continue;
       }
       Request request = agenda.top();
@@ -61,15 +78,6 @@ public:
   }
 
 private:
-  int64_t events() const {
-    int64_t count = 0;
-    for (const BlockTrace& block : blocks) {
-      for (const Stream& stream : block.streams)
-        count += std::ssize(stream.events);
-    }
-    return count;
-  }
-
   std::span<CoreClock> coresIn(int64_t slot) { return {&cores[slot * width], size_t(width)}; }
 
   void serve(Request request) {
@@ -137,6 +145,13 @@ private:
       cores[core].unstick();
       enterIfParked(core);
     }
+    settleAll();
+  }
+
+  void settleAll() {
+    // Cores that a signal releases take their turns at GM in the order of time.
+    if (shared.signals)
+      shared.horizon = 0;
     for (int64_t slot = 0; slot < slots; ++slot) {
       shared.blockMet = true;
       settle(slot);
@@ -157,8 +172,8 @@ private:
 
 } // namespace
 
-Estimate replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs) {
-  return Replay(trace, slots, l2, costs).run();
+Estimate replay(Trace& trace, int64_t slots, L2Cache& l2, const Costs& costs, Signals* signals) {
+  return Replay(trace, slots, l2, costs, signals).run();
 }
 
 } // namespace tilenpu

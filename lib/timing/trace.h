@@ -45,6 +45,8 @@ struct Step {
     Await,
     TakeLock, ///< The ticket lock, which one core of the grid holds at a time.
     FreeLock,
+    Notify, ///< The event's operand is a notice of the node, which arrives after `latency`.
+    Receive,
   };
 
   int32_t site;

@@ -8,8 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilenpu import analysis, builders, compat, dialects, ops, passes, testing
+    from tilenpu import analysis, builders, compat, dialects, language, ops, passes, testing
     from tilenpu._debugger.stops import capture
+    from tilenpu._runtime.node import node
     from tilenpu._runtime.program import Program, compile, load
     from tilenpu._simulator import asarray, device
     from tilenpu._support.errors import (
@@ -40,7 +41,9 @@ __all__ = [
     "compile",
     "device",
     "dialects",
+    "language",
     "load",
+    "node",
     "ops",
     "passes",
     "testing",
@@ -56,6 +59,7 @@ _HOMES = {
     "compile": "_runtime.program",
     "device": "_simulator",
     "load": "_runtime.program",
+    "node": "_runtime.node",
     "tune": "_tuning",
 }
 

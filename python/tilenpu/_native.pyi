@@ -10,6 +10,10 @@ REGION_SHIFT: int
 DYNAMIC: int
 ANY_REGION: int
 NO_PROGRAM: int
+MAX_RANKS: int
+MAX_STREAMS: int
+HEAP_BYTES: int
+HEAPS_OFFSET: int
 
 Type = enum.IntEnum("Type", "I1 I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64")
 Space = enum.IntEnum("Space", "UB L1 L0C L0A L0B BIAS_TABLE REGISTERS GM IMMEDIATE")
@@ -17,13 +21,36 @@ Pipe = enum.IntEnum("Pipe", "S V M MTE1 MTE2 MTE3 FIX ALL")
 Role = enum.IntEnum("Role", "READ WRITE UPDATE SCRATCH ATOMIC POLL")
 RegionKind = enum.IntEnum("RegionKind", "ARRAY READ_ONLY WORKSPACE ADDRESS")
 
-_Note: TypeAlias = tuple[int | None, str]
-_Fault: TypeAlias = tuple[FaultKind, str, int | None, str, int, list[_Note]]
+ActorState = enum.Enum("ActorState", "WORKING IDLE LEFT")
+Failure = enum.Enum("Failure", "RAISED INTERRUPTED")
+
+# A site of this kernel, or published lines and a site among them.
+Where: TypeAlias = int | tuple[int, int] | None
+_Fault: TypeAlias = tuple[FaultKind, str, Where, str, int, list[tuple[Where, str]]]
 
 def intrinsic_address(family: str, type: Type, result: Type, mode: int, /) -> int: ...
 def entry_points() -> dict[str, int]: ...
 def has_headroom(size: int, /) -> bool: ...
 def use_sgemm(address: int, /) -> None: ...
+
+class Port:
+    source: int
+    now: float
+    version: int
+    def __init__(self, address: int, file: int, ranks: int, rank: int, stream: int, /) -> None: ...
+    def name(self) -> str: ...
+    def advance(self) -> None: ...
+    def set_state(self, state: ActorState, /) -> None: ...
+    def has_left(self, rank: int, /) -> bool: ...
+    def fail(self, failure: Failure, /) -> None: ...
+    def nap(self, seen: int, /) -> bool | _Fault: ...
+    def stall(self, seen: int, source: int, waiting: str, /) -> bool | _Fault: ...
+    def post(self, rank: int, message: str, /) -> bool: ...
+    def take(self, rank: int, /) -> str | None: ...
+    def publish(self, lines: str, /) -> int: ...
+    def published(self, source: int, /) -> str: ...
+    def knowledge(self) -> bytes: ...
+    def learn(self, knowledge: bytes, /) -> None: ...
 
 class Chip:
     def __init__(
@@ -97,6 +124,7 @@ class Track:
     pipe: Pipe
 
 class Span:
+    crosses_link: bool
     track: Track
     site: int
     begin: float
@@ -129,9 +157,13 @@ class Traffic:
     distinct_from_hbm: int
     hbm_cycles: float
     l2_cycles: float
+    sent: int
+    fetched: int
+    link_cycles: float
 
 class Estimate:
     cycles: float
+    launch_cycles: float
     core_names: list[str]
     cores: list[list[PipeUse]]
     sites: list[SiteUse]
@@ -142,6 +174,7 @@ class Estimate:
     arrows: list[Arrow]
 
 class Kernel:
+    communicates: bool
     def site_name(self, index: int, /) -> str: ...
     def set_library_call(
         self, site: int, function: int, arguments: Sequence[tuple[int, Type, Space]], /
@@ -171,6 +204,7 @@ class Kernel:
         threads: int,
         printed: list[str],
         faults: list[_Fault] | None,
+        port: Port | None,
         costs: Costs | None = None,
         l2: L2Cache | None = None,
         residents: dict[int, Resident] = ...,

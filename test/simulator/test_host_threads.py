@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilenpu
-from tilenpu._simulator import executable
+from tilenpu._simulator import launcher
 
 BLOCKS = 200
 # Each block idles, so that more threads start, and then counts in a cache line of its own.
@@ -24,7 +24,7 @@ def launch(kernel, monkeypatch):
     """Returns the counts, and the report if there is one."""
 
     def run(late, threads):
-        monkeypatch.setattr(executable, "_host_threads", lambda: threads)
+        monkeypatch.setattr(launcher, "_host_threads", lambda: threads)
         types = f"!array = memref<{BLOCKS}xi64, strided<[8]>, #gm>"
         body = f"{COUNT} scf.if %late {{ {late} }}"
         program = kernel("%counts: !array, %shared: !array", body, types=types)

@@ -76,7 +76,7 @@ class Profiler(Stopwatch):
         print(*sections, sep="\n\n\n")
 
     def save_page(self, path: Path) -> None:
-        path.write_text(profile_page(self._costliest()), "utf-8")
+        path.write_text(profile_page(self._costliest(), self._recent), "utf-8")
 
     def save_trace(self, path: Path) -> None:
         self._require_launch()

@@ -111,6 +111,7 @@ from tilenpu_dialects.hivm.movement import (
 )
 from tilenpu_dialects.hivm.reduction import CumulativeOp, VCumprodOp, VCumsumOp, VReduceOp, VSortOp
 from tilenpu_dialects.hivm.scratch import UnboundedSizeError
+from tilenpu_dialects.hivm.shmem import Shmem
 from tilenpu_dialects.hivm.sync import (
     CrossCoreFlagOp,
     FlagOp,
@@ -232,6 +233,7 @@ __all__ = [
     "SetFFTSBaseAddrOp",
     "SetFlagOp",
     "SetMaskNormOp",
+    "Shmem",
     "StoreOp",
     "StructuredOp",
     "SyncBlockLockOp",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tilenpu_dialects.base import (
     Attr,
+    Effect,
     Flag,
     Operand,
     Operands,
@@ -23,6 +26,7 @@ from tilenpu_dialects.hivm.base import (
     require_element_type,
     require_one_element_type,
 )
+from tilenpu_dialects.hivm.shmem import Shmem
 from tilenpu_dialects.mlir import ir
 
 _CUSTOM = f"""attr-dict $callee {optional_list("ins")} {optional_list("outs")}
@@ -31,7 +35,8 @@ _MASK = "(`,` $mask^ `:` type($mask))?"
 
 
 class CustomOp(HIVMOp, name="hir.custom"):
-    """Calls code that the user links in, on the core and pipe that its attributes name.
+    """Calls code that is linked in, of which only the routines between chips can be simulated.
+    It runs on the core and pipe that its attributes name.
 
     hivm.hir.custom {hivm.pipe = #hivm.pipe<PIPE_V>, hivm.tcore_type = #hivm.tcore_type<VECTOR>,
         symbol = "f"} "my_op" ins(%a : memref<64xf32>) outs(%d : memref<64xf32>)
@@ -47,6 +52,26 @@ class CustomOp(HIVMOp, name="hir.custom"):
     core_type = Attr(CORE_TYPE, CoreType.VECTOR, key="hivm.tcore_type")
 
     format = _CUSTOM
+
+    @property
+    def routine(self) -> Shmem | None:
+        """What it calls, if that is one of the routines between chips."""
+        operands = list(self.ins)
+        return next(
+            (each for each in Shmem if self.callee == f"dist.{each.symbol(operands)}"), None
+        )
+
+    def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
+        if (routine := self.routine) is None:
+            return super().effects()
+        if not routine.synchronises:
+            return ()
+        access = Effect.WRITE if routine is Shmem.NOTIFY else Effect.READ
+        return [(Effect.FENCE, None), *((access, signal) for signal in list(self.ins)[:1])]
+
+    def verify_op(self) -> None:
+        if routine := self.routine:
+            routine.verify(list(self.operands), list(self.results))
 
 
 class CustomMacroOp(CustomOp, name="hir.custom_macro"):

@@ -53,6 +53,8 @@ def home_cores(op: ir.OpView) -> tuple[CoreType, ...]:
     if isinstance(op, hivm.FlagOp):
         cores = (op.set_pipe.core_type, op.wait_pipe.core_type)
         return (CoreType.CUBE,) if CoreType.CUBE in cores else (CoreType.VECTOR,)
+    if isinstance(op, hivm.CustomOp) and not effects_of(op):
+        return ()
     if isinstance(op, hivm.HIVMOp):
         core = op.core_type
         return tuple(each for each in CORES if core in (each, CoreType.CUBE_AND_VECTOR))

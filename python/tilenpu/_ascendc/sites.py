@@ -7,13 +7,13 @@ import re
 import subprocess
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilenpu import _native
 from tilenpu._support.diagnostics import Diagnostic, SourceLine, Trace
 from tilenpu._support.errors import FaultKind
 
-NativeFault = tuple[FaultKind, str, int | None, str, int, list[tuple[int | None, str]]]
+NativeFault = tuple[FaultKind, str, Any, str, int, list[tuple[Any, str]]]
 
 _FRAME = re.compile(r"(.*)\n(.*):(\d+|\?).*\n")
 _HOOKS = {"iterate": "loop", "__wrap___assert_fail": "assert", "__wrap_printf": "printf"}

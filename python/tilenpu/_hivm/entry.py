@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilenpu._hivm.abi import TASK_TYPES
 from tilenpu._hivm.functions import add_host_function, set_core_type, update_signature
-from tilenpu._ir import blocks_of, walk
+from tilenpu._ir import ancestors, blocks_of, walk
 from tilenpu_dialects import hacc, hivm, tile
 from tilenpu_dialects.mlir import ir
 
@@ -14,6 +14,10 @@ def placed_cores(kernel: ir.OpView) -> hivm.FuncCoreType:
     if tile.MIXED in kernel.attributes:
         return hivm.FuncCoreType.MIX
     return hivm.FuncCoreType.AIC if tile.CUBE in kernel.attributes else hivm.FuncCoreType.AIV
+
+
+def kernel_around(op: ir.OpView) -> ir.OpView:
+    return next(each for each in ancestors(op) if tile.KERNEL in each.attributes)
 
 
 def in_global_memory(type: ir.Type) -> ir.Type:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tilenpu_dialects import hivm
-from tilenpu_dialects.hivm import CoreType, Pipe, SyncBlockMode, SyncInstrMode
+from tilenpu_dialects.hivm import CoreType, Pipe, Shmem, SyncBlockMode, SyncInstrMode
+from tilenpu_dialects.mlir import ir
 
 # What the vendor's compiler gives a `sync_block` that names no flag.
 _BARRIER_FLAGS = {CoreType.CUBE_AND_VECTOR: 13, CoreType.VECTOR: 14, CoreType.CUBE: 15}
@@ -17,6 +18,11 @@ class Step(NamedTuple):
     flag: int
     pipe: Pipe | None = None
     mode: SyncInstrMode | None = None
+
+
+def is_barrier_of_ranks(op: ir.OpView) -> bool:
+    """The library's routine meets the other blocks on the way, as a `sync_block` does."""
+    return isinstance(op, hivm.CustomOp) and op.routine in (Shmem.BARRIER, Shmem.VECTOR_BARRIER)
 
 
 def meeting_of(op: hivm.SyncBlockOp, is_cube: bool, is_mixed: bool) -> list[Step]:

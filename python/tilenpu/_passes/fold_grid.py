@@ -22,16 +22,17 @@ class FoldGrid(Pass, name="tile-fold-grid"):
     Expects: `tile` kernels whose dots have been placed.
     Guarantees: each kernel takes the vendor's launch arguments and runs its programs in a loop
     marked `tilenpu.program_loop`, on at most `tilenpu.max_blocks` blocks. Nothing asks for a
-    program id or the grid's size. Programs that meet at a grid barrier cannot take turns on a
-    core, so such a kernel keeps one block for each. A `tile.per_block` runs ahead of the loop.
-    A loop that is marked `tilenpu.carries_program` too deals the programs in another order.
+    program id or the grid's size. Programs that meet at a barrier or exchange signals cannot take
+    turns on a core, so such a kernel keeps one block for each. A `tile.per_block` runs ahead of
+    the loop. A loop that is marked `tilenpu.carries_program` too deals the programs in another
+    order.
     """
 
     reorder: bool = option(False, "balance programs of unequal length, and order them for L2")
 
     def run(self, module: ir.Operation) -> None:
         for kernel in kernels(module):
-            if not find(kernel, tile.GridBarrierOp):
+            if not find(kernel, tile.GridBarrierOp, tile.RankSyncOp):
                 _limit_blocks(kernel)
             order = choose_order(kernel) if self.reorder else None
             _loop_over_programs(kernel, add_launch_arguments(kernel), order)

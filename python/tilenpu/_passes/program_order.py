@@ -75,7 +75,7 @@ def _may_communicate(op: ir.OpView) -> bool:
         return is_used(op.result)
     if name_of(op) == "scf.condition":
         return may_poll(op)
-    return isinstance(op, tile.GridBarrierOp | tile.PerBlockOp)
+    return isinstance(op, tile.GridBarrierOp | tile.RankSyncOp | tile.PerBlockOp)
 
 
 def _trends_of_length(loop: ir.OpView, known: dict[ir.Value, _Trends]) -> _Trends:

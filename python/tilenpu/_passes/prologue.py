@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tilenpu._analysis.arguments import argument_of
 from tilenpu._driver import Pass
 from tilenpu._hivm.abi import entries_of
+from tilenpu._hivm.meetings import is_barrier_of_ranks
 from tilenpu._ir import blocks_of, find, is_memref
 from tilenpu._targets import target_of
 from tilenpu_dialects import hacc, hivm
@@ -32,6 +33,7 @@ class InitEntryKernel(Pass, name="hivm-init-entry-kernel"):
                 kernel.attributes["func_dyn_memref_args"] = ir.Attribute.parse(flags)
             base = argument_of(kernel, hacc.ArgType.FFTS_BASE_ADDRESS)
             signals = any(issubclass(k, hivm.CrossCoreFlagOp | hivm.SyncBlockOp) for k in kinds)
+            signals |= any(map(is_barrier_of_ranks, find(kernel, hivm.CustomOp)))
             with ir.InsertionPoint.at_block_begin(body), kernel.location:
                 if signals and base is not None and hivm.SetFFTSBaseAddrOp not in kinds:
                     hivm.SetFFTSBaseAddrOp(base)

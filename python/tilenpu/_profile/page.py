@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilenpu._native import Space
 from tilenpu._profile import report
+from tilenpu._profile.node_view import node_view
 from tilenpu._profile.profile import Profile
 from tilenpu._support.diagnostics import SourceLine
 
@@ -23,9 +24,13 @@ _CONTEXT = 3
 _SHOWN_BLOCKS = 4
 
 
-def profile_page(profiles: Sequence[Profile]) -> str:
+def profile_page(profiles: Sequence[Profile], timeline: Sequence[Profile] = ()) -> str:
+    """A view of each profile, after one of all ranks if the `timeline` has launches on a node."""
     # The page puts text only in text nodes. This keeps it from ending the script that holds it.
-    data = json.dumps([_launch(profile) for profile in profiles]).replace("<", "\\u003c")
+    views = [_launch(profile) for profile in profiles]
+    if on_node := [profile for profile in timeline if profile.actor]:
+        views.insert(0, node_view(on_node))
+    data = json.dumps(views).replace("<", "\\u003c")
     return (files(__package__) / "page.html").read_text("utf-8").replace("@LAUNCHES@", data)
 
 
@@ -37,7 +42,7 @@ def _launch(profile: Profile) -> dict[str, Any]:
     for span in estimate.spans:
         by_core[span.track.core].append(span)
     return {
-        "name": profile.name,
+        "name": f"{profile.name} on {profile.actor}" if profile.actor else profile.name,
         "heading": report.heading(profile),
         "bottleneck": report.bottleneck(profile),
         "totals": report.totals(profile),

@@ -19,7 +19,7 @@ _CHIP = 0
 
 
 def perfetto_trace(profiles: Sequence[Profile]) -> str:
-    """The launches follow one another."""
+    """The launches follow one another, but those of a node are where its clocks put them."""
     writer = _Writer()
     events = [event for profile in profiles for event in writer.launch(profile)]
     return json.dumps({"traceEvents": writer.names + events, "displayTimeUnit": "ns"})
@@ -29,6 +29,7 @@ class _Writer:
     def __init__(self) -> None:
         self.names: list[Event] = [_name("process", "Launches (estimated)", pid=_CHIP)]
         self._processes: dict[str, int] = {}
+        self._actors: dict[str, int] = {}
         self._threads: dict[tuple[int, int], int] = {}
         self._flows = itertools.count(1)
         self._now = 0.0
@@ -37,6 +38,10 @@ class _Writer:
         estimate, cores = profile.estimate, profile.estimate.core_names
         shown = {"cores shown": estimate.shown_cores, "cut short": estimate.is_cut_short}
         whole = {"ph": "X", "pid": _CHIP, "tid": _CHIP, "name": profile.name, "args": shown}
+        if profile.actor:
+            cores = [f"{profile.actor} {core}" for core in cores]
+            self._now = profile.to_microseconds(profile.began)
+            whole["tid"] = self._actor(profile.actor)
         yield whole | {"ts": self._now, "dur": profile.microseconds}
 
         def at(track: Track, cycles: float) -> Event:
@@ -60,6 +65,12 @@ class _Writer:
             yield end | {"ph": "X", "dur": 0, "name": "wait"}
             yield end | flow | {"ph": "f", "bp": "e"}
         self._now += profile.microseconds
+
+    def _actor(self, name: str) -> int:
+        if name not in self._actors:
+            self._actors[name] = len(self._actors) + 1
+            self.names.append(_name("thread", name, pid=_CHIP, tid=self._actors[name]))
+        return self._actors[name]
 
     def _track(self, core: str, track: Track) -> Event:
         if core not in self._processes:

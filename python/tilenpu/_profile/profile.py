@@ -71,6 +71,10 @@ class Profile:
     grid: tuple[int, int, int]
     scalars: tuple[int | None, ...]
     """The launch's arguments, with None for all but integers."""
+    actor: str | None = None
+    """In a node: the rank, or the stream of one, that launched it."""
+    began: float = 0
+    """In a node: the cycle at which it was launched."""
 
     @property
     def cycles(self) -> int:
@@ -90,10 +94,7 @@ class Profile:
 
     @property
     def launch_cycles(self) -> float:
-        costs = timing_of(self.target).launch
-        if self.cores[CUBE]:
-            return costs.fixed + (self.cores[CUBE] - 1) * costs.cube_block
-        return costs.fixed + max(self.cores[VECTOR] - 1, 0) * costs.vector_block
+        return self.estimate.launch_cycles
 
     @cached_property
     def pipes(self) -> list[PipeSummary]:
@@ -156,6 +157,7 @@ class Profile:
         return {
             "HBM": (traffic.distinct_from_hbm + written_back * memory.write_back) / memory.hbm_rate,
             "L2": max(loaded / memory.l2_rate, stored / memory.l2_write_rate),
+            **({"the busiest link": traffic.link_cycles} if traffic.link_cycles else {}),
             "the cubes": self.asked_work[Pipe.M] / self.target.cube_cores,
             "the vector units": self.asked_work[Pipe.V] / self.target.vector_cores,
         }
@@ -178,7 +180,8 @@ class Profile:
 
     def name_of(self, span: Span) -> str:
         """A span of scalar code has the site of the instruction that ends it."""
-        return "scalar code" if span.track.pipe is Pipe.S else self.sites[span.site].name
+        name = "scalar code" if span.track.pipe is Pipe.S else self.sites[span.site].name
+        return f"{name} over a link" if span.crosses_link else name
 
     @cached_property
     def lines(self) -> dict[SourceLine | None, dict[Pipe, float]]:

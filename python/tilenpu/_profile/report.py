@@ -28,6 +28,7 @@ JOBS = {
 }
 _ADVICE = {
     "HBM": "Only moving fewer bytes, or reusing them while L2 holds them, would help.",
+    "a link": "Spreading the bytes over all the other ranks, or sending fewer, would help.",
     "L2": "Larger tiles reuse more on chip, and longer rows waste less.",
     Pipe.S: "Look for gathers, scalar loops and very small tiles.",
     Pipe.V: "Fewer or cheaper vector ops would help.",
@@ -84,7 +85,8 @@ def _limit(profile: Profile) -> Iterator[str]:
     traffic, cycles = profile.estimate.traffic, profile.cycles
     if profile.launch_cycles > cycles:
         yield "the launch itself, which takes longer than the kernel runs. Within the kernel:"
-    for level, busy in (("HBM", traffic.hbm_cycles), ("L2", traffic.l2_cycles)):
+    levels = {"HBM": traffic.hbm_cycles, "L2": traffic.l2_cycles, "a link": traffic.link_cycles}
+    for level, busy in levels.items():
         if busy >= _LIMITING * cycles:
             yield f"the bandwidth of {level}, in use {busy / cycles:.0%} of the time."
             yield _ADVICE[level]
@@ -131,6 +133,11 @@ def totals(profile: Profile) -> dict[str, str]:
         "HBM": f"{_scaled(traffic.from_hbm, 'B')} read and {_scaled(traffic.to_hbm, 'B')} written "
         "back; L2 served or kept the other bytes",
     }
+    if traffic.link_cycles:
+        rows["Links"] = (
+            f"{_scaled(traffic.sent, 'B')} sent and {_scaled(traffic.fetched, 'B')} fetched; "
+            f"the busiest is in use {traffic.link_cycles / profile.cycles:.0%} of the time"
+        )
     for summary in profile.pipes:
         if summary.pipe is Pipe.M:
             rate = _scaled(summary.operations / seconds, "FLOP/s")

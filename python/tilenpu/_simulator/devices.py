@@ -154,9 +154,15 @@ def device(
         raise Error(f"trap must be True, False or 'nan', not {trap!r}")
     entered = _open(target, check, timing, library or current_library())
     entered.trap = current_trap() if trap is None else trap
+    with using(entered):
+        yield entered
+
+
+@contextmanager
+def using(entered: Device) -> Iterator[None]:
     token = _current.set(entered)
     try:
-        yield entered
+        yield
     finally:
         _current.reset(token)
 

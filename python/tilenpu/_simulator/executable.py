@@ -23,7 +23,7 @@ from tilenpu._simulator.launcher import Launcher
 from tilenpu._simulator.lowering import lower
 from tilenpu._simulator.written import arrays_only_read
 from tilenpu._support.diagnostics import Diagnostic, Trace, trace_of
-from tilenpu._support.errors import ArgumentError, DeviceError
+from tilenpu._support.errors import ArgumentError, DeviceError, UnsupportedError
 from tilenpu._targets import Target, target_of
 from tilenpu_dialects import mlir
 from tilenpu_dialects.mlir import ir
@@ -103,6 +103,9 @@ class Executable(Launcher):
         """Runs the kernel, but the device does not check, time or list the launch."""
         launch, bound = self._bind(grid, args)
         self._add_other_memory(bound)
+        if self._is_on_node(bound):
+            message = "a kernel that other ranks can see cannot be run twice, as the debugger must"
+            raise UnsupportedError(message, self._signature.trace)
         self._run(self._target_on(current_device()), launch, bound, False, None)
 
     def reach(self, grid: Sequence[int], args: Sequence[Any]) -> list[memory.Region]:
@@ -169,6 +172,8 @@ class Executable(Launcher):
     ) -> _native.Estimate | None:
         """Merged programs share their instructions, so faults are looked for with each apart."""
         apart = replace(launch, blocks=launch.blocks - 1)
+        if self._is_on_node(bound):
+            return self._run(target, apart if check else launch, bound, check, timed)
         if check:
             with memory.restored(bound.regions):
                 self._run(target, apart, bound, check, None)
@@ -187,6 +192,10 @@ class Executable(Launcher):
         from tilenpu._profile.profile import Site
 
         return Site(self._kernel.site_name(index), self._trace(index))
+
+    def _traces(self) -> list[Trace]:
+        with tilenpu_dialects.context():
+            return list(map(functools.cache(trace_of), self._locations))
 
     def _trace(self, site: int | None) -> Trace:
         with tilenpu_dialects.context():

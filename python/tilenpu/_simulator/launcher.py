@@ -16,6 +16,8 @@ from tilenpu import _native
 from tilenpu._simulator import faults, unwritten, vendor
 from tilenpu._simulator.arguments import Bound
 from tilenpu._simulator.devices import Device, Launch, Stopwatch, current_device
+from tilenpu._simulator.node.actors import current_actor
+from tilenpu._simulator.node.members import current_member
 from tilenpu._simulator.origins import count_launch
 from tilenpu._support.diagnostics import Diagnostic, Trace
 from tilenpu._support.errors import DeviceError, FaultKind, UnsupportedError
@@ -43,6 +45,10 @@ class Launcher(ABC):
 
     @abstractmethod
     def _trace(self, site: int | None) -> Trace: ...
+
+    def _traces(self) -> list[Trace]:
+        """Those of the sites that are known before a launch."""
+        return []
 
     def _perform(
         self,
@@ -85,6 +91,9 @@ class Launcher(ABC):
         suppressions = faults.current_suppressions() if check else ()
         collects = device is not None and device.check == "all"
         passed: list[Any] | None = [] if collects or suppressions else None
+        actor = current_actor() if self._is_on_node(bound) else None
+        if actor:
+            actor.introduce(self, self._traces)
         try:
             outcome = self._kernel.launch(
                 _chip(target),
@@ -97,6 +106,7 @@ class Launcher(ABC):
                 _host_threads() if launch.blocks > 1 else 1,
                 printed,
                 passed,
+                actor.port if actor else None,
                 *(timed or ()),
             )
         finally:
@@ -120,17 +130,34 @@ class Launcher(ABC):
             raise last[0]
         return outcome
 
+    def _is_on_node(self, bound: Bound) -> bool:
+        """Whether other ranks can see what the launch does. It must then run exactly once."""
+        if self._kernel.communicates:
+            return bool(current_member(f"the kernel '{self.name}'"))
+        actor = current_actor()
+        return actor is not None and any(map(actor.member.segment.holds, bound.regions))
+
     def _error(
         self,
         kind: FaultKind,
         message: str,
-        site: int | None,
+        site: _native.Where,
         core: str,
         block: int,
-        notes: list[tuple[int | None, str]],
+        notes: list[tuple[_native.Where, str]],
     ) -> DeviceError:
-        attached = tuple(Diagnostic("note", text, self._trace(at)) for at, text in notes)
-        error = DeviceError(kind, message, self._trace(site), attached, core=core, block=block)
+        actor = current_actor()
+
+        def locate(at: _native.Where) -> Trace:
+            if isinstance(at, tuple):
+                return actor.trace_at(*at) if actor else ()
+            return self._trace(at)
+
+        attached = tuple(Diagnostic("note", text, locate(at)) for at, text in notes)
+        error = DeviceError(kind, message, locate(site), attached)
+        if core:
+            error.core, error.block = core, block
+            error.rank = actor.member.rank if actor else None
         error.kernel = self.name
         return error
 
@@ -147,6 +174,9 @@ class Launcher(ABC):
         profile = Profile(
             self.name, target, estimate, self._describe_site, *self._origin, grid, scalars
         )
+        if actor := current_actor():
+            profile = replace(profile, actor=actor.name, began=actor.port.now)
+            actor.port.now += profile.launch_cycles + profile.cycles
         Stopwatch.add_to_all(profile)
         return profile
 

@@ -80,6 +80,8 @@ class DeviceError(Error):
     """
 
     kernel: str | None = None
+    rank: int | None = None
+    """Of that core, in a node."""
 
     def __init__(
         self,
@@ -98,7 +100,9 @@ class DeviceError(Error):
 
     @property
     def diagnostic(self) -> Diagnostic:
-        culprit = [self.core] if self.core else []
+        culprit = [] if self.rank is None else [f"rank {self.rank}"]
+        if self.core:
+            culprit.append(self.core)
         if self.block is not None:
             culprit.append(f"block {self.block}")
         heading = f"{self.kind} on {', '.join(culprit)}" if culprit else self.kind

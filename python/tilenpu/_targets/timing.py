@@ -23,6 +23,18 @@ class LaunchCosts:
 
 
 @dataclass(frozen=True)
+class LinkCosts:
+    """Each two chips of a node have a link of their own."""
+
+    rate: float
+    """In one direction."""
+    latency: float
+    """One way."""
+    request: float
+    """A shorter row takes as long as one of so many bytes."""
+
+
+@dataclass(frozen=True)
 class SyncCosts:
     queue_depth: int
     """The scalar unit stalls on a pipe with so many instructions waiting."""
@@ -210,6 +222,7 @@ class Timing:
     cube: CubeCosts
     vector: VectorCosts
     functions: FunctionCosts
+    link: LinkCosts
 
     def figures(self) -> dict[str, float]:
         """Every number by its dotted name, as lib/timing/costs.h reads them."""

@@ -11,6 +11,8 @@ BANK   Its example 04_memory_access/bank_conflict_ub
 LIB    What the vendor's device library issues, as `python -m benchmarks.library costs` shows
 KPP    Ascend/mskpp@065b75c, csrc/prof_data/resource910b.cpp
 PTO    hw-native-sys/pto-isa@3186c38, include/pto/costmodel
+SHMEM  hicann/shmem@643bfb7, hardware-architecture.md
+TGET   pto-isa's kernels/manual/a2a3/tget_bandwidth: one core reads 4 KiB at a time at 5.5 GB/s
 TA     triton-lang/triton-ascend, third_party/ascend/costmodel/profiles/microbench, at 255edea
        (instructions), 0447ce5 (launches) and 9abe764 (scalar accesses)
 """
@@ -26,6 +28,7 @@ from tilenpu._targets.timing import (
     DmaCosts,
     FunctionCosts,
     LaunchCosts,
+    LinkCosts,
     MemoryCosts,
     Path,
     ScalarCosts,
@@ -236,6 +239,11 @@ def _910b(part: _Part, target: Target) -> Timing:
             ops=_VECTOR_OPS,
         ),
         functions=_FUNCTIONS,
+        link=LinkCosts(
+            rate=part.gigabytes_a_second(28),  # SHMEM
+            latency=part.nanoseconds(200),  # fitted on TGET
+            request=128,  # estimate
+        ),
     )
 
 
@@ -267,6 +275,8 @@ def _950(part: _Part, target: Target) -> Timing:
             early_bursts=base.dma.early_bursts,
             packs_rows=True,  # estimate
         ),
+        # An estimate: a seventh of 1,008 GB/s, which is reported for all ports together.
+        link=replace(base.link, rate=part.gigabytes_a_second(144)),
         cube=replace(base.cube, to_l0b=256, depth_of_f32=1, start_up=1),  # DOCS, KPP
         # Estimates: each such instruction is a vector function of its own.
         vector=replace(

@@ -20,6 +20,7 @@ from tilenpu.compat import (
     _operators,
     _runtime,
     _semantic,
+    _shmem,
     _tile_extensions,
 )
 from tilenpu.compat._modules import exports, provide
@@ -61,6 +62,7 @@ def install() -> None:
     _provide_torch_npu()
     _provide_tbe()
     _provide_triton_modules()
+    _shmem.install()
     _language.install()
     _semantic.install()
     _older_triton.install()

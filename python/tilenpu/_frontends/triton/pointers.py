@@ -7,7 +7,7 @@ from typing import Any
 
 from tilenpu import _ir
 from tilenpu._driver import Pass
-from tilenpu._frontends.triton import analysis, memory, operations
+from tilenpu._frontends.triton import analysis, memory, operations, ranks
 from tilenpu._frontends.triton.affine import Affine, Pointer, base_type
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.masks import Mask
@@ -89,6 +89,9 @@ class _Kernel(Translator):
         results = list(op.results)
         if isinstance(op, tt.IntToPtrOp) and (workspace := _workspace_of(op)) is not None:
             self.forms[results[0]] = Pointer(workspace, Affine.uniform(0, ir.IndexType.get()))
+            return
+        if ranks.is_between_ranks(op):
+            ranks.translate(self, op)
             return
         rule = analysis.rule_for(op)
         if rule and tt.is_pointer(results[0].type):

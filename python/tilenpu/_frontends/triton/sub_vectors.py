@@ -10,6 +10,7 @@ from tilenpu._builders.carried import pass_on, with_more_results
 from tilenpu._driver import Pass
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.operations import GRID_BARRIER
+from tilenpu._frontends.triton.ranks import BARRIER_ALL
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tt
 from tilenpu_dialects.mlir import ir
@@ -18,6 +19,7 @@ SUB_VECTOR_ID = "__tilenpu_sub_vector_id"
 """The external function that gives the core's number. With an operand of 0, it is 0 in a kernel
 that has no other call of it."""
 
+_BARRIERS = {GRID_BARRIER: "sync_block_all", BARRIER_ALL: "barrier_all"}
 _CONTROLS = {"scf.for": 3, "scf.if": 1, "scf.while": 0}
 """How many of the operands choose the way."""
 
@@ -85,11 +87,10 @@ class _Unroller:
     def unroll(self, block: ir.Block) -> None:
         for op in list(block.operations)[:-1]:
             if self._is_repeated(op):
-                if barriers := _calls_of(GRID_BARRIER, op):
-                    message = (
-                        "sync_block_all cannot be in a loop or a branch that depends on sub_vec_id"
-                    )
-                    raise UnsupportedError.at(barriers[0], message)
+                for symbol, name in _BARRIERS.items():
+                    for barrier in _calls_of(symbol, op):
+                        where = "a loop or a branch that depends on sub_vec_id"
+                        raise UnsupportedError.at(barrier, f"{name} cannot be in {where}")
                 with _ir.after(op):
                     _ir.clone(op, self._twins)
             elif _ir.name_of(op) in _CONTROLS:

@@ -69,7 +69,7 @@ def _share(kernel: ir.OpView, hazards: Hazards) -> None:
 
 def _require_no_single_effects(ops: list[ir.OpView]) -> None:
     for op in ops:
-        if name_of(op) in ("memref.store", "tile.atomic", "tile.print"):
+        if name_of(op) in ("memref.store", "tile.atomic", "tile.notify", "tile.print"):
             effect = "scalar store" if name_of(op) == "memref.store" else name_of(op)[5:]
             raise _CannotShareError(op, f"this {effect} must happen once")
 
@@ -135,7 +135,7 @@ def _require_separate_memory(
 ) -> None:
     accesses = [each for each in accesses_in(op for op in ops if not op.regions) if each.base]
     # Only a barrier orders different lanes of one store, from one iteration to the next.
-    has_barrier = any(isinstance(op, tile.BarrierOp) for op in ops)
+    has_barrier = any(isinstance(op, tile.BarrierOp | tile.RankSyncOp) for op in ops)
     repeated = [(each, each) for each in accesses if has_barrier]
     for a, b in itertools.chain(repeated, suspect_pairs(accesses, hazards, axes.get)):
         if hazards.parts_conflict(a, b, axes, ancestors(a.op)):

@@ -26,6 +26,8 @@ _OPT_OUT = "keep_tiles=True keeps them apart"
 _OBSTACLES = {
     "scf.while": "they may wait for one another in this loop",
     "tile.grid_barrier": "they wait for one another here",
+    **dict.fromkeys(("tile.barrier_all", "tile.notify", "tile.wait"), "they signal or wait here"),
+    "tile.symm_at": "this pointer is to another rank",
     "tile.print": "each prints",
     "tile.from_address": "this pointer is made from an integer",
     "tile.workspace": "each has a workspace",

@@ -9,6 +9,7 @@ from itertools import takewhile
 from tilenpu._analysis.effects import accesses
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import core_type_of, device_functions, function_name, functions_of
+from tilenpu._hivm.meetings import is_barrier_of_ranks
 from tilenpu._ir import (
     after,
     ancestors,
@@ -138,6 +139,8 @@ def _is_resident(function: ir.OpView) -> bool:
     limit = function.attributes.get("tilenpu.max_blocks")
     if isinstance(limit, ir.IntegerAttr):
         return bool(limit.value * _cores_per_block(function) <= target_of(function).vector_cores)
+    if any(map(is_barrier_of_ranks, walk(function))):
+        return True
     modes = (op.sync_block_mode for op in walk(function) if isinstance(op, hivm.SyncBlockOp))
     return any(mode.name.startswith("ALL") and "SUB" not in mode.name for mode in modes)
 

@@ -22,7 +22,8 @@ class InvalidateScalarCache(AliasAware, name="hivm-invalidate-scalar-cache"):
 
     Expects synchronised kernels, with workspace buffers as views of their argument.
     Guarantees one before each load from an array that either half of the kernel writes, or that a
-    `while` loop may be polling. A scalar loop has one for all its loads.
+    `while` loop may be polling, and each load of a kernel that synchronises with other ranks.
+    A scalar loop has one for all its loads.
     """
 
     def run(self, module: ir.Operation) -> None:
@@ -33,6 +34,8 @@ class InvalidateScalarCache(AliasAware, name="hivm-invalidate-scalar-cache"):
         arrays = {kernel: Arrays(kernel) for kernel in kernels}
         written: set[Array] = set()
         for kernel in kernels:
+            if any(op.routine and op.routine.synchronises for op in find(kernel, hivm.CustomOp)):
+                written.add(None)
             for access in accesses(kernel):
                 if access.writes and access.memref is not None and in_global_memory(access.memref):
                     written |= arrays[kernel].of(access.memref)

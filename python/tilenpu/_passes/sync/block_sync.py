@@ -12,6 +12,7 @@ from tilenpu._analysis.pipes import CORES
 from tilenpu._analysis.steps import Steps
 from tilenpu._driver import AliasAware
 from tilenpu._hivm.functions import mixed_functions
+from tilenpu._hivm.meetings import is_barrier_of_ranks
 from tilenpu._ir import walk
 from tilenpu._passes.sync.emission import emit
 from tilenpu._passes.sync.flag_ids import assign_counters
@@ -75,6 +76,8 @@ class _Counters:
                 free -= set(free) if op.static_flag_id is None else {op.static_flag_id}
             elif isinstance(op, hivm.SyncBlockOp):
                 free -= _SYNC_ALL_IDS if op.flag_id is None else {op.flag_id}
+            elif is_barrier_of_ranks(op):
+                free -= _SYNC_ALL_IDS
         ids = sorted(free)
         self.held_ids = ids[: -len(CORES)]
         self._handshake = dict(zip(CORES, ids[-len(CORES) :], strict=False))

@@ -21,7 +21,7 @@ from tilenpu._ir import (
     replace,
 )
 from tilenpu._passes.tails.marks import pass_bound_on
-from tilenpu._passes.to_hivm import access, elementwise, movement, program, reductions
+from tilenpu._passes.to_hivm import access, elementwise, movement, program, ranks, reductions
 from tilenpu._passes.to_hivm.scalar_loops import Lowering
 from tilenpu._passes.units import VectorUnit
 from tilenpu._support.errors import UnsupportedError
@@ -33,6 +33,7 @@ _RULES: Mapping[str, Lowering] = {
     **access.RULES,
     **movement.RULES,
     **program.RULES,
+    **ranks.RULES,
     **reductions.RULES,
 }
 # Reshapes are lowered last, and a yield goes with its region.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilenpu._builders.masks import is_mask
-from tilenpu._hivm.entry import placed_cores
+from tilenpu._hivm.entry import kernel_around, placed_cores
 from tilenpu._ir import blocks_of, build, constant
 from tilenpu._ir.arith import Expr, index_value
 from tilenpu._ir.tickets import ticket_of
@@ -36,9 +36,7 @@ def _barrier(unit: VectorUnit, op: tile.BarrierOp) -> list[ir.Value]:
 
 
 def _grid_barrier(unit: VectorUnit, op: tile.GridBarrierOp) -> list[ir.Value]:
-    kernel = op.operation
-    while tile.KERNEL not in kernel.attributes:
-        kernel = kernel.parent
+    kernel = kernel_around(op)
     cores = placed_cores(kernel)
     modes = {"AIV": "ALL_VECTOR", "AIC": "ALL_CUBE", "MIX": "ALL"}
     hivm.SyncBlockOp(

@@ -26,6 +26,12 @@ _SIGNATURES = {
     "store": "void (i64, i64, i64, i64, i64, i64)",
     "begin_atomic": "i64 (i64, i64, i64, i64, i64)",
     "end_atomic": "void (i64, i64, i64, i64, i64)",
+    "rank": "i64 ()",
+    "rank_count": "i64 ()",
+    "on_rank": "struct<(i64, i64)> (i64, i64, i64)",
+    "notify": "void (i64, i64, i64, i64, i64, i64, i64)",
+    "await_signals": "void (i64, i64, i64, i64, i64, i64, i64)",
+    "meet_ranks": "void (i64, i64, i64)",
     "require_defined": "void (i64, i64)",
     "argument": "i64 (i64)",
     "region_address": "i64 (i64)",
@@ -69,6 +75,7 @@ class Sites:
         operands: Sequence[Operand] = (),
         parameters: Sequence[Word] = (),
         text: str = "",
+        name: str = "",
     ) -> int:
         """Records a site for `op`, and returns its index."""
         described = [
@@ -76,7 +83,7 @@ class Sites:
             for role, operand in operands
         ]
         is_call = self.calls_library and ORIGIN in op.attributes
-        name = op.attributes[ORIGIN].value if is_call else name_of(op)
+        name = op.attributes[ORIGIN].value if is_call else name or name_of(op)
         try:
             index = self.kernel.add_site(name, operation, pipe, described, _known(parameters), text)
         except ValueError as error:
