@@ -62,6 +62,8 @@ class Writer:
         type, choose = f"i{bits}", self.random.choice
         left, right = self.pick(bits), self.pick(bits)
         kind = choose(KINDS.split())
+        if kind in ("binary", "rounded"):
+            name = choose((BINARY if kind == "binary" else ROUNDED).split())
             return self.add(f"arith.{name} {left}, {right} : {type}", type)
         if kind == "shift":
             amount = self.add(f"arith.andi {right}, {self.constant(bits - 1, type)} : {type}", type)
