@@ -10,7 +10,7 @@ import triton.language as tl
 from numpy.testing import assert_array_equal
 
 import tilenpu
-from tilenpu._simulator import executable
+from tilenpu._simulator import launcher
 
 _DEVICES = {
     "910b": ("Ascend910B1", "builtin", {}),
@@ -142,7 +142,7 @@ _IDLE = """scf.while (%step_ = %zero_) : (index) -> index {
 @pytest.mark.parametrize("waits", [True, False])
 def test_lock_excludes_cores_that_are_stopped_anywhere(monkeypatch, waits):
     """Without its marks, and idling before each store, cores are switched inside the protocol."""
-    monkeypatch.setattr(executable, "_host_threads", lambda: 1)
+    monkeypatch.setattr(launcher, "_host_threads", lambda: 1)
     expected = drawers(24)
     counter, owners = np.zeros(1, np.int32), np.zeros(len(expected), np.int32)
     text = re.sub(r' \{tilenpu.ticket = "\w+"\}', "", draw_as_hivm(counter, owners))
