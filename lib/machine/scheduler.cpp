@@ -181,7 +181,7 @@ private:
 
   /// None of the worker's blocks has moved since `progress` was `seen`.
   void idle(Worker& worker, int64_t seen) {
-    if (launch.port && isAnyStuck())
+    if (launch.port && failedBlock == kNone && isAnyStuck())
       return waitForNode(seen);
     {
       std::lock_guard lock(mutex);

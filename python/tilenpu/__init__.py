@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tilenpu import analysis, builders, compat, dialects, language, ops, passes, testing
     from tilenpu._debugger.stops import capture
-    from tilenpu._runtime.node import node
+    from tilenpu._node import node
     from tilenpu._runtime.program import Program, compile, load
     from tilenpu._simulator import asarray, device
     from tilenpu._support.errors import (
@@ -59,7 +59,7 @@ _HOMES = {
     "compile": "_runtime.program",
     "device": "_simulator",
     "load": "_runtime.program",
-    "node": "_runtime.node",
+    "node": "_node",
     "tune": "_tuning",
 }
 

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tilenpu._profile.page import profile_page
-from tilenpu._profile.perfetto import perfetto_trace
+from tilenpu._profile.page import page_of_parts, page_part
+from tilenpu._profile.perfetto import trace_of_parts, trace_part
 from tilenpu._profile.profile import Profile
 from tilenpu._profile.report import report
 from tilenpu._simulator import Stopwatch, current_origin
+from tilenpu._simulator.node.actors import current_actor
 from tilenpu._support.diagnostics import SourceLine, printable
 from tilenpu._support.errors import Error
 from tilenpu.compat import _eager
@@ -68,6 +69,7 @@ class Profiler(Stopwatch):
                 self._lines.add(origin.lines[0], profile)
 
     def print_report(self) -> None:
+        self._require_launch()
         sections = [report(profile) for profile in self._costliest()]
         if self.launches > 1:
             sections.insert(0, self._overview())
@@ -76,14 +78,22 @@ class Profiler(Stopwatch):
         print(*sections, sep="\n\n\n")
 
     def save_page(self, path: Path) -> None:
-        path.write_text(profile_page(self._costliest(), self._recent), "utf-8")
+        if parts := self._of_all_ranks(lambda _: page_part(self._costliest(), self._recent)):
+            path.write_text(page_of_parts(parts), "utf-8")
 
     def save_trace(self, path: Path) -> None:
-        self._require_launch()
         if self.launches > len(self._recent):
             note = f"the trace has the last {len(self._recent)} of {self.launches} launches"
             print(f"tilenpu-run: note: {note}", file=sys.stderr)
-        path.write_text(perfetto_trace(self._recent))
+        if parts := self._of_all_ranks(lambda rank: trace_part(self._recent, rank)):
+            path.write_text(trace_of_parts(parts))
+
+    def _of_all_ranks(self, part_of: Callable[[int], Any]) -> list[Any]:
+        """If the process is a rank of a node, rank 0 gets all the parts, and the others none."""
+        if (actor := current_actor()) is None:
+            self._require_launch()
+            return [part_of(0)]
+        return actor.member.gather(part_of(actor.member.rank), "the gathering of the profile")
 
     def _require_launch(self) -> None:
         if not self.launches:
@@ -92,7 +102,6 @@ class Profiler(Stopwatch):
             )
 
     def _costliest(self) -> list[Profile]:
-        self._require_launch()
         return [self._latest[kernel] for kernel in self._kernels.by_time()[:_KERNELS_SHOWN]]
 
     def _overview(self) -> str:

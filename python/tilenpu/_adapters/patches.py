@@ -22,6 +22,9 @@ CONFINED = {
     "triton.compiler.code_generator:CodeGenerator.builtin_namespace": "adds `breakpoint`",
     "triton.compiler.code_generator:CodeGenerator.visit_compound_statement": "for `capture`",
     "triton.language.semantic:TritonSemantic.device_assert": "notes one that `debug=False` drops",
+    "triton.runtime.jit:JITFunction._do_compile": "the ranks of a node compile a kernel once",
+    "triton.runtime.autotuner:Autotuner.nargs": "is kept by thread, once a node has been made",
+    "triton.runtime.autotuner:Autotuner.restore_copies": "the same",
     "torch._inductor.codegen.common:device_codegens": "gives our graphs our own code generator",
 }
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilenpu._native import Space
 from tilenpu._profile import report
-from tilenpu._profile.node_view import node_view
+from tilenpu._profile.node_view import node_view, outline_of
 from tilenpu._profile.profile import Profile
 from tilenpu._support.diagnostics import SourceLine
 
@@ -26,10 +26,20 @@ _SHOWN_BLOCKS = 4
 
 def profile_page(profiles: Sequence[Profile], timeline: Sequence[Profile] = ()) -> str:
     """A view of each profile, after one of all ranks if the `timeline` has launches on a node."""
+    return page_of_parts([page_part(profiles, timeline)])
+
+
+def page_part(profiles: Sequence[Profile], timeline: Sequence[Profile]) -> dict[str, Any]:
+    """What one host process adds to a page."""
+    outlines = [outline_of(profile) for profile in timeline if profile.actor]
+    return {"views": [_launch(profile) for profile in profiles], "outlines": outlines}
+
+
+def page_of_parts(parts: Sequence[dict[str, Any]]) -> str:
+    views = [view for part in parts for view in part["views"]]
+    if outlines := [outline for part in parts for outline in part["outlines"]]:
+        views.insert(0, node_view(outlines))
     # The page puts text only in text nodes. This keeps it from ending the script that holds it.
-    views = [_launch(profile) for profile in profiles]
-    if on_node := [profile for profile in timeline if profile.actor]:
-        views.insert(0, node_view(on_node))
     data = json.dumps(views).replace("<", "\\u003c")
     return (files(__package__) / "page.html").read_text("utf-8").replace("@LAUNCHES@", data)
 

@@ -20,18 +20,28 @@ _CHIP = 0
 
 def perfetto_trace(profiles: Sequence[Profile]) -> str:
     """The launches follow one another, but those of a node are where its clocks put them."""
-    writer = _Writer()
+    return trace_of_parts([trace_part(profiles)])
+
+
+def trace_part(profiles: Sequence[Profile], number: int = 0) -> list[Event]:
+    """What one host process adds to a trace. Parts with different numbers share no id."""
+    writer = _Writer(1000 * number)
     events = [event for profile in profiles for event in writer.launch(profile)]
-    return json.dumps({"traceEvents": writer.names + events, "displayTimeUnit": "ns"})
+    return writer.names + events
+
+
+def trace_of_parts(parts: Sequence[list[Event]]) -> str:
+    return json.dumps({"traceEvents": list(itertools.chain(*parts)), "displayTimeUnit": "ns"})
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, first_id: int) -> None:
+        self._first_id = first_id
         self.names: list[Event] = [_name("process", "Launches (estimated)", pid=_CHIP)]
         self._processes: dict[str, int] = {}
         self._actors: dict[str, int] = {}
         self._threads: dict[tuple[int, int], int] = {}
-        self._flows = itertools.count(1)
+        self._flows = itertools.count(1 + first_id * 1_000_000)
         self._now = 0.0
 
     def launch(self, profile: Profile) -> Iterator[Event]:
@@ -68,13 +78,13 @@ class _Writer:
 
     def _actor(self, name: str) -> int:
         if name not in self._actors:
-            self._actors[name] = len(self._actors) + 1
+            self._actors[name] = self._first_id + len(self._actors) + 1
             self.names.append(_name("thread", name, pid=_CHIP, tid=self._actors[name]))
         return self._actors[name]
 
     def _track(self, core: str, track: Track) -> Event:
         if core not in self._processes:
-            self._processes[core] = len(self._processes) + 1
+            self._processes[core] = self._first_id + len(self._processes) + 1
             self.names.append(_name("process", core, pid=self._processes[core]))
         process = self._processes[core]
         if (key := (process, track.pipe)) not in self._threads:

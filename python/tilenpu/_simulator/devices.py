@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tilenpu._simulator import faults
+from tilenpu._simulator.node.actors import current_actor
 from tilenpu._support.environment import setting
 from tilenpu._support.errors import DeviceError, Error
 from tilenpu._targets import DEFAULT_TARGET, Target, TargetLike
@@ -68,7 +69,10 @@ class Launch:
 
 
 class Stopwatch:
-    """While it lives, every launch in the process is timed, and added to it."""
+    """While it lives, every launch in the process is timed, and added to it.
+
+    One that a rank of a node has started takes only the launches of that rank.
+    """
 
     running: ClassVar[weakref.WeakSet[Stopwatch]] = weakref.WeakSet()
     _lock = threading.Lock()
@@ -76,6 +80,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self.launches = 0
         self.microseconds = 0.0
+        self._member = getattr(current_actor(), "member", None)
         with self._lock:
             self.running.add(self)
 
@@ -85,9 +90,11 @@ class Stopwatch:
 
     @classmethod
     def add_to_all(cls, profile: Profile) -> None:
+        member = getattr(current_actor(), "member", None)
         with cls._lock:
             for stopwatch in cls.running:
-                stopwatch.add(profile)
+                if stopwatch._member in (None, member):
+                    stopwatch.add(profile)
 
 
 os.register_at_fork(

@@ -11,7 +11,7 @@ from triton.language.core import builtin
 
 from tilenpu import language
 from tilenpu._adapters.torch.shared_memory import on_device
-from tilenpu._runtime.node import symmetric_zeros
+from tilenpu._node import symmetric_zeros
 from tilenpu._simulator.node.members import current_member
 from tilenpu._support.errors import ArgumentError
 from tilenpu.compat import _swizzles

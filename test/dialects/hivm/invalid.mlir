@@ -615,3 +615,19 @@ func.func @scratch_of_indices(%f: memref<4x64xf32>, %c: memref<4x1xf32>, %s: mem
       temp_buffer(%s : memref<32xindex>) broadcast = [1]
   return
 }
+
+// -----
+
+func.func @f(%signal: memref<1xi64>, %one: i64) {
+  // expected-error @below {{does not have the types of aclshmem_int64_p}}
+  hivm.hir.custom {hivm.is_distributed} "dist.aclshmem_int64_p" ins(%signal, %one : memref<1xi64>, i64)
+  return
+}
+
+// -----
+
+func.func @f(%signal: memref<1xi16>, %one: i16, %rank: i32) {
+  // expected-error @below {{needs a signal of i32 or i64, not i16}}
+  hivm.hir.custom {hivm.is_distributed} "dist.aclshmem_int16_p" ins(%signal, %one, %rank : memref<1xi16>, i16, i32)
+  return
+}

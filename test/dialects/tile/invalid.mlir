@@ -264,3 +264,19 @@ func.func @f() attributes {tile.kernel} {
   }
   return
 }
+
+// -----
+
+func.func @f(%signals: memref<?xi8>, %i: index, %one: i8, %rank: i32) {
+  // expected-error @below {{needs a signal of i32 or i64, not i8}}
+  tile.notify %signals[%i], %one at %rank : memref<?xi8>, i8
+  return
+}
+
+// -----
+
+func.func @f(%signals: memref<?xi64>, %i: index, %one: i32) {
+  // expected-error @below {{needs a value of i64, as its signal is}}
+  tile.wait %signals[%i], %one count %one : memref<?xi64>, i32
+  return
+}

@@ -102,3 +102,20 @@ func.func @per_block() attributes {tile.kernel} {
   }
   return
 }
+
+// CHECK-LABEL: @ranks
+func.func @ranks(%x: memref<?xf16>, %signals: memref<?xi64>, %i: index, %one: i64) {
+  // CHECK: %[[RANK:.*]] = tile.rank
+  %rank = tile.rank
+  // CHECK: %[[RANKS:.*]] = tile.num_ranks
+  %ranks = tile.num_ranks
+  // CHECK: tile.symm_at %arg0, %[[RANK]] : memref<?xf16>
+  %theirs = tile.symm_at %x, %rank : memref<?xf16>
+  // CHECK: tile.notify %arg1[%arg2], %arg3 at %[[RANK]] {add} : memref<?xi64>, i64
+  tile.notify %signals[%i], %one at %rank {add} : memref<?xi64>, i64
+  // CHECK: tile.wait %arg1[%arg2], %arg3 count %[[RANKS]] : memref<?xi64>, i64
+  tile.wait %signals[%i], %one count %ranks : memref<?xi64>, i64
+  // CHECK: tile.barrier_all
+  tile.barrier_all
+  return
+}

@@ -2,9 +2,10 @@
 
 import math
 import time
+from contextvars import ContextVar
 from typing import Self
 
-_cache_clearings = 0
+_cache_clearings = ContextVar("tilenpu.cache_clearings", default=0)
 
 
 class Event:
@@ -18,7 +19,7 @@ class Event:
 
         self._since = Stopwatch()
         self._host_seconds = time.perf_counter()
-        self._clearings = _cache_clearings
+        self._clearings = _cache_clearings.get()
 
     def elapsed_time(self, end: Self) -> float:
         """In milliseconds. Without a launch in between, it is the host's time."""
@@ -38,9 +39,8 @@ def clear_cache() -> None:
     """
     from tilenpu._simulator.devices import empty_l2
 
-    global _cache_clearings
     empty_l2()
-    _cache_clearings += 1
+    _cache_clearings.set(_cache_clearings.get() + 1)
 
 
 def synchronize() -> None:

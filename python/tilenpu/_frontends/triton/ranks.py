@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilenpu import _ir
+from tilenpu._frontends.triton.affine import Pointer
 from tilenpu._frontends.triton.forms import as_value
 from tilenpu._frontends.triton.translator import Translator
 from tilenpu._support.errors import CompileError
@@ -27,7 +28,7 @@ def translate(translator: Translator, op: tt.ExternElementwiseOp) -> None:
     ]
     result = None
     match op.symbol.removeprefix(_PREFIX), operands:
-        case "symm_at", [pointer, rank]:
+        case "symm_at", [Pointer() as pointer, ir.Value() as rank]:
             base = tile.SymmAtOp(pointer.base, rank).result
             translator.forms[op.result] = replace(pointer, base=base)
             return
@@ -35,10 +36,10 @@ def translate(translator: Translator, op: tt.ExternElementwiseOp) -> None:
             result = tile.RankOp().result
         case "num_ranks", _:
             result = tile.NumRanksOp().result
-        case "set" | "add" as kind, [pointer, value, rank]:
+        case "set" | "add" as kind, [Pointer() as pointer, ir.Value() as value, ir.Value() as rank]:
             offset = as_value(pointer.index.offset, pointer.index.type)
             tile.NotifyOp(pointer.base, offset, value, rank, add=kind == "add")
-        case "wait", [pointer, value, count]:
+        case "wait", [Pointer() as pointer, ir.Value() as value, ir.Value() as count]:
             offset = as_value(pointer.index.offset, pointer.index.type)
             tile.WaitOp(pointer.base, offset, value, count)
         case "barrier_all", _:

@@ -23,6 +23,7 @@ def _call(
     symbol = routine.symbol(list(operands))
     attributes |= {
         "hivm.is_distributed": ir.UnitAttr.get(),
+        "hivm.tcore_type": _core_for(routine, placed_cores(kernel_around(op))).attribute,
         "hivm.vf_mode": ir.Attribute.parse('#hivm.vf_mode<"SIMD">'),
         "symbol": ir.StringAttr.get(symbol),
     }
@@ -32,7 +33,6 @@ def _call(
         callee=f"dist.{symbol}",
         no_side_effect=not routine.synchronises,
         pipe=hivm.Pipe.S,
-        core_type=_core_for(routine, placed_cores(kernel_around(op))),
         attributes=attributes,
     )
     return list(call.results)

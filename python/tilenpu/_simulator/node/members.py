@@ -9,6 +9,7 @@ import mmap
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ from tilenpu._support.errors import ArgumentError, DeviceError, Error
 
 SCRATCH_BYTES = 2 << 30
 """The start of each rank's symmetric memory is kept for the collectives."""
+_PIECE = 1 << 17
+"""So many characters fit a mailbox, even if each is escaped."""
 
 
 class Member:
@@ -96,6 +99,14 @@ class Member:
         cycles, knowledge = actor.past
         for other in self.agree(call, [cycles, base64.b64encode(knowledge).decode()], ranks):
             actor.follow(Past(other[0], base64.b64decode(other[1])))
+
+    def gather(self, content: Any, call: str) -> list[Any]:
+        """Gives rank 0 the content of every rank, however large, and the others nothing."""
+        text = json.dumps(content)
+        for start in range(0, len(text) + _PIECE, _PIECE):  # an empty piece ends it
+            self.post(0, call, text[start : start + _PIECE])
+        pieces = (iter(partial(self.receive, rank, call, call), "") for rank in range(self.ranks))
+        return [] if self.rank else [json.loads("".join(each)) for each in pieces]
 
     def scratch(self, offset: int, size: int) -> np.ndarray[Any, Any]:
         """Symmetric bytes that start as zeros, and need no agreement."""

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -158,6 +159,10 @@ def node(
 ) -> Node:
     """Up to eight chips. The settings are those of `device`, by default the current one's."""
     require_ranks(ranks)
+    if find_spec("triton"):
+        from tilenpu._adapters.triton.rank_threads import share_kernels_between_ranks
+
+        share_kernels_between_ranks()
     outer = current_device()
     checks = outer.check if check is None else check
     with device(target or outer.chosen, checks, outer.timing if timing is None else timing) as one:
