@@ -1,6 +1,9 @@
 """Operators for torch tensors, written in Triton, which run on the simulated device."""
 
 from tilenpu.ops._attention import attention, packed_attention
+from tilenpu.ops._collectives.messages import recv, send
+from tilenpu.ops._collectives.reductions import all_reduce, reduce, reduce_scatter
+from tilenpu.ops._collectives.transfers import all_gather, all_to_all, broadcast
 from tilenpu.ops._convolutions import convolution
 from tilenpu.ops._grouped import grouped_matmul, int8_matmul
 from tilenpu.ops._images import preprocess_images
@@ -16,7 +19,11 @@ from tilenpu.ops._sampling import sample
 
 __all__ = [
     "add_rms_norm",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
     "attention",
+    "broadcast",
     "choose_experts",
     "convolution",
     "cross_entropy",
@@ -30,9 +37,13 @@ __all__ = [
     "permute_tokens",
     "preprocess_images",
     "quantise",
+    "recv",
+    "reduce",
+    "reduce_scatter",
     "rms_norm",
     "rotary",
     "sample",
+    "send",
     "sort",
     "store_in_cache",
     "swiglu",

@@ -1,0 +1,1 @@
+"""Operators that several ranks of a node call together."""
