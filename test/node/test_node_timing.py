@@ -2,7 +2,10 @@
 
 import json
 import re
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ import triton.language as tl
 
 import tilenpu
 import tilenpu.language as dl
+from tilenpu._simulator.node.segment import Segment
 
 TILE, PROGRAMS = 8192, 8
 
@@ -220,3 +224,20 @@ def test_one_trace_and_one_page_show_all_ranks(tmp_path):
     lanes = {core["name"]: core["pipes"]["link"] for core in whole["cores"]}
     assert lanes["rank 0"][-1][1] < lanes["rank 1"][0][0] < whole["cycles"]
     assert "push on rank 1" in [view["name"] for view in others]
+
+
+def test_ranks_that_are_processes_write_one_trace_and_one_page(tmp_path):
+    segment, script = Segment(2), Path(__file__).with_name("Inputs") / "two_processes.py"
+    run = [
+        Path(sys.executable).with_name("tilenpu-run"),
+        script,
+        "--trace=t.json",
+        "--profile=p.html",
+    ]
+    ranks = [subprocess.Popen([*run, "--", rank, segment.path], cwd=tmp_path) for rank in "01"]
+    assert [rank.wait(120) for rank in ranks] == [0, 0]
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    first, second = (each for each in events if each["name"] == "hand_over")
+    assert first["tid"] != second["tid"]
+    assert first["dur"] < second["dur"]
+    assert "2 launches on a node" in (tmp_path / "p.html").read_text()

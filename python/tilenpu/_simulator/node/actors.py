@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tilenpu._simulator.node.members import Member
 
 _T = TypeVar("_T")
+_LIBRARIES = ("tilenpu", "tilenpu_tools", "torch", "triton", "contextlib", "threading")
 Line = tuple[str, int]
 """A file and a line in it, which is cheaper to find and to send than a Trace."""
 
@@ -119,7 +120,7 @@ def users_line() -> Line:
 
 @functools.cache
 def _is_library(module: str) -> bool:
-    return module.partition(".")[0] in ("tilenpu", "torch", "triton", "contextlib", "threading")
+    return module.partition(".")[0] in _LIBRARIES
 
 
 def trace_of_line(line: Sequence[Any]) -> Trace:
