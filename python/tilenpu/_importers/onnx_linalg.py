@@ -135,7 +135,7 @@ _Types = Sequence[ir.Type]
 
 
 def _cast(node: _Node, types: _Types, x: ir.Value) -> ir.Value:
-    """To unsigned integers, or between fp8 and wider floats."""
+    """To the integers that torch-mlir lacks, or between fp8 and wider floats."""
     to = types[0].element_type
 
     def convert(value: Expr) -> Expr:
@@ -144,7 +144,7 @@ def _cast(node: _Node, types: _Types, x: ir.Value) -> ir.Value:
             y = wide.cast("truncf" if to.width < wide.width else "extf", to)
             return y if node.settings.get("saturate", 1) or to.width > 8 else _overflowing(wide, y)
         if value.is_float:
-            return value.cast("fptoui", to)
+            return value.cast("fptoui" if node.elements[1].startswith("u") else "fptosi", to)
         widen = "extui" if node.is_unsigned else "extsi"
         return value.cast(widen if value.width < to.width else "trunci", to)
 
@@ -432,7 +432,7 @@ def _integer_convolution(node: _Node, types: _Types, x: ir.Value, w: ir.Value) -
 def _is_our_cast(node: _Node) -> bool:
     if _OVERFLOWS.keys() & node.elements:
         return all("f" in each for each in node.elements)
-    return node.elements[1] in ("ui16", "ui32", "ui64")
+    return node.elements[1] in ("si16", "ui16", "ui32", "ui64")
 
 
 def _has_no_axes(node: _Node) -> bool:

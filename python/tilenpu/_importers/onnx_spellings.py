@@ -158,6 +158,12 @@ def _scattered_mean(s: Steps) -> str | None:
     return s.Div(s.add(op, x, indices, updates, **adding), counts)
 
 
+def _power(s: Steps) -> str | None:
+    x, exponent = s.inputs(2)
+    is_mixed = s.dtype(exponent) == "u8" and "float" in s.dtype(x).name
+    return s.Pow(x, s.cast(exponent, s.dtype(x))) if is_mixed else None
+
+
 def _clip(s: Steps) -> str | None:
     """torch-mlir reads the bounds of 64-bit integers as signed."""
     x, low, high = s.inputs(3)
@@ -409,6 +415,7 @@ SPELLINGS: dict[str, Spelling] = {
     "LpPool": _lp_pool,
     "MaxPool": _max_pool,
     "Pad": _pad,
+    "Pow": _power,
     "RMSNormalization": _rms_normalization,
     "Reciprocal": _reciprocal,
     "ReduceLogSumExp": _log_sum_exp,
