@@ -231,3 +231,10 @@ def test_edge_cases_that_torch_mlir_lowers_wrongly(tmp_path, type, body, x, want
     path = write(tmp_path / "g.onnx", f"g ({type}[2] x) => ({type}[2] y) {{ {body} }}")
     y = tilenpu.compile(path)(np.array(x, "float32" if type == "float" else type))
     np.testing.assert_array_equal(y, want)
+
+
+@pytest.mark.parametrize("target", ["Ascend910B1", "Ascend950"])
+def test_gelu_is_zero_far_below_zero(tmp_path, target):
+    path = write(tmp_path / "g.onnx", "g (float[64] x) => (float[64] y) { y = Gelu(x) }")
+    with tilenpu.device(target):
+        assert not tilenpu.compile(path, target)(np.full(64, -1e30, np.float32)).any()

@@ -37,8 +37,8 @@ def _log2(x: Expr) -> Expr:
 
 
 def _erf(x: Expr) -> Expr:
-    """A minimax fit of x P(x^2) / Q(x^2), up to where it rounds to 1."""
-    x = x.maximum(-3.85).minimum(3.85)
+    """A minimax fit of x P(x^2) / Q(x^2), up to where it is past 1, however its steps round."""
+    x = x.maximum(-4.1).minimum(4.1)
     square = x * x
     above = (1.12837915, 0.187899155, 0.0524799086, 0.00367399577, 2.85676718e-4, 2.10827473e-6)
     below = (1, 0.499854164, 0.113129571, 0.0147850227, 0.00114551761, 3.87319658e-5)
