@@ -4,6 +4,7 @@
 no thread and loads no MLIR.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -75,3 +76,9 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _enable_mode_of_environment() -> None:
+    """Every `import torch` calls this, so it is here, where it needs no further module."""
+    if os.environ.get("TILENPU_COMPAT", "") not in ("", "off"):
+        import_module(f"{__name__}.compat._autoload").enable_when_possible()

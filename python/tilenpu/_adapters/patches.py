@@ -48,11 +48,17 @@ PROCESS_WIDE = {
     "torch:_TorchCompileInductorWrapper.__call__": "compiles graphs on that device for it",
     "torch:Generator": "Python cannot give a device a generator",
     "torch:UntypedStorage.__new__": "nor an allocator",
+    "torch:UntypedStorage.resize_": "the same",
     "torch:Tensor.pin_memory": "there is no pinned memory",
     "torch.autograd:_engine_run_backward": "keeps the name `cuda` in a backward pass",
+    "torch.distributed:is_hccl_available": "as torch_npu adds it",
+    "torch._C:_distributed_c10d.FakeProcessGroup.get_hccl_comm_name": "it stands for that backend",
+    "torch.distributed:ProcessGroup._end_coalescing": "its work waits for the receives of hccl",
+    "torch.distributed:Work.wait": "takes a timeout for work that has finished",
 }
 """The modes also add modules, such as `torch_npu`, and register a device with torch. The CPU's
-`empty` and `empty_strided` ignore `pin_memory`."""
+`empty` and `empty_strided` ignore `pin_memory`, and the device has kernels of its own for the
+`c10d` operators."""
 
 PRIVATE_USES = {
     "triton.runtime.autotuner:Autotuner._bench": "its variables say which config a launch is for",
@@ -60,6 +66,9 @@ PRIVATE_USES = {
     "triton.language.standard:sort_impl": "known by its mangled name, like `flip`; or else inlined",
     "torch._C:_acc.create_empty_tensor": "makes a mode's tensors",
     "torch._C:_construct_storage_from_data_pointer": "puts them on host memory",
+    "torch._C:_dynamo.guards._reinterpret_tensor": "makes those of `npu:1` and later devices",
+    "torch:UntypedStorage._swap_data_ptr_": "resizes their storage",
+    "torch._C:_distributed_c10d._create_work_from_future": "makes the work of a collective",
     "torch.utils.backend_registration:_setup_privateuseone_for_python_backend": "adds the device",
 }
 """What is not changed, but relied on although its library does not promise it."""

@@ -11,6 +11,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from tilenpu._adapters.patches import patch
+from tilenpu._adapters.torch.shared_memory import current
 from tilenpu._adapters.triton.compiler import NAME, Backend, LaunchOptions
 from tilenpu._adapters.triton.driver import Driver, Utilities
 from tilenpu.compat import _runtime
@@ -74,7 +75,7 @@ def activate(
             return GPUTarget(device.type, arch(), LaunchOptions.warp_size)
 
         def get_active_torch_device(self) -> torch.device:
-            return device
+            return torch.device(device.type, current.index)
 
     os.environ["TRITON_DEFAULT_BACKEND"] = NAME
     patch("triton.backends:backends", {NAME: triton.backends.Backend(CompatBackend, CompatDriver)})

@@ -20,7 +20,7 @@ def install() -> None:
     register_device(module)
     for name, member in dict(_runtime.MEMBERS, get_device_capability=_capability).items():
         patch(f"torch:cuda.{name}", _runtime.distinct(member))
-    _runtime.answer_as_accelerator()
+    _runtime.answer_as_accelerator(module)
     _serve_generated_wrappers()
     _older_triton.install()
     if not _older_triton.HAS_BLOCK_POINTERS:

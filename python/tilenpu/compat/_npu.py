@@ -1,7 +1,7 @@
 """The `npu` mode: stand-ins for torch_npu, CANN's `tbe` and what Triton-Ascend adds to Triton."""
 
 import sys
-from functools import partial
+from functools import partial, partialmethod
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -13,9 +13,11 @@ from tilenpu.compat import (
     _backend,
     _buffers,
     _core_extensions,
+    _distributed,
     _language,
     _libdevice,
     _memory_extensions,
+    _numbering,
     _older_triton,
     _operators,
     _runtime,
@@ -62,6 +64,7 @@ def install() -> None:
     _provide_torch_npu()
     _provide_tbe()
     _provide_triton_modules()
+    _distributed.install()
     _shmem.install()
     _language.install()
     _semantic.install()
@@ -78,7 +81,7 @@ def _provide_torch_npu() -> None:
     provide("torch_npu", __version__=version, **_operators.MEMBERS)
     npu = provide(
         "torch_npu.npu",
-        **_runtime.MEMBERS,
+        **_runtime.MEMBERS | _numbering.MEMBERS | {"synchronize": _distributed.synchronize},
         ExternalEvent=_runtime.Event,
         NPUGraph=NPUGraph,
         get_soc_version=_soc_version,
@@ -88,7 +91,11 @@ def _provide_torch_npu() -> None:
         config=SimpleNamespace(allow_internal_format=False),
         set_compile_mode=lambda jit_compile=False: None,
     )
-    provide("torch_npu.npu.utils", **_runtime.CALLS, get_soc_version=_soc_version)
+    provide(
+        "torch_npu.npu.utils",
+        **{name: getattr(npu, name) for name in _runtime.CALLS},
+        get_soc_version=_soc_version,
+    )
     provide(
         "torch_npu._C",
         _NPUTaskGroupHandle=NPUGraph,
@@ -98,11 +105,25 @@ def _provide_torch_npu() -> None:
     )
     sys.modules["torch.npu.amp"] = provide(
         "torch_npu.npu.amp",
+        autocast=_Autocast,
+        GradScaler=_GradScaler,
         custom_fwd=partial(torch.amp.custom_fwd, device_type=DEVICE_TYPE),
         custom_bwd=partial(torch.amp.custom_bwd, device_type=DEVICE_TYPE),
     )
     register_device(npu)
-    _runtime.answer_as_accelerator()
+    _runtime.answer_as_accelerator(npu)
+    _numbering.answer_as_accelerator()
+
+
+class _Autocast(torch.autocast):
+    def __init__(
+        self, enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
+    ) -> None:
+        super().__init__(DEVICE_TYPE, dtype, enabled, cache_enabled)
+
+
+class _GradScaler(torch.amp.GradScaler):
+    __init__ = partialmethod(torch.amp.GradScaler.__init__, DEVICE_TYPE)
 
 
 class NPUGraph:

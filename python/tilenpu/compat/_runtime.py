@@ -3,7 +3,8 @@
 from collections import defaultdict
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import Any, Self
 
 import torch
 
@@ -49,16 +50,24 @@ def _same_device(choice: object) -> AbstractContextManager[None]:
 
 
 class Event(timing.Event):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
     def query(self) -> bool:
         return True
 
     synchronize = wait = _already_done
 
 
-class Stream:
+class Stream(torch.Stream):
     """Every stream is the host's own order."""
 
     npu_stream = cuda_stream = 0
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        kind = int(torch._C._autograd.DeviceType.PrivateUse1)
+        stream: Self = super().__new__(cls, stream_id=0, device_index=0, device_type=kind)
+        return stream
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -141,6 +150,6 @@ def distinct(member: Any) -> Any:
     return lambda *args, **kwargs: member(*args, **kwargs)
 
 
-def answer_as_accelerator() -> None:
+def answer_as_accelerator(module: ModuleType) -> None:
     for name in _OF_ANY_ACCELERATOR.split():
-        patch(f"torch:accelerator.{name}", distinct(CALLS[name]))
+        patch(f"torch:accelerator.{name}", distinct(getattr(module, name)))

@@ -23,9 +23,10 @@ from tilenpu._adapters.torch.shared_memory import (
     mark_written,
     on_device,
     point_at,
+    resize,
     share,
 )
-from tilenpu.compat import _eager, _generators
+from tilenpu.compat import _eager, _generators, _numbering
 
 DEVICE_TYPE = "npu"
 
@@ -60,6 +61,7 @@ def register_device(module: ModuleType) -> None:
     names = [name.removeprefix("aten::") for name in registered if name.startswith("aten::")]
     for name in {*names, *_DEVICE_AWARE_OPS}:
         _library.impl(name, partial(_kernel, name))
+    _library.impl("record_stream", lambda tensor, stream: None)
     _redirect_constructors()
     _ignore_pinning()
     _generators.install()
@@ -69,14 +71,23 @@ def register_device(module: ModuleType) -> None:
 
 def _redirect_constructors() -> None:
     """Python cannot give a device an allocator, so this uses the CPU's."""
-    new_storage = torch.UntypedStorage.__new__
+    new_storage, resize_storage = torch.UntypedStorage.__new__, torch.UntypedStorage.resize_
 
     def allocate(cls: type, *args: Any, **kwargs: Any) -> torch.UntypedStorage:
-        if torch.device(kwargs.get("device") or _CPU).type != DEVICE_TYPE:
+        if (device := torch.device(kwargs.get("device") or _CPU)).type != DEVICE_TYPE:
             return new_storage(cls, *args, **kwargs)
-        return device_storage(new_storage(cls, *args), torch.device(DEVICE_TYPE, 0))
+        device = torch.device(DEVICE_TYPE, _numbering.meant_by(device.index))
+        return device_storage(new_storage(cls, *args), device)
+
+    def reallocate(storage: torch.UntypedStorage, size: int) -> torch.UntypedStorage:
+        if storage.device.type != DEVICE_TYPE:
+            return resize_storage(storage, size)
+        if size != storage.nbytes():
+            resize(storage, size)
+        return storage
 
     patch("torch:UntypedStorage.__new__", allocate)
+    patch("torch:UntypedStorage.resize_", reallocate)
 
 
 def _ignore_pinning() -> None:
@@ -123,10 +134,10 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return views[id(value)][1]
         if any(value is given for given in (*args, *kwargs.values())):
             return value
-        return on_device(value)
+        return on_device(value, index)
 
-    host_args = _mapped(to_host, args)
-    host_kwargs = {key: _mapped(to_host, value) for key, value in kwargs.items()}
+    host_args = mapped(to_host, args)
+    host_kwargs = {key: mapped(to_host, value) for key, value in kwargs.items()}
     on_cpu = op
     if any(isinstance(args[i], int | float) for i in _tensor_positions(name) if i < len(args)):
         on_cpu = op.overloadpacket  # torch unwrapped a scalar for us, so another overload may suit
@@ -146,18 +157,22 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):  # an `out=` was resized
             mark_written(view)
             share(tensor, view)
-    if kwargs.get("device") is not None and kwargs["device"].type != DEVICE_TYPE:
+    if (device := kwargs.get("device")) is None:
+        index = next((tensor.device.index for _, tensor in views.values()), None)
+    elif device.type == DEVICE_TYPE:
+        index = _numbering.meant_by(device.index)
+    else:
         return result
     if name in _ALLOCATIONS:
         mark_unwritten(result)
-    return _mapped(to_device, result)
+    return mapped(to_device, result)
 
 
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """An operator's values are at most nested lists, for which `tree_map` is slow."""
     if not isinstance(value, list | tuple):
         return function(value)
-    return type(value)([_mapped(function, each) for each in value])
+    return type(value)([mapped(function, each) for each in value])
 
 
 def _are_halves(values: list[Any]) -> bool:

@@ -31,9 +31,10 @@ def move_to_host(
     if not has_device_tensors(graph):
         return inputs, lambda call: call
     results = graph.graph.output_node().args[0]
-    returned = [
-        isinstance(each, fx.Node) and _is_on_device(each.meta.get("val")) for each in results
+    values: list[Any] = [
+        each.meta.get("val") if isinstance(each, fx.Node) else None for each in results
     ]
+    returned = [each.device if _is_on_device(each) else None for each in values]
     for module in (each for each in graph.modules() if isinstance(each, fx.GraphModule)):
         for node in module.graph.nodes:
             node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), _on_host)
@@ -49,7 +50,7 @@ def move_to_host(
                 views = list(map(_on_host, arguments))
                 pairs = zip(call(views), returned, strict=True)
                 return [
-                    shared_memory.on_device(value) if is_ours else value for value, is_ours in pairs
+                    shared_memory.on_device(value, at.index) if at else value for value, at in pairs
                 ]
 
         return run
