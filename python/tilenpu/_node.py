@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -50,6 +51,8 @@ class Rank:
         self._member, self._report = member, report
         self._stream_actors: list[Actor] = []
         self._streams: list[Stream] = []
+        # A member and its actor hold each other, and with that all of the node's memory.
+        weakref.finalize(self, vars(member).clear).atexit = False
 
     def zeros(self, shape: int | Sequence[int], dtype: Any) -> Any:
         """An array in symmetric memory, or a tensor if the dtype is torch's. All ranks call it."""

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -177,6 +178,17 @@ def test_symmetric_memory_is_reused_only_when_every_rank_has_dropped_it():
         return third.data_ptr() == address and not third.any()
 
     assert tilenpu.node(2).run(main) == [True, True]
+
+
+def test_a_node_gives_its_memory_back_without_the_garbage_collector():
+    node = tilenpu.node(2)
+    segment = node.run(lambda rank: weakref.ref(rank._member.segment))[0]
+    gc.disable()
+    try:
+        del node
+        assert segment() is None
+    finally:
+        gc.enable()
 
 
 def test_a_dtype_of_torch_gives_a_tensor():
