@@ -54,10 +54,11 @@ PROCESS_WIDE = {
     "torch.distributed:is_hccl_available": "as torch_npu adds it",
     "torch._C:_distributed_c10d.FakeProcessGroup.get_hccl_comm_name": "it stands for that backend",
     "torch.distributed:ProcessGroup._end_coalescing": "its work waits for the receives of hccl",
+    "torch.distributed.distributed_c10d:_create_process_group_wrapper": "hccl needs none",
     "torch.distributed:Work.wait": "takes a timeout for work that has finished",
 }
 """The modes also add modules, such as `torch_npu`, and register a device with torch. The CPU's
-`empty` and `empty_strided` ignore `pin_memory`, and the device has kernels of its own for the
+`empty` and `empty_strided` only note `pin_memory`, and the device has kernels of its own for the
 `c10d` operators."""
 
 PRIVATE_USES = {

@@ -26,7 +26,7 @@ from tilenpu._adapters.torch.shared_memory import (
     resize,
     share,
 )
-from tilenpu.compat import _eager, _generators, _numbering
+from tilenpu.compat import _batch_norm, _eager, _generators, _numbering
 
 DEVICE_TYPE = "npu"
 
@@ -63,7 +63,8 @@ def register_device(module: ModuleType) -> None:
         _library.impl(name, partial(_kernel, name))
     _library.impl("record_stream", lambda tensor, stream: None)
     _redirect_constructors()
-    _ignore_pinning()
+    _imitate_pinning()
+    _batch_norm.install(_library)
     _generators.install()
     # A backward pass on a thread of its own would not see the caller's `tilenpu.device`.
     torch.autograd.set_multithreading_enabled(False)
@@ -90,13 +91,22 @@ def _redirect_constructors() -> None:
     patch("torch:UntypedStorage.resize_", reallocate)
 
 
-def _ignore_pinning() -> None:
+def _imitate_pinning() -> None:
     """Nor can it give one pinned memory. Every factory of the CPU allocates with these ops."""
 
-    def allocate(stock: Any, *args: Any, pin_memory: object = None, **kwargs: Any) -> Any:
-        return stock.call_boxed(CPU_KERNELS, *args, **kwargs)
+    def pinned(tensor: torch.Tensor) -> torch.Tensor:
+        tensor.untyped_storage().tilenpu_is_pinned = True
+        return tensor
 
-    patch("torch:Tensor.pin_memory", lambda tensor, device=None: tensor.clone())
+    def is_pinned(tensor: torch.Tensor, device: object = None) -> bool:
+        return hasattr(tensor.untyped_storage(), "tilenpu_is_pinned")
+
+    def allocate(stock: Any, *args: Any, pin_memory: object = None, **kwargs: Any) -> Any:
+        tensor = stock.call_boxed(CPU_KERNELS, *args, **kwargs)
+        return pinned(tensor) if pin_memory else tensor
+
+    patch("torch:Tensor.pin_memory", lambda tensor, device=None: pinned(tensor.clone()))
+    _host_library.impl("is_pinned", is_pinned)  # which DDP asserts
     for name in _ALLOCATIONS:
         stock = torch.library.get_kernel(operator_named(name), "CPU")
         with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
@@ -110,6 +120,8 @@ def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     op = operator_named(name)
+    if name.startswith("set_.source"):
+        _take_number(*args[:2])
     if op.is_view or name.startswith("set_."):  # these never look at the data
         return op.redispatch(CPU_KERNELS, *args, **kwargs)
     if name == "resize_":
@@ -166,6 +178,14 @@ def _run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name in _ALLOCATIONS:
         mark_unwritten(result)
     return mapped(to_device, result)
+
+
+def _take_number(tensor: torch.Tensor, source: Any) -> None:
+    """`torch.load` asks for a tensor on "npu:0", which it gets on the current device."""
+    if source.device != tensor.device and source.device.type == DEVICE_TYPE:
+        tensor.data = on_device(
+            torch.empty(0, dtype=tensor.dtype, device=_CPU), source.device.index
+        )
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:

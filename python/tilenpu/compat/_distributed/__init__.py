@@ -46,6 +46,7 @@ def install() -> None:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
             _library.impl(op, partial(_kernel, op, stock), "PrivateUse1", with_keyset=True)
     _patch_waits()
+    _spare_wrapper()
 
 
 def synchronize(device: object = None) -> None:
@@ -88,9 +89,18 @@ def _patch_waits() -> None:
 
     def end_coalescing(group: Any, device_type: torch.device) -> Any:
         if torch.device(device_type).type == DEVICE_TYPE and (ours := groups.group_of(group)):
-            stock_end(group, device_type)
             return works.Batch(ours)
         return stock_end(group, device_type)
 
     patch("torch.distributed:Work.wait", wait)
     patch("torch.distributed:ProcessGroup._end_coalescing", end_coalescing)
+
+
+def _spare_wrapper() -> None:
+    """TORCH_DISTRIBUTED_DEBUG=DETAIL adds one that compares the calls, as ours always do."""
+    stock = dist.distributed_c10d._create_process_group_wrapper
+
+    def wrap(wrapped_pg: Any, *args: Any, **kwargs: Any) -> Any:
+        return wrapped_pg if groups.is_ours(wrapped_pg) else stock(wrapped_pg, *args, **kwargs)
+
+    patch("torch.distributed.distributed_c10d:_create_process_group_wrapper", wrap)

@@ -58,11 +58,13 @@ def group_of(process_group: Any) -> Group | None:
     """None if hccl does not serve it."""
     if (device := torch.device(DEVICE_TYPE)) not in process_group._device_types:
         return None
-    backend = process_group._get_backend(device)
-    options = getattr(backend, "wrapped_pg", backend).options  # TORCH_DISTRIBUTED_DEBUG wraps it
-    if getattr(options, "fake_option", None) != _MARK:
+    if not is_ours(backend := process_group._get_backend(device)):
         return None
-    return Group(options.global_ranks_in_group, options.group_name)
+    return Group(backend.options.global_ranks_in_group, backend.options.group_name)
+
+
+def is_ours(backend: Any) -> bool:
+    return getattr(getattr(backend, "options", None), "fake_option", None) == _MARK
 
 
 def name_of(backend: Any, rankid: int, init_comm: bool = True) -> str:
