@@ -1,7 +1,13 @@
 """Operators for torch tensors, written in Triton, which run on the simulated device."""
 
 from tilenpu.ops._attention import attention, packed_attention
+from tilenpu.ops._collectives.experts import combine_tokens, dispatch_tokens
 from tilenpu.ops._collectives.messages import recv, send
+from tilenpu.ops._collectives.products import (
+    all_gather_matmul,
+    matmul_all_reduce,
+    matmul_reduce_scatter,
+)
 from tilenpu.ops._collectives.reductions import all_reduce, reduce, reduce_scatter
 from tilenpu.ops._collectives.transfers import all_gather, all_to_all, broadcast
 from tilenpu.ops._convolutions import convolution
@@ -20,18 +26,23 @@ from tilenpu.ops._sampling import sample
 __all__ = [
     "add_rms_norm",
     "all_gather",
+    "all_gather_matmul",
     "all_reduce",
     "all_to_all",
     "attention",
     "broadcast",
     "choose_experts",
+    "combine_tokens",
     "convolution",
     "cross_entropy",
     "decode_jpeg",
+    "dispatch_tokens",
     "grouped_matmul",
     "int8_matmul",
     "layer_norm",
     "matmul",
+    "matmul_all_reduce",
+    "matmul_reduce_scatter",
     "packed_attention",
     "paged_attention",
     "permute_tokens",

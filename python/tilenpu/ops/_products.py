@@ -20,7 +20,9 @@ _STEP_CYCLES = 2000
 """About what starting a program, and storing its tile, take."""
 
 
-def tiles_for(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> dict[str, int]:
+def tiles_for(
+    batch: int, m: int, widths: Sequence[int], k: int, like: Tensor, merges: bool = True
+) -> dict[str, int]:
     """Few sizes, so that a growing length seldom needs another kernel."""
     cores = current_target().cube_cores
     rows = _FEW_ROWS if m <= _FEW_ROWS else 64 if m <= 64 else 128
@@ -32,7 +34,7 @@ def tiles_for(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -
 
     def cycles(columns: int) -> float:
         turns = cdiv(batch * cdiv(m, rows) * sum(cdiv(n, columns) for n in widths), cores)
-        if len(widths) == 1 and columns == 128:  # the compiler joins these in pairs
+        if merges and len(widths) == 1 and columns == 128:  # the compiler joins these in pairs
             return float(turns // 2 * of_tile(256) + turns % 2 * of_tile(128))
         return float(turns * of_tile(columns))
 

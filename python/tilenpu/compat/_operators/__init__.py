@@ -2,7 +2,7 @@
 
 import torch
 
-from tilenpu.compat._operators import attention, experts, products, rows  # noqa: F401
+from tilenpu.compat._operators import attention, collectives, experts, products, rows  # noqa: F401
 from tilenpu.compat._operators.registry import OPERATORS
 
 # No operator here takes these. Code compares types with them, and any use is refused by name.

@@ -75,12 +75,32 @@ class Group:
         offsets = (_SIGNAL_BYTES + sum(rooms[:k]) for k in range(len(rooms)))
         return [self.scratch(at, *shape) for at, shape in zip(offsets, shapes, strict=True)]
 
-    def launch(self, kernel: Any, grid: tuple[int, ...], *args: Any, **keywords: Any) -> None:
+    def launch(
+        self, kernel: Any, grid: tuple[int, ...], *args: Any, stamps: int = 1, **keywords: Any
+    ) -> None:
         """Adds the arguments that `_kernels/links.py` needs. All ranks must have agreed."""
-        stamp = self.member.library["stamp"] = self.member.library["stamp"] + 1
+        stamp = self.member.library["stamp"] + 1
+        self.member.library["stamp"] += stamps
         signals = self.scratch(0, _SIGNAL_BYTES // 4, torch.int32)
         packed = sum(rank << 3 * position for position, rank in enumerate(self.ranks))
         launch(kernel, grid, *args, signals, packed, self.me, stamp, **keywords)
+
+
+class _NoGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, op: str, result: list[Tensor], *inputs: Tensor | None) -> Tensor:
+        ctx.op = op
+        return result[0]
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> None:
+        raise UnsupportedError(f"{ctx.op} has no gradient: call it in an autograd.Function")
+
+
+def without_gradient(group: Group, result: Tensor, *inputs: Tensor | None) -> Tensor:
+    """A backward pass through the result raises, where it would otherwise leave out the inputs."""
+    marked: Tensor = _NoGradient.apply(group.op, [result], *inputs)
+    return marked
 
 
 def chunks(count: int, bytes_each: int) -> list[tuple[int, int]]:

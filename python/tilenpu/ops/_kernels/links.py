@@ -16,13 +16,15 @@ RANKS = tl.constexpr(8)
 MOST_PROGRAMS = tl.constexpr(64)
 
 
-def unspecialised(*fixed):
-    """A `triton.jit` whose kernel serves all sizes, alignments and groups."""
+def unspecialised(*strides, debug=None):
+    """A `triton.jit` that serves all sizes and groups. It only tells strides of 1 from others."""
 
     def jit(function):
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
-        free = [name for name in names if not name.isupper() and name not in fixed]
-        return triton.jit(function, do_not_specialize=free)
+        free = [name for name in names if not name.isupper() and name not in strides]
+        return triton.jit(
+            function, do_not_specialize=free, do_not_specialize_on_alignment=strides, debug=debug
+        )
 
     return jit
 
@@ -60,3 +62,9 @@ def copy(to, source, begin, end):
     for start in range(begin, end, TILE):
         at = start + tl.arange(0, TILE)
         tl.store(to + at, tl.load(source + at, at < end), at < end)
+
+
+@triton.jit
+def copy_share(to, source, count, lane, lanes):
+    share = tl.cdiv(count, 512 * lanes) * 512
+    copy(to, source, lane * share, tl.minimum(lane * share + share, count))

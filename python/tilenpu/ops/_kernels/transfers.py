@@ -11,6 +11,7 @@ from tilenpu.ops._kernels.links import (
     await_invitation,
     await_slots,
     copy,
+    copy_share,
     invite,
     rank_at,
     unspecialised,
@@ -20,22 +21,16 @@ LANES_OF_MESSAGE = tl.constexpr(8)
 
 
 @triton.jit
-def _copy_share(to, source, count, lane, lanes):
-    share = tl.cdiv(count, 512 * lanes) * 512
-    copy(to, source, lane * share, tl.minimum(lane * share + share, count))
-
-
-@triton.jit
 def _swap(x, sent, out, received, inbox, room, signals, group, me, stamp):
     """Program (peer, lane) sends its share of `x` to the peer, and gets one of `out` from it."""
     peer, lane, lanes = tl.program_id(0), tl.program_id(1), tl.num_programs(1)
     rank = rank_at(group, peer)
     invite(signals, lane, rank, stamp)
     await_invitation(signals, lane, rank, stamp)
-    _copy_share(dl.symm_at(inbox, rank) + me * room, x, sent, lane, lanes)
+    copy_share(dl.symm_at(inbox, rank) + me * room, x, sent, lane, lanes)
     announce(signals, lane * RANKS + me, rank, stamp)
     await_slots(signals, lane * RANKS + peer, 1, stamp)
-    _copy_share(out, inbox + peer * room, received, lane, lanes)
+    copy_share(out, inbox + peer * room, received, lane, lanes)
 
 
 @unspecialised()
@@ -82,7 +77,7 @@ def send(x, count, cell, sent, taken, rank, last_stamp, stamp):
     """Leaves the bytes in a cell of this rank, once its last message has been taken."""
     lane = tl.program_id(0)
     dl.wait(taken, LANES_OF_MESSAGE, waitValue=last_stamp)
-    _copy_share(cell, x, count, lane, LANES_OF_MESSAGE)
+    copy_share(cell, x, count, lane, LANES_OF_MESSAGE)
     dl.notify(sent + lane * SIGNAL, rank, stamp)
 
 
@@ -91,5 +86,5 @@ def recv(x, count, cell, sent, taken, rank, stamp):
     lane = tl.program_id(0)
     # No lane may free the cell before all lanes of the sender have found it free.
     dl.wait(sent, LANES_OF_MESSAGE, waitValue=stamp)
-    _copy_share(x, dl.symm_at(cell, rank), count, lane, LANES_OF_MESSAGE)
+    copy_share(x, dl.symm_at(cell, rank), count, lane, LANES_OF_MESSAGE)
     dl.notify(taken + lane * SIGNAL, rank, stamp)
