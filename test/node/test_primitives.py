@@ -142,6 +142,35 @@ def test_scalars_cross_through_a_stored_address_and_one_wait_takes_several_signa
 
 
 @triton.jit
+def walk_the_ring(x, y):
+    lanes, theirs, total = tl.arange(0, 64), x, tl.zeros((64,), tl.int32)
+    for step in range(1, dl.num_ranks()):
+        theirs = dl.symm_at(theirs, (dl.rank() + step) % dl.num_ranks())
+        total = 10 * total + tl.load(theirs + lanes)
+    if dl.rank() == 0:
+        theirs = x
+    tl.store(y + lanes, 10 * total + tl.load(dl.symm_at(theirs, 1) + lanes))
+
+
+def test_a_pointer_to_another_rank_passes_through_loops_and_branches(chip):
+    def main(rank):
+        x, y = rank.zeros(64, np.int32), own(np.zeros(64, np.int32))
+        x[:] = rank.index + 1
+        rank.barrier()
+        walk_the_ring[(1,)](x, y)
+        return set(y.tolist())
+
+    assert tilenpu.node(3, chip, check=True).run(main) == [{232}, {312}, {122}]
+
+
+def test_the_vendors_library_runs_the_rest_of_such_a_kernel():
+    pytest.importorskip("ascendnpuir")
+    pytest.importorskip("llvmlite")
+    with tilenpu.device(check=True, library="vendor"):
+        tilenpu.node(2).run(passed_right)
+
+
+@triton.jit
 def poll_by_hand(data, flag, y):
     lanes = tl.arange(0, 64)
     if dl.rank() == 1:

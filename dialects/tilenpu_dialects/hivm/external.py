@@ -56,10 +56,7 @@ class CustomOp(HIVMOp, name="hir.custom"):
     @property
     def routine(self) -> Shmem | None:
         """What it calls, if that is one of the routines between chips."""
-        operands = list(self.ins)
-        return next(
-            (each for each in Shmem if self.callee == f"dist.{each.symbol(operands)}"), None
-        )
+        return Shmem.called(self.callee)
 
     def effects(self) -> Iterable[tuple[Effect, ir.Value | None]]:
         if (routine := self.routine) is None:
@@ -71,7 +68,7 @@ class CustomOp(HIVMOp, name="hir.custom"):
 
     def verify_op(self) -> None:
         if routine := self.routine:
-            routine.verify(list(self.operands), list(self.results))
+            routine.verify(self.callee, list(self.operands), list(self.results))
 
 
 class CustomMacroOp(CustomOp, name="hir.custom_macro"):

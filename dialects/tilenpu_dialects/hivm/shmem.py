@@ -26,6 +26,10 @@ class Shmem(Enum):
     BARRIER = "aclshmem_barrier_all"
     VECTOR_BARRIER = "aclshmemx_barrier_all_vec"
 
+    @staticmethod
+    def called(callee: str) -> Shmem | None:
+        return _BY_CALLEE.get(callee)
+
     def symbol(self, operands: list[ir.Value]) -> str:
         element = getattr(operands[0].type, "element_type", None) if operands else None
         return self.value.format(_NAMES.get(str(element)) or f"int{getattr(element, 'width', '')}")
@@ -34,10 +38,12 @@ class Shmem(Enum):
     def synchronises(self) -> bool:
         return self not in (Shmem.RANK, Shmem.RANKS, Shmem.POINTER)
 
-    def verify(self, operands: list[ir.Value], results: list[ir.Value]) -> None:
+    def verify(self, callee: str, operands: list[ir.Value], results: list[ir.Value]) -> None:
         wanted, gives = _SIGNATURES.get(self, ("", ""))
         found = "".join(map(_kind, operands)), "".join(map(_kind, results))
-        require(found == (wanted, gives), f"does not have the types of {self.symbol(operands)}")
+        symbol = callee.removeprefix("dist.")
+        is_right = found == (wanted, gives) and symbol == self.symbol(operands)
+        require(is_right, f"does not have the types of {symbol}")
         if self in (Shmem.NOTIFY, Shmem.WAIT):
             element = operands[0].type.element_type
             require(str(element) in ("i32", "i64"), f"needs a signal of i32 or i64, not {element}")
@@ -47,6 +53,8 @@ def _kind(value: ir.Value) -> str:
     return {ir.MemRefType: "m", ir.IntegerType: "i"}.get(type(value.type), "?")
 
 
+_ELEMENTS = *_NAMES.values(), *(f"int{bits}" for bits in (1, 8, 16, 32, 64))
+_BY_CALLEE = {f"dist.{each.value.format(name)}": each for each in Shmem for name in _ELEMENTS}
 # Operands and results: a memref or an integer each.
 _SIGNATURES = {
     Shmem.RANK: ("", "i"),
