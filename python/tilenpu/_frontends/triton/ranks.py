@@ -14,7 +14,7 @@ from tilenpu_dialects import tile, tt
 from tilenpu_dialects.mlir import ir
 
 _PREFIX = "__tilenpu_ranks_"
-BARRIER_ALL = _PREFIX + "barrier_all"
+BARRIER_ALL, WAIT, SET, ADD = (_PREFIX + name for name in ("barrier_all", "wait", "set", "add"))
 
 
 def is_between_ranks(op: ir.OpView) -> bool:

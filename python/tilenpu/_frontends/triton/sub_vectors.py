@@ -10,7 +10,8 @@ from tilenpu._builders.carried import pass_on, with_more_results
 from tilenpu._driver import Pass
 from tilenpu._frontends.triton.calls import functions_of
 from tilenpu._frontends.triton.operations import GRID_BARRIER
-from tilenpu._frontends.triton.ranks import BARRIER_ALL
+from tilenpu._frontends.triton.ranks import ADD, BARRIER_ALL, SET, WAIT
+from tilenpu._ir.arith import predicate_of
 from tilenpu._support.errors import UnsupportedError
 from tilenpu_dialects import tt
 from tilenpu_dialects.mlir import ir
@@ -29,6 +30,7 @@ class UnrollSubVectors(Pass, name="tt-unroll-sub-vectors"):
     """Repeats what depends on Triton-Ascend's `sub_vec_id` for each of the two vector cores.
 
     The two take turns op by op, and a loop or a branch that they run differently is one turn.
+    The first goes first, unless it waits for a signal in a branch in which the second sends one.
 
     Expects: no calls.
     Guarantees: no op asks for the number of a vector core.
@@ -52,6 +54,40 @@ class UnrollSubVectors(Pass, name="tt-unroll-sub-vectors"):
 
 def _calls_of(symbol: str, root: ir.Operation | ir.OpView) -> list[ir.OpView]:
     return [op for op in _ir.find(root, tt.ExternElementwiseOp) if op.symbol == symbol]
+
+
+def _name_if_counted(op: ir.OpView) -> str | None:
+    """Of an op that has another effect if it is done twice."""
+    if isinstance(op, tt.ExternElementwiseOp):
+        return "notify that adds" if op.symbol == ADD else None
+    return "atomic" if isinstance(op, tt.AtomicRMWOp | tt.AtomicCASOp) else None
+
+
+def _second_goes_first(op: ir.OpView) -> bool:
+    """Whether the first core's arm of a branch on its number waits before it sends anything, and
+    the other arm sends before it waits."""
+    test = _ir.producer(op.operands[0]) if _ir.name_of(op) == "scf.if" else None
+    if test is None or _ir.name_of(test) != "arith.cmpi" or predicate_of(test) not in ("eq", "ne"):
+        return False
+    lhs, rhs = map(_number, test.operands)
+    if lhs is None or rhs is None:
+        return False
+    arms = [_first_signal_op(block) for block in _ir.blocks_of(op)]
+    is_taken = (lhs == rhs) == (predicate_of(test) == "eq")
+    return (arms if is_taken else arms[::-1]) in ([WAIT, SET], [WAIT, ADD])
+
+
+def _number(value: ir.Value) -> float | None:
+    op = _ir.producer(value)
+    if _ir.name_of(op) in ("arith.extsi", "arith.extui", "arith.trunci"):
+        return _number(value.owner.operands[0])
+    return _ir.constant_of(value)
+
+
+def _first_signal_op(block: ir.Block) -> str | None:
+    ops = (each for op in block.operations for each in (op, *_ir.walk(op)))
+    symbols = (op.symbol for op in ops if isinstance(op, tt.ExternElementwiseOp))
+    return next((symbol for symbol in symbols if symbol in (WAIT, SET, ADD)), None)
 
 
 class _Unroller:
@@ -91,13 +127,13 @@ class _Unroller:
                     for barrier in _calls_of(symbol, op):
                         where = "a loop or a branch that depends on sub_vec_id"
                         raise UnsupportedError.at(barrier, f"{name} cannot be in {where}")
-                with _ir.after(op):
+                with (_ir.before if _second_goes_first(op) else _ir.after)(op):
                     _ir.clone(op, self._twins)
             elif _ir.name_of(op) in _CONTROLS:
                 self._carry_twins(op)
-            elif isinstance(op, tt.AtomicRMWOp | tt.AtomicCASOp):
+            elif counted := _name_if_counted(op):
                 message = (
-                    "each vector core would do this atomic; put it under `if sub_vec_id() == 0`"
+                    f"each vector core would do this {counted}; put it under `if sub_vec_id() == 0`"
                 )
                 raise UnsupportedError.at(op, message)
 

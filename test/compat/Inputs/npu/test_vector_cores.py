@@ -8,6 +8,7 @@ import triton.language as tl
 import triton.language.extra.cann.extension as al
 
 import tilenpu
+import tilenpu.language as dl
 
 
 def integers(*shape):
@@ -94,3 +95,28 @@ def test_a_buffer_keeps_its_contents_and_starts_unwritten():
         assert torch.equal(out, x.sum(0))
         with pytest.raises(tilenpu.DeviceError, match="uninitialised"):
             running_sum[(1,)](x, out, 5, False)
+
+
+@triton.jit
+def send_and_receive(inbox, signal, out, SENDER: tl.constexpr, BOTH_ADD: tl.constexpr):
+    lanes, other = tl.arange(0, 16), 1 - dl.rank()
+    if al.sub_vec_id() == SENDER:
+        tl.store(dl.symm_at(inbox, other) + lanes, lanes + other)
+        dl.notify(signal, other)
+    else:
+        dl.wait(signal, 1)
+        tl.store(out + lanes, tl.load(inbox + lanes))
+    if BOTH_ADD:
+        dl.notify(signal, other, sig_op="add")
+
+
+@pytest.mark.parametrize("sender", [0, 1])
+def test_either_vector_core_sends_while_the_other_receives(sender):
+    def main(rank, both_add):
+        out, inbox = torch.zeros(16).int().npu(), rank.zeros(16, torch.int32)
+        send_and_receive[(1,)](inbox, rank.zeros(1, torch.int64), out, sender, both_add)
+        assert out.tolist() == [lane + rank.index for lane in range(16)]
+
+    tilenpu.node(2, check=True).run(main, False)
+    with pytest.raises(tilenpu.UnsupportedError, match="each vector core would do this notify"):
+        tilenpu.node(2).run(main, True)
