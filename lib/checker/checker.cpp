@@ -274,10 +274,14 @@ public:
     return state.definedness.access(site, element);
   }
 
+  void notifying(Core& core, const Operand& element, node::Change change) override {
+    node->publish(node::channelOf(*launch.port, reinterpret_cast<int64_t>(element.first())),
+                  {core.block->index, core.program}, stateOf(core).order.clockOf(Pipe::S), change);
+  }
+
   void polled(Core& core, const Operand& element) override {
     if (!isSymmetric(element))
       return;
-    std::lock_guard lock(*launch.port);
     if (auto* channel = node::findChannel(*launch.port, reinterpret_cast<int64_t>(element.first())))
       node->acquire(*channel, stateOf(core).order.clockOf(Pipe::S));
   }
@@ -328,7 +332,7 @@ private:
       return;
     access.role = role;
     checkAcrossRanks(launch, *node, operand, access, clock);
-    if (role == Role::Atomic && operand.count() == 1) {
+    if (role == Role::Atomic && operand.count() == 1 && !access.site->has(AccessFact::Notifies)) {
       std::lock_guard lock(*launch.port);
       node->publish(node::channelOf(*launch.port, reinterpret_cast<int64_t>(operand.first())),
                     access.agent, clock);

@@ -8,9 +8,6 @@
 namespace tilenpu {
 namespace {
 
-/// The agent of a release that only joins two others.
-constexpr Agent kNobody{-1, kNoProgram};
-
 /// Thinning takes a bit for each release and each distinct holder. It gives up beyond so many.
 constexpr size_t kMostBits = 1 << 29;
 

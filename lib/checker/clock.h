@@ -41,6 +41,9 @@ struct Agent {
   auto operator<=>(const Agent&) const = default;
 };
 
+/// The agent of a release that only joins two others.
+constexpr Agent kNobody{-1, kNoProgram};
+
 /// One instruction's use of one operand.
 struct Access {
   const Site* site;

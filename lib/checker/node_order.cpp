@@ -10,7 +10,11 @@ namespace {
 using node::kLanes;
 using node::Knowledge;
 
-constexpr size_t kRemembered = 512;
+constexpr int64_t kRemembered = 1024;
+
+/// So far behind a release, what is known is kept too. Each pipe's clock is a chain that is seldom
+/// asked about itself, and would otherwise be followed to its start each time.
+constexpr int kDepth = 8;
 
 /// A release that came from a signal has this block, less its number. So each is an agent of its
 /// own, and thinning keeps it.
@@ -22,11 +26,21 @@ constexpr std::pair<Pipe, int> kPipeLanes[] = {
 
 void raise(Knowledge& known, int lane, uint32_t tick) { known[lane] = std::max(known[lane], tick); }
 
+bool includes(const Knowledge& a, const Knowledge& b) {
+  if (&a == &b || a.size() < b.size())
+    return &a == &b;
+  uint32_t lacks = 0;
+  for (size_t lane = 0; lane < b.size(); ++lane)
+    lacks |= a[lane] < b[lane];
+  return !lacks;
+}
+
 } // namespace
 
 NodeOrder::NodeOrder(const Launch& launch, Releases& releases)
     : port(*launch.port), releases(releases) {
   port.known.resize(std::max<size_t>(port.known.size(), (port.actor + 1) * kLanes));
+  atStart = std::make_shared<Knowledge>(port.known);
 }
 
 NodeOrder::~NodeOrder() {
@@ -71,18 +85,48 @@ void NodeOrder::add(Knowledge& known, Agent agent, const Ticks& ticks) {
 }
 
 const Knowledge& NodeOrder::knowledge(const Release* root) {
-  if (!root)
-    return port.known;
-  if (auto found = recent.find(root); found != recent.end())
+  if (distinct >= kRemembered)
+    older = std::exchange(recent, {}), distinct = 0;
+  return *derive(root, kDepth);
+}
+
+NodeOrder::Shared NodeOrder::recall(const Release* release) {
+  if (!release)
+    return atStart;
+  if (auto found = recent.find(release); found != recent.end())
     return found->second;
-  Knowledge known = port.known;
+  auto found = older.find(release);
+  return found == older.end() ? nullptr : recent[release] = found->second;
+}
+
+NodeOrder::Shared NodeOrder::derive(const Release* release, int depth) {
+  if (Shared kept = recall(release))
+    return kept;
+  Knowledge known;
+  if (depth == 0) {
+    known = gather(release);
+  } else {
+    Shared a = derive(release->earlier[0], depth - 1), b = derive(release->earlier[1], depth - 1);
+    if (includes(*b, *a))
+      std::swap(a, b);
+    if (release->agent == kNobody && includes(*a, *b))
+      return recent[release] = a;
+    known = *a;
+    node::join(known, b->data(), std::ssize(*b));
+    add(known, release->agent, release->ticks);
+  }
+  ++distinct;
+  return recent[release] = std::make_shared<Knowledge>(std::move(known));
+}
+
+Knowledge NodeOrder::gather(const Release* root) {
+  Knowledge known = *atStart;
   std::unordered_set<const Release*> seen{nullptr, root};
   for (std::vector pending{root}; !pending.empty();) {
     const Release* release = pending.back();
     pending.pop_back();
-    auto& kept = recent.contains(release) ? recent : older;
-    if (auto found = kept.find(release); found != kept.end()) {
-      node::join(known, found->second.data(), std::ssize(found->second));
+    if (Shared kept = recall(release)) {
+      node::join(known, kept->data(), std::ssize(*kept));
       continue;
     }
     add(known, release->agent, release->ticks);
@@ -91,9 +135,7 @@ const Knowledge& NodeOrder::knowledge(const Release* root) {
         pending.push_back(earlier);
     }
   }
-  if (recent.size() >= kRemembered)
-    older = std::exchange(recent, {});
-  return recent[root] = std::move(known);
+  return known;
 }
 
 bool NodeOrder::covers(const Release* known, const Access& access) {
@@ -103,10 +145,17 @@ bool NodeOrder::covers(const Release* known, const Access& access) {
   return knowledge(known)[lane] >= tick;
 }
 
-void NodeOrder::publish(node::Channel& channel, Agent agent, const Clock& clock) {
+void NodeOrder::publish(node::Channel& channel, Agent agent, const Clock& clock,
+                        node::Change change) {
   Knowledge known = knowledge(clock.known);
   add(known, agent, clock.ticks);
-  node::join(known, channel.clock.ticks, channel.clock.length);
+  if (change == node::Change::Adds)
+    node::join(known, channel.clock.ticks, channel.clock.length);
+  if (change == node::Change::Repeats) {
+    known.resize(std::min(std::ssize(known), channel.clock.length));
+    for (size_t lane = 0; lane < known.size(); ++lane)
+      known[lane] = std::min(known[lane], channel.clock.ticks[lane]);
+  }
   std::ranges::copy(known, channel.clock.ticks);
   channel.clock.length = std::ssize(known);
 }

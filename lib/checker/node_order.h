@@ -4,8 +4,9 @@
 
 #include "checker/clock.h"
 #include "machine/launch.h"
-#include "node/port.h"
+#include "node/channels.h"
 
+#include <memory>
 #include <unordered_map>
 
 namespace tilenpu {
@@ -30,7 +31,8 @@ public:
   bool covers(const Release* known, const Access& access);
 
   // These need the board's lock.
-  void publish(node::Channel& channel, Agent agent, const Clock& clock);
+  void publish(node::Channel& channel, Agent agent, const Clock& clock,
+               node::Change change = node::Change::Adds);
   void acquire(const node::Channel& channel, Clock& clock);
   void passBarrier(const node::Channel& channel, int64_t step, Clock& clock);
 
@@ -38,7 +40,11 @@ public:
 
 private:
   using News = std::vector<std::pair<int32_t, uint32_t>>; ///< Lanes, with their later ticks.
+  using Shared = std::shared_ptr<const node::Knowledge>;
 
+  Shared recall(const Release* release);
+  Shared derive(const Release* release, int depth);
+  node::Knowledge gather(const Release* root);
   Stamp stamp(int64_t block, Lane lane, uint64_t tick);
   void add(node::Knowledge& known, Agent agent, const Ticks& ticks);
   const Release* learn(const node::Channel& channel, const Release* known);
@@ -51,8 +57,10 @@ private:
   node::Knowledge learned;      ///< By any core.
   int64_t barrierStep = 0;
   const Release* barrier = nullptr;
-  /// The recent results of `knowledge`, and those before them.
-  std::unordered_map<const Release*, node::Knowledge> recent, older;
+  Shared atStart;
+  /// What is known at recent releases, and at those before them. Most share it with another.
+  std::unordered_map<const Release*, Shared> recent, older;
+  int64_t distinct = 0; ///< Among the recent.
 };
 
 } // namespace tilenpu

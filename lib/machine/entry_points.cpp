@@ -93,8 +93,12 @@ public:
 
   /// On a node, what it has read may be a signal.
   void notePoll() {
-    if (core.launch->port && core.observer && operand.role == Role::Poll)
-      core.guarded(&site, [&] { core.observer->polled(core, operand); });
+    if (!core.launch->port || !core.observer || operand.role != Role::Poll)
+      return;
+    core.guarded(&site, [&] {
+      std::lock_guard lock(*core.launch->port);
+      core.observer->polled(core, operand);
+    });
   }
 
   /// Runs a primitive of the node on it.

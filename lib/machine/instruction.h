@@ -103,7 +103,7 @@ struct alignas(64) Operand : OperandPlace, View {
 };
 
 /// The parameters of a site at which the scalar unit, or a thread, accesses one element.
-enum class AccessFact { UsesResult, Exchanges, AnyLaneWins, WritesLine };
+enum class AccessFact { UsesResult, Exchanges, AnyLaneWins, WritesLine, Notifies };
 
 struct Site {
   int index;

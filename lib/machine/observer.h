@@ -3,6 +3,7 @@
 
 #include "machine/cross_core.h"
 #include "machine/instruction.h"
+#include "node/channels.h"
 
 namespace tilenpu {
 
@@ -34,7 +35,9 @@ public:
   /// The scalar unit is about to access one element. To write, `element` has the new bits and says
   /// if they are uninitialised. Returns whether the element was uninitialised.
   virtual bool accessing(Core& core, const Site& site, const Operand& element) = 0;
-  /// On a node, it has read an element that another rank may have signalled through.
+  /// On a node, it changes a signal or leaves it as it is. The caller holds the board's lock.
+  virtual void notifying(Core& core, const Operand& element, node::Change change) = 0;
+  /// It has read an element that another rank may have signalled through. With that lock too.
   virtual void polled(Core& core, const Operand& element) = 0;
   /// These two surround its wait at the barrier of all ranks with this number.
   virtual void reachedBarrier(Core& core, int64_t step) = 0;

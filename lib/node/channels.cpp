@@ -47,12 +47,12 @@ Channel& barrierChannel(const Port& port, int64_t step) {
   return channel;
 }
 
-int64_t addNotice(const Port& port, Channel& channel, bool replaces) {
+int64_t addNotice(const Port& port, Channel& channel, Change change) {
   int64_t number = ++port.board.noticeCount;
   Notice& notice = noticeAt(port, number);
-  notice.earlier = replaces ? 0 : channel.notice;
+  notice.earlier = change == Change::Adds ? channel.notice : 0;
   notice.time = -1;
-  return channel.notice = number;
+  return change == Change::Repeats ? number : channel.notice = number;
 }
 
 } // namespace tilenpu::node

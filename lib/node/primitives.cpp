@@ -32,30 +32,31 @@ int bindSignal(Core& core, const Site& site, Operand& element) {
 }
 
 /// Tells the timing model, and the checkers of the other ranks if this launch has none.
+/// This and `hear` need the board's lock.
 template <typename FindChannel>
-void announce(Core& core, const Site& site, FindChannel&& find, bool replaces, Reach reach) {
+void announce(Core& core, const Site& site, FindChannel&& find, Change change, Reach reach) {
   Port& port = *core.launch->port;
-  std::lock_guard lock(port);
   if (!core.observer)
     forgetAccesses(port);
   if (core.timing)
-    core.timing->notified(site, addNotice(port, find(), replaces), reach);
+    core.timing->notified(site, addNotice(port, find(), change), reach);
 }
 
-template <typename FindChannel>
-void hear(Core& core, const Site& site, FindChannel&& find) {
-  if (!core.timing)
-    return;
-  std::lock_guard lock(*core.launch->port);
-  const Channel* channel = find();
-  core.timing->received(site, channel ? channel->notice : 0);
+void hear(Core& core, const Site& site, const Channel* channel) {
+  if (core.timing)
+    core.timing->received(site, channel ? channel->notice : 0);
+}
+
+/// Whether a signal has the value, of which it holds the low bits.
+bool holds(const Operand& element, int64_t value) {
+  return withWord(element, [&](auto word) { return word == decltype(word.load())(value); });
 }
 
 template <typename Condition>
-void waitUntil(Core& core, const Site& site, Condition&& holds, std::function<std::string()> what) {
+void waitUntil(Core& core, const Site& site, Condition&& isMet, std::function<std::string()> what) {
   core.awaitedRanks = {&site, std::move(what)};
   // Its first turn has got it here, which counts as progress.
-  for (auto state = Core::State::Spinning; !holds(); state = Core::State::Stuck) {
+  for (auto state = Core::State::Spinning; !isMet(); state = Core::State::Stuck) {
     core.suspend(state);
     core.releaseHeld();
   }
@@ -110,8 +111,13 @@ void notify(Core& core, const Site& site, Operand& element, int64_t rank, int64_
   int owner = bindSignal(core, site, element);
   core.access(site, element);
   auto channel = [&]() -> Channel& { return channelOf(port, addressOf(element)); };
-  announce(core, site, channel, !adds, owner == port.rank ? Reach::OwnChip : Reach::OtherChip);
-  std::lock_guard lock(core.launch->atomics);
+  // A wait finds the value together with what it says.
+  std::lock_guard atomics(core.launch->atomics);
+  std::lock_guard lock(port);
+  Change change = adds ? Change::Adds : holds(element, value) ? Change::Repeats : Change::Replaces;
+  if (core.observer)
+    core.observer->notifying(core, element, change);
+  announce(core, site, channel, change, owner == port.rank ? Reach::OwnChip : Reach::OtherChip);
   withWord(element, [&](auto word) { adds ? void(word.fetch_add(value)) : word.store(value); });
   core.spin.changedSharedState = true;
   port.advance();
@@ -119,19 +125,25 @@ void notify(Core& core, const Site& site, Operand& element, int64_t rank, int64_
 
 void awaitSignal(Core& core, const Site& site, Operand& element, int64_t value) {
   bindSignal(core, site, element);
-  auto current = [&] { return withWord(element, [](auto word) -> int64_t { return word; }); };
-  int64_t wanted = width(element.type) == 4 ? static_cast<int32_t>(value) : value;
+  Port& port = *core.launch->port;
+  auto takes = [&] {
+    std::lock_guard lock(port);
+    if (!holds(element, value))
+      return false;
+    hear(core, site, findChannel(port, addressOf(element)));
+    if (core.observer)
+      core.observer->polled(core, element);
+    return true;
+  };
   waitUntil(
-      core, site, [&] { return current() == wanted; },
+      core, site, [&] { return holds(element, value) && takes(); },
       [&] {
         return text("waits for the signal at offset ", element.span().begin / width(element.type),
-                    " of ", core.launch->memory.regions[element.region].name, " to be ", wanted,
-                    ", but it is ", current());
+                    " of ", core.launch->memory.regions[element.region].name, " to be ",
+                    width(element.type) == 4 ? static_cast<int32_t>(value) : value, ", but it is ",
+                    withWord(element, [](auto word) -> int64_t { return word; }));
       });
-  hear(core, site, [&] { return findChannel(*core.launch->port, addressOf(element)); });
   core.access(site, element);
-  if (core.observer)
-    core.observer->polled(core, element);
   core.spin.changedSharedState = true;
 }
 
@@ -143,7 +155,9 @@ void meetRanks(Core& core, const Site& site, int64_t coresInBlock) {
   core.lateCopies.finish();
   if (core.observer)
     core.observer->reachedBarrier(core, step);
-  announce(core, site, channel, false, Reach::AllChips);
+  std::unique_lock lock(port);
+  announce(core, site, channel, Change::Adds, Reach::AllChips);
+  lock.unlock();
   if (++launch.coresAtBarrier == launch.blocks * coresInBlock) {
     launch.coresAtBarrier = 0;
     port.board.barriers[port.rank] = step;
@@ -162,7 +176,9 @@ void meetRanks(Core& core, const Site& site, int64_t coresInBlock) {
         return text("waits at the barrier for ",
                     isOwn ? "the other programs of its rank" : text("rank ", absent()));
       });
-  hear(core, site, [&] { return &channel(); });
+  lock.lock();
+  hear(core, site, &channel());
+  lock.unlock();
   if (core.observer)
     core.observer->passedBarrier(core, step);
   core.spin.changedSharedState = true;

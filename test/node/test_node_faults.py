@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -51,6 +52,74 @@ def test_a_race_has_the_line_of_each_rank(chip, fault):
     assert (error.kind, marks_in(error)) == ("race", ["read", "write"])
     assert f"race on rank {error.rank}, AIV" in str(error)
     assert f"by rank {1 - error.rank}," in error.notes[0].message
+
+
+@triton.jit
+def send(data, signal, at, value):
+    tl.store(dl.symm_at(data, 0) + at + tl.arange(0, 64), value)  # send
+    dl.notify(signal, 0, value)
+
+
+@triton.jit
+def receive(data, signal, y, at, value):
+    dl.wait(signal, 1, waitValue=value)
+    tl.store(y + tl.arange(0, 64), tl.load(data + at + tl.arange(0, 64)))  # receive
+
+
+@pytest.mark.parametrize(
+    ("senders", "values", "read", "races"),
+    [
+        ((1, 1), (3, 5), 0, False),
+        ((1, 1), (3, 5), 1, False),
+        ((1, 1), (3, 3), 0, False),
+        ((1, 1), (3, 3), 1, True),  # the signal was not reset
+        ((1, 2), (3, 3), 0, True),  # either may have ended the wait
+        ((1, 2), (3, 3), 1, True),
+        ((1, 2), (3, 5), 0, True),
+        ((1, 2), (3, 5), 1, False),
+    ],
+)
+def test_a_wait_learns_only_what_its_value_proves(senders, values, read, races):
+    """The receiver comes last on the host, by a way that orders nothing for the checker."""
+    sent = [threading.Event() for _ in senders]
+
+    def main(rank):
+        data, signal = rank.zeros(128, np.int32), rank.zeros(1, np.int64)
+        for turn, event in enumerate(sent):
+            if rank.index == senders[turn]:
+                send[(1,)](data, signal, 64 * turn, values[turn])
+                event.set()
+            assert event.wait(60)
+        if rank.index == 0:
+            y = tilenpu.asarray(np.zeros(64, np.int32))
+            receive[(1,)](data, signal, y, 64 * read, values[-1])
+
+    if races:
+        assert marks_in(failure(main, 3)) == ["receive", "send"]
+    else:
+        tilenpu.node(3, check=True).run(main)
+
+
+@triton.jit
+def take_turns(data, signals, rounds, LAST_WAITS: tl.constexpr):
+    lanes, other, total = tl.arange(0, 64), 1 - dl.rank(), tl.zeros((64,), tl.int32)
+    for round in range(rounds):
+        dl.wait(signals + 8, 1, waitValue=round)
+        tl.store(dl.symm_at(data, other) + lanes, total)
+        dl.notify(signals, other, 1, "add")
+        if LAST_WAITS or round < rounds - 1:
+            dl.wait(signals, 1, waitValue=round + 1)
+        total += tl.load(data + lanes)
+        if round < rounds - 1:
+            dl.notify(signals + 8, other, round + 1)
+
+
+def test_thousands_of_signals_in_a_launch_raise_no_alarm_and_hide_none():
+    def main(rank, last_waits):
+        take_turns[(1,)](rank.zeros(64, np.int32), rank.zeros(16, np.int64), 1500, last_waits)
+
+    tilenpu.node(2, check=True).run(main, True)
+    assert failure(lambda rank: main(rank, False)).kind == "race"
 
 
 def test_races_can_be_collected():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilenpu._ir.arith import Expr
-from tilenpu._native import Role, Space
+from tilenpu._native import Role, Space, Type
 from tilenpu._simulator.lowering.function import FunctionLowering, refuse, rule
 from tilenpu._simulator.lowering.sites import Operand
 from tilenpu._simulator.lowering.words import Word, either, field_of, word_of
@@ -39,7 +39,9 @@ def _call(lowering: FunctionLowering, op: hivm.CustomOp) -> None:
             adds = int(kind is not None and kind.value == shmem.ADD)
             call("notify", *_signal(lowering, op, Role.ATOMIC), _signed(rank), _signed(value), adds)
         case Shmem.WAIT, [memref, count, value]:
-            stride = shmem.SIGNAL_SPACING * 8 // memref.type.element_type.width
+            stride = (
+                shmem.SIGNAL_SPACING * 8 // (32 if lowering.views[memref].type is Type.I32 else 64)
+            )
             place = _signal(lowering, op, Role.POLL)
             call("await_signals", *place, _signed(count), stride, _signed(value))
             lowering.define(op.results[0], 0)
@@ -54,7 +56,9 @@ def _signed(value: ir.Value) -> Word:
 
 
 def _site(lowering: FunctionLowering, op: hivm.CustomOp, *operands: Operand) -> int:
-    return lowering.sites.add(op, operands=operands, name=op.callee.removeprefix("dist."))
+    facts = [0, 0, 0, 0, 1] if op.routine is Shmem.NOTIFY else []  # AccessFact::Notifies
+    name = op.callee.removeprefix("dist.")
+    return lowering.sites.add(op, operands=operands, parameters=facts, name=name)
 
 
 def _signal(lowering: FunctionLowering, op: hivm.CustomOp, role: Role) -> list[Word]:
