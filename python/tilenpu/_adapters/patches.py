@@ -68,6 +68,7 @@ PRIVATE_USES = {
     "torch._C:_acc.create_empty_tensor": "makes a mode's tensors",
     "torch._C:_construct_storage_from_data_pointer": "puts them on host memory",
     "torch._C:_dynamo.guards._reinterpret_tensor": "makes those of `npu:1` and later devices",
+    "torch._C:_dynamo.eval_frame.set_code_exec_strategy": "keeps Dynamo out of their kernels",
     "torch:UntypedStorage._swap_data_ptr_": "resizes their storage",
     "torch._C:_distributed_c10d._create_work_from_future": "makes the work of a collective",
     "torch.utils.backend_registration:_setup_privateuseone_for_python_backend": "adds the device",

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from tilenpu.compat._compilation import untraced
 from tilenpu.compat._tensors import DEVICE_TYPE, operator_named
 
 _KEY = "AutocastPrivateUse1"
@@ -36,6 +37,7 @@ def _is_cast(value: Any) -> bool:
     return is_ours and value.is_floating_point() and value.dtype != torch.float64
 
 
+@untraced
 def _run(name: str, /, *args: Any, **kwargs: Any) -> Any:
     dtype, packet = torch.float32, name.partition(".")[0]
     if packet in _IN_LOWER_PRECISION.split():

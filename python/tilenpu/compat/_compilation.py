@@ -1,10 +1,24 @@
 """A bare `torch.compile` compiles for the simulated device if the tensors are on it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 
 from tilenpu._adapters.patches import patch
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def untraced(kernel: _Function) -> _Function:
+    """Or else Dynamo compiles its Python, if an op runs between two graphs.
+
+    `torch.compiler.disable` would import Dynamo, which takes seconds.
+    """
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    return kernel
 
 
 def install() -> None:

@@ -52,6 +52,9 @@ class DeviceGenerator(_Stock):
     def set_offset(self, offset: int) -> None:
         if (known := _streams.get((self.initial_seed(), offset))) is not None:
             _Stock.set_state(self.stream, known)
+        elif _is_distributed() and offset != self.get_offset():
+            # DTensor gives each shard and each op an offset, at which it expects other numbers.
+            _Stock.set_state(self.stream, _state_for(self.initial_seed(), offset))
         self._rest_at(offset)
 
     def get_state(self) -> torch.Tensor:
@@ -75,6 +78,18 @@ class DeviceGenerator(_Stock):
     def _rest_at(self, offset: int) -> None:
         self._offset: int = offset
         self._seen = _Stock.get_state(self.stream)
+
+
+def _is_distributed() -> bool:
+    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
+def _state_for(seed: int, offset: int) -> torch.Tensor:
+    """One of the CPU's generator, which goes on reporting that seed from its first bytes."""
+    mixed = zlib.crc32(f"{seed} {offset}".encode()) if offset else seed
+    state = _Stock().manual_seed(mixed).get_state()
+    state[:8] = _Stock().manual_seed(seed).get_state()[:8]
+    return state
 
 
 DEFAULT = DeviceGenerator(torch.default_generator)

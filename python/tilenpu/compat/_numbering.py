@@ -12,6 +12,7 @@ import torch
 from tilenpu._adapters.patches import patch
 from tilenpu._adapters.torch.shared_memory import Current, current
 from tilenpu._native import MAX_RANKS
+from tilenpu.compat._compilation import untraced
 from tilenpu.compat._generators import DEFAULT
 
 _known = 1
@@ -80,6 +81,7 @@ class _Chosen:
 def _spare_copies() -> Any:
     """Makes `x.to("npu")` return `x` itself on the current device, and not only on the first."""
 
+    @untraced
     def to(op: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         def numbered(value: Any) -> Any:
             if isinstance(value, torch.device) and value.type == tensor.device.type:

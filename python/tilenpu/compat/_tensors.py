@@ -27,6 +27,7 @@ from tilenpu._adapters.torch.shared_memory import (
     share,
 )
 from tilenpu.compat import _batch_norm, _eager, _generators, _numbering
+from tilenpu.compat._compilation import untraced
 
 DEVICE_TYPE = "npu"
 
@@ -51,6 +52,7 @@ _PRODUCTS |= {f"{name}.out" for name in _PRODUCTS} | {"convolution", "convolutio
 _ALLOCATIONS = ("empty.memory_format", "empty_strided")
 
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
+_autograd_library = torch.library.Library("aten", "IMPL", "AutogradPrivateUse1")
 _host_library = torch.library.Library("aten", "IMPL", "CPU")
 
 
@@ -62,12 +64,26 @@ def register_device(module: ModuleType) -> None:
     for name in {*names, *_DEVICE_AWARE_OPS}:
         _library.impl(name, partial(_kernel, name))
     _library.impl("record_stream", lambda tensor, stream: None)
+    for library in (_library, _autograd_library):
+        library.impl("_has_compatible_shallow_copy_type", _may_exchange_data)
     _redirect_constructors()
     _imitate_pinning()
     _batch_norm.install(_library)
     _generators.install()
     # A backward pass on a thread of its own would not see the caller's `tilenpu.device`.
     torch.autograd.set_multithreading_enabled(False)
+
+
+@untraced
+def _may_exchange_data(*tensors: torch.Tensor) -> bool:
+    """Allows `x.data = x.npu()`, which is how FSDP and `Module.to` move a parameter."""
+    first, second = map(torch._C._dispatch_keys, tensors)
+    return first == second or all(
+        each.device.type in ("cpu", DEVICE_TYPE)
+        and each.layout == torch.strided
+        and not (each.is_quantized or each.is_nested)
+        for each in tensors
+    )
 
 
 def _redirect_constructors() -> None:
@@ -98,9 +114,11 @@ def _imitate_pinning() -> None:
         tensor.untyped_storage().tilenpu_is_pinned = True
         return tensor
 
+    @untraced
     def is_pinned(tensor: torch.Tensor, device: object = None) -> bool:
         return hasattr(tensor.untyped_storage(), "tilenpu_is_pinned")
 
+    @untraced
     def allocate(stock: Any, *args: Any, pin_memory: object = None, **kwargs: Any) -> Any:
         tensor = stock.call_boxed(CPU_KERNELS, *args, **kwargs)
         return pinned(tensor) if pin_memory else tensor
@@ -113,6 +131,7 @@ def _imitate_pinning() -> None:
             _host_library.impl(name, partial(allocate, stock))
 
 
+@untraced
 def _kernel(name: str, /, *args: Any, **kwargs: Any) -> Any:
     with torch._C.DisableTorchFunction():  # modes are for the user's calls, not for ours
         return _run(name, args, kwargs)

@@ -15,9 +15,10 @@ _DLPACK_EXTENSION = 12
 
 
 class Current(threading.local):
-    """The number of the device that new tensors report. It is a label: a process has one chip."""
-
     index = 0
+    """The number of the device that new tensors report. It is a label: a process has one chip."""
+    is_in_graph = False
+    """A compiled graph of the device is running, whose tensors all look like the CPU's."""
 
 
 current = Current()

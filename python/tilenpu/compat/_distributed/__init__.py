@@ -7,14 +7,15 @@ the device's kernels for the `c10d` operators, through which every caller goes.
 
 import warnings
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from tilenpu._adapters.patches import patch
-from tilenpu._adapters.torch.shared_memory import host_view
+from tilenpu._adapters.torch.shared_memory import current, host_view
+from tilenpu.compat._compilation import untraced
 from tilenpu.compat._distributed import groups, operators, works
 from tilenpu.compat._modules import provide
 from tilenpu.compat._tensors import DEVICE_TYPE, mapped
@@ -37,14 +38,10 @@ def install() -> None:
     provide("torch_npu.distributed", is_hccl_available=dist.is_available)
     if not dist.is_available():
         return
-    dist.Backend.register_backend("hccl", groups.new_backend, True, [DEVICE_TYPE])
+    dist.Backend.register_backend("hccl", _new_backend, True, [DEVICE_TYPE])
     patch("torch.distributed:is_hccl_available", lambda: True)
     patch("torch._C:_distributed_c10d.FakeProcessGroup.get_hccl_comm_name", groups.name_of)
-    for name in operators.__all__:
-        op = getattr(torch.ops.c10d, name).default
-        stock = torch.library.get_kernel(op, "PrivateUse1")
-        with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
-            _library.impl(op, partial(_kernel, op, stock), "PrivateUse1", with_keyset=True)
+    _add_kernels("PrivateUse1")
     _patch_waits()
     _spare_wrapper()
 
@@ -53,12 +50,27 @@ def synchronize(device: object = None) -> None:
     works.finish_receives()
 
 
-def _kernel(op: Any, stock: Any, keys: Any, *args: Any) -> Any:
+def _new_backend(given: Any, options: object) -> Any:
+    _add_kernels("CPU")  # for the collectives in compiled graphs
+    return groups.new_backend(given)
+
+
+@cache
+def _add_kernels(key: str) -> None:
+    for name in operators.__all__:
+        op = getattr(torch.ops.c10d, name).default
+        kernel = partial(_kernel, op, torch.library.get_kernel(op, key), key == "CPU")
+        with warnings.catch_warnings(action="ignore"):  # that a kernel is replaced
+            _library.impl(op, kernel, key, with_keyset=True)
+
+
+@untraced
+def _kernel(op: Any, stock: Any, is_of_cpu: bool, keys: Any, *args: Any) -> Any:
     """Each operator has its outputs first, and then its group, its options and how to wait."""
     names = [each.name for each in op._schema.arguments]
     given = dict(zip(names, args, strict=False))
     group = groups.group_of(dist.ProcessGroup.unbox(given.pop("process_group")))
-    if group is None:
+    if group is None or (is_of_cpu and not current.is_in_graph):
         return stock.call_boxed(keys, *args)
     for ignored in ("async_op", "timeout", "root_tensor", "sparse_indices", "device_ids"):
         given.pop(ignored, None)
@@ -74,7 +86,7 @@ def _kernel(op: Any, stock: Any, keys: Any, *args: Any) -> Any:
 
 
 def _on_host(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value, torch.Tensor) or current.is_in_graph:
         return value
     if value.device.type != DEVICE_TYPE:
         raise ValueError(f"hccl needs all its tensors on the NPU, but one is on '{value.device}'")

@@ -35,7 +35,7 @@ class Group(NamedTuple):
         return call_or_tag if is_default else f"{call_or_tag} in the group '{self.name}'"
 
 
-def new_backend(given: Any, hccl_options: object) -> Any:
+def new_backend(given: Any) -> Any:
     size, timeout = given.group_size, given.timeout
     if not (ranks := list(given.global_ranks_in_group)):
         ranks = list(range(size))

@@ -15,7 +15,7 @@ from torch import nn
 from torch.distributed.algorithms.join import Join
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
-from torch.distributed.tensor import Shard, distribute_tensor
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, rand
 from torch.nn.parallel import DistributedDataParallel
 
 import tilenpu
@@ -170,6 +170,26 @@ def test_functional_collectives_and_meshes():
     assert (2 * whole).full_tensor().tolist() == [2, 4, 6, 8]
 
 
+def test_shards_draw_different_numbers_and_replicas_the_same():
+    torch.manual_seed(7)
+    mesh = init_device_mesh("npu", (3,))
+    first, second, replica = (
+        rand(12, device_mesh=mesh, placements=[each]) for each in (Shard(0), Shard(0), Replicate())
+    )
+    assert len({*first.full_tensor().tolist(), *second.full_tensor().tolist()}) == 24
+    dist.broadcast(of_root := replica.to_local().clone(), 0)
+    assert (of_root.tolist(), torch.npu.initial_seed()) == (replica.to_local().tolist(), 7)
+
+
+def test_collectives_in_a_compiled_graph():
+    @torch.compile(fullgraph=True)
+    def step(x):
+        dist.all_reduce(doubled := 2 * x)
+        return doubled
+
+    assert [step(floats(RANK, k)).tolist() for k in (1, 2)] == [[6, 6], [6, 12]]
+
+
 @pytest.mark.parametrize(
     ("call", "named"),
     [
@@ -207,17 +227,16 @@ def test_forked_workers_do_no_harm():
 
 def with_ddp(model):
     model.spare = nn.Parameter(floats(0))
-    model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
-    return DistributedDataParallel(model, [RANK], find_unused_parameters=True)
+    return DistributedDataParallel(model.to(RANK), [RANK], find_unused_parameters=True)
 
 
 def with_fsdp(model):
-    return FullyShardedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(model), device_id=RANK)
+    return FullyShardedDataParallel(model, device_id=RANK)
 
 
 def with_fully_shard(model):
     fully_shard(model[0])
-    return fully_shard(nn.SyncBatchNorm.convert_sync_batchnorm(model))
+    return fully_shard(model)
 
 
 @pytest.mark.parametrize("wrap", [with_ddp, with_fsdp, with_fully_shard])
@@ -225,7 +244,10 @@ def test_training_matches_one_process(wrap):
     torch.manual_seed(0)
     alone = nn.Sequential(nn.Conv1d(2, 4, 1, bias=False), nn.BatchNorm1d(4), nn.Conv1d(4, 1, 1))
     x, results = torch.randn(6, 2, 5), []
-    for model, batch in ((wrap(copy.deepcopy(alone).npu()), x[RANK::3].npu()), (alone, x)):
+    for model, batch in (
+        (wrap(nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(alone))), x[RANK::3].npu()),
+        (alone, x),
+    ):
         optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
         for _ in range(2):
             optimizer.zero_grad()

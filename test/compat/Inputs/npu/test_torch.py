@@ -164,3 +164,37 @@ def test_what_serving_frameworks_do_on_import():
     assert "triton.experimental.gluon.language" in sys.modules  # or they put an empty one there
     with pytest.raises(NotImplementedError, match="does not capture launches"):
         torch.npu.NPUGraph()
+
+
+def test_a_parameter_moves_in_place():
+    model = torch.nn.Linear(1, 1, bias=False)
+    weight = model.weight
+    assert model.npu().weight is weight
+    model(torch.full((1,), 3.0, device="npu")).backward()
+    assert (weight.grad.item(), weight.grad.is_npu) == (3, True)
+    assert model.cpu().weight.is_cpu
+
+
+def test_views_follow_a_storage_that_is_resized():
+    x = torch.arange(4.0, device="npu")
+    view, storage = x[2:], x.untyped_storage()
+    assert (storage.resize_(64).nbytes(), view.tolist()) == (64, [2, 3])
+    assert storage.resize_(0).nbytes() == view.untyped_storage().nbytes() == 0
+    storage.resize_(16)
+    x.fill_(7)
+    assert view.tolist() == [7, 7]
+
+
+def test_a_lone_process_has_one_device():
+    assert (torch.npu.device_count(), torch.ones(1, device="npu:3").device.index) == (1, 0)
+
+
+def test_dynamo_leaves_the_kernels_of_eager_ops_alone():
+    graphs = []
+
+    @torch.compiler.disable(recursive=False)
+    def eager(x):
+        return x + 1
+
+    step = torch.compile(lambda x: eager(x), backend=lambda graph, _: graphs.append(graph) or graph)
+    assert (step(torch.ones(1, device="npu")).item(), graphs) == (2, [])

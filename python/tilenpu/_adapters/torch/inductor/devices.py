@@ -48,7 +48,11 @@ def move_to_host(
         def run(arguments: list[Any]) -> list[Any]:
             with torch._C.DisableTorchFunction():
                 views = list(map(_on_host, arguments))
-                pairs = zip(call(views), returned, strict=True)
+                outer, shared_memory.current.is_in_graph = shared_memory.current.is_in_graph, True
+                try:
+                    pairs = zip(call(views), returned, strict=True)
+                finally:
+                    shared_memory.current.is_in_graph = outer
                 return [
                     shared_memory.on_device(value, at.index) if at else value for value, at in pairs
                 ]

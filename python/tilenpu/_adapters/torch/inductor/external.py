@@ -51,6 +51,7 @@ class ExternalCalls(TorchDispatchMode):
         origin = current_origin()
         if (
             op.overloadpacket in _WITHOUT_WORK
+            or op.name() == "_c10d_functional::wait_tensor"  # for a collective that has ended
             or op.namespace in ("tilenpu", "inductor", "profiler")
             or (origin is not None and origin.op in _SEEDS)
         ):
