@@ -3,6 +3,7 @@
 #include "checker/race_report.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace tilenpu {
@@ -31,9 +32,9 @@ Range commonBytes(const Record& a, const Record& b) {
   return {0, 0};
 }
 
-bool repeats(const Record& later, const Record& earlier) {
-  return std::tie(later.lane, later.begin, later.length, later.stride, later.count) ==
-         std::tie(earlier.lane, earlier.begin, earlier.length, earlier.stride, earlier.count);
+/// An access stands for all earlier ones of its kind that are the same in this.
+auto identityOf(const Record& record) {
+  return std::tuple(record.begin, record.lane, record.length, record.stride, record.count);
 }
 
 struct Conflict {
@@ -51,10 +52,15 @@ struct Visit {
 
   void add(const Record& record) {
     for (int64_t page = record.begin >> Shadow::kPageBits;;) {
-      for (auto other : {Shadow::Read, Shadow::Write, Shadow::Atomic})
-        search(shadow.heads[page][other], other, record);
+      for (auto other : {Shadow::Read, Shadow::Write, Shadow::Atomic}) {
+        if (kind != other || kind == Shadow::Write)
+          search(shadow.lists[page][other].head, other, record);
+      }
+      Shadow::List& list = shadow.lists[page][kind];
       int64_t number = ++shadow.count;
-      entry(number) = {std::exchange(shadow.heads[page][kind], number), record};
+      entry(number) = {std::exchange(list.head, number), record};
+      if (kind != Shadow::Write && --list.additionsLeft < 0)
+        dropRepeats(list);
       int64_t next = (page + 1) << Shadow::kPageBits;
       if (next >= endOf(record))
         return;
@@ -71,22 +77,35 @@ private:
     return earlier.lane < std::ssize(known) && known[earlier.lane] >= earlier.tick;
   }
 
+  int64_t lastForgotten() const {
+    return std::max(shadow.forgotten, shadow.count - Shadow::kEntries);
+  }
+
+  /// For accesses that commute, and so never search their own list. It may double in between.
+  void dropRepeats(Shadow::List& list) {
+    std::set<decltype(identityOf({}))> seen;
+    for (int64_t *link = &list.head, oldest = lastForgotten(); *link > oldest;) {
+      if (seen.insert(identityOf(entry(*link).record)).second)
+        link = &entry(*link).next;
+      else
+        *link = entry(*link).next;
+    }
+    list.additionsLeft = std::ssize(seen) + 16;
+  }
+
   /// Also drops what `record` stands for from now on, which keeps the lists short.
   void search(int64_t& head, Shadow::Kind other, const Record& record) {
-    bool commutes = kind == other && kind != Shadow::Write;
-    int64_t oldest = std::max(shadow.forgotten, shadow.count - Shadow::kEntries);
-    // Accesses that commute are only searched for a recent repeat.
-    int64_t left = commutes ? 64 : Shadow::kEntries;
-    for (int64_t* link = &head; *link > oldest && left-- > 0;) {
+    for (int64_t *link = &head, oldest = lastForgotten(); *link > oldest;) {
       const Record& earlier = entry(*link).record;
       bool isOwn = earlier.actor == record.actor;
-      if (!commutes && !isOwn && !conflict && !isOrdered(earlier)) {
+      if (!isOwn && !conflict && !isOrdered(earlier)) {
         if (Range bytes = commonBytes(earlier, record); !bytes.empty())
           conflict = {earlier, other != Shadow::Read, bytes};
       }
       bool isCovered = kind == Shadow::Write && record.count == 1 &&
                        contains({record.begin, endOf(record)}, {earlier.begin, endOf(earlier)});
-      if ((kind == other && repeats(record, earlier)) || (isCovered && isOrdered(earlier)))
+      bool repeats = kind == other && identityOf(record) == identityOf(earlier);
+      if (repeats || (isCovered && isOrdered(earlier)))
         *link = entry(*link).next;
       else
         link = &entry(*link).next;

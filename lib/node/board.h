@@ -82,9 +82,14 @@ struct Shadow {
     Record record;
   };
 
+  struct List {
+    int64_t head;
+    int64_t additionsLeft; ///< Until it is next searched for repeats.
+  };
+
   int64_t count;     ///< Entries are numbered from 1, and take turns in a ring.
   int64_t forgotten; ///< So many of them.
-  int64_t heads[kMaxRanks * kHeapBytes >> kPageBits][kKinds];
+  List lists[kMaxRanks * kHeapBytes >> kPageBits][kKinds];
   Entry entries[kEntries];
 };
 

@@ -169,6 +169,22 @@ def test_launches_of_two_ranks_need_a_barrier_between_them():
     assert marks_in(failure(lambda rank: main(rank, False))) == ["fetch", "fill"]
 
 
+def test_one_old_read_is_remembered_behind_many_repeats_of_another():
+    has_read = threading.Event()
+
+    def main(rank):
+        data = rank.zeros(128, np.int32)
+        if rank.index:
+            for offset in [0] + 100 * [64]:
+                fetched(data, 0, offset)
+            has_read.set()
+        else:
+            assert has_read.wait(60)
+            fill[(1,)](data)
+
+    assert marks_in(failure(main)) == ["fetch", "fill"]
+
+
 @triton.jit
 def meet():
     dl.barrier_all()  # barrier
