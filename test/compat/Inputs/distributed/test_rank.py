@@ -152,6 +152,14 @@ def test_a_group_with_gloo_for_the_cpu():
         assert x.item() == 3
 
 
+def test_a_group_while_torch_debugs_in_detail():
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    group = dist.new_group()
+    dist.set_debug_level(dist.DebugLevel.OFF)
+    dist.all_reduce(x := floats(1), group=group)
+    assert x.item() == 3
+
+
 def test_groups_of_the_same_ranks_are_kept_apart():
     groups, x = [dist.group.WORLD, dist.new_group()], floats(0)
     for index, group in enumerate(groups):

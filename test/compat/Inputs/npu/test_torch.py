@@ -198,3 +198,14 @@ def test_dynamo_leaves_the_kernels_of_eager_ops_alone():
 
     step = torch.compile(lambda x: eager(x), backend=lambda graph, _: graphs.append(graph) or graph)
     assert (step(torch.ones(1, device="npu")).item(), graphs) == (2, [])
+
+
+def test_mixed_precision_with_a_scaler():
+    weight = torch.ones(1, 1, device="npu", requires_grad=True)
+    scaler = torch.npu.amp.GradScaler(init_scale=4.0)
+    with torch.npu.amp.autocast():
+        loss = weight @ torch.full((1, 1), 3.0, device="npu")
+    scaler.scale(loss).backward()
+    assert (loss.dtype, weight.grad.item()) == (torch.float16, 12)
+    scaler.step(torch.optim.SGD([weight], lr=1))
+    assert weight.item() == -2
