@@ -23,8 +23,7 @@ CONFINED = {
     "triton.compiler.code_generator:CodeGenerator.visit_compound_statement": "for `capture`",
     "triton.language.semantic:TritonSemantic.device_assert": "notes one that `debug=False` drops",
     "triton.runtime.jit:JITFunction._do_compile": "the ranks of a node compile a kernel once",
-    "triton.runtime.autotuner:Autotuner.nargs": "is kept by thread, once a node has been made",
-    "triton.runtime.autotuner:Autotuner.restore_copies": "the same",
+    "triton.runtime.autotuner:Autotuner.*": "after `node`, keeps a launch's arguments by thread",
     "torch._inductor.codegen.common:device_codegens": "gives our graphs our own code generator",
 }
 
