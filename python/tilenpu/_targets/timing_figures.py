@@ -241,7 +241,7 @@ def _910b(part: _Part, target: Target) -> Timing:
         functions=_FUNCTIONS,
         link=LinkCosts(
             rate=part.gigabytes_a_second(28),  # SHMEM
-            latency=part.nanoseconds(200),  # fitted on TGET
+            latency=part.nanoseconds(180),  # fitted on TGET
             request=128,  # estimate
         ),
     )
