@@ -1,0 +1,1 @@
+"""The collectives in the timing model, and that model against boards."""
