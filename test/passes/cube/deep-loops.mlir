@@ -50,3 +50,31 @@ func.func @tiles_of_b_do_not_follow_one_another(%x: memref<?xf16>, %out: memref<
   tile.store %total, %out[%c0] strides[%n, %c1] : !c, memref<?xf32>
   return
 }
+
+// The cube drains at a signal, so the loops on both sides of one may each fill L1.
+// MARK-LABEL: @on_both_sides_of_a_fence
+// MARK-COUNT-2: } {tile.in_halves, tile.iterations_at_once = 8 : i64}
+func.func @on_both_sides_of_a_fence(%x: memref<?xf16>, %out: memref<?xf32>, %n: index) attributes {tile.kernel} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %zero = arith.constant dense<0.0> : !c
+  %first = scf.for %k = %c0 to %n step %c64 iter_args(%acc = %zero) -> !c {
+    %row = arith.muli %k, %n : index
+    %a = tile.load %x[%k] strides[%n, %c1] : memref<?xf16> -> !a
+    %b = tile.load %x[%row] strides[%n, %c1] : memref<?xf16> -> !b
+    %next = tile.dot %a, %b, %acc : !a, !b -> !c
+    scf.yield %next : !c
+  }
+  tile.store %first, %out[%c0] strides[%n, %c1] : !c, memref<?xf32>
+  tile.barrier_all
+  %second = scf.for %k = %c0 to %n step %c64 iter_args(%acc = %zero) -> !c {
+    %row = arith.muli %k, %n : index
+    %a = tile.load %x[%k] strides[%n, %c1] : memref<?xf16> -> !a
+    %b = tile.load %x[%row] strides[%n, %c1] : memref<?xf16> -> !b
+    %next = tile.dot %a, %b, %acc : !a, !b -> !c
+    scf.yield %next : !c
+  }
+  tile.store %second, %out[%c0] strides[%n, %c1] : !c, memref<?xf32>
+  return
+}

@@ -105,8 +105,8 @@ class DeepenLoops(Pass, name="tile-deepen-loops"):
 
     Expects: `tile` kernels after `tile-place-dots`.
     Guarantees: such a loop is marked `tile.iterations_at_once`, and `tile.in_halves` if L1 has no
-    room for two copies of all operands. All the marked loops fit L1 together.
-    `convert-dots-to-hivm` follows the marks.
+    room for two copies of all operands. All the marked loops between two signals or barriers of
+    ranks fit L1 together. `convert-dots-to-hivm` follows the marks.
     """
 
     optional = True
@@ -115,13 +115,28 @@ class DeepenLoops(Pass, name="tile-deepen-loops"):
         for kernel in kernels(module):
             if tile.MIXED not in kernel.attributes and tile.CUBE not in kernel.attributes:
                 continue
-            spare = target_of(kernel).l1_size - 2 * _bytes_loaded(kernel)
-            for loop in (op for op in walk(kernel) if name_of(op) == "scf.for"):
-                for plan in _plans(loop):
-                    if (more := plan.l1_bytes - 2 * _bytes_loaded(loop)) <= spare:
-                        spare -= more
-                        _mark(plan)
-                        break
+            stretches = _stretches(kernel)
+            loads = [sum(_bytes_loaded(plans[0].loop) for plans in each) for each in stretches]
+            lasting = _bytes_loaded(kernel) - sum(loads)
+            for stretch, own in zip(stretches, loads, strict=True):
+                spare = target_of(kernel).l1_size - 2 * (lasting + own)
+                for plans in stretch:
+                    for plan in plans:
+                        if (more := plan.l1_bytes - 2 * _bytes_loaded(plan.loop)) <= spare:
+                            spare -= more
+                            _mark(plan)
+                            break
+
+
+def _stretches(kernel: ir.OpView) -> list[list[list[DeepLoop]]]:
+    """The plans of each loop, from one fence to the next. The cube drains there, and L1 is free."""
+    stretches: list[list[list[DeepLoop]]] = [[]]
+    for op in walk(kernel):
+        if isinstance(op, tile.RankSyncOp):
+            stretches.append([])
+        elif name_of(op) == "scf.for" and (plans := _plans(op)):
+            stretches[-1].append(plans)
+    return stretches
 
 
 def _bytes_loaded(parent: ir.OpView) -> int:
