@@ -12,7 +12,7 @@ import tilenpu
 from tilenpu import ops
 
 _SIZES = {"8 KiB": 8 << 10, "128 KiB": 128 << 10, "2 MiB": 2 << 20, "64 MiB": 64 << 20}
-_SHAPES = [boards.SHAPE, (4096, 1024, 4096), (64, 4096, 4096)]
+_SHAPES = [boards.SHAPE, (4096, 4096, 1792), (4096, 1024, 4096)]
 
 
 def _shrunk(shape: library.Shape, options: argparse.Namespace) -> library.Shape:
@@ -59,7 +59,6 @@ def host(options: argparse.Namespace) -> None:
     a, b, _ = library.factors((max(1024 // options.shrink, 1),) * 3)
     works: dict[str, Callable[[], object]] = {
         f"`matmul` of {len(a):,} cubed, and `all_reduce`": lambda: ops.all_reduce(ops.matmul(a, b)),
-        "`matmul_all_reduce` of the same": lambda: ops.matmul_all_reduce(a, b),
         "`all_reduce` of its result alone": lambda: ops.all_reduce(a.clone()),
         "`all_reduce` of one number": lambda: ops.all_reduce(torch.ones(1)),
     }

@@ -35,12 +35,12 @@ def _reduce_scatter(me: int, ranks: int, n: int) -> bool:
 
 def _all_gather(me: int, ranks: int, n: int) -> bool:
     ops.all_gather(out := torch.empty(ranks, n), _filled(me, n))
-    return bool((out.T == torch.arange(ranks)).all())
+    return bool((torch.arange(ranks) == out.T).all())
 
 
 def _all_to_all(me: int, ranks: int, n: int) -> bool:
     ops.all_to_all(out := torch.empty(ranks, n), _filled(me, ranks, n))
-    return bool((out.T == torch.arange(ranks)).all())
+    return bool((torch.arange(ranks) == out.T).all())
 
 
 def _broadcast(me: int, ranks: int, n: int) -> bool:

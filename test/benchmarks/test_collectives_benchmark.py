@@ -18,7 +18,7 @@ def module(monkeypatch):
 def test_all_tables(module, capsys):
     module("__main__").main(["--ranks", "2", "--shrink", "1024"])
     tables = capsys.readouterr().out.strip().split("\n\n")
-    assert [len(table.splitlines()) - 2 for table in tables] == [1, 9, 9, 4]
+    assert [len(table.splitlines()) - 2 for table in tables] == [1, 9, 9, 3]
 
 
 def test_a_large_all_reduce_fills_the_links(module):
@@ -26,7 +26,9 @@ def test_a_large_all_reduce_fills_the_links(module):
     assert 0.7 < rate / (7 * 28) < 1
 
 
-@pytest.mark.parametrize("name", ["all_gather_matmul", "matmul_reduce_scatter", "matmul_all_reduce"])
+@pytest.mark.parametrize(
+    "name", ["all_gather_matmul", "matmul_reduce_scatter", "matmul_all_reduce"]
+)
 def test_the_cube_overlaps_the_links(module, name):
     where = name, 2, "Ascend910B1", (3072, 1024, 1536)
     apart, fused = (module("library").product(*where, is_fused) for is_fused in (False, True))

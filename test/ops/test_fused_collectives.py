@@ -5,12 +5,21 @@ import torch
 
 import tilenpu
 from tilenpu import ops
+from tilenpu.ops._collectives import products
 
 B, PR = "Ascend910B1", "Ascend950PR_9579"
 
 
 def on_node(size, function, target=B):
-    return tilenpu.node(size, target, check=True).run(lambda rank: function(rank.index))
+    """Returns the names of the launches."""
+    node = tilenpu.node(size, target, check=True)
+    node.run(lambda rank: function(rank.index))
+    return {launch.name for launch in node.launches}
+
+
+@pytest.fixture
+def _always_fused(monkeypatch):
+    monkeypatch.setattr(products, "MEETING_CYCLES", -1e9)
 
 
 def small_integers(seed, *shape):
@@ -22,41 +31,42 @@ def product(a, b):
     return (a.float() @ b.float()).half()
 
 
+@pytest.mark.usefixtures("_always_fused")
 @pytest.mark.parametrize(
-    ("target", "size", "m", "k", "n"),
-    [(B, 3, 1500, 24, 3000), (B, 5, 1400, 24, 3000), (PR, 2, 2050, 24, 2100), (B, 8, 8, 70, 40)],
+    ("target", "size", "m"), [(B, 3, 1500), (B, 5, 1400), (B, 8, 1400), (PR, 2, 2050)]
 )
-def test_sums_of_products(target, size, m, k, n):
-    a, b = ([small_integers(seed + r, *shape) for r in range(size)] for seed, shape in
-            ((0, (m, k)), (10, (k, n))))  # fmt: skip
-    total = sum(map(product, a, b))
+def test_sums_of_products(target, size, m):
+    a = [small_integers(rank, m, 24 + rank) for rank in range(size)]
+    b = [small_integers(rank + 10, 24 + rank, 3000) for rank in range(size)]
+    total, bias = sum(map(product, a, b)), small_integers(20, 3000)
+    addend = total.sign() if target == PR else None
 
     def main(me):
-        assert torch.equal(ops.matmul_all_reduce(a[me], b[me]), total)
-        assert torch.equal(ops.matmul_reduce_scatter(a[me], b[me]), total.chunk(size)[me])
+        out = ops.matmul_all_reduce(a[me], b[me], addend=addend)
+        assert torch.equal(out, total if addend is None else total + size * addend)
+        out = ops.matmul_reduce_scatter(a[me], b[me], bias)
+        assert torch.equal(out, total.chunk(size)[me] + size * bias)
 
-    on_node(size, main, target)
+    assert on_node(size, main, target) == {"matmul_all_reduce", "matmul_reduce_scatter"}
 
 
-@pytest.mark.parametrize(
-    ("target", "size", "m", "k", "n"),
-    [(B, 5, 400, 24, 1500), (B, 7, 129, 24, 1500), (B, 3, 5, 70, 40), (PR, 2, 600, 24, 2100)],
-)
-def test_products_of_gathered_rows(target, size, m, k, n):
-    a = small_integers(0, size * m, k)
+@pytest.mark.usefixtures("_always_fused")
+@pytest.mark.parametrize(("target", "size", "m"), [(B, 5, 400), (B, 7, 129), (PR, 2, 600)])
+def test_products_of_gathered_rows(target, size, m):
+    a, n = small_integers(0, size * m, 24), 700
 
     def main(me):
-        b, bias, gathered = small_integers(me, n, k).T, small_integers(me, n), torch.empty_like(a)
+        b, bias, gathered = small_integers(me, n, 24).T, small_integers(me, n), torch.empty_like(a)
         out = ops.all_gather_matmul(a.chunk(size)[me], b, bias, gathered=gathered)
         assert torch.equal(out, product(a, b) + bias)
         assert torch.equal(gathered, a)
 
-    on_node(size, main, target)
+    assert on_node(size, main, target) == {"all_gather_matmul"}
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(0, 70, 40), (8, 0, 40)])
-def test_empty_products_in_a_group(m, k, n):
-    a, b, ranks = small_integers(0, m, k), small_integers(1, k, n), [2, 0]
+@pytest.mark.parametrize("m", [0, 8])
+def test_small_products_run_in_turn(m):
+    a, b, ranks = small_integers(0, m, 70), small_integers(1, 70, 40), [2, 0]
 
     def main(own):
         if own in ranks:
@@ -65,7 +75,7 @@ def test_empty_products_in_a_group(m, k, n):
             assert torch.equal(half, 2 * product(a, b).tensor_split(2)[ranks.index(own)])
             assert torch.equal(ops.all_gather_matmul(a, b, ranks=ranks), product(a, b).repeat(2, 1))
 
-    on_node(3, main)
+    assert on_node(3, main) - {"matmul"} == {"all_reduce_mesh", "reduce_scatter", "all_gather"}
 
 
 @pytest.mark.parametrize(

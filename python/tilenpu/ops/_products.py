@@ -20,10 +20,14 @@ _STEP_CYCLES = 2000
 """About what starting a program, and storing its tile, take."""
 
 
-def tiles_for(
+def tiles_for(batch: int, m: int, widths: Sequence[int], k: int, like: Tensor) -> dict[str, int]:
+    return plan_product(batch, m, widths, k, like)[0]
+
+
+def plan_product(
     batch: int, m: int, widths: Sequence[int], k: int, like: Tensor, merges: bool = True
-) -> dict[str, int]:
-    """Few sizes, so that a growing length seldom needs another kernel."""
+) -> tuple[dict[str, int], float]:
+    """Tiles, and their cycles. Few sizes, so that a growing length seldom needs another kernel."""
     cores = current_target().cube_cores
     rows = _FEW_ROWS if m <= _FEW_ROWS else 64 if m <= 64 else 128
 
@@ -38,7 +42,8 @@ def tiles_for(
             return float(turns // 2 * of_tile(256) + turns % 2 * of_tile(128))
         return float(turns * of_tile(columns))
 
-    return {"TM": rows, "TN": min((256, 128, 64, 32), key=cycles), "TK": 128 // like.itemsize}
+    best = min((256, 128, 64, 32), key=cycles)
+    return {"TM": rows, "TN": best, "TK": 128 // like.itemsize}, cycles(best)
 
 
 def multiply_into(

@@ -18,7 +18,7 @@ from tilenpu.ops._launch import launch
 # Scratch memory has the collectives' signals and inboxes, and in its second half the messages.
 _SIGNAL_BYTES = 4 << 20
 MESSAGES_OFFSET = SCRATCH_BYTES // 2
-INBOX_BYTES = MESSAGES_OFFSET - _SIGNAL_BYTES
+_INBOX_BYTES = MESSAGES_OFFSET - _SIGNAL_BYTES
 LAUNCH_BYTES = 256 << 20
 """What has more than this is moved by several launches."""
 
@@ -67,11 +67,14 @@ class Group:
         memory = self.member.scratch(offset, max(count, 1) * dtype.itemsize)
         return torch.frombuffer(memory, dtype=dtype)
 
+    def has_room(self, *shapes: tuple[int, torch.dtype]) -> bool:
+        return sum(_rooms(shapes)) <= _INBOX_BYTES
+
     def inboxes(self, *shapes: tuple[int, torch.dtype]) -> list[Tensor]:
         """Of so many elements each. They hold nothing from one launch to the next."""
-        rooms = [(count * dtype.itemsize // 512 + 1) * 512 for count, dtype in shapes]
-        needs = f"it needs {sum(rooms) >> 20} MiB of symmetric memory, and has {INBOX_BYTES >> 20}"
-        require(sum(rooms) <= INBOX_BYTES, self.op, needs)
+        rooms = _rooms(shapes)
+        needs = f"it needs {sum(rooms) >> 20} MiB of symmetric memory, and has {_INBOX_BYTES >> 20}"
+        require(self.has_room(*shapes), self.op, needs)
         offsets = (_SIGNAL_BYTES + sum(rooms[:k]) for k in range(len(rooms)))
         return [self.scratch(at, *shape) for at, shape in zip(offsets, shapes, strict=True)]
 
@@ -84,6 +87,10 @@ class Group:
         signals = self.scratch(0, _SIGNAL_BYTES // 4, torch.int32)
         packed = sum(rank << 3 * position for position, rank in enumerate(self.ranks))
         launch(kernel, grid, *args, signals, packed, self.me, stamp, **keywords)
+
+
+def _rooms(shapes: Sequence[tuple[int, torch.dtype]]) -> list[int]:
+    return [(count * dtype.itemsize // 512 + 1) * 512 for count, dtype in shapes]
 
 
 class _NoGradient(torch.autograd.Function):

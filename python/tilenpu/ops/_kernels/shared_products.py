@@ -176,13 +176,10 @@ def all_gather_matmul(
     a, b, bias, out, gathered, m, n, k, b_step, b_column, height, size, even, odd,
     signals, group, me, stamp, TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr,
 ):  # fmt: skip
-    """A step sends `height` rows of each rank to all, and multiplies those of the step before.
-
-    That is whole tiles, or all the rows.
-    """
+    """A step sends `height` rows of each rank to all, and multiplies those of the step before."""
     program, programs = tl.program_id(0), tl.num_programs(0)
     peer, lane, lanes = program % size, program // size, programs // size
-    rank, bands, is_sender = rank_at(group, peer), tl.cdiv(size * height, TM), lane < lanes
+    rank, is_sender = rank_at(group, peer), lane < lanes
     share = height.to(tl.int64) * k
     if is_sender:
         invite(signals, lane, rank, stamp)
@@ -200,18 +197,20 @@ def all_gather_matmul(
                 if gathered is not None and is_sender:
                     place = gathered + (peer * m + done) * k
                     copy_share(place, full + peer * share, held * k, lane, lanes)
+                bands, strides = size * tl.cdiv(held, TM), (k, 1, b_step, b_column)
                 for tile in range(program, bands * tl.cdiv(n, TN), programs):
-                    top = (tile % bands).to(tl.int64) * TM
-                    source, rows = top // height, top + tl.arange(0, TM)
-                    end = (size * m).to(tl.int64) if height == m else source * height + held
-                    left, strides = (tile // bands).to(tl.int64) * TN, (k, 1, b_step, b_column)
-                    total = _product(full, b, bias, None, top, left, end, n, k, strides, TM, TN, TK)
-                    columns = left + tl.arange(0, TN)
-                    place = out + (source * (m - height) + done + rows[:, None]) * n
-                    inside = (rows < end)[:, None] & (columns < n)[None, :]
-                    tl.store(place + columns[None, :], total, inside)
+                    source, top, left = tile % size, tile % bands // size * TM, tile // bands * TN
+                    own = full + source * share
+                    total = _product(own, b, bias, None, top, left, held, n, k, strides, TM, TN, TK)
+                    rows, columns = (
+                        top + tl.arange(0, TM)[:, None],
+                        left + tl.arange(0, TN)[None, :],
+                    )
+                    place = out + (source * m + done + rows) * n + columns
+                    tl.store(place, total, (rows < held) & (columns < n))
             if first < m:
-                slots = half * MOST_PROGRAMS
+                # A program that is slow holds up no sender, so each step has signals of its own.
+                slots = (2 * pair + half) * MOST_PROGRAMS
                 if is_sender:
-                    announce(signals, slots + lane * size + me, rank, stamp + pair)
-                await_slots(signals, slots, size * lanes, stamp + pair)
+                    announce(signals, slots + lane * size + me, rank, stamp)
+                await_slots(signals, slots, size * lanes, stamp)
