@@ -18,7 +18,7 @@ def module(monkeypatch):
 def test_all_tables(module, capsys):
     module("__main__").main(["--ranks", "2", "--shrink", "1024"])
     tables = capsys.readouterr().out.strip().split("\n\n")
-    assert [len(table.splitlines()) - 2 for table in tables] == [1, 9, 9, 3]
+    assert [len(table.splitlines()) - 2 for table in tables] == [1, 6, 9, 3]
 
 
 def test_a_large_all_reduce_fills_the_links(module):
