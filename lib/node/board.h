@@ -98,8 +98,9 @@ struct Board {
   static constexpr int64_t kChannels = 1 << 14;
   static constexpr int64_t kSourceBytes = 1 << 28;
 
-  std::atomic<uint64_t> version; ///< Grows with anything that another actor may be waiting for.
-  std::atomic<int32_t> failure;  ///< A Port::Failure, and above its bits the rank at fault.
+  std::atomic<uint64_t> version;    ///< Grows with anything that another actor may be waiting for.
+  std::atomic<int32_t> failure;     ///< A Port::Failure, and above its bits the rank at fault.
+  std::atomic<uint64_t> standstill; ///< The `stalledAt` at which no replay could move, last time.
   std::atomic<int32_t> processes[kMaxRanks];
   Actor actors[kMaxActors];
   Actor deadlocked[kMaxActors];             ///< As they were when that was found.

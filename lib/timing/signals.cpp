@@ -14,7 +14,7 @@ using Stalled = node::Port::Stalled;
 constexpr int kLongestSum = 1024;
 
 /// A rank that owes a time may itself be waiting for a host that waits for this one.
-constexpr auto kPatience = 10s;
+constexpr auto kPatience = 60s;
 
 } // namespace
 
@@ -63,31 +63,41 @@ std::optional<double> Signals::lookUp(int64_t number) const {
   return latest - origin;
 }
 
-/// A round starts with all the times, or with all that there can be. Neither depends on the host.
+/// A round starts with all the times, or with those that were known when nothing could move.
+/// Neither depends on the host.
 bool Signals::startRound() {
   port.advance();
-  size_t wanted = awaited.size();
-  for (auto since = std::chrono::steady_clock::now(); wanted > 0; poll()) {
+  std::vector<std::pair<int64_t, double>> news;
+  uint64_t stalledAt = 0;
+  for (auto since = std::chrono::steady_clock::now(); !awaited.empty(); poll()) {
     uint64_t seen = port.version();
-    std::erase_if(awaited, [&](int64_t notice) {
-      std::optional<double> time = lookUp(notice);
-      return time && arrivals.emplace(notice, *time).second;
-    });
-    if (awaited.empty())
+    decltype(news) known;
+    for (int64_t notice : awaited) {
+      if (std::optional<double> time = lookUp(notice))
+        known.emplace_back(notice, *time);
+    }
+    // Another replay has found that nothing could move, and may have sent more since.
+    if (!news.empty() && port.board.standstill == stalledAt)
       break;
-    bool hasNews = awaited.size() < wanted;
-    Stalled stalled = port.stallReplay(seen, hasNews);
+    news = std::move(known);
+    if (news.size() == awaited.size())
+      break;
+    stalledAt = seen + 1;
+    Stalled stalled = port.stallReplay(seen, !news.empty());
+    if (stalled == Stalled::All) {
+      port.board.standstill = stalledAt;
+      break;
+    }
     auto now = std::chrono::steady_clock::now();
-    if (stalled == Stalled::Some)
-      since = now;
-    else if (hasNews || stalled == Stalled::All || now - since > kPatience)
+    since = stalled == Stalled::Some ? now : since;
+    if (now - since > kPatience)
       break;
     port.nap(seen);
   }
   port.advance();
-  bool hasNews = awaited.size() < wanted;
+  arrivals.insert(news.begin(), news.end());
   awaited.clear();
-  return hasNews;
+  return !news.empty();
 }
 
 } // namespace tilenpu

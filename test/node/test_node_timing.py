@@ -116,6 +116,31 @@ def test_round_trips_add_up_between_any_programs():
 
 
 @triton.jit
+def count_tiles(inbox, counts, rounds, N: tl.constexpr):
+    """Each round waits for other programs of all ranks, so not all its times are known at once."""
+    program, lanes = tl.program_id(0), tl.arange(0, N)
+    for round in range(rounds):
+        tile = round * tl.num_programs(0) + program
+        owner = tile % dl.num_ranks()
+        tl.atomic_add(dl.symm_at(inbox, owner) + tile * N + lanes, lanes)
+        dl.notify(counts + 8 * tile, owner, 1, "add")
+        if tile > 0 and (tile - 1) % dl.num_ranks() == dl.rank():
+            dl.wait(counts + 8 * (tile - 1), 1, waitValue=dl.num_ranks())
+
+
+def test_times_are_repeatable_where_programs_wait_for_one_another():
+    def times():
+        node = tilenpu.node(4, timing=True)
+        node.run(
+            lambda rank: count_tiles[(7,)](inbox_of(rank), rank.zeros(8 * 70, np.int64), 10, TILE)
+        )
+        return microseconds(node)
+
+    first = times()
+    assert all(times() == first for _ in range(5))
+
+
+@triton.jit
 def ask(signals):
     dl.notify(signals, 1)
     dl.wait(signals, 1)
