@@ -110,7 +110,8 @@ X, EXPERTS = torch.ones(2, 300).half(), torch.tensor([[0, 1, 2]] * 2).int()
 
 
 def combine_with_another_route(me):
-    routes = [ops.dispatch_tokens(X, EXPERTS + shift, 6) for shift in (0, 1)]
+    """Each rank gets as many rows on both, but for other experts."""
+    routes = [ops.dispatch_tokens(X, EXPERTS + shift, 8) for shift in (0, 1)]
     ops.combine_tokens(*routes[me], torch.ones(2, 3))
 
 

@@ -118,7 +118,8 @@ def combine_tokens(
         fitting = tl.minimum(count, end - place) * width
         copy_share(theirs + place * width, rows + begin * width, fitting, lane, lanes)
         place += count
-    tl.device_assert(place == end, "the ranks do not combine the rows that they dispatched")
+        is_theirs = place == tl.load(table + me * local + run // size + 1)
+        tl.device_assert(is_theirs, "the ranks do not combine the rows that they dispatched")
     live, blocks = tl.load(starts + length - 1), tl.cdiv(width, _COLUMNS).to(tl.int32)
     _await_rows(signals, group, me, stamp)
     for block in range(peer * lanes + lane, m * blocks, size * lanes):
