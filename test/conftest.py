@@ -1,6 +1,7 @@
 """Makes `pytest` run the lit tests too, and keeps every test away from the user's settings."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,14 @@ def _private_settings(tmp_path_factory):
         patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton-cache")))
         patch.setenv("TRITON_DEFAULT_BACKEND", "tilenpu")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A run that was started in the background inherits an ignored SIGINT, and passes that on."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 def pytest_collect_file(parent, file_path):

@@ -142,15 +142,6 @@ def test_three_last_integers_may_be_the_grid(kernel):
     assert out == 8
 
 
-@pytest.fixture
-def _interruptible():
-    """A process that was started in the background inherits an ignored SIGINT."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
-@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.parametrize("blocks", [1, 100])
 def test_a_signal_stops_an_endless_loop(kernel, poke, blocks):
     program = kernel(
