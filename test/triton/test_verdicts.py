@@ -138,7 +138,8 @@ def test_pytest_gathers_the_faults_of_its_workers(tmp_path):
     )
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "--numprocesses=1"],
-        env=os.environ | {"TILENPU_CHECK": "all", "TILENPU_REPORT": "faults.xml"},
+        env=os.environ
+        | {"TILENPU_CHECK": "all", "TILENPU_REPORT": "faults.xml", "TILENPU_COMPAT": "off"},
         cwd=tmp_path,
         capture_output=True,
         text=True,

@@ -351,7 +351,8 @@ def _run_script(flags: argparse.Namespace, arguments: list[str]) -> None:
     sys.argv[1:] = arguments
     try:
         mode = flags.compat or os.environ.get("TILENPU_COMPAT") or _device_named_in(flags.file)
-        os.environ["TILENPU_COMPAT"] = mode  # for the script's children
+        if mode != "off" or "TILENPU_COMPAT" in os.environ:
+            os.environ["TILENPU_COMPAT"] = mode  # for the script's children
         if mode != "off":
             compat.enable(mode)
         elif flags.eager_on_device:

@@ -16,7 +16,7 @@ from tilenpu.compat import enable
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
-    if mode := os.environ.get("TILENPU_COMPAT"):
+    if (mode := os.environ.get("TILENPU_COMPAT", "")) not in ("", "off"):
         try:
             enable(mode)
         except ValueError as error:
